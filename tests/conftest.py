@@ -1,0 +1,9 @@
+import os
+import tempfile
+
+
+def pytest_configure(config):
+    """Keep the tests, and the processes that they start, out of the user's cache of compiled code."""
+    folder = tempfile.TemporaryDirectory(prefix="tangential-cache-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["TANGENTIAL_CACHE_DIR"] = folder.name
