@@ -1,0 +1,1 @@
+"""Finding source, and specializing it into IR."""
