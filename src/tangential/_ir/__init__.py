@@ -1,0 +1,1 @@
+"""The intermediate representation: typed SSA with structured control flow and explicit memory."""

@@ -1,0 +1,224 @@
+"""Appends operations to a region, folding, sharing and hoisting scalar arithmetic as it goes.
+
+An operation with regions is appended only after they are filled. Until then the regions around it are still open,
+so arithmetic that does not depend on a loop can be put before it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tangential._diagnostics import Location
+from tangential._ir import integers
+from tangential._ir.folding import fold
+from tangential._ir.nodes import (
+    BOOL,
+    INT,
+    NO_ATTRIBUTES,
+    POINTER,
+    TRUE,
+    ZERO,
+    Failure,
+    Operation,
+    Region,
+    Type,
+    Value,
+    constant,
+)
+from tangential._ir.scalars import PRIMITIVES
+
+
+class Builder:
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.location: Location | None = None
+        self.count = 0
+
+    def emit(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Type] = (),
+        attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+        regions: Sequence[Region] = (),
+        into: Region | None = None,
+    ) -> Operation:
+        """Append an operation exactly as given."""
+        region = into or self.region
+        operation = Operation(name, operands, attributes, regions, self.location)
+        operation.results = [Value(type, region, operation) for type in types]
+        region.operations.append(operation)
+        self.count += 1
+        return operation
+
+    # Scalars.
+
+    def scalar(self, name: str, *operands: Value, type: Type | None = None) -> Value:
+        primitive = PRIMITIVES[name]
+        type = type or (BOOL if primitive.predicate else operands[-1].type)
+        if primitive.commutative and operands[0].constant is not None:
+            operands = operands[::-1]
+        if (folded := fold(self, name, operands, type)) is not None:
+            return folded
+        key: object = (name, type, frozenset(operands) if primitive.commutative else operands)
+        form = integers.form_of_operation(name, operands) if type is INT else None
+        if form:
+            if not form[1] and abs(form[0]) < 2**63:
+                return constant(form[0], INT)
+            if form[0] == 0 and list(form[1].values()) == [1]:
+                return next(iter(form[1]))
+            key = (form[0], frozenset(form[1].items()))
+        if (found := self._find(key)) is not None:
+            return found
+        home = self._home(operands)
+        result = home.known[key] = self.emit(name, operands, (type,), into=home).result
+        if type is INT:
+            result.form = form
+            if name != "convert":
+                result.bounded(*integers.range_of(name, operands))
+            elif operands[0].type is BOOL:
+                result.bounded(0, 1)
+            if form:
+                result.bounded(*integers.bounds(form))
+        return result
+
+    def _find(self, key: object) -> Value | None:
+        region: Region | None = self.region
+        while region is not None:
+            if (found := region.known.get(key)) is not None:
+                return found
+            region = region.parent
+        return None
+
+    def _home(self, operands: Sequence[Value]) -> Region:
+        """The region just outside the outermost loop that the operands do not depend on."""
+        deepest = max([operand.region.depth for operand in operands if operand.region], default=0)
+        home = region = self.region
+        while region.depth > deepest and region.kind != "derivative":
+            assert region.parent is not None
+            if region.kind != "if":
+                home = region.parent
+            region = region.parent
+        return home
+
+    def add(self, left: Value, right: Value) -> Value:
+        return self.scalar("add", left, right)
+
+    def subtract(self, left: Value, right: Value) -> Value:
+        return self.scalar("subtract", left, right)
+
+    def multiply(self, left: Value, right: Value) -> Value:
+        return self.scalar("multiply", left, right)
+
+    def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        """Of numbers only: pointers are chosen by `if`."""
+        return self.scalar("select", condition, chosen, otherwise)
+
+    def invert(self, condition: Value) -> Value:
+        return self.scalar("xor", condition, TRUE)
+
+    def convert(self, value: Value, type: Type) -> Value:
+        return value if value.type is type else self.scalar("convert", value, type=type)
+
+    def linear_index(self, indices: Sequence[Value], extents: Sequence[Value]) -> Value:
+        """What `offset` computes, as arithmetic."""
+        total: Value = ZERO
+        for index, extent in zip(indices, extents, strict=True):
+            total = self.add(self.multiply(total, extent), index)
+        return total
+
+    # Memory.
+
+    def allocate(self, count: Value, element: Type, zeroed: bool = False, references: int = 0) -> Value:
+        attributes = {"element": element, "zeroed": zeroed, "references": references}
+        return self.emit("allocate", (count,), (POINTER,), attributes).result.bounded(count.low)
+
+    def load(self, pointer: Value, index: Value, type: Type, field: object = None) -> Value:
+        return self.emit("load", (pointer, index), (type,), _field(field)).result
+
+    def store(self, pointer: Value, index: Value, value: Value, field: object = None) -> None:
+        self.emit("store", (pointer, index, value), (), _field(field))
+
+    def accumulate(self, pointer: Value, index: Value, value: Value, field: object = None) -> None:
+        self.emit("accumulate", (pointer, index, value), (), _field(field))
+
+    # Control flow.
+
+    def check(self, condition: Value, failure: Failure, *details: Value) -> None:
+        if condition is not TRUE and self._find(("check", condition)) is None:
+            self.region.known["check", condition] = condition
+            self.emit("check", (condition, *details), (), {"failure": failure})
+
+    def open(self, kind: str) -> Region:
+        return Region(kind, self.region)
+
+    @contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        outer, self.region = self.region, region
+        try:
+            yield region
+        finally:
+            self.region = outer
+
+    def open_loop(self, limit: Value) -> Region:
+        body = self.open("loop")
+        add_counter(body, limit)
+        return body
+
+    def close_loop(
+        self, limit: Value, initial: Sequence[Value], body: Region, attributes: Mapping[str, Any] = NO_ATTRIBUTES
+    ) -> list[Value]:
+        """Returns the number of trips, then the final values."""
+        types = [INT] + [value.type for value in initial]
+        trips, *final = self.emit("loop", (limit, *initial), types, attributes, (body,)).results
+        for result, parameter in zip(final, body.parameters[1:], strict=True):
+            result.bounded(parameter.low, parameter.high)
+        if body.outputs[0] is TRUE:
+            return [self.scalar("maximum", limit, ZERO), *final]
+        return [trips.bounded(0, max(limit.high, 0)), *final]
+
+    def close_if(self, condition: Value, then: Region, otherwise: Region) -> list[Value]:
+        types = [value.type for value in then.outputs]
+        results = self.emit("if", (condition,), types, regions=(then, otherwise)).results
+        for result, left, right in zip(results, then.outputs, otherwise.outputs, strict=True):
+            result.bounded(min(left.low, right.low), max(left.high, right.high))
+        return results
+
+    def branch(
+        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]] = tuple
+    ) -> list[Value]:
+        if condition.constant is not None:
+            return list(then() if condition.constant else otherwise())
+        regions = self.open("if"), self.open("if")
+        for region, fill in zip(regions, (then, otherwise), strict=True):
+            with self.inside(region):
+                region.outputs = list(fill())
+        return self.close_if(condition, *regions)
+
+    def repeat(
+        self,
+        limit: Value,
+        initial: Sequence[Value],
+        step: Callable[[Value, list[Value]], Sequence[Value]],
+        independent: bool = False,
+    ) -> list[Value]:
+        """A counted loop. `step(counter, carried)` gives the next values; the final ones are returned."""
+        with self.inside(self.open_loop(limit)) as body:
+            carried = [body.add_parameter(value.type) for value in initial]
+            body.outputs = [TRUE, *step(body.parameters[0], carried)]
+        return self.close_loop(limit, initial, body, {"independent": True} if independent else NO_ATTRIBUTES)[1:]
+
+
+def add_counter(region: Region, limit: Value) -> Value:
+    counter = region.add_parameter(INT).bounded(0, max(limit.high - 1, 0))
+    counter.limit = limit
+    # The counter exists only when the limit is positive, so a clamp at zero can be seen through.
+    if limit.operation and limit.made_by("maximum") and limit.operation.operands[1] is ZERO:
+        counter.limit = limit.operation.operands[0]
+    return counter
+
+
+def _field(field: object) -> Mapping[str, Any]:
+    return NO_ATTRIBUTES if field is None else {"field": field}

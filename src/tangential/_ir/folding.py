@@ -1,0 +1,123 @@
+"""Rewrites of one scalar operation into something simpler. None changes a value, except the sign of a zero."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tangential._ir import integers
+from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, SMALLEST_INT, TRUE, Type, Value, constant
+from tangential._ir.scalars import PRIMITIVES
+
+if TYPE_CHECKING:
+    from tangential._ir.builder import Builder
+
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_ORDERED = {"add_overflows": "add", "subtract_overflows": "subtract", "multiply_overflows": "multiply"}
+
+
+def fold(builder: Builder, name: str, operands: Sequence[Value], type: Type) -> Value | None:
+    """Commutative operations arrive with a constant operand second."""
+    first, last = operands[0], operands[-1]
+    if name == "select":
+        return _fold_select(builder, *operands)
+    if name == "convert":
+        return _fold_convert(first, type)
+    if name == "surrogate":
+        return builder.scalar("detach", first) if last.constant is not None else first if first is last else None
+    if name == "detach" and not type.is_float and first.low == first.high:
+        return first
+    function = PRIMITIVES[name].fold
+    if function and first.constant is not None and last.constant is not None:
+        with np.errstate(all="ignore"):
+            number = function(*[operand.constant for operand in operands])
+        return constant(number, type) if type is not INT or SMALLEST_INT <= number <= LARGEST_INT else None
+    if first.type is INT:
+        return _fold_integer(builder, name, first, last)
+    if first.type is BOOL:
+        return _fold_logic(name, first, last)
+    return _fold_float(builder, name, first, last)
+
+
+def _fold_select(builder: Builder, condition: Value, chosen: Value, otherwise: Value) -> Value | None:
+    if condition.constant is not None or chosen is otherwise:
+        return chosen if condition.constant else otherwise
+    if chosen is TRUE:
+        return builder.scalar("or", condition, otherwise)
+    if otherwise is FALSE:
+        return builder.scalar("and", condition, chosen)
+    if chosen is FALSE and otherwise is TRUE:
+        return builder.invert(condition)
+    return None
+
+
+def _fold_convert(value: Value, type: Type) -> Value | None:
+    if value.type is type:
+        return value
+    number = value.constant
+    if number is not None and (type is not INT or (math.isfinite(number) and abs(number) < 2**63)):
+        return constant(number, type)
+    if value.operation and value.operation.name == "convert":
+        source = value.operation.operands[0]
+        widened = source.type is BOOL or (source.type.is_float and value.type.is_float and value.type.size > type.size)
+        if source.type is type and widened:
+            return source
+    return None
+
+
+def _fold_integer(builder: Builder, name: str, left: Value, right: Value) -> Value | None:
+    if name in _COMPARISONS:
+        outcome = integers.compare(name, left, right)
+        if outcome is not None:
+            return constant(outcome, BOOL)
+        if right.constant is not None and left.operation and left.operation.name == "select":
+            # Tags and exit flags are selected constants, and are then compared with a constant.
+            condition, *choices = left.operation.operands
+            if all(choice.constant is not None for choice in choices):
+                return builder.select(condition, *[builder.scalar(name, choice, right) for choice in choices])
+    elif name in ("maximum", "minimum"):
+        for lesser, greater in ((left, right), (right, left)):
+            if integers.compare("less_equal", lesser, greater):
+                return greater if name == "maximum" else lesser
+    elif name in _ORDERED or name.startswith("wrapping_"):
+        exact = _ORDERED.get(name) or name.removeprefix("wrapping_")
+        low, high = integers.range_of(exact, (left, right))
+        if low >= SMALLEST_INT and high <= LARGEST_INT:
+            return FALSE if name in _ORDERED else builder.scalar(exact, left, right)
+    elif name == "floor_divide" and right.constant == 1:
+        return left
+    return None
+
+
+def _fold_logic(name: str, left: Value, right: Value) -> Value | None:
+    if name == "and":
+        return left if right is TRUE or left is right else FALSE if right is FALSE else None
+    if name == "or":
+        return left if right is FALSE or left is right else TRUE if right is TRUE else None
+    if name == "xor" and right is FALSE:
+        return left
+    if name == "xor" and right is TRUE and left.operation and left.made_by("xor"):
+        return left.operation.operands[0] if left.operation.operands[1] is TRUE else None
+    return None
+
+
+def _fold_float(builder: Builder, name: str, left: Value, right: Value) -> Value | None:
+    number = right.constant
+    if name == "negate" and left.operation and left.made_by("negate"):
+        return left.operation.operands[0]
+    if number is None:
+        return None
+    if name in ("add", "subtract", "sum") and number == 0.0:
+        return left
+    if name in ("multiply", "divide", "scale", "quick_scale") and abs(number) == 1.0:
+        return left if number > 0 else builder.scalar("negate", left)
+    if name in ("scale", "quick_scale") and number == 0.0:
+        return right
+    if name == "divide" and abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
+        return builder.scalar("multiply", left, constant(1.0 / number, left.type))
+    if name == "power" and number in (0.0, 1.0, 2.0):
+        return builder.scalar("multiply", left, left) if number == 2 else left if number else constant(1, left.type)
+    return None

@@ -1,0 +1,100 @@
+"""What is known about ints at compile time: sums of other ints, and bounds.
+
+This is what removes bounds checks from loops, and shows that two extents agree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._ir.nodes import LARGEST_INT, SMALLEST_INT, Value
+
+Form = tuple[int, dict[Value, int]]
+_MOST_TERMS = 8
+
+
+def form_of(value: Value) -> Form:
+    if value.constant is not None:
+        return value.constant, {}
+    return value.form or (0, {value: 1})
+
+
+def combine(left: Form, right: Form, factor: int) -> Form:
+    """left + factor * right"""
+    terms = dict(left[1])
+    for atom, coefficient in right[1].items():
+        if total := terms.get(atom, 0) + factor * coefficient:
+            terms[atom] = total
+        else:
+            terms.pop(atom, None)
+    return left[0] + factor * right[0], terms
+
+
+def difference(left: Value, right: Value) -> Form:
+    return combine(form_of(left), form_of(right), -1)
+
+
+def form_of_operation(name: str, operands: Sequence[Value]) -> Form | None:
+    form = None
+    if name in ("add", "subtract"):
+        form = combine(form_of(operands[0]), form_of(operands[1]), 1 if name == "add" else -1)
+    elif name == "negate":
+        form = combine((0, {}), form_of(operands[0]), -1)
+    elif name == "multiply":
+        for factor, other in (operands, operands[::-1]):
+            if factor.constant is not None:
+                form = combine((0, {}), form_of(other), factor.constant)
+    return form if form and len(form[1]) <= _MOST_TERMS else None
+
+
+def least(form: Form, effort: int = 4) -> int:
+    """A lower bound. A counter that is subtracted may be replaced by its limit, which then often cancels."""
+    bound = form[0] + sum(factor * (atom.low if factor > 0 else atom.high) for atom, factor in form[1].items())
+    counters = [atom for atom, factor in form[1].items() if factor < 0 and atom.limit is not None]
+    if counters and effort:
+        counter = max(counters, key=lambda atom: atom.region.depth if atom.region else 0)
+        assert counter.limit is not None
+        slack = combine(difference(counter.limit, counter), (1, {}), -1)
+        bound = max(bound, least(combine(form, slack, form[1][counter]), effort - 1))
+    return bound
+
+
+def bounds(form: Form) -> tuple[int, int]:
+    return least(form), -least(combine((0, {}), form, -1))
+
+
+def compare(name: str, left: Value, right: Value) -> bool | None:
+    """The outcome of a comparison of ints, if it is certain."""
+    low, high = bounds(difference(right, left))
+    low, high = max(low, right.low - left.high), min(high, right.high - left.low)
+    if name == "less":
+        return True if low > 0 else False if high <= 0 else None
+    if name == "less_equal":
+        return True if low >= 0 else False if high < 0 else None
+    equal = True if low == high == 0 else False if low > 0 or high < 0 else None
+    return equal if equal is None or name == "equal" else not equal
+
+
+def range_of(name: str, operands: Sequence[Value]) -> tuple[int, int]:
+    """Bounds on the exact result, from the operands' bounds. They may lie outside 64 bits."""
+    a, b = operands[-2:] if len(operands) > 1 else (operands[0], operands[0])
+    if name == "add":
+        return a.low + b.low, a.high + b.high
+    if name == "subtract":
+        return a.low - b.high, a.high - b.low
+    if name == "negate":
+        return -a.high, -a.low
+    if name == "multiply":
+        corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+        return min(corners), max(corners)
+    if name == "maximum":
+        return max(a.low, b.low), max(a.high, b.high)
+    if name == "minimum":
+        return min(a.low, b.low), min(a.high, b.high)
+    if name == "select":
+        return min(a.low, b.low), max(a.high, b.high)
+    if name == "modulo" and b.low > 0:
+        return 0, b.high - 1
+    if name == "floor_divide" and b.low > 0:
+        return min(a.low // b.low, a.low // b.high), max(a.high // b.low, a.high // b.high)
+    return SMALLEST_INT, LARGEST_INT

@@ -1,0 +1,198 @@
+"""The data structures of the IR: typed SSA values, operations and nested regions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from tangential._diagnostics import Location
+
+SMALLEST_INT = -(2**63)
+LARGEST_INT = 2**63 - 1
+LARGEST_EXTENT = 2**48
+
+
+class Type:
+    __slots__ = ("is_float", "name", "size")
+
+    def __init__(self, name: str, size: int, is_float: bool = False) -> None:
+        self.name, self.size, self.is_float = name, size, is_float
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+FLOAT64 = Type("float64", 8, is_float=True)
+FLOAT32 = Type("float32", 4, is_float=True)
+INT = Type("int", 8)
+BOOL = Type("bool", 1)
+POINTER = Type("pointer", 8)
+TOKEN = Type("token", 0)
+
+
+class Value:
+    """An operation's result or a region's parameter.
+
+    An int lies in `low..high`. Its `form`, if set, spells it as a sum of other ints, and `limit`, if set, says that
+    it is a counter that stays below that value. For a pointer, `low` elements are known to be there to read.
+    """
+
+    __slots__ = ("form", "high", "limit", "low", "operation", "region", "type")
+    constant: Any = None
+
+    def __init__(self, type: Type, region: Region | None, operation: Operation | None = None) -> None:
+        self.type = type
+        self.region = region
+        self.operation = operation
+        self.low = SMALLEST_INT if type is INT else 0
+        self.high = LARGEST_INT
+        self.form: tuple[int, dict[Value, int]] | None = None
+        self.limit: Value | None = None
+
+    def bounded(self, low: int, high: int = LARGEST_INT) -> Value:
+        self.low, self.high = max(self.low, low), min(self.high, high)
+        return self
+
+    def made_by(self, name: str) -> bool:
+        return self.operation is not None and self.operation.name == name
+
+
+class Constant(Value):
+    """A literal. Constants are interned, so equal ones are identical. A pointer constant is null."""
+
+    __slots__ = ("constant",)
+
+    def __init__(self, type: Type, number: float) -> None:
+        super().__init__(type, None)
+        self.constant = number
+        if type is INT:
+            self.low = self.high = int(number)
+
+
+_constants: dict[tuple[Type, object], Constant] = {}
+
+
+def constant(number: Any, type: Type) -> Constant:
+    key: object
+    if type.is_float:
+        number = float(number)
+        if type is FLOAT32:
+            with np.errstate(over="ignore"):
+                number = float(np.float32(number))
+        key = "nan" if math.isnan(number) else number.hex()
+    else:
+        key = number = bool(number) if type is BOOL else int(number)
+    found = _constants.get((type, key))
+    if found is None:
+        found = _constants[type, key] = Constant(type, number)
+    return found
+
+
+TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
+ZERO, ONE = constant(0, INT), constant(1, INT)
+NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+
+
+class Operation:
+    """See `operations.py` for what each `name` means."""
+
+    __slots__ = ("attributes", "location", "name", "operands", "regions", "results")
+
+    def __init__(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+        regions: Sequence[Region] = (),
+        location: Location | None = None,
+    ) -> None:
+        self.name = name
+        self.operands = list(operands)
+        self.attributes = attributes
+        self.regions = regions
+        self.location = location
+        self.results: list[Value] = []
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+
+class Region:
+    """A straight list of operations. It may use the values of the regions around it."""
+
+    __slots__ = ("depth", "known", "kind", "operations", "outputs", "parameters", "parent")
+
+    def __init__(self, kind: str, parent: Region | None = None) -> None:
+        self.kind = kind  # "function", or the name of the operation that holds it
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.parameters: list[Value] = []
+        self.operations: list[Operation] = []
+        self.outputs: list[Value] = []
+        self.known: dict[object, Value] = {}  # the builder's table of common subexpressions
+
+    def add_parameter(self, type: Type) -> Value:
+        self.parameters.append(Value(type, self))
+        return self.parameters[-1]
+
+    def walk(self) -> Iterator[Operation]:
+        """Every operation, nested ones too, in program order; an operation comes before its regions."""
+        pending = [iter(self.operations)]
+        while pending:
+            for operation in pending[-1]:
+                yield operation
+                if operation.regions:
+                    pending += [iter(region.operations) for region in reversed(operation.regions)]
+                    break
+            else:
+                pending.pop()
+
+    def contains(self, value: Value) -> bool:
+        """Whether `value` is defined in this region or in one nested in it."""
+        region = value.region
+        while region is not None and region.depth > self.depth:
+            region = region.parent
+        return region is self
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    body: Region = field(default_factory=lambda: Region("function"))
+
+
+@dataclass(eq=False)
+class Program:
+    """`entry` is called from Python; `resume` is what followed its `suspend`, once that has been split off.
+
+    The entry's pointer parameters do not overlap wherever either is written, except that those in `linked` point
+    into one graph of records, any part of which may be shared.
+    """
+
+    entry: Function
+    resume: Function | None = None
+    linked: frozenset[int] = frozenset()
+
+    def functions(self) -> list[Function]:
+        found = [self.entry] + ([self.resume] if self.resume else [])
+        seen = set(found)
+        for function in found:
+            for operation in function.body.walk():
+                if operation.name == "call" and (callee := operation.attributes["function"]) not in seen:
+                    seen.add(callee)
+                    found.append(callee)
+        return found
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a failed `check` raises: `exception(template.format(*details))`."""
+
+    exception: Any
+    template: str
