@@ -18,7 +18,8 @@ OPERATIONS = {
     "check": """(condition, *details) failure= : raises `failure`, a `Failure`, at this location unless it holds.""",
     "callback": """(*arguments) handler=, description=, writes=, pure= -> results. Runs Python, which may raise.
         It reads every buffer reachable from its arguments and, if `writes`, may overwrite their numbers. Its pointer
-        results are new buffers. If `pure`, it may be dropped or repeated. It has no derivative.""",
+        results are new buffers. If `pure`, it may be dropped or repeated. It has no derivative: if it
+        is active, its `diagnostic` is reported.""",
     "suspend": """(*results), at the top level of the entry: returns those to Python, which may then change them and
         the entry's buffers. The operations after it run each time that Python resumes the call, and return nothing.""",
     # Memory.
@@ -51,6 +52,11 @@ OPERATIONS = {
     "with_tangent": """(value, tangent) level= -> `value`, whose tangent at that level is `tangent`.""",
     "tangent_of": """(value) level= -> its tangent at that level, a linear zero if it has none.""",
     "with_shadow": """(pointer, port) level= -> the same array, whose elements' tangents are the port's elements.""",
+    "adjoint": """level=, linear= {} : a step of the linear part that is given by its transpose. The transposed linear
+        part runs the region as written, with cotangents in the ports that it uses. The forward one runs the region's
+        transpose, or is refused if not `linear`. Other buffers that the region takes from outside never change.""",
+    "forbid": """(*values) level=, diagnostic= : an error if any of them, or memory that they lead to, is varied at
+        that level, or at any if it is None. It does nothing at run time.""",
 }
 
 READS_ONLY = frozenset({"load", "capacity", "same", "offset", "with_tangent", "tangent_of", "with_shadow"})
