@@ -1,0 +1,93 @@
+"""Differentiable types, their tangents and the algebra on them, in plain Python.
+
+The classes call the walks, and the walks build and test for the classes. So the files of the walks reach the classes
+through this package, as `protocols.Fill`, which is looked up only when they run.
+"""
+
+from .algebra import (
+    AdditiveArithmetic,
+    Algebra,
+    ElementaryFunctions,
+    PointwiseMultiplicative,
+    VectorProtocol,
+    inner,
+    norm,
+)
+from .conformance import check_algebra, conforms
+from .derive import fieldwise_tangent_type, tangent_type
+from .differentiable import Differentiable
+from .fields import FieldRole, annotation_role, omits_empty_field, tangent_fields, why_absent
+from .fill import Fill
+from .flattening import flatten, key_paths
+from .graph import has_tangent
+from .hints import FloatingPoint, Matrix, NoDerivative, Tensor, Vector
+from .leafwise import memberwise, sum_over_leaves
+from .members import ClassProperty, InstanceProperty
+from .moving import move, move_fields, moved
+from .paths import KeyPath, StructureError
+from .structs import is_manifold, is_mutable, is_struct, new_struct, stored_fields
+from .tangents import (
+    DictTangent,
+    ListTangent,
+    NamedTupleTangent,
+    StructTangent,
+    Tangent,
+    TupleTangent,
+    as_tangent,
+    field_order,
+)
+from .zeros import uniform, zero_tangent_vector, zero_tangent_vector_initializer
+
+__all__ = [
+    "AdditiveArithmetic",
+    "Algebra",
+    "ClassProperty",
+    "DictTangent",
+    "Differentiable",
+    "ElementaryFunctions",
+    "FieldRole",
+    "Fill",
+    "FloatingPoint",
+    "InstanceProperty",
+    "KeyPath",
+    "ListTangent",
+    "Matrix",
+    "NamedTupleTangent",
+    "NoDerivative",
+    "PointwiseMultiplicative",
+    "StructTangent",
+    "StructureError",
+    "Tangent",
+    "Tensor",
+    "TupleTangent",
+    "Vector",
+    "VectorProtocol",
+    "annotation_role",
+    "as_tangent",
+    "check_algebra",
+    "conforms",
+    "field_order",
+    "fieldwise_tangent_type",
+    "flatten",
+    "has_tangent",
+    "inner",
+    "is_manifold",
+    "is_mutable",
+    "is_struct",
+    "key_paths",
+    "memberwise",
+    "move",
+    "move_fields",
+    "moved",
+    "new_struct",
+    "norm",
+    "omits_empty_field",
+    "stored_fields",
+    "sum_over_leaves",
+    "tangent_fields",
+    "tangent_type",
+    "uniform",
+    "why_absent",
+    "zero_tangent_vector",
+    "zero_tangent_vector_initializer",
+]
