@@ -1,0 +1,65 @@
+"""The optimizer. Each entry point changes a program in place; each pass returns whether it may have changed it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from tangential._ir.nodes import Program
+from tangential._ir.verifier import verify
+from tangential._optimize.build_fusion import fuse_builds
+from tangential._optimize.dead_code import remove_dead_code
+from tangential._optimize.forwarding import simplify_and_forward
+from tangential._optimize.lowering import lower_builds
+from tangential._optimize.promotion import promote_buffers
+from tangential._optimize.unrolling import unroll_for_promotion, unroll_short_loops
+
+__all__ = ["finish", "lower", "optimize", "prepare"]
+
+_MOST_ROUNDS = 4
+
+
+def lower(program: Program) -> None:
+    """Only removes `build` and `offset`."""
+    _run(program, lower_builds)
+
+
+def prepare(program: Program) -> None:
+    """Before differentiation. Leaves no `build` or `offset`."""
+    _run(program, remove_dead_code)
+    _run(program, promote_buffers, fuse_builds)
+    optimize(program)
+
+
+def optimize(program: Program) -> None:
+    """Between levels of differentiation."""
+    _run(program, remove_dead_code)
+    _promote(program)
+    _run(program, simplify_and_forward, remove_dead_code)
+    if _promote(program):
+        _run(program, simplify_and_forward, remove_dead_code)
+
+
+def finish(program: Program) -> None:
+    """After the last level of differentiation."""
+    optimize(program)
+    if _run(program, unroll_short_loops):
+        optimize(program)
+
+
+def _promote(program: Program) -> bool:
+    """Promoting a record can make the buffers that it held private in turn."""
+    rounds = 0
+    while rounds < _MOST_ROUNDS and _run(program, unroll_for_promotion, promote_buffers):
+        rounds += 1
+    return rounds > 0
+
+
+def _run(program: Program, *passes: Callable[[Program], bool]) -> bool:
+    changed = False
+    for run_pass in passes:
+        if run_pass(program):
+            changed = True
+            if os.environ.get("TANGENTIAL_VERIFY") == "1":
+                verify(program)
+    return changed

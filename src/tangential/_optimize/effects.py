@@ -1,0 +1,137 @@
+"""What operations read, write and raise, in terms of alias classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tangential._ir.aliases import Aliases, AliasClass
+from tangential._ir.nodes import Operation, Program, Region, Value
+from tangential._ir.scalars import PRIMITIVES
+
+EVERY_FIELD = object()
+BOUNDARIES = ("derivative", "adjoint")
+
+
+class Summary:
+    """The effects of an operation and of all that is nested in it."""
+
+    __slots__ = ("fields", "opaque", "ordered", "reads", "writes")
+
+    def __init__(self) -> None:
+        self.reads: set[AliasClass] = set()
+        self.writes: set[AliasClass] = set()
+        self.fields: set[tuple[AliasClass, object]] = set()  # `writes` in more detail
+        self.ordered = False  # it may raise, or for another reason keeps its place among others that are ordered
+        self.opaque = False  # it may read and write anything
+
+    def include(self, other: Summary) -> None:
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.fields |= other.fields
+        self.ordered |= other.ordered
+        self.opaque |= other.opaque
+
+    def overwrites(self, buffers: AliasClass, field: object) -> bool:
+        return self.opaque or (buffers, field) in self.fields or (buffers, EVERY_FIELD) in self.fields
+
+    def conflicts_with(self, other: Summary) -> bool:
+        return (
+            self.opaque
+            or other.opaque
+            or not self.writes.isdisjoint(other.writes)
+            or not self.writes.isdisjoint(other.reads)
+            or not self.reads.isdisjoint(other.writes)
+        )
+
+
+class Effects:
+    def __init__(self, program: Program) -> None:
+        self.aliases = aliases = Aliases(program)
+        self.of = aliases.of
+        self.functions = program.functions()
+        self.ports: set[AliasClass] = set()
+        self._shadowed: set[AliasClass] = set()
+        self._summaries: dict[Operation, Summary] = {}
+        callees = set()
+        escaping = program.entry.body.parameters + program.entry.body.outputs
+        if program.resume:
+            escaping += program.resume.body.parameters + program.resume.body.outputs
+        for function in self.functions:
+            for operation in function.body.walk():
+                name = operation.name
+                if name in PRIMITIVES:
+                    continue
+                if name == "port":
+                    self.ports.add(aliases.of(operation.result))
+                elif name == "call":
+                    callees.add(operation.attributes["function"])
+                elif name == "with_shadow":
+                    self._shadowed.add(aliases.of(operation.result))
+                elif name == "suspend" or (name == "callback" and not operation.attributes["pure"]):
+                    escaping += operation.operands + operation.results
+        # Writes to these matter even if no load follows.
+        self.observable = set(aliases.reachable(escaping)) | self.ports | self._shadowed
+        # One summary serves for every callee: only recursive functions are left as calls.
+        self._calls = Summary()
+        self._calls.ordered = True
+        for callee in callees:
+            for operation in callee.body.walk():
+                if operation.name != "call" and operation.name not in PRIMITIVES:
+                    self._add(operation, self._calls)
+
+    def reads(self, operation: Operation) -> Iterable[AliasClass]:
+        """What the operation itself reads, apart from its regions and its callee."""
+        name, operands = operation.name, operation.operands
+        if name in ("load", "capacity"):
+            return (self.of(operands[0]),)
+        if name == "matmul":
+            return (self.of(operands[4]), self.of(operands[8]))
+        if name in ("callback", "mirror", "forbid", "suspend"):
+            return self.aliases.reachable(operands)
+        return ()
+
+    def summary(self, operation: Operation) -> Summary:
+        found = self._summaries.get(operation)
+        if found is None:
+            found = self._summaries[operation] = Summary()
+            self._add(operation, found)
+            for region in operation.regions:
+                self._add_region(region, found)
+        return found
+
+    def _add_region(self, region: Region, summary: Summary) -> None:
+        for operation in region.operations:
+            if operation.regions:
+                summary.include(self.summary(operation))
+            elif operation.name not in PRIMITIVES:
+                self._add(operation, summary)
+
+    def _add(self, operation: Operation, summary: Summary) -> None:
+        name = operation.name
+        if name == "call":
+            summary.include(self._calls)
+            return
+        read, written = self.reads(operation), self.aliases.written_by(operation)
+        summary.reads.update(read)
+        field = operation.attributes.get("field") if name in ("store", "accumulate") else EVERY_FIELD
+        for buffers in written:
+            summary.writes.add(buffers)
+            summary.fields.add((buffers, field))
+        if self.ports and not self.ports.isdisjoint(written):
+            # A port may hold the tangents of another buffer.
+            summary.writes |= self._shadowed
+            summary.fields.update((buffers, EVERY_FIELD) for buffers in self._shadowed)
+            summary.ordered = True
+        if name in ("suspend", "run_linear") or (name == "callback" and not operation.attributes["pure"]):
+            summary.opaque = summary.ordered = True
+        elif name in ("check", "callback", "forbid", "port", *BOUNDARIES) or not self.ports.isdisjoint(read):
+            summary.ordered = True
+
+
+def can_speculate(pointer: Value, index: Value, result: Value) -> bool:
+    """Whether a load is harmless even where the program would not have run it."""
+    if not (result.type.is_float and index.low >= 0 and index.high < pointer.low):
+        return False
+    while pointer.operation is not None and pointer.operation.name == "with_shadow":
+        pointer = pointer.operation.operands[0]
+    return pointer.operation is None and pointer.region is not None and pointer.region.kind == "function"

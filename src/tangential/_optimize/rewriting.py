@@ -1,0 +1,109 @@
+"""What the passes share: a rewriter with helpers for loops, and a survey of how pointers are used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tangential._ir.nodes import POINTER, TRUE, Operation, Region, Value
+from tangential._ir.rewriter import Rewriter
+from tangential._ir.scalars import PRIMITIVES
+
+ACCESSES = ("load", "store", "accumulate")
+INDEPENDENT: Mapping[str, Any] = {"independent": True}
+
+
+class Pass(Rewriter):
+    """`rewrite` is not asked about scalar arithmetic, which is most of a program."""
+
+    def inline(self, region: Region) -> list[Value]:
+        self.inline_operations(region.operations)
+        return self.values(region.outputs)
+
+    def inline_operations(self, operations: Iterable[Operation]) -> None:
+        builder, mapping = self.builder, self.mapping
+        for operation in operations:
+            builder.location = operation.location
+            if operation.name in PRIMITIVES:
+                result = operation.results[0]
+                operands = [mapping.get(value, value) for value in operation.operands]
+                mapping[result] = builder.scalar(operation.name, *operands, type=result.type)
+            else:
+                mapping.update(zip(operation.results, self.rewrite(operation), strict=True))
+
+    def open_body(self, loop: Operation, limit: Value) -> Region:
+        """An empty body for a copy of the loop, with its parameters bound."""
+        counter, *carried = loop.regions[0].parameters
+        body = self.builder.open_loop(limit)
+        self.mapping[counter] = body.parameters[0]
+        self.add_parameters(carried, body)
+        return body
+
+    def close_if(self, old: Operation, condition: Value, arms: Sequence[Region]) -> list[Value]:
+        self.builder.location = old.location
+        results = list(self.builder.close_if(condition, *arms))
+        for result, original in zip(results, old.results, strict=False):
+            result.bounded(original.low, original.high)
+        return results
+
+
+def is_counted(operation: Operation) -> bool:
+    """Whether it is a loop that always reaches its limit, and that may be restructured."""
+    return (
+        operation.name == "loop"
+        and operation.regions[0].outputs[0] is TRUE
+        and not operation.attributes.get("checkpointed")
+    )
+
+
+def private_buffers(body: Region, makers: Sequence[str] = ("allocate",)) -> dict[Value, list[Operation]]:
+    """The new buffers that are only ever loaded, stored, accumulated and cleared, with those operations in order."""
+    uses: dict[Value, list[Operation]] = {}
+    escaped = set(body.outputs)
+    for operation in body.walk():
+        name = operation.name
+        if name in PRIMITIVES:
+            continue
+        operands = operation.operands
+        if name in ACCESSES or name == "clear":
+            if operands[0] in uses:
+                uses[operands[0]].append(operation)
+            if name == "store" and operands[2].type is POINTER:
+                escaped.add(operands[2])
+            continue
+        if name in makers:
+            uses[operation.results[0]] = []
+        escaped.update(operands)
+        for region in operation.regions:
+            escaped.update(region.outputs)
+    return {pointer: operations for pointer, operations in uses.items() if pointer not in escaped}
+
+
+class Layout:
+    """Where each operation of a function is. `end` is the position of the last operation nested in one."""
+
+    def __init__(self, body: Region) -> None:
+        self.position: dict[Operation, int] = {}
+        self.end: dict[Operation, int] = {}
+        self.region: dict[Operation, Region] = {}
+        self.holder: dict[Region, Operation] = {}
+        self._visit(body)
+
+    def _visit(self, region: Region) -> None:
+        for operation in region.operations:
+            if operation.name not in PRIMITIVES:
+                self.position[operation] = len(self.position)
+                self.region[operation] = region
+                for inner in operation.regions:
+                    self.holder[inner] = operation
+                    self._visit(inner)
+                self.end[operation] = len(self.position) - 1
+
+    def around(self, operation: Operation, outer: Region | None) -> list[Operation]:
+        """The operations that hold this one and lie within `outer`, innermost first."""
+        holders = []
+        region = self.region[operation]
+        while region is not outer and region.parent is not None:
+            holders.append(self.holder[region])
+            region = region.parent
+        return holders
