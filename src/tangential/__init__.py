@@ -1,5 +1,14 @@
 """Differentiable programming for ordinary Python."""
 
+from tangential._declarations import (
+    ALL,
+    ValueWithDifferential,
+    ValueWithPullback,
+    derivative,
+    differentiable,
+    transpose,
+)
+from tangential._diagnostics import DifferentiationError, DifferentiationWarning
 from tangential._protocols import (
     AdditiveArithmetic,
     Differentiable,
@@ -16,17 +25,22 @@ from tangential._protocols import (
     flatten,
     inner,
     key_paths,
+    manifold_paths,
     move,
     moved,
     norm,
+    sum_tied,
     tangent_type,
     zero_tangent_vector,
     zero_tangent_vector_initializer,
 )
 
 __all__ = [
+    "ALL",
     "AdditiveArithmetic",
     "Differentiable",
+    "DifferentiationError",
+    "DifferentiationWarning",
     "ElementaryFunctions",
     "FloatingPoint",
     "KeyPath",
@@ -34,16 +48,23 @@ __all__ = [
     "NoDerivative",
     "PointwiseMultiplicative",
     "Tensor",
+    "ValueWithDifferential",
+    "ValueWithPullback",
     "Vector",
     "VectorProtocol",
     "conforms",
+    "derivative",
+    "differentiable",
     "flatten",
     "inner",
     "key_paths",
+    "manifold_paths",
     "move",
     "moved",
     "norm",
+    "sum_tied",
     "tangent_type",
+    "transpose",
     "zero_tangent_vector",
     "zero_tangent_vector_initializer",
 ]

@@ -18,12 +18,12 @@ from .derive import fieldwise_tangent_type, tangent_type
 from .differentiable import Differentiable
 from .fields import FieldRole, annotation_role, omits_empty_field, tangent_fields, why_absent
 from .fill import Fill
-from .flattening import flatten, key_paths
+from .flattening import flatten, key_paths, manifold_paths
 from .graph import has_tangent
 from .hints import FloatingPoint, Matrix, NoDerivative, Tensor, Vector
 from .leafwise import memberwise, sum_over_leaves
 from .members import ClassProperty, InstanceProperty
-from .moving import move, move_fields, moved
+from .moving import move, move_fields, moved, sum_tied
 from .paths import KeyPath, StructureError
 from .structs import is_manifold, is_mutable, is_struct, new_struct, stored_fields
 from .tangents import (
@@ -75,6 +75,7 @@ __all__ = [
     "is_mutable",
     "is_struct",
     "key_paths",
+    "manifold_paths",
     "memberwise",
     "move",
     "move_fields",
@@ -84,6 +85,7 @@ __all__ = [
     "omits_empty_field",
     "stored_fields",
     "sum_over_leaves",
+    "sum_tied",
     "tangent_fields",
     "tangent_type",
     "uniform",

@@ -19,6 +19,11 @@ def key_paths(x: Any, /, to: Any = None) -> list[KeyPath]:
     return [key_path(trail) for trail, leaf in walk(_shaped_graph(x).root) if to is None or _is_a(leaf.value, to)]
 
 
+def manifold_paths(x: Any, /) -> list[KeyPath]:
+    """Every path to a part of `x` that moves by its own `move`. The path to `x` itself is empty."""
+    return [key_path(trail) for trail, leaf in walk(Graph(x).root) if leaf.kind is Kind.MANIFOLD]
+
+
 def _is_a(leaf: Any, hint: Any) -> bool:
     hint = unwrap(hint)
     members = hint if isinstance(hint, tuple) else alternatives(hint)

@@ -11,7 +11,7 @@ import tangential._protocols as protocols
 
 from .fields import FieldRole, tangent_fields
 from .paths import StructureError, Trail, place, summarize
-from .structs import assign, is_manifold, is_mutable, is_struct, replaced, stored_fields
+from .structs import assign, cached_properties, is_manifold, is_mutable, is_struct, replaced, stored_fields
 
 
 class Kind(enum.Enum):
@@ -37,14 +37,20 @@ class Graph:
     """`root` is None if the value has no tangent. `leaves` holds each leaf once, in declaration order."""
 
     def __init__(
-        self, x: Any, role: FieldRole = FieldRole.BY_VALUE, *, enter_manifolds: bool = False, enter_root: bool = False
+        self,
+        x: Any,
+        role: FieldRole = FieldRole.BY_VALUE,
+        *,
+        enter_manifolds: bool = False,
+        enter_root: bool = False,
+        trail: Trail = None,
     ) -> None:
         self.leaves: list[Node] = []
         self._enter_manifolds = enter_manifolds
         self._enter_root = enter_root
         self._shared: dict[int, Node | None] = {}
         self._enclosing: dict[int, Trail] = {}
-        self.root = self._visit(x, None, role, in_tangent=False)
+        self.root = self._visit(x, trail, role, in_tangent=False)
 
     def _visit(self, x: Any, trail: Trail, role: FieldRole, in_tangent: bool) -> Node | None:
         if isinstance(x, float | complex | np.inexact):
@@ -101,9 +107,9 @@ def items_of(container: Any) -> dict[Any, Any]:
     return container if isinstance(container, dict) else dict(enumerate(container))
 
 
-def has_tangent(x: Any, role: FieldRole = FieldRole.BY_VALUE) -> bool:
+def has_tangent(x: Any, role: FieldRole = FieldRole.BY_VALUE, trail: Trail = None) -> bool:
     """Every struct has a tangent, and so has a container, unless it holds only things like ints and strings."""
-    return is_struct(type(x)) or Graph(x, role).root is not None
+    return is_struct(type(x)) or Graph(x, role, trail=trail).root is not None
 
 
 def require_root(graph: Graph, x: Any) -> Node:
@@ -135,6 +141,9 @@ def rebuild(root: Node, new_leaf: Callable[[Node], Any], *, in_place: bool = Fal
 
     def visit_parts(node: Node, children: dict[Any, Node | None]) -> Any:
         changes = {key: new for key, child in children.items() if child and (new := visit(child)) is not child.value}
+        if in_place:
+            for stale in cached_properties(type(node.value)):
+                vars(node.value).pop(stale, None)
         if in_place and not changes:
             return node.value
         if in_place and is_mutable(node.value) and (node is root or not node.in_tangent):

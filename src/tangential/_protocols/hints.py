@@ -77,7 +77,7 @@ def _evaluate(hint: Any, owner: type) -> Any:
         if not isinstance(hint, str | typing.ForwardRef):
             return hint
         if _is_spelled(hint, "NoDerivative"):
-            return NoDerivative[Any]
+            return Annotated[Any, _NO_DERIVATIVE]
         return typing.Callable if _is_spelled(hint, "Callable") else Any
 
 

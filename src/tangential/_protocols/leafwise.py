@@ -207,7 +207,7 @@ def _parts(x: Any, trail: Trail) -> dict[Any, Any]:
         return {name: stored[name] for name in declared_fields(cls) if name in stored} if is_closed(cls) else stored
     # A struct with no algebra of its own, such as a model given to `norm`, takes part through what is differentiable.
     roles = tangent_fields(cls, stored)
-    return {name: stored[name] for name, role in roles.items() if has_tangent(stored[name], role)}
+    return {name: stored[name] for name, role in roles.items() if has_tangent(stored[name], role, (trail, True, name))}
 
 
 def _mismatch(trail: Trail, x: Any, y: Any) -> StructureError:

@@ -12,10 +12,10 @@ from .derive import fieldwise_tangent_type
 from .graph import Graph, Kind, Node, items_of, rebuild, require_root, walk
 from .hints import describe
 from .leafwise import check_fill, holds_nothing, is_number, memberwise, memberwise_at, sum_over_leaves
-from .memory import copy_arrays, is_written_in_place, owner_id
+from .memory import copy_arrays, is_written_in_place, overlapping_spans, owner_id
 from .paths import StructureError, Trail, summarize
 from .structs import is_mutable, is_named_tuple, stored_fields
-from .zeros import manifold_zero
+from .zeros import build_tangent, leaf_zero, manifold_zero
 
 T = TypeVar("T")
 
@@ -46,6 +46,23 @@ def moved(x: T, /, along: Any) -> T:
 
     result: T = rebuild(root, new_leaf)
     return result
+
+
+def sum_tied(x: Any, tangent: Any, /) -> Any:
+    """A tangent of `x` in which each element is the sum of `tangent` over all the paths to that element of `x`."""
+    graph = Graph(x)
+    root = require_root(graph, x)
+    steps = _steps(root, tangent)
+    totals = {node: view for span in overlapping_spans(graph.leaves) for node, view in span.views().items()}
+    for node, total in totals.items():
+        np.add(total, steps[node], out=total)
+
+    def total_at(leaf: Node) -> Any:
+        if leaf.kind is Kind.MANIFOLD:
+            return memberwise(operator.pos, steps[leaf])
+        return _advance(leaf.kind, leaf_zero(leaf), totals.get(leaf, steps[leaf]))
+
+    return build_tangent(root, total_at)
 
 
 def _move_in_place(graph: Graph, x: Any, along: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .algebra import ElementaryFunctions, PointwiseMultiplicative, VectorProtocol
+from .derive import derived_tangent_type
 from .differentiable import Differentiable
 from .fields import declared_roles, tangent_fields, why_absent
 from .graph import items_of
@@ -93,8 +94,16 @@ class StructTangent(Tangent):
         cls = type(self)
         raise AttributeError(f"{describe(cls)} has no field `{name}`: {why_absent(cls.__primal__, name)}")
 
+    # By way of the primal class, since cloudpickle would copy the tangent class of a class from a script.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty_tangent, (self.__primal__,), vars(self)
+
     def __repr__(self) -> str:
         return f"{describe(type(self))}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+def _empty_tangent(primal: type) -> Any:
+    return object.__new__(derived_tangent_type(primal))
 
 
 class NamedTupleTangent(StructTangent):

@@ -41,18 +41,25 @@ def _outline(leaf: Any) -> Any:
     return np.broadcast_to(leaf.dtype.type(0), leaf.shape) if isinstance(leaf, np.ndarray) else _zero_like(leaf)
 
 
-def _zero(node: Node, zero_like: Callable[[Any], Any]) -> Any:
-    if node.kind is Kind.FILL:
-        return protocols.Fill(0.0, node.value.__annotation__)
-    if node.kind is Kind.MANIFOLD:
-        return memberwise(zero_like, manifold_zero(node.value))
+def _zero(root: Node, zero_like: Callable[[Any], Any]) -> Any:
+    return build_tangent(root, lambda leaf: leaf_zero(leaf, zero_like))
+
+
+def leaf_zero(leaf: Node, zero_like: Callable[[Any], Any] = _zero_like) -> Any:
+    if leaf.kind is Kind.FILL:
+        return protocols.Fill(0.0, leaf.value.__annotation__)
+    return memberwise(zero_like, manifold_zero(leaf.value)) if leaf.kind is Kind.MANIFOLD else zero_like(leaf.value)
+
+
+def build_tangent(node: Node, at_leaf: Callable[[Node], Any]) -> Any:
+    """The tangent that holds `at_leaf(leaf)` at the end of every path."""
     if node.children is None:
-        return zero_like(node.value)
-    zeros = {key: child and _zero(child, zero_like) for key, child in node.children.items()}
+        return at_leaf(node)
+    parts = {key: child and build_tangent(child, at_leaf) for key, child in node.children.items()}
     if node.kind is Kind.CONTAINER:
-        return container_tangent(node.value, zeros)
+        return container_tangent(node.value, parts)
     cls: type = type(node.value)
-    kept = {name: zero for name, zero in zeros.items() if zero is not None or not omits_empty_field(cls, name)}
+    kept = {name: part for name, part in parts.items() if part is not None or not omits_empty_field(cls, name)}
     return new_struct(fieldwise_tangent_type(cls), kept)
 
 
