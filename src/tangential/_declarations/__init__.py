@@ -1,0 +1,35 @@
+"""The three decorators, `wrt` and `where`, and the registry of rules, in plain Python."""
+
+from .annotations import counts_as_float, parameter_annotations, result_annotation
+from .declared import Declaration, check_declared, declarations_in, declared_sets, resolve_wrt
+from .decorators import collecting_errors, derivative, differentiable, transpose
+from .examples import example_from_annotation
+from .pairs import ValueWithDifferential, ValueWithPullback
+from .rules import Rule, applicable_rules, has_rules, rules_in
+from .selection import ALL, Selection
+from .storage import registry
+
+__all__ = [
+    "ALL",
+    "Declaration",
+    "Rule",
+    "Selection",
+    "ValueWithDifferential",
+    "ValueWithPullback",
+    "applicable_rules",
+    "check_declared",
+    "collecting_errors",
+    "counts_as_float",
+    "declarations_in",
+    "declared_sets",
+    "derivative",
+    "differentiable",
+    "example_from_annotation",
+    "has_rules",
+    "parameter_annotations",
+    "registry",
+    "resolve_wrt",
+    "result_annotation",
+    "rules_in",
+    "transpose",
+]
