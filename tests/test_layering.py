@@ -11,6 +11,7 @@ LAYERS = [
     "_diagnostics",
     "_protocols",
     "_declarations",
+    "_portable",
     "_ir",
     "_optimize",
     "_autodiff",

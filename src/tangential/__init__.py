@@ -9,6 +9,7 @@ from tangential._declarations import (
     transpose,
 )
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
+from tangential._portable import portable
 from tangential._protocols import (
     AdditiveArithmetic,
     Differentiable,
@@ -34,6 +35,9 @@ from tangential._protocols import (
     zero_tangent_vector,
     zero_tangent_vector_initializer,
 )
+from tangential.fitting import minimize
+from tangential.sharding import summed_value_with_gradient
+from tangential.storage import load, save
 
 __all__ = [
     "ALL",
@@ -58,11 +62,16 @@ __all__ = [
     "flatten",
     "inner",
     "key_paths",
+    "load",
     "manifold_paths",
+    "minimize",
     "move",
     "moved",
     "norm",
+    "portable",
+    "save",
     "sum_tied",
+    "summed_value_with_gradient",
     "tangent_type",
     "transpose",
     "zero_tangent_vector",

@@ -1,0 +1,61 @@
+"""The bridge to PyTorch's autograd."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from ._calls import Call, to_numpy
+
+
+def _flatten(tree: Any) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
+    leaves, structure = pytree.tree_flatten(tree)
+    return leaves, lambda new_leaves: pytree.tree_unflatten(new_leaves, structure)
+
+
+def _to_tensor(leaf: Any, device: torch.device) -> Any:
+    return (
+        torch.from_numpy(np.array(leaf)).to(device)
+        if isinstance(leaf, np.ndarray | np.generic | float | int | complex)
+        else leaf
+    )
+
+
+class _Operation(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, run: Callable[[Any], tuple[Any, ...]], *tensors: torch.Tensor) -> tuple[Any, ...]:
+        context.inputs = [(tensor.device, tensor.dtype) for tensor in tensors]
+        return run(context)
+
+    @staticmethod
+    def backward(context: Any, *tangents: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("to_torch gives first derivatives only, so it cannot serve create_graph=True")
+        gradients = context.pullback([None if tangent is None else tangent.numpy(force=True) for tangent in tangents])
+        return None, *(torch.from_numpy(np.array(each)).to(*place) for each, place in zip(gradients, context.inputs))
+
+
+def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(f, updated=())
+    def operation(*args: Any, **kwargs: Any) -> Any:
+        call = Call(f, args, kwargs, _flatten)
+        tensors = {index: leaf for index, leaf in enumerate(call.leaves) if isinstance(leaf, torch.Tensor)}
+        leaves = [to_numpy(leaf.numpy(force=True)) if i in tensors else leaf for i, leaf in enumerate(call.leaves)]
+        active = [index for index, tensor in tensors.items() if tensor.requires_grad and torch.is_grad_enabled()]
+        device = next((tensor.device for tensor in tensors.values()), torch.device("cpu"))
+        if not active:
+            return pytree.tree_map(lambda leaf: _to_tensor(leaf, device), call.value(leaves))
+
+        value, pullback = call.value_with_pullback(leaves, active)
+        results, unflatten = _flatten(value)
+
+        def run(context: Any) -> tuple[Any, ...]:
+            context.pullback = pullback
+            return tuple(_to_tensor(result, device) for result in results)
+
+        return unflatten(_Operation.apply(run, *(tensors[index] for index in active)))
+
+    return operation

@@ -1,0 +1,172 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tangential as tg
+from support.structures import Frozen, Layer, Network, flat, network, random_tangent
+from tangential import optimizers
+from tangential.manifolds import Rotation, Sphere
+
+NAMES = ["SGD", "RMSProp", "AdaGrad", "AdaDelta", "Adam", "AdamW", "AdaMax", "AMSGrad", "RAdam"]
+
+
+def parameters():
+    return [np.array([1.0, -2.0, 0.5]), np.arange(4.0).reshape(2, 2)]
+
+
+def gradients(model, count=25):
+    rng = np.random.default_rng(0)
+    return [random_tangent(rng, model) for _ in range(count)]
+
+
+def trained(optimizer, model, steps):
+    for gradient in steps:
+        optimizer.update(model, along=gradient)
+    return flat(model)
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "torch_name", "theirs"),
+    [
+        ("SGD", {}, "SGD", {}),
+        ("SGD", {"momentum": 0.9}, "SGD", {"momentum": 0.9}),
+        ("SGD", {"momentum": 0.9, "nesterov": True}, "SGD", {"momentum": 0.9, "nesterov": True}),
+        ("RMSProp", {}, "RMSprop", {"alpha": 0.9}),
+        ("AdaGrad", {}, "Adagrad", {"initial_accumulator_value": 0.1, "eps": 1e-8}),
+        ("AdaDelta", {}, "Adadelta", {"rho": 0.95}),
+        ("Adam", {"epsilon": 0}, "Adam", {"eps": 0}),
+        ("AdamW", {"epsilon": 0}, "AdamW", {"eps": 0}),
+        ("AdaMax", {"epsilon": 0}, "Adamax", {"eps": 0}),
+        ("AMSGrad", {"epsilon": 0, "beta2": 0.5}, "Adam", {"eps": 0, "amsgrad": True, "betas": (0.9, 0.5)}),
+        ("RAdam", {}, "RAdam", {}),
+    ],
+)
+def test_against_torch(name, ours, torch_name, theirs):
+    torch = pytest.importorskip("torch")
+    model = parameters()
+    tensors = [torch.tensor(array) for array in model]
+    reference = getattr(torch.optim, torch_name)(tensors, lr=0.05, **theirs)
+    for gradient in gradients(model):
+        for tensor, part in zip(tensors, gradient):
+            tensor.grad = torch.tensor(part)
+        reference.step()
+    found = trained(getattr(optimizers, name)(model, learning_rate=0.05, **ours), model, gradients(model))
+    assert_allclose(found, flat([tensor.numpy() for tensor in tensors]), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdaMax"])
+def test_defaults_epsilon_and_decay_against_the_formula(name):
+    model = parameters()
+    x, m, v, u = flat(model), 0.0, 0.0, 0.0
+    for t, g in enumerate(map(flat, gradients(model)), 1):
+        m, v, u = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2, np.maximum(0.999 * u, abs(g))
+        scale = 1e-3 * np.sqrt(1 - 0.999**t) / (np.sqrt(v) + 0.1) if name == "Adam" else 2e-3 / (u + 0.1)
+        x = x - scale / (1 + 0.5 * t) / (1 - 0.9**t) * m
+    optimizer = getattr(optimizers, name)(model, epsilon=0.1, decay=0.5)
+    assert_allclose(trained(optimizer, model, gradients(model)), x, rtol=1e-12)
+    assert optimizer.step == 25
+    assert_allclose(flat(optimizer.first_moments), m, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tied_weights_step_once_by_the_summed_gradient(name):
+    weight, alone = np.arange(4.0).reshape(2, 2), [np.ones(3), np.arange(4.0).reshape(2, 2)]
+    tied = [np.ones(3), weight, weight, weight.T]
+    steps = gradients(tied, 8)
+    found = trained(getattr(optimizers, name)(tied), tied, steps)
+    expected = trained(getattr(optimizers, name)(alone), alone, [[g[0], g[1] + g[2] + g[3].T] for g in steps])
+    assert_allclose(found, expected, rtol=1e-12, atol=1e-15)
+    assert tied[1] is tied[2] is weight
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_float32_stays_float32_under_a_schedule(name):
+    model = network()
+    weight = model.layers[1].weight
+    optimizer = getattr(optimizers, name)(model)
+    for gradient in gradients(model, 2):
+        optimizer.learning_rate = np.cos(0.1 * optimizer.step) * 0.01
+        optimizer.update(model, along=gradient)
+    assert model.layers[1].weight is weight and weight[0] != 1
+    states = [state for state in vars(optimizer).values() if isinstance(state, Network.TangentVector)]
+    assert {state.layers[1].weight.dtype for state in states} == {np.dtype(np.float32)}
+
+
+@pytest.mark.parametrize("model", [2.0, np.float32(2), Frozen(2.0, np.full(2, 2.0))])
+def test_updated_serves_immutable_models(model):
+    optimizer = optimizers.Adam(model, learning_rate=0.5, epsilon=0)
+    gradient = tg.zero_tangent_vector(model) + 3.0
+    result = optimizer.updated(model, along=gradient)
+    assert type(result) is type(model)
+    assert_allclose(flat(result), 1.5, rtol=1e-6)
+    assert_array_equal(flat(model), 2.0)
+    with pytest.raises(TypeError, match="immutable"):
+        optimizer.update(model, along=gradient)
+    assert optimizer.step == 1
+
+
+def test_a_complex_weight_is_scaled_by_its_magnitude():
+    model = np.zeros(1, complex)
+    optimizers.Adam(model, learning_rate=1, epsilon=0).update(model, along=np.array([3 + 4j]))
+    assert_allclose(model, [-0.6 - 0.8j])
+
+
+def test_manifolds_stay_manifolds():
+    model = [Rotation(), Sphere([1.0, 0.0])]
+    trained(optimizers.Adam(model, learning_rate=0.1), model, gradients(model))
+    assert_allclose(model[0].matrix @ model[0].matrix.T, np.eye(3), atol=1e-14)
+    assert np.linalg.norm(model[1].point) == pytest.approx(1) and model[1].point[1] != 0
+    with pytest.raises(TypeError, match=r"`\[0\]`, a manifold"):
+        optimizers.AdamW(model)
+
+
+def test_state_is_assignable_and_pickles():
+    model = parameters()
+    optimizer = optimizers.Adam(model)
+    trained(optimizer, model, gradients(model, 3))
+    optimizer = pickle.loads(pickle.dumps(optimizer))
+    optimizer.step, optimizer.first_moments, optimizer.second_moments = 0, *[tg.zero_tangent_vector(model)] * 2
+    steps = gradients(model, 3)
+    assert_array_equal(trained(optimizer, parameters(), steps), trained(optimizers.Adam(model), parameters(), steps))
+
+
+def test_a_bad_gradient_changes_nothing():
+    model = Layer(np.ones(3), 1.0)
+    optimizer = optimizers.Adam(model)
+    with pytest.raises(ValueError, match="`weight`"):
+        optimizer.update(model, along=Layer.TangentVector(weight=np.ones(1), bias=1.0))
+    optimizer.learning_rate = -1.0
+    with pytest.raises(ValueError, match="learning_rate"):
+        optimizer.update(model, along=model.zero_tangent_vector + 1.0)
+    assert optimizer.step == 0 and tg.norm(optimizer.first_moments) == 0 and flat(model).tolist() == [1, 1, 1, 1]
+    with pytest.raises(ValueError, match="shape"):
+        optimizers.SGD(np.ones(3)).update(np.ones(3), along=np.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        *((name, setting, -0.1) for name in NAMES for setting in ("learning_rate", "decay")),
+        ("Adam", "beta1", 1.0),
+        ("AdaMax", "beta2", -0.1),
+        ("RAdam", "learning_rate", np.nan),
+        ("RMSProp", "rho", 1.5),
+        ("AdamW", "weight_decay", -1),
+        ("SGD", "momentum", -1),
+    ],
+)
+def test_a_bad_hyperparameter_is_refused(name, setting, value):
+    with pytest.raises(ValueError, match=setting):
+        getattr(optimizers, name)(parameters(), **{setting: value})
+
+
+def test_clip_by_norm():
+    gradient = [np.array([3.0], np.float32), 4.0]
+    clipped = optimizers.clip_by_norm(gradient, 2.5)
+    assert flat(clipped).tolist() == [1.5, 2.0] and clipped[0].dtype == np.float32
+    assert optimizers.clip_by_norm(gradient, 10) == gradient
+    assert optimizers.clip_by_norm(0.0, 0) == 0
+    with pytest.raises(ValueError, match="max_norm"):
+        optimizers.clip_by_norm(gradient, -1)
