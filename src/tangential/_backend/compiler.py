@@ -1,0 +1,47 @@
+"""A program as LLVM IR, assembly or object code."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tangential._backend.executable import ENTRY_SYMBOL, RESUME_SYMBOL
+from tangential._backend.functions import FunctionWriter
+from tangential._backend.module import Module
+from tangential._backend.target import Effort, current_target, to_assembly, to_object_code, to_optimized_text
+from tangential._ir.nodes import Operation, Program
+
+
+class Compiled(NamedTuple):
+    """`sites` are the checks and callbacks, numbered as the object code numbers them."""
+
+    object_code: bytes
+    sites: list[Operation]
+
+
+def compile_program(program: Program) -> Compiled:
+    module = _write(program)
+    return Compiled(to_object_code(module.text(), _effort(module)), list(module.sites))
+
+
+def llvm_text(program: Program, optimized: bool = False) -> str:
+    module = _write(program)
+    return to_optimized_text(module.text(), _effort(module)) if optimized else module.text()
+
+
+def assembly(program: Program) -> str:
+    module = _write(program)
+    return to_assembly(module.text(), _effort(module))
+
+
+def _write(program: Program) -> Module:
+    module = Module(program, current_target())
+    FunctionWriter(module, program.entry).export(ENTRY_SYMBOL)
+    if program.resume:
+        FunctionWriter(module, program.resume).export(RESUME_SYMBOL)
+    for function in module.plan.called:
+        FunctionWriter(module, function).define()
+    return module
+
+
+def _effort(module: Module) -> Effort:
+    return Effort(passes=2, code_generation=2, straight_line_vectors=True)

@@ -1,0 +1,76 @@
+"""Object code as Python callables, and the memory that they run in."""
+
+from __future__ import annotations
+
+from abc import ABCMeta
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tangential._backend.support import core, provide_products
+from tangential._backend.target import LOCK, load_object_code
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import DTypeLike
+
+ENTRY_SYMBOL, RESUME_SYMBOL = "tangential.entry", "tangential.resume"
+
+
+class Memory(metaclass=ABCMeta):  # noqa: B024
+    """Owns buffers, and frees them all when it dies. Instances are of a native type, made in `native/objects.py`.
+
+    An address is valid while its Memory lives and the buffer is pinned, or is reachable from one that is. Arguments,
+    outputs, and what Python allocates or wraps are pinned. Threads that use one Memory take turns.
+    """
+
+    def __new__(cls) -> Memory:
+        return _memory_type()()
+
+    if TYPE_CHECKING:
+
+        def view(self, address: int, dtype: DTypeLike, /) -> np.ndarray:
+            """The whole buffer, without a copy. It keeps only that data alive, and does not follow a `reserve`."""
+
+        def allocate(self, nbytes: int, /, references: int = 0) -> int:
+            """A zeroed buffer whose first `references` slots are pointers, or all of them if that is -1."""
+
+        def wrap(self, array: np.ndarray, /) -> int:
+            """A buffer over a contiguous array's data."""
+
+        def source(self, address: int, /) -> np.ndarray | None:
+            """The array that the buffer wraps, if any."""
+
+
+def _memory_type() -> Any:
+    return Memory.register(core().memory_type)
+
+
+class Executable:
+    """`entry(*arguments[, memory])` returns the outputs, then the Memory that keeps them alive or None."""
+
+    __slots__ = ("__weakref__", "_resume", "entry")
+
+    def __init__(self, entry: Callable[..., tuple[Any, ...]], resume: Callable[..., Any] | None) -> None:
+        self.entry = entry
+        self._resume = resume
+
+    def resume(self, memory: Memory, address: int) -> None:
+        if self._resume is None:
+            raise TypeError("this program has nothing to resume")
+        self._resume(address, memory)
+
+
+def load(object_code: bytes, sites: Sequence[Callable[..., Any]]) -> Executable:
+    """`sites[n](memory, *operands)` raises for a failed check, and returns a callback's results as a sequence.
+
+    A pointer among those results is an address, or else a contiguous array, which is let go as soon as it is dead.
+    """
+    _memory_type()
+    provide_products(object_code)
+    engine = load_object_code(object_code)
+    with LOCK:
+        entry, resume = (engine.get_global_value_address(name) for name in (ENTRY_SYMBOL, RESUME_SYMBOL))
+    if not entry:
+        raise ValueError("this is not the object code of a program")
+    builtin = core().builtin
+    return Executable(builtin(sites, entry, engine), builtin(sites, resume, engine) if resume else None)

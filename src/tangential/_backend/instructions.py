@@ -1,0 +1,118 @@
+"""The base of the function writer: names, blocks, and the scalar primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._backend import vector_math
+from tangential._backend.module import TYPES, Module, is_special, literal
+from tangential._ir.nodes import BOOL, FLOAT64, INT, Operation, Type, Value
+from tangential._ir.scalars import PRIMITIVES
+
+# LLVM reads a true `i1` as -1 where there is a sign, so other operations on bools are done on ints.
+_BITWISE = frozenset({"and", "or", "xor", "equal", "not_equal", "select"})
+
+
+class InstructionWriter:
+    def __init__(self, module: Module) -> None:
+        self.module, self.plan = module, module.plan
+        self.prologue: list[str] = []
+        self.lines: list[str] = []
+        self.names: dict[Value, str] = {}
+        self.block = "start"
+        self.repeats = False  # whether the code being written may run many times in one call
+        self._count = 0
+
+    def fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def name(self, value: Value) -> str:
+        return self.names[value] if value.constant is None else literal(value)
+
+    def typed(self, value: Value) -> str:
+        return f"{TYPES[value.type]} {self.name(value)}"
+
+    def emit(self, instruction: str) -> str:
+        name = self.fresh("%v")
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def local(self, type: str) -> str:
+        name = self.fresh("%local")
+        self.prologue.append(f"  {name} = alloca {type}")
+        return name
+
+    def begin(self, block: str) -> None:
+        self.lines.append(f"{block}:")
+        self.block = block
+
+    def jump(self, block: str) -> None:
+        self.do(f"br label %{block}")
+
+    def fall_into(self, block: str) -> None:
+        self.jump(block)
+        self.begin(block)
+
+    def only_if(self, condition: str, unlikely: bool = False) -> str:
+        """Start a block that runs if the condition holds. Returns the block that follows it."""
+        then, after = self.fresh("then"), self.fresh("after")
+        weights = f", !prof {self.module.unlikely}" if unlikely else ""
+        self.do(f"br i1 {condition}, label %{then}, label %{after}{weights}")
+        self.begin(then)
+        return after
+
+    def call_support(self, name: str, *arguments: str) -> None:
+        self.do(f"call void {self.module.support(name)}({', '.join(['ptr %run', *arguments])})")
+
+    def scalar(self, operation: Operation) -> str:
+        name, primitive = operation.name, PRIMITIVES[operation.name]
+        operands, type = [self.name(operand) for operand in operation.operands], operation.operands[-1].type
+        if name in ("detach", "surrogate"):
+            return operands[0]
+        if name == "convert":
+            return self.convert(operands[0], type, operation.result.type)
+        if primitive.external and type.is_float:
+            return self._call_math(primitive.external, operands, type)
+        template = primitive.floats if type.is_float else primitive.integers
+        if not template:
+            raise NotImplementedError(f"the IR has no `{name}` of {type}")
+        if type is not BOOL or name in _BITWISE:
+            return self._expand(template, operands, type)
+        result = self._expand(template, [self.convert(operand, BOOL, INT) for operand in operands], INT)
+        return result if primitive.predicate else self.convert(result, INT, BOOL)
+
+    def convert(self, name: str, source: Type, target: Type) -> str:
+        if source is target:
+            return name
+        operand = f"{TYPES[source]} {name}"
+        if target is BOOL:
+            return self.emit(f"fcmp une {operand}, 0.0" if source.is_float else f"icmp ne {operand}, 0")
+        if source is BOOL:
+            opcode = "uitofp" if target.is_float else "zext"
+        elif source is INT:
+            opcode = "sitofp"
+        elif target is INT:
+            return self.emit(f"call i64 @llvm.fptosi.sat.i64.f{8 * source.size}({operand})")
+        else:
+            opcode = "fpext" if target is FLOAT64 else "fptrunc"
+        return self.emit(f"{opcode} {operand} to {TYPES[target]}")
+
+    def _expand(self, template: str, operands: Sequence[str], type: Type) -> str:
+        code = template.format(*operands, type=TYPES[type], suffix=f"f{8 * type.size}", t=f".{self._count}")
+        *steps, last = code.split("\n")
+        self.lines += [f"  {step}" for step in steps]
+        return self.emit(last)
+
+    def _call_math(self, name: str, operands: Sequence[str], type: Type) -> str:
+        function = self.module.math_function(name, type, len(operands))
+        if is_special(name):
+            arguments = ", ".join(f"double {self.convert(operand, type, FLOAT64)}" for operand in operands)
+            return self.convert(self.emit(f"call double {function}({arguments})"), FLOAT64, type)
+        arguments = ", ".join(f"{TYPES[type]} {operand}" for operand in operands)
+        # Inlining pays only in a loop, and elsewhere it multiplies the code that LLVM has to compile.
+        inlining = " noinline" if name in vector_math.NAMES and not self.repeats else ""
+        return self.emit(f"call {TYPES[type]} {function}({arguments}){inlining}")

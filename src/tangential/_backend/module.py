@@ -1,0 +1,135 @@
+"""The parts of a program's LLVM module that its functions share: declarations, metadata and scalar arithmetic."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+
+from tangential._backend import vector_math
+from tangential._backend.native.words import OFFSETS
+from tangential._backend.plan import Plan
+from tangential._backend.symbols import LINKED, SPECIAL, SUPPORT
+from tangential._backend.target import Target
+from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
+
+TYPES = {FLOAT64: "double", FLOAT32: "float", INT: "i64", BOOL: "i1", POINTER: "ptr"}
+_LETTERS = {FLOAT64: "f", FLOAT32: "f", INT: "i", BOOL: "b", POINTER: "p"}
+_STOPS = "cold noreturn nounwind"
+_SUPPORT_FUNCTIONS = {
+    "allocate": ("nonnull ptr", "ptr, i64, i64, i64, i64", "nounwind"),
+    "release": ("void", "ptr, ptr", "nounwind"),
+    "grow": ("void", "ptr, ptr, i64, i64", "cold nounwind"),
+    "clear": ("void", "ptr, ptr", "nounwind"),
+    "mirror": ("void", "ptr, ptr, i64", "nounwind"),
+    "matmul_float64": ("void", "ptr, ptr, i64, i64, i64, i64", "nounwind"),
+    "matmul_float32": ("void", "ptr, ptr, i64, i64, i64, i64", "nounwind"),
+    "call_back": ("void", "ptr, i64, ptr, ptr, ptr", "nounwind"),
+    "poll": ("void", "ptr", "cold nounwind"),
+    "fail": ("void", "ptr, i64, ptr, ptr", _STOPS),
+    "too_deep": ("void", "ptr", _STOPS),
+}
+_PURE = "nounwind willreturn nosync nofree memory(none)"
+# fmt: off
+_C_FUNCTIONS = frozenset({
+    "fmod", "pow", "hypot", "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "erf", "erfc",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh",
+})
+# fmt: on
+
+
+def literal(value: Value) -> str:
+    if value.type is POINTER:
+        return "null"
+    if value.type is BOOL:
+        return "true" if value.constant else "false"
+    return "0x" + struct.pack(">d", value.constant).hex() if value.type.is_float else str(value.constant)
+
+
+class Module:
+    def __init__(self, program: Program, target: Target) -> None:
+        self.plan = Plan(program)
+        self.target = target
+        self.sites = {operation: number for number, operation in enumerate(self.plan.sites)}
+        self.names = {function: f"@function.{number}" for number, function in enumerate(self.plan.called)}
+        self.definitions: list[str] = []
+        self._globals: dict[str, str] = {}
+        self._metadata: list[str] = []
+        self._tags: dict[object, str] = {}
+        self._root = self.metadata('!"tangential"')
+        self.no_runtime_unrolling = self.metadata('!"llvm.loop.unroll.runtime.disable"')
+        self.no_unrolling = self.metadata('!"llvm.loop.unroll.disable"')
+        self.unlikely = self.metadata('!"branch_weights", i32 1, i32 2000')
+
+    def text(self) -> str:
+        attributes = 'attributes #0 = {nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"}'
+        return "\n".join([*self.definitions, *self._globals.values(), attributes, *self._metadata, ""])
+
+    def metadata(self, contents: str, distinct: bool = False) -> str:
+        """In `contents`, SELF stands for the new node."""
+        name = f"!{len(self._metadata)}"
+        self._metadata.append(f"{name} = {'distinct ' * distinct}!{{{contents.replace('SELF', name)}}}")
+        return name
+
+    def tag(self, key: object) -> str:
+        """Accesses that are tagged with different keys never touch the same place."""
+        if key not in self._tags:
+            kind = self.metadata(f'!"place {len(self._tags)}", {self._root}, i64 0')
+            self._tags[key] = ", !tbaa " + self.metadata(f"{kind}, {kind}, i64 0")
+        return self._tags[key]
+
+    def support(self, name: str) -> str:
+        returned, parameters, attributes = _SUPPORT_FUNCTIONS[name]
+        self._globals[name] = f"declare {returned} @{SUPPORT}{name}({parameters}) {attributes}"
+        return f"@{SUPPORT}{name}"
+
+    def signature(self, values: Iterable[Value]) -> str:
+        letters = "".join(_LETTERS[value.type] for value in values)
+        name = f"@signature.{letters}"
+        self._globals[name] = f'{name} = private constant [{len(letters) + 1} x i8] c"{letters}\\00"'
+        return name
+
+    def empty_header(self) -> str:
+        """Read in place of a null pointer's header, so that a data pointer can be loaded before it is needed."""
+        self._globals["@empty"] = f"@empty = private constant [{OFFSETS['capacity'] + 1} x i64] zeroinitializer"
+        return "@empty"
+
+    def math_function(self, name: str, type: Type, arity: int) -> str:
+        """A special function takes doubles whatever the type."""
+        if name in vector_math.NAMES:
+            symbol = f"@tg.{name}.f{8 * type.size}"
+            self._globals[symbol] = vector_math.definition(name, 8 * type.size, self.target.has_fma)
+        elif is_special(name):
+            symbol = f"@special.{name}"
+            self._globals[symbol] = _special_function(symbol, f"@{LINKED}{SPECIAL}{name}", arity)
+        else:
+            symbol = f"@{name}{'f' * (type is FLOAT32)}"
+            self._globals[symbol] = f"declare {TYPES[type]} {symbol}({', '.join([TYPES[type]] * arity)}) {_PURE}"
+        return symbol
+
+
+def is_special(name: str) -> bool:
+    return name not in vector_math.NAMES and name not in _C_FUNCTIONS
+
+
+def _special_function(symbol: str, ufunc: str, arity: int) -> str:
+    """Runs a ufunc's loop on one element. `optnone` keeps LLVM from finding out that this uses memory."""
+    parameters = ", ".join(f"double %x{index}" for index in range(arity))
+    lines = [f"define internal double {symbol}({parameters}) noinline optnone {_PURE} {{"]
+    lines += [f"%places = alloca [{arity + 1} x ptr]", f"%ones = alloca [{arity + 1} x i64]"]
+    for index in range(arity + 1):
+        lines += [
+            f"%number{index} = alloca double",
+            f"%place{index} = getelementptr ptr, ptr %places, i64 {index}",
+            f"store ptr %number{index}, ptr %place{index}",
+            f"%one{index} = getelementptr i64, ptr %ones, i64 {index}",
+            f"store i64 1, ptr %one{index}",
+        ]
+    lines += [f"store double %x{index}, ptr %number{index}" for index in range(arity)]
+    lines += [
+        f"%loop = load ptr, ptr {ufunc}",
+        f"%data = load ptr, ptr getelementptr (ptr, ptr {ufunc}, i64 1)",
+        "call void %loop(ptr %places, ptr %ones, ptr %ones, ptr %data)",
+        f"%result = load double, ptr %number{arity}",
+        "ret double %result",
+    ]
+    return "\n  ".join(lines) + f"\n}}\n{ufunc} = external constant [2 x ptr]"

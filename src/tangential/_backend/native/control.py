@@ -1,0 +1,94 @@
+"""The GIL, signals, the limit of the stack, and leaving a run early.
+
+A run's memory owns all that it allocates, so an error needs no unwinding: it sets the exception and jumps out.
+"""
+
+import time
+
+from tangential._backend.native.words import JUMP_OFFSET, LINUX, Word, c, inline, invoke, stack, word
+
+FUEL = 2**18  # roughly, the iterations between looks at the clock
+SIGNAL_INTERVAL = 50_000_000  # nanoseconds
+CLOCK = time.CLOCK_MONOTONIC
+STACK_MARGIN = 2**18  # left for the last frame, and for the Python and BLAS code that it calls
+
+
+@inline
+def lock(run: Word) -> None:
+    if run.saved:
+        c.PyEval_RestoreThread(run.saved)
+        run.saved = 0
+
+
+@inline
+def unlock(run: Word) -> None:
+    if run.unlocks:
+        run.saved = c.PyEval_SaveThread()
+
+
+def attempt(run: Word, body: Word, slots: Word) -> Word:
+    """Whether the body ran to its end. The GIL is held afterwards either way."""
+    if c._setjmp(run + JUMP_OFFSET):
+        return 0
+    unlock(run)
+    invoke(body, run, slots)
+    lock(run)
+    return 1
+
+
+def abandon(run: Word) -> None:
+    """The GIL is held, and an exception is set."""
+    c._longjmp(run + JUMP_OFFSET, 1)
+
+
+def complain(exception: Word, message: Word) -> Word:
+    c.PyErr_SetString(word[exception, 0], message)
+    return 0
+
+
+def out_of_memory(run: Word) -> None:
+    lock(run)
+    complain(c.PyExc_MemoryError, "not enough memory for an array, a list or a derivative's tape")
+    abandon(run)
+
+
+def too_deep(run: Word) -> None:
+    lock(run)
+    complain(c.PyExc_RecursionError, "maximum recursion depth exceeded")
+    abandon(run)
+
+
+def poll(run: Word) -> None:
+    """Called when the fuel runs out. Waiting for the GIL can take milliseconds, so the clock is consulted first."""
+    run.fuel = FUEL
+    clock = stack(2)
+    c.clock_gettime(CLOCK, clock)
+    now = word[clock, 0] * 1_000_000_000 + word[clock, 1]
+    if not run.polled:
+        run.polled = now
+    elif now - run.polled > SIGNAL_INTERVAL:
+        run.polled = 0
+        lock(run)
+        if c.PyErr_CheckSignals():
+            abandon(run)
+        unlock(run)
+
+
+def stack_floor() -> Word:
+    """The address below which this thread makes no further call."""
+    floor = c.pthread_getspecific(c.state.floor_key)
+    if floor:
+        return floor
+    extent = stack(2)
+    if LINUX:
+        attributes = stack(16)
+        if c.pthread_getattr_np(c.pthread_self(), attributes):
+            return extent - STACK_MARGIN
+        c.pthread_attr_getstack(attributes, extent, extent + 8)
+        c.pthread_attr_destroy(attributes)
+    else:
+        word[extent, 1] = c.pthread_get_stacksize_np(c.pthread_self())
+        word[extent, 0] = c.pthread_get_stackaddr_np(c.pthread_self()) - word[extent, 1]
+    floor = word[extent, 0] + min(STACK_MARGIN, word[extent, 1] >> 1)
+    c.pthread_setspecific(c.state.floor_key, floor)
+    return floor

@@ -1,0 +1,165 @@
+"""What the backend works out before it writes code: each region's effects, and where and how long buffers live."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tangential._ir.aliases import Aliases, AliasClass
+from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Region, Value
+
+Place = tuple[AliasClass, object]  # the buffers, and the field, that an access may touch
+
+UNBOUNDED = 2**62
+BRIEF = 4096  # iterations that are over too soon to matter to signals or to other threads
+LARGEST_STACK_BUFFER = 1024
+_ENTRY_STACK, _CALLEE_STACK = 16384, 2048
+_NEEDS_ONLY_DATA = frozenset({"load", "store", "accumulate", "matmul"})
+
+
+@dataclass
+class Effects:
+    """Of a region, with those nested in it."""
+
+    accessed: set[Place] = field(default_factory=set)  # by a load or a store
+    replaced: set[Place] = field(default_factory=set)  # by a store of a pointer
+    swept: set[AliasClass] = field(default_factory=set)  # by an operation on whole buffers
+    calls: bool = False
+    calls_back: bool = False
+    iterations: int = 0  # a bound on the work of its loops
+
+    def include(self, inner: Effects, times: int) -> None:
+        self.accessed |= inner.accessed
+        self.replaced |= inner.replaced
+        self.swept |= inner.swept
+        self.calls |= inner.calls
+        self.calls_back |= inner.calls_back
+        self.iterations = min(self.iterations + times * inner.iterations, UNBOUNDED)
+
+
+@dataclass
+class Lifetime:
+    """Where an owned pointer is last used: an operation of its own region, or None for that region's outputs."""
+
+    last: Operation | None
+    uses_there: int = 0
+
+
+class Plan:
+    """A pointer is either owned, holding one count that is given up after its last use, or borrowed.
+
+    Borrowed are a function's parameters, buffers on the stack, and pointers loaded from a slot that cannot be
+    overwritten meanwhile. Using one of the last counts as using the buffer that holds the slot.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.aliases = Aliases(program)
+        self.functions = program.functions()
+        self.effects: dict[Region, Effects] = {}
+        self.called: dict[Function, None] = {}
+        self.sites: list[Operation] = []
+        self.growing: set[AliasClass] = set()
+        self.dereferenced: set[Value] = set()
+        self.on_stack: set[Value] = set()
+        self.owned: dict[Value, Lifetime] = {}
+        self.dying: dict[Operation | Region, list[Value]] = defaultdict(list)
+        self._escaping: set[Value] = set()
+        self._lenders: dict[Value, Value] = {}
+        self._current: dict[Region | None, Operation | None] = {}
+
+        self._replaced_anywhere: set[Place] = set()
+        for function in self.functions:
+            self._replaced_anywhere |= self._survey(function.body).replaced
+        for function in self.functions:
+            self._stack_left = _CALLEE_STACK if function in self.called else _ENTRY_STACK
+            self._follow_pointers(function.body)
+        for pointer, lifetime in self.owned.items():
+            assert pointer.region is not None
+            self.dying[lifetime.last or pointer.region].append(pointer)
+
+    def place(self, access: Operation) -> Place:
+        return self.aliases.of(access.operands[0]), access.attributes.get("field")
+
+    def is_last_use(self, pointer: Value, user: Operation) -> bool:
+        lifetime = self.owned.get(pointer)
+        return lifetime is not None and lifetime.last is user and lifetime.uses_there == 1
+
+    def _survey(self, region: Region) -> Effects:
+        effects = self.effects[region] = Effects()
+        for operation in region.operations:
+            name, operands = operation.name, operation.operands
+            if name in _NEEDS_ONLY_DATA:
+                self.dereferenced.update(operands[0:12:4])
+            elif name not in ("clear", "capacity"):
+                self._escaping.update(operand for operand in operands if operand.type is POINTER)
+            if name in ("load", "store"):
+                effects.accessed.add(self.place(operation))
+                if name == "store" and operands[2].type is POINTER:
+                    effects.replaced.add(self.place(operation))
+                    self._escaping.add(operands[2])
+            elif name in ("check", "callback"):
+                self.sites.append(operation)
+                effects.calls_back |= name == "callback"
+            elif name == "reserve":
+                self.growing.add(self.aliases.of(operands[0]))
+            elif name in ("clear", "matmul", "mirror"):
+                effects.swept.update(self.aliases.of(operand) for operand in operands if operand.type is POINTER)
+                effects.iterations = UNBOUNDED
+            elif name == "call":
+                self.called[operation.attributes["function"]] = None
+                effects.calls, effects.iterations = True, UNBOUNDED
+            elif name == "loop":
+                trips = max(operands[0].high, 0)
+                effects.iterations += trips
+                effects.include(self._survey(operation.regions[0]), trips)
+            elif name == "if":
+                for branch in operation.regions:
+                    effects.include(self._survey(branch), 1)
+        self._escaping.update(region.outputs)
+        return effects
+
+    def _follow_pointers(self, region: Region) -> None:
+        for operation in region.operations:
+            self._current[region] = operation
+            self._use(operation.operands)
+            for inner in operation.regions:
+                # A parameter that is never used is released with the region's end.
+                self.owned.update({value: Lifetime(None) for value in inner.parameters if value.type is POINTER})
+                self._follow_pointers(inner)
+            for result in operation.results:
+                if result.type is POINTER and not self._can_borrow(operation, region):
+                    self.owned[result] = Lifetime(operation)
+        self._current[region] = None
+        self._use(region.outputs)
+
+    def _use(self, values: list[Value]) -> None:
+        for value in values:
+            if value.type is POINTER:
+                value = self._lenders.get(value, value)
+                if (lifetime := self.owned.get(value)) is not None:
+                    user = self._current[value.region]
+                    lifetime.uses_there = lifetime.uses_there + 1 if lifetime.last is user else 1
+                    lifetime.last = user
+
+    def _can_borrow(self, operation: Operation, region: Region) -> bool:
+        result = operation.result
+        if operation.name == "load":
+            effects, holder = self.effects[region], operation.operands[0]
+            if self.place(operation) in (self._replaced_anywhere if effects.calls else effects.replaced):
+                return False
+            self._lenders[result] = self._lenders.get(holder, holder)
+            return True
+        if operation.name != "allocate" or result in self._escaping:
+            return False
+        count, element = operation.operands[0].constant, operation.attributes["element"]
+        if count is None or element is POINTER or operation.attributes.get("references"):
+            return False
+        if not 0 <= count * element.size <= min(LARGEST_STACK_BUFFER, self._stack_left):
+            return False
+        self._stack_left -= count * element.size
+        self.on_stack.add(result)
+        return True
+
+
+def is_counted(loop: Operation) -> bool:
+    return loop.regions[0].outputs[0] is TRUE

@@ -1,0 +1,142 @@
+"""Builds the support code once for each process, or reads it from the cache, and makes its Python objects."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from tangential._backend import symbols
+from tangential._backend.dialect import Symbol, translate
+from tangential._backend.native import buffers, calls, control, objects, pools, products
+from tangential._backend.native.words import MEMORY_SIZE, OFFSETS, POOL_SIZE
+from tangential._backend.target import LOCK, Effort, load_object_code, target_description, to_object_code
+
+_CORE = (control, pools, buffers, objects, calls)
+_ONE_ARGUMENT, _FASTCALL, _KEYWORDS = 0x8, 0x80, 0x2
+_METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
+_DEALLOCATE_SLOT, _METHODS_SLOT, _NEW_SLOT = 52, 64, 65
+
+_cache: tuple[Callable[[str], bytes | None], Callable[[str, bytes], None]] = (lambda _: None, lambda _, __: None)
+_engines: dict[str, Any] = {}
+_core: Core | None = None
+
+
+def use_cache(read: Callable[[str], bytes | None], write: Callable[[str, bytes], None]) -> None:
+    """Keep the compiled support code through these, from now on."""
+    global _cache
+    _cache = read, write
+
+
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _permanent(*words: int) -> int:
+    array = symbols.permanent_words(len(words))
+    array[:] = words
+    return ctypes.addressof(array)
+
+
+def _permanent_text(text: str) -> int:
+    address = ctypes.addressof(symbols.permanent_words(len(text) // 8 + 1))
+    ctypes.memmove(address, text.encode(), len(text))
+    return address
+
+
+def _load(modules: Sequence[ModuleType], constants: Mapping[str, Any], suffix: str, effort: Effort) -> Any:
+    folder = Path(__file__).parent
+    digest = hashlib.sha256(f"{target_description()} {sys.version} {suffix}".encode())
+    for path in sorted([*folder.glob("*.py"), *folder.glob("native/*.py")]):
+        digest.update(path.read_bytes())
+    read, write = _cache
+    object_code = read(digest.hexdigest())
+    if object_code is None:
+        object_code = to_object_code(translate(modules, constants, suffix), effort)
+        write(digest.hexdigest(), object_code)
+    engine = load_object_code(object_code)
+    # Destructors and daemon threads still run this code while the interpreter shuts down.
+    _python_function("Py_IncRef", None, ctypes.py_object)(engine)
+    for name in symbols.names_in(object_code, symbols.SUPPORT):
+        if address := engine.get_function_address(symbols.SUPPORT + name):
+            llvm.add_symbol(symbols.SUPPORT + name, address)
+    return engine
+
+
+class Core:
+    """The support code that every program needs."""
+
+    def __init__(self) -> None:
+        if "t" in sys.abiflags:
+            raise RuntimeError("Tangential needs a build of Python that has the global interpreter lock")
+        self._engine = _load(_CORE, {}, "", Effort(passes=0, code_generation=1))
+        self.memory_type = self._make_memory_type()
+        self._entry = _permanent(*self._method("entry", "enter", _FASTCALL))
+        self._new_builtin = _python_function(
+            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        self._state = symbols.address("state")
+        _field(self._state, "idle").value = ctypes.addressof(symbols.permanent_words(POOL_SIZE // 8))
+        _field(self._state, "memory_type").value = id(self.memory_type)
+        create_key = _python_function("pthread_key_create", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+        if code := create_key(ctypes.addressof(_field(self._state, "floor_key")), None):
+            raise OSError(code, "cannot create thread-local storage")
+
+    def builtin(self, sites: Sequence[Callable[..., Any]], description: int, engine: object) -> Callable[..., Any]:
+        return self._new_builtin(self._entry, (tuple(sites), description, engine), None)
+
+    def statistics(self) -> tuple[int, int]:
+        """While nothing runs: how many blocks are in use, and how many bytes are kept for later."""
+        live = held = 0
+        pool = _field(self._state, "idle").value
+        while pool:
+            live, held = live + _field(pool, "lent").value, held + _field(pool, "held").value
+            pool = _field(pool, "next").value
+        return live, held
+
+    def _address(self, name: str) -> int:
+        return int(self._engine.get_function_address(symbols.SUPPORT + name))
+
+    def _method(self, name: str, function: str, flags: int) -> tuple[int, int, int, int]:
+        """A `PyMethodDef`."""
+        return _permanent_text(name), self._address(function), flags, 0
+
+    def _make_memory_type(self) -> type:
+        methods = [word for name, flags in _METHODS.items() for word in self._method(name, f"memory_{name}", flags)]
+        slots = _permanent(
+            *(_NEW_SLOT, self._address("new_memory")),
+            *(_DEALLOCATE_SLOT, self._address("delete_memory")),
+            *(_METHODS_SLOT, _permanent(*methods, 0, 0, 0, 0)),
+            *(0, 0),
+        )
+        specification = _permanent(_permanent_text("tangential.Memory"), MEMORY_SIZE, 0, slots)
+        return _python_function("PyType_FromSpec", ctypes.py_object, ctypes.c_void_p)(specification)
+
+
+def _field(address: int, name: str) -> ctypes.c_int64:
+    return ctypes.c_int64.from_address(address + 8 * OFFSETS[name])
+
+
+def core() -> Core:
+    global _core
+    if _core is None:
+        with LOCK:
+            _core = _core or Core()
+    return _core
+
+
+def provide_products(object_code: bytes) -> None:
+    """Load the matrix products that this code calls. Most programs have none, and never wait for them."""
+    wanted = symbols.names_in(object_code, symbols.SUPPORT + "matmul")
+    for suffix, letter, shift in (("_float64", "d", 3), ("_float32", "s", 2)):
+        with LOCK:
+            if suffix in wanted and suffix not in _engines:
+                routines = {"GEMM": Symbol(letter + "gemm"), "GEMV": Symbol(letter + "gemv")}
+                constants = {"real": suffix[1:], "SHIFT": shift, **routines}
+                _engines[suffix] = _load([products], constants, suffix, Effort(passes=1, code_generation=1))

@@ -1,0 +1,89 @@
+"""Finds, by name, what object code refers to outside itself: CPython, NumPy, the C library, BLAS and SciPy."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import re
+from functools import cache
+
+import llvmlite.binding as llvm
+
+SUPPORT = "tangential.support."  # defined by the code in `native/`
+LINKED = "tangential.linked."  # found here
+SPECIAL = "special_"  # after LINKED, for a function of `scipy.special`
+
+_NUMPY_API = {
+    "PyArray_Type": 2,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_DescrConverter": 174,
+    "PyArray_SetBaseObject": 282,
+}
+_BLAS_SPELLINGS = ("scipy_{}_64_", "{}_64_", "{}$NEWLAPACK$ILP64", "scipy_{}_", "{}_")
+_NUMPY_CORE = "numpy._core._multiarray_umath"
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_raw_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("calloc", ctypes.pythonapi))
+
+
+def permanent_words(count: int) -> ctypes.Array[ctypes.c_uint64]:
+    """Zeros that are never freed, since native code may still use them while the interpreter shuts down."""
+    return (ctypes.c_uint64 * count).from_address(_raw_calloc(count, 8))
+
+
+def names_in(object_code: bytes, prefix: str) -> set[str]:
+    return {name.decode() for name in re.findall(re.escape(prefix.encode()) + rb"(\w+)\0", object_code)}
+
+
+def link(object_code: bytes) -> None:
+    """LLVM aborts the process at a symbol that it cannot find, so each is looked up here first."""
+    for name in names_in(object_code, LINKED):
+        llvm.add_symbol(LINKED + name, address(name))
+
+
+@cache
+def address(name: str) -> int:
+    if name == "state":
+        return ctypes.addressof(permanent_words(8))
+    if name in _NUMPY_API:
+        table = _unwrap(importlib.import_module(_NUMPY_CORE)._ARRAY_API)
+        return ctypes.c_uint64.from_address(table + 8 * _NUMPY_API[name]).value
+    if name in ("dgemm", "sgemm", "dgemv", "sgemv"):
+        return _blas(name)
+    if name.startswith(SPECIAL):
+        return _special_function(name.removeprefix(SPECIAL))
+    return ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
+
+
+def _unwrap(capsule: object) -> int:
+    return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+
+
+def _blas(name: str) -> int:
+    """NumPy's own if possible: SciPy carries another copy, and their two sets of spinning threads slow each other."""
+    library = ctypes.CDLL(importlib.import_module(_NUMPY_CORE).__file__)
+    for spelling in _BLAS_SPELLINGS:
+        if hasattr(library, spelling.format(name)):
+            return ctypes.addressof(ctypes.c_char.in_dll(library, spelling.format(name)))
+    return _unwrap(importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__[name])
+
+
+class _Ufunc(ctypes.Structure):
+    _fields_ = (
+        ("object", ctypes.c_char * object.__basicsize__),
+        ("arities", ctypes.c_int * 4),
+        ("loops", ctypes.POINTER(ctypes.c_uint64)),
+        ("data", ctypes.POINTER(ctypes.c_uint64)),
+    )
+
+
+def _special_function(name: str) -> int:
+    """The address of a ufunc's loop over doubles and its data. `cython_special` lacks Hurwitz's zeta."""
+    ufunc = getattr(importlib.import_module("scipy.special._ufuncs"), "_zeta" if name == "zeta" else name)
+    fields, index = _Ufunc.from_address(id(ufunc)), ufunc.types.index("d" * ufunc.nin + "->d")
+    pair = permanent_words(2)
+    pair[:] = fields.loops[index], fields.data[index]
+    return ctypes.addressof(pair)

@@ -1,0 +1,132 @@
+"""LLVM itself: the processor that code is made for, the passes, and loading an object into this process."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tangential._backend import symbols
+
+# A fork waits for LLVM to be idle, or the child would inherit locks that no thread is left to release.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+# The loader reserves an object's memory in advance, but forgets the addresses that its call stubs need, and aborts
+# if they do not fit. It rounds writable data up to a page, so one such byte leaves room for 500 of them.
+_ROOM_FOR_STUBS = "@tangential.room = global i8 0\n"
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or "+fma" in self.features.split(",") or self.cpu in ("x86-64-v3", "x86-64-v4")
+
+    def machine(self, level: int = 2) -> Any:
+        # The large code model, a JIT's default, spends an instruction and a register on every constant's address.
+        model = {"reloc": "pic", "codemodel": "small"} if self.is_x86 else {}
+        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=level, **model)
+
+
+@cache
+def _host() -> Target:
+    with LOCK:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+def current_target() -> Target:
+    host, cpu = _host(), os.environ.get("TANGENTIAL_CPU")
+    if not cpu:
+        return host
+    # LLVM aborts the process at a name that it does not know.
+    choices = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4") if host.is_x86 else ("generic",)
+    if cpu not in choices:
+        raise ValueError(f"TANGENTIAL_CPU is {cpu!r}; leave it unset, or choose among {', '.join(choices)}")
+    return Target(host.triple, cpu, "")
+
+
+def target_description() -> str:
+    target = current_target()
+    return f"{target.triple} {target.cpu} {target.features} llvmlite {llvmlite.__version__} {llvm.llvm_version_info}"
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`passes` is a level of LLVM's standard pipeline, or 0 for little more than putting variables in registers."""
+
+    passes: int
+    code_generation: int
+    straight_line_vectors: bool = False
+
+
+@contextmanager
+def _optimized(text: str, effort: Effort) -> Iterator[tuple[Any, Any]]:
+    target = current_target()
+    with LOCK, closing(llvm.create_context()) as context, closing(target.machine(effort.code_generation)) as machine:
+        heading = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+        with closing(llvm.parse_assembly(heading + _ROOM_FOR_STUBS + text, context)) as module:
+            module.verify()
+            _run_passes(module, machine, effort)
+            yield module, machine
+
+
+def _run_passes(module: Any, machine: Any, effort: Effort) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=effort.passes)
+    options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = True
+    options.slp_vectorization = effort.straight_line_vectors
+    with closing(llvm.create_pass_builder(machine, options)) as builder:
+        if effort.passes:
+            manager = builder.getModulePassManager()
+        else:
+            manager = llvm.create_new_module_pass_manager()
+            manager.add_always_inliner_pass()
+            manager.add_sroa_pass()
+            manager.add_simplify_cfg_pass()
+        with closing(manager):
+            manager.run(module, builder)
+
+
+def to_optimized_text(text: str, effort: Effort) -> str:
+    with _optimized(text, effort) as (module, _):
+        return str(module)
+
+
+def to_assembly(text: str, effort: Effort) -> str:
+    with _optimized(text, effort) as (module, machine):
+        return str(machine.emit_assembly(module))
+
+
+def to_object_code(text: str, effort: Effort) -> bytes:
+    with _optimized(text, effort) as (module, machine):
+        return bytes(machine.emit_object(module))
+
+
+def load_object_code(object_code: bytes) -> Any:
+    """An engine, which frees the code when it dies."""
+    symbols.link(object_code)
+    with LOCK:
+        placeholder = llvm.parse_assembly("")
+        # llvmlite's memory manager keeps an object's sections together, as the small code model requires.
+        engine = llvm.create_mcjit_compiler(placeholder, _host().machine(), use_lmm=True)
+        engine.remove_module(placeholder)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+        engine.finalize_object()
+        return engine

@@ -1,0 +1,1 @@
+"""The pipeline driver, the call boundary and the disk cache."""

@@ -1,0 +1,88 @@
+"""Compiled code on disk. A cache that is missing, damaged, read-only or not the user's own behaves as an empty one.
+
+An entry is one file: a checksum of its key and data, then the data. It appears by a rename, so no reader sees a part.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+LARGEST_SIZE = 256 * 2**20
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
+# The folder may be one that the user keeps other things in.
+_OUR_FILES = re.compile(r"[0-9a-f]{64}\.(code|\w+\.partial)")
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TANGENTIAL_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    if sys.platform == "darwin":
+        return Path.home() / "Library" / "Caches" / "tangential"
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".cache") / "tangential"
+
+
+def read(key: str) -> bytes | None:
+    name = _name(key)
+    try:
+        path = folder() / f"{name}.code"
+        with path.open("rb") as file:
+            # What is read will be run, and a checksum does not stop someone who can write the file.
+            status = os.fstat(file.fileno())
+            if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+                return None
+            checksum, data = file.read(_CHECKSUM_SIZE), file.read()
+    except (OSError, RuntimeError):  # the latter if there is no home folder
+        return None
+    if checksum != _checksum(name, data):
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return data
+
+
+def write(key: str, data: bytes) -> None:
+    if _CHECKSUM_SIZE + len(data) > LARGEST_SIZE:
+        return
+    name = _name(key)
+    with suppress(OSError, RuntimeError):
+        home = folder()
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(prefix=f"{name}.", suffix=".partial", dir=home)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(name, data) + data)
+            os.replace(partial, home / f"{name}.code")
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        _evict(home)
+
+
+def _name(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+
+
+def _checksum(name: str, data: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + data).digest()
+
+
+def _evict(home: Path) -> None:
+    """Remove the entries that were used longest ago, until the rest fit."""
+    entries = []
+    for entry in list(os.scandir(home)):
+        if _OUR_FILES.fullmatch(entry.name):
+            with suppress(OSError):
+                status = entry.stat()
+                entries.append((status.st_mtime_ns, status.st_size, entry.path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > LARGEST_SIZE:
+            with suppress(OSError):
+                os.unlink(path)
