@@ -3,6 +3,7 @@
 import functools
 import io
 import linecache
+import marshal
 import pickle
 import threading
 import uuid
@@ -14,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from ._declarations import Rule, registry
-from ._declarations.rules import _add as add_rule
+from ._declarations.storage import key_of
 
 _loading = threading.Lock()
 _originals: "weakref.WeakValueDictionary[str, _Portable]" = weakref.WeakValueDictionary()
@@ -31,6 +32,9 @@ def portable(function: Callable[..., Any], /, *args: Any) -> Callable[..., Any]:
 class _Portable:
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
         self.function, self.args = function, args
+
+    def __repr__(self) -> str:
+        return f"portable({getattr(self.function, '__name__', type(self.function).__name__)})"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*self.args, *args, **kwargs)
@@ -97,8 +101,13 @@ class _CodePickler(cloudpickle.Pickler):
     def persistent_id(self, x: Any) -> None:
         if callable(x):
             self.callables[id(x)] = x
-        elif isinstance(x, CodeType):
-            self.filenames.add(x.co_filename)
+
+    def reducer_override(self, x: Any) -> Any:
+        if not isinstance(x, CodeType):
+            return super().reducer_override(x)
+        # cloudpickle would drop the name of the file. Version 2 of marshal gives the same bytes each time.
+        self.filenames.add(x.co_filename)
+        return marshal.loads, (marshal.dumps(x, 2),)
 
 
 def _pack_code(definitions: list[Any]) -> bytes:
@@ -135,6 +144,14 @@ def _unpack_code(code: bytes) -> list[Any]:
     definitions: list[Any]
     rules: list[Rule]
     definitions, rules = pickle.loads(pickled)
-    for rule in rules:
-        add_rule(rule)
+    _adopt(rules)
     return definitions
+
+
+def _adopt(rules: list[Rule]) -> None:
+    """Put these in place of the user's rules here for the same functions, which importing the script may have made."""
+    with registry.lock:
+        for key in {key_of(rule.target) for rule in rules}:
+            builtin = [rule for rule in registry.rules.get(key, ()) if rule.builtin]
+            registry.rules[key] = (*builtin, *(rule for rule in rules if key_of(rule.target) == key))
+            registry.version += 1
