@@ -151,7 +151,7 @@ class _Function:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
                 for target, result in zip(targets, [self.value(value) for value in values], strict=True):
                     self.assign(target, result)
-            case ast.Assign([target], value):
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
             case ast.AugAssign(target, operator, value):
                 self.assign(target, self.value(ast.BinOp(target, operator, value)))

@@ -49,6 +49,7 @@ def find_reductions(plan: Plan, body: Region) -> list[Operation]:
         and not any(body.contains(operand) for operand in operation.operands[:2])
         and (place := plan.place(operation)) not in effects.accessed
         and place[0] not in effects.swept
+        and not (effects.checks and place[0] in plan.outlives_failure)
     ]
 
 

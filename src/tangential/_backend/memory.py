@@ -85,10 +85,10 @@ class MemoryWriter(InstructionWriter):
 
     def note_definitions(self, values: Sequence[Value]) -> None:
         """Load each new pointer's data address once, unless `reserve` may change it."""
+        plan = self.plan
         for value in values:
-            if value in self.plan.dereferenced and value.type is POINTER and value not in self._data:
-                if self.plan.aliases.of(value) not in self.plan.growing:
-                    self._data[value] = self._load_header(self._readable_header(value), value, "data")
+            if value in plan.dereferenced and value not in plan.on_stack and plan.aliases.of(value) not in plan.growing:
+                self._data[value] = self._load_header(self._readable_header(value), value, "data")
 
     def _readable_header(self, pointer: Value) -> str:
         if pointer.made_by("allocate"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tangential._ir.aliases import Aliases, AliasClass
+from tangential._ir.aliases import AliasClass, Aliases
 from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Region, Value
 
 Place = tuple[AliasClass, object]  # the buffers, and the field, that an access may touch
@@ -26,6 +26,7 @@ class Effects:
     swept: set[AliasClass] = field(default_factory=set)  # by an operation on whole buffers
     calls: bool = False
     calls_back: bool = False
+    checks: bool = False
     iterations: int = 0  # a bound on the work of its loops
 
     def include(self, inner: Effects, times: int) -> None:
@@ -34,6 +35,7 @@ class Effects:
         self.swept |= inner.swept
         self.calls |= inner.calls
         self.calls_back |= inner.calls_back
+        self.checks |= inner.checks
         self.iterations = min(self.iterations + times * inner.iterations, UNBOUNDED)
 
 
@@ -55,6 +57,8 @@ class Plan:
     def __init__(self, program: Program) -> None:
         self.aliases = Aliases(program)
         self.functions = program.functions()
+        given = [*program.entry.body.parameters, *(program.resume.body.parameters if program.resume else ())]
+        self.outlives_failure = set(self.aliases.reachable(given))
         self.effects: dict[Region, Effects] = {}
         self.called: dict[Function, None] = {}
         self.sites: list[Operation] = []
@@ -100,6 +104,7 @@ class Plan:
             elif name in ("check", "callback"):
                 self.sites.append(operation)
                 effects.calls_back |= name == "callback"
+                effects.checks |= name == "check"
             elif name == "reserve":
                 self.growing.add(self.aliases.of(operands[0]))
             elif name in ("clear", "matmul", "mirror"):

@@ -40,7 +40,7 @@ def _python_function(name: str, result: Any, *parameters: Any) -> Any:
 
 def _permanent(*words: int) -> int:
     array = symbols.permanent_words(len(words))
-    array[:] = words
+    array[:] = list(words)
     return ctypes.addressof(array)
 
 

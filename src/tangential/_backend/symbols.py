@@ -85,5 +85,5 @@ def _special_function(name: str) -> int:
     ufunc = getattr(importlib.import_module("scipy.special._ufuncs"), "_zeta" if name == "zeta" else name)
     fields, index = _Ufunc.from_address(id(ufunc)), ufunc.types.index("d" * ufunc.nin + "->d")
     pair = permanent_words(2)
-    pair[:] = fields.loops[index], fields.data[index]
+    pair[:] = [fields.loops[index], fields.data[index]]
     return ctypes.addressof(pair)

@@ -33,7 +33,7 @@ from tangential._backend.native.words import (
 
 def enter(closure: Word, arguments: Word, count: Word) -> Word:
     """The builtin behind every entry. Its `closure` is a tuple of the sites and the address of a description."""
-    description = c.PyLong_AsLongLong(word[closure, TUPLE_ITEMS + 1])
+    description = c.PyLong_AsLong(word[closure, TUPLE_ITEMS + 1])
     given = 0
     if count == description.parameter_count + 1 and word[arguments, count - 1].python_type == c.state.memory_type:
         given = word[arguments, count - 1]
@@ -137,7 +137,7 @@ def _unbox(memory: Word, items: Word, signature: Word, slots: Word, array_count:
                 if not value:
                     return 0
             else:
-                value = c.PyLong_AsLongLong(item)
+                value = c.PyLong_AsLong(item)
             word[slots, index] = value
             suspect = value == -1
         if suspect and c.PyErr_Occurred():
@@ -155,7 +155,7 @@ def _box(slots: Word, signature: Word, items: Word) -> Word:
         elif letter == BOOL_LETTER:
             item = c.PyBool_FromLong(word[slots, index])
         else:
-            item = c.PyLong_FromLongLong(word[slots, index])
+            item = c.PyLong_FromLong(word[slots, index])
         if not item:
             return 0
         word[items, index] = item

@@ -57,7 +57,7 @@ def dispose(header: Word) -> None:
 
 def collect(memory: Word) -> None:
     """After a run was abandoned: count references again from the pinned buffers, and free what they do not reach."""
-    pending = 0
+    pending: Word = 0
     header = memory.next
     while header != memory:
         if header.count > PINNED >> 1:
@@ -140,7 +140,7 @@ def memory_wrap(memory: Word, array: Word) -> Word:
     header = wrap_array(memory, array, PINNED)
     if not header:
         return 0
-    return c.PyLong_FromLongLong(header)
+    return c.PyLong_FromLong(header)
 
 
 def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) -> Word:
@@ -153,10 +153,10 @@ def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) 
             count = 0
     if count < 1 or count > 2:
         return complain(c.PyExc_TypeError, "allocate() takes a size in bytes and, optionally, `references`")
-    size = c.PyLong_AsLongLong(word[arguments, 0])
+    size = c.PyLong_AsLong(word[arguments, 0])
     references = 0
     if count == 2 and not c.PyErr_Occurred():
-        references = c.PyLong_AsLongLong(word[arguments, 1])
+        references = c.PyLong_AsLong(word[arguments, 1])
     if c.PyErr_Occurred() or not await_turn(memory):
         return 0
     if size < 0 or size > LARGEST_BUFFER:
@@ -165,11 +165,11 @@ def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) 
     if not header:
         return c.PyErr_NoMemory()
     header.count = PINNED
-    return c.PyLong_FromLongLong(header)
+    return c.PyLong_FromLong(header)
 
 
 def memory_source(memory: Word, address: Word) -> Word:
-    header = c.PyLong_AsLongLong(address)
+    header = c.PyLong_AsLong(address)
     if c.PyErr_Occurred() or not await_turn(memory):
         return 0
     source = c._Py_NoneStruct
@@ -182,7 +182,7 @@ def memory_source(memory: Word, address: Word) -> Word:
 def memory_view(memory: Word, arguments: Word, count: Word) -> Word:
     if count != 2:
         return complain(c.PyExc_TypeError, "view() takes an address and a dtype")
-    header = c.PyLong_AsLongLong(word[arguments, 0])
+    header = c.PyLong_AsLong(word[arguments, 0])
     if c.PyErr_Occurred() or not await_turn(memory):
         return 0
     if not header:

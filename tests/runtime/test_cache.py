@@ -1,0 +1,106 @@
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tangential._runtime import cache
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TANGENTIAL_CACHE_DIR", str(tmp_path / "new" / "cache"))
+    return tmp_path / "new" / "cache"
+
+
+@pytest.mark.parametrize("key", ["key", "", "../elsewhere", "κ\udc80" * 500])
+def test_what_is_written_is_read(key, folder):
+    assert cache.read(key) is None
+    for data in (b"first", b""):
+        cache.write(key, data)
+        assert cache.read(key) == data
+    assert cache.read(key + "other") is None
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_the_default_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("TANGENTIAL_CACHE_DIR")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
+    assert cache.folder() == tmp_path / ".cache" / "tangential"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "chosen"))
+    assert cache.folder() == tmp_path / "chosen" / "tangential"
+
+
+def test_it_is_private(folder, monkeypatch):
+    cache.write("key", b"data")
+    (path,) = folder.iterdir()
+    assert (stat.S_IMODE(folder.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
+    path.chmod(0o666)
+    assert cache.read("key") is None
+    path.chmod(0o600)
+    monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
+    assert cache.read("key") is None
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda c: c[:-1], lambda c: c + b"!", lambda c: c[:-1] + b"?"])
+def test_a_damaged_entry_is_missing_until_written_again(damage, folder):
+    cache.write("key", b"data")
+    (path,) = folder.iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert cache.read("key") is None
+    cache.write("key", b"data")
+    assert cache.read("key") == b"data"
+
+
+def test_an_entry_under_another_name_is_not_believed(folder):
+    cache.write("one", b"1")
+    cache.write("two", b"2")
+    first, second = folder.iterdir()
+    first.replace(second)
+    assert cache.read("one") is cache.read("two") is None
+
+
+def test_a_folder_that_cannot_be_made(folder):
+    folder.parent.write_text("a file")
+    cache.write("key", b"data")
+    assert cache.read("key") is None
+
+
+def test_a_read_only_cache_is_still_read(folder, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    cache.write("key", b"old")
+    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr(os, "utime", refuse)
+    cache.write("key", b"new")
+    assert cache.read("key") == b"old"
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_the_least_recently_used_go_first_and_other_files_stay(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LARGEST_SIZE", 3500)
+    for key in "abc":
+        cache.write(key, bytes(1000))
+        for path in folder.iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 10))
+    (folder / "notes.code").write_bytes(bytes(9000))
+    cache.read("a")
+    cache.write("d", bytes(1000))
+    cache.write("e", bytes(4000))
+    assert [key for key in "abcde" if cache.read(key)] == ["a", "c", "d"]
+    assert (folder / "notes.code").exists()
+
+
+def test_concurrent_writers_never_mix():
+    versions = [bytes([number]) * 200_000 for number in range(4)]
+
+    def work(data):
+        for _ in range(20):
+            cache.write("key", data)
+            assert cache.read("key") in versions
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, versions))
