@@ -1,0 +1,165 @@
+"""The errors and warnings that activity reveals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tangential._autodiff.activity import PRODUCTS, Activity
+from tangential._autodiff.dependence import Node
+from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning
+from tangential._ir.nodes import INT, Operation, Value
+from tangential._ir.scalars import LINEAR, PRIMITIVES
+
+
+def diagnose(activity: Activity) -> Iterator[Diagnostic]:
+    for operation in activity.scope.operations:
+        yield from _errors(activity, operation)
+        if problem := _nonlinearity(activity, operation):
+            fix = "a differential or pullback may only add tangents, and scale them by values that are not tangents"
+            yield DifferentiationError("nonlinear-map", f"this map is not linear: {problem}", operation.location, fix)
+    request, memory = activity.memory.request, activity.memory
+    if any(
+        pointer.made_by("allocate")
+        for group in memory.ports
+        for pointer in group.members
+        if pointer not in request.ports
+    ):
+        message = "cannot tell the tangents of this call's arguments from other arrays"
+        yield DifferentiationError("unsupported", message, request.operation.location, "pass copies of the arrays")
+    if not request.transposes_rule:
+        yield from _equality_branches(activity)
+        if request.runs and _is_constant(activity):
+            yield DifferentiationWarning(
+                "constant-result",
+                "the result does not depend on what it is differentiated with respect to, so its derivative is zero",
+                request.operation.location,
+                "check `wrt`, or wrap the result in tg.without_derivative if that is meant",
+            )
+
+
+def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
+    name, location, request = operation.name, operation.location, activity.memory.request
+    if name == "callback":
+        yield from _callback_errors(activity, operation)
+    elif name == "forbid" and operation.attributes["level"] in (None, request.level):
+        if not activity.varied.isdisjoint(activity.graph.seen_by(operation, operation.operands)):
+            yield operation.attributes["diagnostic"]
+    elif name == "convert" and operation.result.type is INT and operation.result in activity.active:
+        yield DifferentiationError(
+            "integer-conversion",
+            "a differentiated value reaches the result through a conversion to int, which has no derivative",
+            location,
+            "write math.floor(x), or int(tg.without_derivative(x)), if a zero derivative is meant",
+        )
+    elif name == "adjoint" and operation in activity.active and request.forward and not operation.attributes["linear"]:
+        yield DifferentiationError(
+            "forward-hook",
+            "`with_derivative` changes the reverse pass, so it cannot be differentiated in forward mode",
+            location,
+            "use tg.gradient or tg.pullback, or register a rule with @tg.derivative",
+        )
+    elif name == "with_tangent" and not activity.memory.is_own(operation, name) and operation.result in activity.active:
+        if operation.operands[0] in activity.linear:
+            message = "cannot take a higher derivative through a rule that is applied to a tangent"
+            yield DifferentiationError("unsupported", message, location, "write the linear map without that function")
+
+
+def _callback_errors(activity: Activity, callback: Operation) -> Iterator[Diagnostic]:
+    if callback not in activity.active:
+        return
+    description = callback.attributes.get("description") or "this call"
+    tainted = [node for node in activity.graph.inputs[callback] if node in activity.tainted]
+    handles = [result for result in callback.results if result.type is INT]
+    users = [user for handle in handles for user in activity.users.get(handle, ()) if user in activity.useful]
+    if not tainted or not activity.linear.issuperset(tainted) or not activity.tainted.issuperset(users):
+        yield callback.attributes.get("diagnostic") or DifferentiationError(
+            "opaque-call",
+            f"cannot differentiate {description}, which runs in Python",
+            callback.location,
+            "register a rule with @tg.derivative, or pass its arguments through tg.without_derivative",
+        )
+    elif activity.memory.request.transposed:
+        has, lacks = (
+            ("pullback", "differential") if activity.memory.request.transposes_rule else ("differential", "pullback")
+        )
+        yield DifferentiationError(
+            "missing-rule",
+            f"this needs a {lacks} rule: the {has} calls {description}, which runs in Python and cannot be transposed",
+            callback.location,
+            f"register a second rule that returns tg.ValueWith{lacks.capitalize()}",
+        )
+
+
+def _nonlinearity(activity: Activity, operation: Operation) -> str | None:
+    name, operands, linear = operation.name, operation.operands, activity.linear
+
+    def is_offset(value: Value) -> bool:
+        certain = value.constant is not None or value.operation is None or value.operation.name != "load"
+        return certain and value not in activity.tainted and (value in activity.nonzero or bool(value.constant))
+
+    if activity.memory.is_own(operation, "with_tangent"):
+        return "its result does not depend on the tangent" if is_offset(operands[1]) else None
+    if name in ("store", "accumulate") and operands[2].type.is_float:
+        is_port = activity.memory.of(operands[0]) in activity.memory.ports or operands[0].made_by("port")
+        own = is_port and activity.graph.place(operands[0]).versions[0] in activity.tainted
+        return "its result does not depend on the tangent" if own and is_offset(operands[2]) else None
+    if name == "matmul":
+        return "it multiplies two tangents" if linear.issuperset(activity.graph.inputs[operation]) else None
+    if name not in PRIMITIVES or not any(operand in linear and operand.type.is_float for operand in operands):
+        return None
+    if name in PRODUCTS:
+        return "it multiplies two tangents" if linear.issuperset(operands) else None
+    if name == "divide":
+        return "it divides by a tangent" if operands[1] in linear else None
+    if name == "detach":
+        return "it takes a tangent as a constant" if operation.result in activity.useful else None
+    if name in LINEAR and operation.result.type.is_float:
+        numbers = operands[1:] if name == "select" else operands
+        return "it adds a constant to a tangent" if any(map(is_offset, numbers)) else None
+    if name == "surrogate":
+        return None
+    return "it compares a tangent" if PRIMITIVES[name].predicate else f"it applies `{name}` to a tangent"
+
+
+def _is_constant(activity: Activity) -> bool:
+    memory = activity.memory
+    for group in memory.ports:
+        for place in activity.graph.places[group].values():
+            if any(write in activity.varied for _, write in place.writes):
+                return False
+    detached = [operation for operation in activity.scope.operations if operation.name == "detach"]
+    return not any(
+        operation.operands[0] in activity.varied or operation.result in activity.useful for operation in detached
+    )
+
+
+def _equality_branches(activity: Activity) -> Iterator[Diagnostic]:
+    seen: set[Node] = set()
+    for branch in activity.scope.operations:
+        if branch.name not in ("if", "loop", "select") or _is_internal(branch):
+            continue
+        pending = [branch.regions[0].outputs[0] if branch.name == "loop" else branch.operands[0]]
+        while pending:
+            source = pending.pop().operation
+            if source is None or source in seen:
+                continue
+            seen.add(source)
+            if source.name in ("and", "or", "xor"):
+                pending += source.operands
+            elif source.name in ("equal", "not_equal") and not _is_internal(source):
+                # A partial derivative makes its comparison and its choice at one location.
+                is_partial = branch.name == "select" and branch.location is source.location
+                tests_nan = source.operands[0] is source.operands[1]
+                floats = [operand for operand in source.operands if operand.type.is_float]
+                if not is_partial and not tests_nan and not activity.active.isdisjoint(floats):
+                    yield DifferentiationWarning(
+                        "equality-branch",
+                        "this branches on the equality of a differentiated float: the derivative is that of the path "
+                        "taken, which may be wrong at that one point",
+                        source.location,
+                        "use a formula that holds around the point, or compare tg.without_derivative(x)",
+                    )
+
+
+def _is_internal(operation: Operation) -> bool:
+    return operation.location is not None and operation.location.function == "<library>"

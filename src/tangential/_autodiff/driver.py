@@ -1,0 +1,183 @@
+"""Expands every derivative in a program, from the innermost outwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from tangential._autodiff.activity import Activity
+from tangential._autodiff.diagnose import diagnose
+from tangential._autodiff.forward import Forward
+from tangential._autodiff.linearize import linearize
+from tangential._autodiff.memory import Memory
+from tangential._autodiff.primal import Primal
+from tangential._autodiff.replay import Linear
+from tangential._autodiff.request import Request
+from tangential._autodiff.residuals import Residuals
+from tangential._autodiff.scope import Scope, captured_by, with_callees
+from tangential._autodiff.suspend import split_at_suspend
+from tangential._autodiff.transpose import Sweep, Transposed
+from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning
+from tangential._ir.nodes import (
+    FALSE,
+    INT,
+    ONE,
+    POINTER,
+    ZERO,
+    Failure,
+    Function,
+    Operation,
+    Program,
+    Value,
+    constant,
+)
+from tangential._ir.rewriter import Rewriter
+
+_MARKERS = frozenset({"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid"})
+_INTERRUPTED = Failure(RuntimeError, "an earlier call of this pullback did not finish, so it cannot be called again")
+
+
+@dataclass
+class Report:
+    errors: list[DifferentiationError] = field(default_factory=list)
+    warnings: list[DifferentiationWarning] = field(default_factory=list)
+    active_parameters: set[int] = field(default_factory=set)  # the entry's pointers that lead to active memory
+    stored: list[str] = field(default_factory=list)
+
+    def _add(self, diagnostic: Diagnostic, subject: str) -> None:
+        diagnostic._request = f"differentiated with respect to {subject}"
+        if any(_identity(diagnostic) == _identity(other) for other in (*self.errors, *self.warnings)):
+            return
+        if isinstance(diagnostic, DifferentiationError):
+            self.errors.append(diagnostic)
+        elif isinstance(diagnostic, DifferentiationWarning) and not (
+            self.errors and diagnostic.code == "constant-result"
+        ):
+            self.warnings.append(diagnostic)
+
+
+def _identity(diagnostic: Diagnostic) -> object:
+    column = diagnostic._location.column if diagnostic._location else None
+    return diagnostic.code, diagnostic.message, diagnostic.filename, diagnostic.lineno, column
+
+
+def differentiate(
+    program: Program, optimize: Callable[[Program], None], quick: bool = False, trace_nonfinite: bool = False
+) -> Report:
+    """Works in place. If the report has errors, the program is of no use."""
+    report = Report()
+    level = None
+    while found := _next_derivative(program):
+        function, operation = found
+        if level is not None and operation.attributes["level"] < level and not operation.operands:
+            level = None
+            optimize(program)
+            continue
+        level = operation.attributes["level"]
+        _Expansion(program, Request(program, function, operation), report, quick, trace_nonfinite).run(function)
+    for function in program.functions():
+        if any(operation.name in _MARKERS for operation in function.body.walk()):
+            _Eraser().run(function)
+    split_at_suspend(program)
+    return report
+
+
+def _next_derivative(program: Program) -> tuple[Function, Operation] | None:
+    """One that holds no other, nor another's linear part. The transposes of rules come first, then the deepest."""
+    found = [(f, o) for f in program.functions() for o in f.body.walk() if o.name == "derivative"]
+    found.sort(key=lambda pair: (not pair[1].operands, -pair[1].attributes["level"]))
+    for function, operation in found:
+        if not any(inner.name in ("derivative", "run_linear") for inner in with_callees(operation.regions[0])):
+            return function, operation
+    assert not found, "a derivative contains itself"
+    return None
+
+
+class _Eraser(Rewriter):
+    """Removes what only has a meaning inside a derivative."""
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        if operation.name == "port":
+            return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes["element"], True)]
+        if operation.name == "tangent_of":
+            return [constant(0, operation.result.type)]
+        if operation.name in _MARKERS:
+            return self.values(operation.operands[: len(operation.results)])
+        return self.copy(operation)
+
+
+class _Expansion(Rewriter):
+    """Copies a function, with one derivative's primal in place of its region and its linear part where that is run."""
+
+    def __init__(self, program: Program, request: Request, report: Report, quick: bool, trace_nonfinite: bool) -> None:
+        super().__init__()
+        self.request, self.report, self.options = request, report, (quick, trace_nonfinite)
+        self.subject = request.operation.attributes.get("subject", "its argument")
+        self.activity = Activity(Memory(request, Scope(request.region)))
+        self.linear: Linear | None = None
+        self.running: Value | None = None
+        self.failed = False
+        for diagnostic in diagnose(self.activity):
+            self.failed |= isinstance(diagnostic, DifferentiationError)
+            report._add(diagnostic, self.subject)
+        aliases = request.aliases
+        active = {aliases.of(pointer) for group in self.activity.shadowed for pointer in group.members}
+        for position, parameter in enumerate(program.entry.body.parameters):
+            if parameter.type is POINTER and not active.isdisjoint(aliases.reachable([parameter])):
+                report.active_parameters.add(position)
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        request = self.request
+        if operation is request.operation:
+            return [FALSE, *self._expand()]
+        if operation.name == "run_linear" and operation in request.runs:
+            self._run(operation.attributes["transposed"])
+            return ()
+        if operation.name == "port" and operation.result in request.ports:
+            return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes["element"], True)]
+        return self.copy(operation)
+
+    def _expand(self) -> list[Value]:
+        request, builder = self.request, self.builder
+        if self.failed:
+            eraser = _Eraser(builder)
+            eraser.mapping = self.mapping
+            return eraser.inline(request.region)
+        captured = {value: self.value(value) for value in captured_by(request.region)}
+        residuals = Residuals(linearize(self.activity, builder, captured), request)
+        for loop in residuals.scope.operations:
+            if loop.attributes.get("checkpointed") and loop in residuals.transposed:
+                message = "a checkpointed loop cannot be reversed here"
+                self.report._add(
+                    DifferentiationError("unsupported", message, loop.location, "use a plain loop"), self.subject
+                )
+        linear = Linear(residuals, request.level, self.subject, *self.options)
+        if request.interleaved:
+            return Forward(linear, builder, interleaved=True).emit()
+        primal = Primal(residuals, builder, request.transposed)
+        outputs = primal.emit()
+        linear.primal_values, self.linear = primal.mapping, linear
+        self.report.stored += residuals.describe()
+        keeps_shadows = any(
+            o.name in ("reset", "close_cell") and o in residuals.transposed for o in residuals.scope.operations
+        )
+        if request.suspended and keeps_shadows:
+            self.running = builder.allocate(ONE, INT, zeroed=True)
+        return outputs
+
+    def _run(self, transposed: bool) -> None:
+        builder, linear = self.builder, self.linear
+        if linear is None:
+            return
+        if not transposed:
+            Forward(linear, builder).emit()
+            return
+        if self.running:
+            # A run that raised has left cotangents in the shadows.
+            builder.check(builder.scalar("equal", builder.load(self.running, ZERO, INT), ZERO), _INTERRUPTED)
+            builder.store(self.running, ZERO, ONE)
+        if self.request.repeated and linear.residuals.draft.leave_residue:
+            Sweep(linear, builder).emit()
+        Transposed(linear, builder).emit()
+        if self.running:
+            builder.store(self.running, ZERO, ZERO)

@@ -1,0 +1,530 @@
+"""Puts the computation of each active value's tangent beside that value.
+
+    y = sin x                  y = sin x;  dy = scale dx, (cos x)
+    p = allocate n             p = allocate n;  dp = allocate n
+    store p, i, y              store p, i, y;  store dp, i, dy
+
+The result is a draft, from which the primal and the linear parts are then copied out by role. It has three operations
+of its own, for the reverse pass, which meets a shadow's uses before its allocation. `reset` zeroes a shadow that
+is kept for the next run. A cell stands for a shadow as it is passed around; `open_cell` makes the shadow when it is
+first needed, and `close_cell` frees it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from tangential._autodiff.activity import Activity
+from tangential._autodiff.buffers import NULL, copy_buffer, copy_matrix, new_cell
+from tangential._autodiff.dependence import Node
+from tangential._autodiff.memory import is_new
+from tangential._ir.aliases import AliasClass
+from tangential._ir.builder import Builder
+from tangential._ir.nodes import (
+    BOOL,
+    INT,
+    NO_ATTRIBUTES,
+    POINTER,
+    ZERO,
+    Failure,
+    Function,
+    Operation,
+    Region,
+    Type,
+    Value,
+    constant,
+)
+from tangential._ir.rewriter import Rewriter
+from tangential._ir.scalars import LINEAR, PRIMITIVES, Term
+
+_SHARED = Failure(ValueError, "an array that is differentiated and written to is also reachable by another path")
+
+
+class Role(Enum):
+    PRIMAL = 0
+    TANGENT = 1  # a linear number, or an operation on such numbers
+    SHADOW = 2  # a pointer to tangents, or an operation that makes or moves one
+
+
+@dataclass
+class Draft:
+    region: Region
+    roles: dict[Value | Operation, Role] = field(default_factory=dict)
+    output_roles: dict[Function, list[Role]] = field(default_factory=dict)
+    reloadable: set[Operation] = field(default_factory=set)
+    coefficients: set[Value] = field(default_factory=set)  # primal values that only the linear part uses
+    first_writes: set[Operation] = field(default_factory=set)  # stores that overwrite no tangent
+    linear_factor: dict[Operation, int] = field(default_factory=dict)  # of a matmul: the position of its pointer
+    adjoint_ports: dict[Operation, list[Value]] = field(default_factory=dict)
+    leave_residue: set[Operation] = field(default_factory=set)  # reads of shadows that no `reset` reaches
+
+    def role(self, item: Value | Operation) -> Role:
+        return self.roles.get(item, Role.PRIMAL)
+
+
+def linearize(activity: Activity, builder: Builder, outer: Mapping[Value, Value]) -> Draft:
+    """`outer` translates the values that the region captures, at the builder's position."""
+    return _Linearizer(activity, builder, outer).draft
+
+
+class _Linearizer(Rewriter):
+    def __init__(self, activity: Activity, builder: Builder, outer: Mapping[Value, Value]) -> None:
+        super().__init__(Builder(builder.open("derivative")))
+        self.mapping.update(outer)
+        self.activity, self.graph, self.memory = activity, activity.graph, activity.memory
+        self.request = self.memory.request
+        self.draft = draft = Draft(self.builder.region)
+        self.tangents: dict[Value, Value] = {}
+        self.handles: dict[Value, Value] = {}  # what is passed beside a pointer: its shadow, or a cell
+        self.shadows: dict[Value, Value] = {}
+        self.copies: dict[Value, Value] = {}
+        self.functions = {function: Function(function.name) for function in activity.scope.functions}
+        self.cellular = self._find_cellular()
+        self.foreign = {g for o in activity.callbacks for g in self.memory.reachable([*o.operands, *o.results])}
+        self.builder.location = self.request.operation.location
+        self._mirror_outside()
+        draft.region.outputs = self.inline(self.request.region)
+        for old, new in self.functions.items():
+            self._function(old, new)
+
+    def _find_cellular(self) -> set[AliasClass]:
+        """Arrays that are made again and again and passed on, whose shadows would otherwise all exist at once."""
+        memory, scope = self.memory, self.activity.scope
+        if self.request.forward:
+            return set()
+        bodies = {function.body for function in scope.functions}
+        return {
+            group
+            for group in self.activity.shadowed
+            if not (memory.holds_pointers(group) or group in memory.grown or group in memory.linked)
+            and any(is_new(pointer) and scope.repeats(pointer.region) for pointer in group.members)
+            and not all(is_new(p) or (p.operation is None and p.region in bodies) for p in group.members)
+            and not any(memory.of(operation.operands[1]) is group for operation in memory.shadowings)
+        }
+
+    # Emitting by role.
+
+    def _emit(
+        self,
+        role: Role,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Type] = (),
+        attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+    ) -> Operation:
+        operation = self.builder.emit(name, operands, types, attributes)
+        self.draft.roles[operation] = role
+        for result in operation.results:
+            self._mark(result)
+        return operation
+
+    def _mark(self, value: Value) -> Value:
+        self.draft.roles[value] = Role.SHADOW if value.type is POINTER else Role.TANGENT
+        return value
+
+    def _linear(self, name: str, *operands: Value, type: Type | None = None) -> Value:
+        result = self.builder.scalar(name, *operands, type=type)
+        if result.constant is None and result not in self.draft.roles:
+            assert result.operation is not None
+            self.draft.roles[result] = self.draft.roles[result.operation] = Role.TANGENT
+        return result
+
+    def _tangent(self, old: Value) -> Value:
+        return self.tangents.get(old) or constant(0, old.type)
+
+    def _shadow(self, old: Value) -> Value:
+        return self.value(old) if self.memory.of(old) in self.memory.ports else self.shadows.get(old, NULL)
+
+    def _partner(self, old: Value) -> Value:
+        return self.handles.get(old, NULL) if old.type is POINTER else self._tangent(old)
+
+    def _has_partner(self, old: Value, node: Node | None = None) -> bool:
+        return self.activity.has_shadow(old) or (old.type.is_float and (node or old) in self.activity.active)
+
+    def _set_partner(self, old: Value, partner: Value) -> None:
+        if old.type is not POINTER:
+            self.tangents[old] = partner
+            return
+        self.handles[old] = self.shadows[old] = partner
+        if self.memory.of(old) in self.cellular:
+            self.shadows[old] = self._emit(Role.SHADOW, "open_cell", [partner], [POINTER], self._element(old)).result
+
+    def _element(self, old: Value) -> Mapping[str, Any]:
+        source = next(pointer for pointer in self.memory.of(old).members if is_new(pointer)).operation
+        assert source is not None
+        return {"element": source.attributes["element"]}
+
+    def _adopt(self, old: Value, shadow: Value) -> None:
+        """Give the pointer a shadow that exists already."""
+        self.handles[old] = self.shadows[old] = shadow
+        if self.memory.of(old) in self.cellular:
+            self.handles[old] = self._mark(new_cell(self.builder, ZERO))
+            self._emit(Role.SHADOW, "store", [self.handles[old], ZERO, shadow], (), {"field": "shadow"})
+
+    def _mirror(self, pointers: Sequence[Value]) -> None:
+        if not pointers:
+            return
+        originals, types = self.values(pointers), [POINTER] * len(pointers)
+        if self.request.forward and not self.request.interleaved:
+            # The buffers may have grown, or been linked differently, by the time that the linear part runs.
+            originals = self.builder.emit("mirror", originals, types).results
+        for old, shadow in zip(pointers, self._emit(Role.SHADOW, "mirror", originals, types).results, strict=True):
+            self._adopt(old, shadow)
+            self._reset(shadow)
+
+    def _reset(self, shadow: Value) -> None:
+        if self.request.transposed and self.request.repeated:
+            self._emit(Role.TANGENT, "reset", [shadow])
+
+    def _mirror_outside(self) -> None:
+        memory = self.memory
+        used = {pointer for region in self.activity.scope.regions() for pointer in region.outputs}
+        used.difference_update(self.request.region.outputs)
+        for operation in self.activity.scope.operations:
+            if operation.name not in ("capacity", "same", "forbid") and not memory.is_own(operation, "with_shadow"):
+                is_idle = operation.name == "load" and not self._has_partner(operation.result)
+                used.update(() if is_idle else operation.operands)
+                used.update(output for region in operation.regions for output in region.outputs)
+        groups: dict[AliasClass | None, list[Value]] = {}
+        for pointer in memory.outside:
+            if self.activity.has_shadow(pointer) and pointer in used:
+                group = memory.of(pointer)
+                groups.setdefault(None if group in memory.linked else group, []).append(pointer)
+        self.mirrored = [pointer for pointers in groups.values() for pointer in pointers]
+        for pointers in groups.values():
+            self._mirror(pointers)
+
+    # Operations.
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        if operation.name in PRIMITIVES:
+            results = self._scalar(operation)
+        else:
+            results = getattr(self, "_on_" + operation.name, self.copy)(operation)
+        return [
+            constant(0, old.type) if old.type.is_float and old in self.activity.linear else new
+            for old, new in zip(operation.results, results, strict=True)
+        ]
+
+    def _scalar(self, operation: Operation) -> Sequence[Value]:
+        name, old = operation.name, operation.result
+        result = constant(0, old.type) if old in self.activity.linear else self.copy(operation)[0]
+        if old in self.activity.active and old.type.is_float:
+            if name == "surrogate":
+                self.tangents[old] = self._tangent(operation.operands[1])
+            elif name in LINEAR:
+                self.tangents[old] = self._same_on_tangents(operation)
+            else:
+                self.tangents[old] = self._chain_rule(operation, result)
+        return [result]
+
+    def _same_on_tangents(self, operation: Operation) -> Value:
+        name = operation.name
+        operands = [self._tangent(old) if old.type.is_float else self.value(old) for old in operation.operands]
+        if name == "subtract" and operands[0].constant is not None:
+            name, operands = "negate", operands[1:]
+        return self._linear(name, *operands, type=operation.result.type)
+
+    def _chain_rule(self, operation: Operation, result: Value) -> Value:
+        builder, rule = self.builder, PRIMITIVES[operation.name].partials
+        assert rule is not None
+        operands = self.values(operation.operands)
+        counted = len(builder.region.operations)
+        partials = rule(*[Term(builder, value) for value in (result, *operands)])
+        # A value that is an operand twice gets one product.
+        factors: dict[Value, Value] = {}
+        for old, partial in zip(operation.operands, partials, strict=True):
+            tangent = self._tangent(old)
+            if partial is not None and tangent.constant is None and old in self.activity.inputs[operation.result]:
+                factor = partial.value if isinstance(partial, Term) else constant(partial, result.type)
+                factors[tangent] = builder.add(factors[tangent], factor) if tangent in factors else factor
+        fresh = builder.region.operations[counted:]
+        self.draft.coefficients.update(coefficient.result for coefficient in fresh)
+        total: Value = constant(0, result.type)
+        for tangent, factor in factors.items():
+            total = self._linear("add", total, self._linear("scale", tangent, factor))
+        return total
+
+    def _on_with_tangent(self, operation: Operation) -> Sequence[Value]:
+        if operation.result in self.activity.active:
+            (source,) = self.activity.inputs[operation.result]
+            assert isinstance(source, Value)
+            self.tangents[operation.result] = self._tangent(source)
+        own = self.memory.is_own(operation, "with_tangent")
+        return self.values(operation.operands[:1]) if own else self.copy(operation)
+
+    def _on_tangent_of(self, operation: Operation) -> Sequence[Value]:
+        if not self.memory.is_own(operation, "tangent_of"):
+            return self.copy(operation)
+        self.tangents[operation.result] = self._tangent(operation.operands[0])
+        return [constant(0, operation.result.type)]
+
+    def _on_with_shadow(self, operation: Operation) -> Sequence[Value]:
+        (pointer, port), result = operation.operands, operation.result
+        if not self.memory.is_own(operation, "with_shadow"):
+            if self.activity.has_shadow(result):
+                self.handles[result], self.shadows[result] = self._partner(pointer), self._shadow(pointer)
+            return self.copy(operation)
+        if self.activity.has_shadow(result):
+            self._adopt(result, self._shadow(port))
+            self._refuse_second_path(pointer)
+        return [self.value(pointer)]
+
+    def _refuse_second_path(self, pointer: Value) -> None:
+        """Each path to an array has its own shadow, and a write would reach only one of them."""
+        group = self.memory.of(pointer)
+        if group in self.memory.written and pointer in self.memory.outside:
+            for other in self.mirrored:
+                if self.memory.of(other) is group:
+                    same = self.builder.emit("same", self.values([pointer, other]), [BOOL])
+                    self.builder.check(self.builder.invert(same.result), _SHARED)
+            self.mirrored.append(pointer)
+
+    def _on_forbid(self, operation: Operation) -> Sequence[Value]:
+        return () if self.memory.is_own(operation, "forbid") else self.copy(operation)
+
+    def _on_adjoint(self, operation: Operation) -> Sequence[Value]:
+        if not self.memory.is_own(operation, "adjoint"):
+            return self.copy(operation)
+        if operation in self.activity.active:
+            ports = self.graph.adjoint_ports[operation]
+            originals, shadows = self.values(ports), [self._shadow(port) for port in ports]
+            self.bind(ports, shadows)
+            copier = Rewriter(self.builder)
+            copier.mapping = self.mapping
+            copier.copy(operation)
+            self.bind(ports, originals)
+            self.draft.roles[self.builder.region.operations[-1]] = Role.TANGENT
+            self.draft.adjoint_ports[self.builder.region.operations[-1]] = shadows
+        return ()
+
+    # Memory.
+
+    def _on_allocate(self, operation: Operation) -> Sequence[Value]:
+        old, count = operation.result, self.value(operation.operands[0])
+        group = self.memory.of(old)
+        attributes = {"references": 0, "zeroed": True, **operation.attributes}
+        attributes.pop("level", None)
+        unwritten = any(map(self.activity.is_linear_place, self.graph.places[group].values()))
+        primal = self.builder.emit(
+            "allocate", [count], [POINTER], {**attributes, "zeroed": True} if unwritten else attributes
+        )
+        if group in self.cellular:
+            cell = self._mark(new_cell(self.builder, count))
+            self._emit(Role.TANGENT, "close_cell", [cell])
+            self._set_partner(old, cell)
+        elif group in self.activity.shadowed:
+            attributes = {**attributes, "zeroed": attributes["zeroed"] or group in self.foreign or unwritten}
+            self._set_partner(old, self._emit(Role.SHADOW, "allocate", [count], [POINTER], attributes).result)
+            self._reset(self.shadows[old])
+        return [primal.result.bounded(old.low)]
+
+    def _on_port(self, operation: Operation) -> Sequence[Value]:
+        if self.memory.is_own(operation, "port"):
+            return self._on_allocate(operation)
+        results = self.copy(operation)
+        if self.activity.has_shadow(operation.result):
+            self.bind(operation.results, results)
+            self._mirror(operation.results)
+        return results
+
+    def _on_mirror(self, operation: Operation) -> Sequence[Value]:
+        self.bind(operation.results, self.copy(operation))
+        self._mirror([result for result in operation.results if self.activity.has_shadow(result)])
+        return self.values(operation.results)
+
+    def _on_reserve(self, operation: Operation) -> Sequence[Value]:
+        pointer, count = operation.operands
+        if self.activity.has_shadow(pointer):
+            self._emit(Role.SHADOW, "reserve", [self._shadow(pointer), self.value(count)], (), operation.attributes)
+        return self.copy(operation)
+
+    def _on_load(self, operation: Operation) -> Sequence[Value]:
+        (pointer, index), old = operation.operands, operation.result
+        loads = []
+        if not (old.type.is_float and old in self.activity.linear):
+            loads.append(self.copy(operation)[0].operation)
+        result = loads[0].result if loads and loads[0] else old
+        if self._has_partner(old):
+            role = Role.SHADOW if old.type is POINTER else Role.TANGENT
+            load = self._emit(
+                role, "load", [self._shadow(pointer), self.value(index)], [old.type], operation.attributes
+            )
+            self._set_partner(old, load.result)
+            if role is Role.SHADOW:
+                loads.append(load)
+            else:
+                self._note_residue(load, pointer)
+        if self.memory.is_stable(operation, pointer):
+            self.draft.reloadable.update(load for load in loads if load)
+        return [result]
+
+    def _note_residue(self, reader: Operation, pointer: Value) -> None:
+        group = self.memory.of(pointer)
+        if group in self.memory.linked and group in self.memory.written and group not in self.memory.ports:
+            self.draft.leave_residue.add(reader)
+
+    def _writes_tangent(self, operation: Operation) -> bool:
+        places = self.graph.written_by(operation)
+        return operation in self.activity.useful and not self.activity.active_places.isdisjoint(places)
+
+    def _write_primal(self, operation: Operation) -> Sequence[Value]:
+        places = self.graph.written_by(operation)
+        is_port = self.memory.of(operation.operands[0]) in self.memory.ports
+        if not is_port and not (places and all(map(self.activity.is_linear_place, places))):
+            self.copy(operation)
+        return ()
+
+    def _on_store(self, operation: Operation) -> Sequence[Value]:
+        pointer, index, value = operation.operands
+        operands = [self._shadow(pointer), self.value(index), self._partner(value)]
+        if value.type is POINTER:
+            held = self.memory.pointee(self.memory.of(pointer), operation.attributes.get("field"))
+            if held in self.activity.shadowed and self.activity.has_shadow(pointer):
+                self._emit(Role.SHADOW, "store", operands, (), operation.attributes)
+        elif self._writes_tangent(operation) and (operation.name == "store" or operands[2].constant is None):
+            write = self._emit(Role.TANGENT, operation.name, operands, (), operation.attributes)
+            place = self.graph.written_by(operation)[0]
+            if (
+                self.memory.initializes(operation)
+                or place.at(self.activity.scope.end[operation]) not in self.activity.varied
+            ):
+                self.draft.first_writes.add(write)
+        return self._write_primal(operation)
+
+    _on_accumulate = _on_store
+
+    def _on_clear(self, operation: Operation) -> Sequence[Value]:
+        if self._writes_tangent(operation):
+            self._emit(Role.TANGENT, "clear", [self._shadow(operation.operands[0])])
+        return self._write_primal(operation)
+
+    def _on_matmul(self, operation: Operation) -> Sequence[Value]:
+        old = operation.operands
+        for position, version in zip((4, 8), self.graph.inputs[operation], strict=True):
+            if (
+                operation in self.activity.useful
+                and version in self.activity.varied
+                and version in self.activity.inputs[operation]
+            ):
+                operands, other = self.values(old), 12 - position
+                operands[other : other + 4] = self._lasting_matrix(operation, other)
+                operands[0], operands[position] = self._shadow(old[0]), self._shadow(old[position])
+                product = self._emit(Role.TANGENT, "matmul", operands, (), operation.attributes)
+                self.draft.linear_factor[product] = position
+                self._note_residue(product, old[position])
+        return self._write_primal(operation)
+
+    def _lasting_matrix(self, operation: Operation, position: int) -> list[Value]:
+        """A factor as the linear part will find it: the matrix itself if it is never overwritten, else a copy."""
+        old, element = operation.operands[position], operation.attributes["element"]
+        matrix = self.values(operation.operands[position : position + 4])
+        if self.request.interleaved or self.memory.is_stable(operation, old):
+            return matrix
+        scope, pointer = self.activity.scope, matrix[0]
+        in_loop = self.builder.region is not self.draft.region and scope.start[operation] != scope.end[operation]
+        is_outer = pointer.region is not None and pointer.region.depth < self.draft.region.depth
+        if in_loop and is_outer and self._in_top_function() and self.memory.of(old) not in self.memory.written:
+            if pointer not in self.copies:
+                with self.builder.inside(self.draft.region):
+                    self.copies[pointer] = copy_buffer(self.builder, pointer, element)
+            return [self.copies[pointer], *matrix[1:]]
+        rows, columns, depth = self.values(operation.operands[12:])
+        return copy_matrix(self.builder, matrix, *((rows, depth) if position == 4 else (depth, columns)), element)
+
+    def _in_top_function(self) -> bool:
+        region: Region | None = self.builder.region
+        while region is not None and region is not self.draft.region:
+            region = region.parent
+        return region is not None
+
+    def _on_callback(self, operation: Operation) -> Sequence[Value]:
+        activity, old, attributes = self.activity, operation.results, operation.attributes
+        types = [result.type for result in old]
+        if operation in activity.tainted:
+            # The call on zeros is only for the shapes of its results, if those are used.
+            attributes = {**attributes, "pure": True, "writes": False}
+        results = self.builder.emit("callback", self.values(operation.operands), types, attributes).results
+        self.bind(old, [new.bounded(result.low, result.high) for new, result in zip(results, old, strict=True)])
+        if operation not in activity.active:
+            self._mirror([result for result in old if activity.has_shadow(result)])
+            return results
+        operands = []
+        for operand in operation.operands:
+            if activity.linear.isdisjoint(self.graph.seen_by(operation, [operand])):
+                operands.append(self.value(operand))
+            else:
+                operands.append(self._shadow(operand) if operand.type is POINTER else self._handle_or_tangent(operand))
+        for result, partner in zip(
+            old, self._emit(Role.TANGENT, "callback", operands, types, operation.attributes).results, strict=True
+        ):
+            self._set_partner(result, partner)
+        return results
+
+    def _handle_or_tangent(self, old: Value) -> Value:
+        return self.tangents.get(old, self.value(old)) if old.type is INT else self._tangent(old)
+
+    # Control flow. Partners follow the primal values, in their order.
+
+    def _receive(self, old: Sequence[Value], chosen: Sequence[int], partners: Sequence[Value]) -> None:
+        for index, partner in zip(chosen, partners, strict=True):
+            self._set_partner(old[index], self._mark(partner))
+
+    def _add_parameters(self, old: Sequence[Value], chosen: Sequence[int], region: Region) -> None:
+        self.add_parameters(old, region)
+        self.mapping.update({p: constant(0, p.type) for p in old if p.type.is_float and p in self.activity.linear})
+        self._receive(old, chosen, [region.add_parameter(old[index].type) for index in chosen])
+
+    def _on_if(self, operation: Operation) -> Sequence[Value]:
+        old, builder = operation.results, self.builder
+        chosen = [index for index, result in enumerate(old) if self._has_partner(result)]
+        regions = []
+        for branch in operation.regions:
+            with builder.inside(builder.open("if")) as region:
+                region.outputs = self.inline(branch) + [self._partner(branch.outputs[index]) for index in chosen]
+            regions.append(region)
+        builder.location = operation.location
+        results = builder.close_if(self.value(operation.operands[0]), *regions)
+        self._receive(old, chosen, results[len(old) :])
+        return results[: len(old)]
+
+    def _on_loop(self, operation: Operation) -> Sequence[Value]:
+        old, builder, (limit, *initial) = operation.regions[0], self.builder, operation.operands
+        carried, final = old.parameters[1:], operation.results[1:]
+        chosen = [i for i, pair in enumerate(zip(carried, final, strict=True)) if any(map(self._has_partner, pair))]
+        operands = self.values(initial) + [self._partner(initial[index]) for index in chosen]
+        with builder.inside(builder.open_loop(self.value(limit))) as body:
+            self.mapping[old.parameters[0]] = body.parameters[0]
+            self._add_parameters(carried, chosen, body)
+            body.outputs = self.inline(old) + [self._partner(old.outputs[index + 1]) for index in chosen]
+        builder.location = operation.location
+        results = builder.close_loop(self.value(limit), operands, body, operation.attributes)
+        self._receive(final, chosen, results[len(operation.results) :])
+        return results[: len(operation.results)]
+
+    def _signature(self, function: Function) -> tuple[list[int], list[int]]:
+        body = function.body
+        parameters = [index for index, parameter in enumerate(body.parameters) if self._has_partner(parameter)]
+        results = self.activity.scope.callers[function][0].results
+        return parameters, [index for index, old in enumerate(results) if self._has_partner(old, (function, index))]
+
+    def _on_call(self, operation: Operation) -> Sequence[Value]:
+        function, old = operation.attributes["function"], operation.results
+        parameters, outputs = self._signature(function)
+        operands = self.values(operation.operands) + [self._partner(operation.operands[index]) for index in parameters]
+        types = [result.type for result in old] + [old[index].type for index in outputs]
+        attributes = {**operation.attributes, "function": self.functions[function]}
+        results = self.builder.emit("call", operands, types, attributes).results
+        self._receive(old, outputs, results[len(old) :])
+        return [new.bounded(result.low, result.high) for new, result in zip(results, old, strict=False)]
+
+    def _function(self, old: Function, new: Function) -> None:
+        parameters, outputs = self._signature(old)
+        with self.builder.inside(new.body) as body:
+            self._add_parameters(old.body.parameters, parameters, body)
+            body.outputs = self.inline(old.body) + [self._partner(old.body.outputs[index]) for index in outputs]
+        partners = [Role.SHADOW if old.body.outputs[index].type is POINTER else Role.TANGENT for index in outputs]
+        self.draft.output_roles[new] = [Role.PRIMAL] * len(old.body.outputs) + partners

@@ -1,0 +1,128 @@
+"""Copies the primal part out of a draft, adding the stores of its residuals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._autodiff.linearize import Role
+from tangential._autodiff.residuals import Residuals, Tape
+from tangential._autodiff.scope import is_counted
+from tangential._ir.builder import Builder
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Function, Operation, Region, Value, constant
+from tangential._ir.rewriter import Rewriter
+
+_FIRST_ROWS = 8  # of a tape that grows; a power of two
+
+
+def tape_index(rewriter: Rewriter, tape: Tape) -> Value:
+    counters = rewriter.values(loop.regions[0].parameters[0] for loop in tape.loops)
+    return rewriter.builder.linear_index(counters, [ONE, *rewriter.values(loop.operands[0] for loop in tape.loops[1:])])
+
+
+class Primal(Rewriter):
+    """If the linear part is transposed, shadows that are passed around are made here, where their order is known."""
+
+    def __init__(self, residuals: Residuals, builder: Builder, with_shadows: bool) -> None:
+        super().__init__(builder)
+        self.residuals, self.draft = residuals, residuals.draft
+        self.roles = {Role.PRIMAL, Role.SHADOW} if with_shadows else {Role.PRIMAL}
+        self.functions = {function: Function(function.name) for function in residuals.scope.functions}
+
+    def emit(self) -> list[Value]:
+        outputs = self._block(self.draft.region, [True] * len(self.draft.region.outputs))
+        for old, new in self.functions.items():
+            with self.builder.inside(new.body) as body:
+                self.add_parameters([parameter for parameter in old.body.parameters if self._keeps(parameter)], body)
+                body.outputs = self._block(old.body, [role in self.roles for role in self.draft.output_roles[old]])
+                if record := self.residuals.records.get(old):
+                    body.outputs.append(record.pack(self.builder, self.value))
+        return outputs
+
+    def _keeps(self, value: Value) -> bool:
+        return self.draft.role(value) in self.roles and value not in self.residuals.late
+
+    def _block(self, region: Region, kept: Sequence[bool]) -> list[Value]:
+        for operation in region.operations:
+            self.builder.location = operation.location
+            role = self.draft.role(operation)
+            if operation.name in ("if", "loop", "call"):
+                results = getattr(self, "_on_" + operation.name)(operation)
+                self.bind([result for result in operation.results if self._keeps(result)], results)
+            elif role in self.roles and all(map(self._keeps, operation.results)):
+                self.bind(operation.results, self._zeroed(operation) if role is Role.SHADOW else self.copy(operation))
+        return self.values(output for output, keep in zip(region.outputs, kept, strict=True) if keep)
+
+    def _zeroed(self, operation: Operation) -> Sequence[Value]:
+        if operation.name != "allocate":
+            return self.copy(operation)
+        attributes = {**operation.attributes, "zeroed": True}
+        return self.builder.emit("allocate", self.values(operation.operands), [POINTER], attributes).results
+
+    def _on_if(self, operation: Operation) -> list[Value]:
+        builder, kept = self.builder, [self._keeps(result) for result in operation.results]
+        held = [value for branch in operation.regions for value in self.residuals.held[branch]]
+        regions = []
+        for branch in operation.regions:
+            with builder.inside(builder.open("if")) as region:
+                region.outputs = self._block(branch, kept)
+                region.outputs += [self.value(v) if v.region is branch else constant(0, v.type) for v in held]
+            regions.append(region)
+        builder.location = operation.location
+        results = builder.close_if(self.value(operation.operands[0]), *regions)
+        self.bind([self.residuals.passed_out[value] for value in held], results[sum(kept) :])
+        return results[: sum(kept)]
+
+    def _on_loop(self, operation: Operation) -> list[Value]:
+        builder, old, attributes = self.builder, operation.regions[0], operation.attributes
+        kept = [self._keeps(result) for result in operation.results]
+        limit, *initial = self.values(value for value, keep in zip(operation.operands, kept, strict=True) if keep)
+        tapes = self.residuals.tapes_of[operation]
+        grows = bool(tapes) and not is_counted(operation)
+        for tape in tapes:
+            rows = ZERO if grows else builder.scalar("maximum", limit, ZERO)
+            self.mapping[tape.pointer] = builder.allocate(self._size(tape, rows), tape.value.type)
+        with builder.inside(builder.open_loop(limit)) as body:
+            self.mapping[old.parameters[0]] = body.parameters[0]
+            self.add_parameters([parameter for parameter in old.parameters[1:] if self._keeps(parameter)], body)
+            if grows:
+                self._grow(tapes, body.parameters[0])
+                attributes = {key: value for key, value in attributes.items() if key != "independent"}
+            body.outputs = self._block(old, kept)
+            for value in self.residuals.held[old]:
+                tape = self.residuals.tapes[value]
+                builder.store(self.value(tape.pointer), tape_index(self, tape), self.value(value))
+        builder.location = operation.location
+        return builder.close_loop(limit, initial, body, attributes)
+
+    def _size(self, tape: Tape, rows: Value) -> Value:
+        for loop in tape.loops[1:]:
+            rows = self.builder.multiply(rows, self.builder.scalar("maximum", self.value(loop.operands[0]), ZERO))
+        return rows
+
+    def _grow(self, tapes: list[Tape], counter: Value) -> None:
+        """Double the tapes whenever the counter reaches a power of two, so that one test serves them all."""
+        builder = self.builder
+        first = _FIRST_ROWS if all(len(tape.loops) == 1 for tape in tapes) else 1
+
+        def reserve() -> list[Value]:
+            rows = builder.scalar("maximum", builder.add(counter, counter), constant(first, INT))
+            for tape in tapes:
+                operands = [self.value(tape.pointer), self._size(tape, rows)]
+                builder.emit("reserve", operands, (), {"element": tape.value.type})
+            return []
+
+        below = builder.scalar("or", builder.subtract(counter, ONE), constant(first - 1, INT))
+        builder.branch(builder.scalar("equal", builder.scalar("and", counter, below), ZERO), reserve)
+
+    def _on_call(self, operation: Operation) -> list[Value]:
+        function = operation.attributes["function"]
+        pairs = zip(operation.operands, function.body.parameters, strict=True)
+        operands = self.values(operand for operand, parameter in pairs if self._keeps(parameter))
+        kept = [result for result in operation.results if self._keeps(result)]
+        record = self.residuals.call_records.get(operation)
+        types = [result.type for result in kept] + [POINTER] * (record is not None)
+        attributes = {**operation.attributes, "function": self.functions[function]}
+        results = self.builder.emit("call", operands, types, attributes).results
+        if record is not None:
+            self.mapping[record] = results[-1]
+        return [new.bounded(old.low, old.high) for new, old in zip(results, kept, strict=False)]

@@ -1,0 +1,142 @@
+"""What both directions of the linear part share: getting back the primal's values, each when it is first needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tangential._autodiff.buffers import open_cell
+from tangential._autodiff.primal import tape_index
+from tangential._autodiff.residuals import Residuals
+from tangential._autodiff.scope import captured_by
+from tangential._ir.builder import Builder
+from tangential._ir.nodes import POINTER, Failure, Function, Operation, Region, Value, constant
+from tangential._ir.rewriter import Rewriter
+
+_NOT_FINITE = Failure(FloatingPointError, "the derivative becomes {} here")
+
+
+@dataclass
+class Linear:
+    """One derivative's linear part, ready to be emitted wherever it is run."""
+
+    residuals: Residuals
+    level: int
+    subject: str
+    quick: bool
+    trace_nonfinite: bool
+    primal_values: Mapping[Value, Value] = field(default_factory=dict)
+    functions: dict[tuple[type, Function], Function] = field(default_factory=dict)
+
+
+class Replay(Rewriter):
+    def __init__(self, linear: Linear, builder: Builder) -> None:
+        super().__init__(builder)
+        self.linear, self.residuals, self.draft = linear, linear.residuals, linear.residuals.draft
+        self.frames: dict[Region, Region] = {self.draft.region: builder.region}  # the counterpart of each region
+        self.records: dict[Region, tuple[Function, Value]] = {}
+        self.waiting: list[tuple[Function, Function]] = []
+
+    def callee(self, old: Function, suffix: str) -> Function:
+        key = (type(self), old)
+        if key not in self.linear.functions:
+            self.linear.functions[key] = Function(old.name + suffix)
+            self.waiting.append((old, self.linear.functions[key]))
+        return self.linear.functions[key]
+
+    def enter_function(self, old: Function, body: Region) -> None:
+        self.frames[old.body] = body
+        if old in self.residuals.records:
+            self.records[old.body] = (old, body.add_parameter(POINTER))
+
+    def record_of(self, call: Operation) -> list[Value]:
+        record = self.residuals.call_records.get(call)
+        return [] if record is None else [self.value(record)]
+
+    def values(self, old: Iterable[Value]) -> list[Value]:
+        return [self.value(value) for value in old]
+
+    def value(self, old: Value) -> Value:
+        pending = [old]
+        while pending:
+            value = pending[-1]
+            if self._is_known(value):
+                pending.pop()
+            elif missing := [source for source in self._sources(value) if not self._is_known(source)]:
+                pending += missing
+            else:
+                # It goes in the counterpart of its own region, and so before any loop that is still being filled.
+                assert value.region is not None
+                with self.builder.inside(self.frames[value.region]):
+                    self.mapping[value] = self._recover(value)
+        return self.mapping.get(old, old)
+
+    def _is_known(self, value: Value) -> bool:
+        return value in self.mapping or value.region not in self.frames
+
+    def _sources(self, value: Value) -> Sequence[Value]:
+        residuals = self.residuals
+        if tape := residuals.tapes.get(value):
+            return [tape.pointer, *(loop.operands[0] for loop in tape.loops[1:])]
+        if value in residuals.stored:
+            return [residuals.passed_out[value]] if value in residuals.passed_out else []
+        assert value.operation is not None
+        return value.operation.operands
+
+    def _recover(self, value: Value) -> Value:
+        residuals, builder, operation = self.residuals, self.builder, value.operation
+        if tape := residuals.tapes.get(value):
+            return builder.load(self.value(tape.pointer), tape_index(self, tape), value.type)
+        if value in residuals.passed_out:
+            return self.value(residuals.passed_out[value])
+        if value in residuals.stored:
+            if value.region not in self.records:
+                return self.linear.primal_values[value]
+            function, record = self.records[value.region]
+            return residuals.records[function].read(builder, record, value)
+        assert operation is not None
+        if operation.name == "open_cell":
+            return open_cell(builder, self.value(operation.operands[0]), operation.attributes["element"])
+        if operation.name == "allocate":
+            attributes = {**operation.attributes, "zeroed": True}
+            return builder.emit("allocate", self.values(operation.operands), [POINTER], attributes).result
+        return self.copy(operation)[0]
+
+    def copier(self, region: Region) -> Rewriter:
+        """For the region of an `adjoint`, which is copied as it stands."""
+        copier, captured = Rewriter(self.builder), captured_by(region)
+        copier.bind(captured, self.values(captured))
+        return copier
+
+    def product(self, tangent: Value, factor: Value) -> Value:
+        if factor.constant and math.isfinite(factor.constant):
+            return self.builder.multiply(tangent, factor)
+        result = self.builder.scalar("quick_scale" if self.linear.quick else "scale", tangent, factor)
+        self.trace(result)
+        return result
+
+    def matmul(self, operation: Operation, operands: Sequence[Value]) -> None:
+        attributes = {**operation.attributes, "linear": not self.linear.quick}
+        self.builder.emit("matmul", operands, (), attributes)
+        if self.linear.trace_nonfinite:
+            self._trace_matrix(operands, operation)
+
+    def trace(self, tangent: Value) -> None:
+        if self.linear.trace_nonfinite:
+            builder = self.builder
+            finite = builder.scalar("less", builder.scalar("absolute", tangent), constant(math.inf, tangent.type))
+            builder.check(finite, _NOT_FINITE, tangent)
+
+    def _trace_matrix(self, operands: Sequence[Value], operation: Operation) -> None:
+        builder, (pointer, offset, row_stride, column_stride) = self.builder, operands[:4]
+
+        def trace_row(row: Value, _: list[Value]) -> list[Value]:
+            def trace_element(column: Value, _: list[Value]) -> list[Value]:
+                index = builder.add(builder.multiply(row, row_stride), builder.multiply(column, column_stride))
+                self.trace(builder.load(pointer, builder.add(offset, index), operation.attributes["element"]))
+                return []
+
+            return builder.repeat(operands[13], [], trace_element)
+
+        builder.repeat(operands[12], [], trace_row)

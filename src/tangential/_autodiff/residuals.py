@@ -1,0 +1,259 @@
+"""What the linear part needs from the primal, which of that is stored rather than recomputed, and where.
+
+A stored value is handed outwards until it reaches the top of its function: out of an `if` as a result, and out of a
+loop on a tape, whose pointer is stored in turn. A called function returns its stored values in a record.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tangential._autodiff.buffers import Record
+from tangential._autodiff.cut import SINK, SOURCE, UNBOUNDED, Network
+from tangential._autodiff.dependence import Node, reach
+from tangential._autodiff.linearize import Draft, Role
+from tangential._autodiff.request import Request
+from tangential._autodiff.scope import Scope, captured_by, is_counted
+from tangential._ir.nodes import POINTER, Function, Operation, Region, Value
+from tangential._ir.scalars import PRIMITIVES
+
+FORWARD_ROLES = frozenset({Role.TANGENT, Role.SHADOW})
+TRANSPOSED_ROLES = frozenset({Role.TANGENT})
+
+# Costs, in additions.
+_BYTE = 4
+_RELOAD = 2
+_ALLOCATION = 96
+_USUAL_TRIPS = 16
+
+
+@dataclass(eq=False)
+class Tape:
+    """An array of one value, with an axis for each of a nest of loops, the outermost first."""
+
+    value: Value
+    pointer: Value
+    loops: list[Operation]
+
+
+class Residuals:
+    def __init__(self, draft: Draft, request: Request) -> None:
+        self.draft, self.scope = draft, Scope(draft.region)
+        self._regions = set(self.scope.regions())
+        self.late = self._find_late()
+        self.forward = self._find_live(FORWARD_ROLES) if request.forward else set()
+        self.transposed = self._find_live(TRANSPOSED_ROLES) if request.transposed else set()
+        self.stored: set[Value] = set()
+        self.held: dict[Region, list[Value]] = defaultdict(list)
+        self.passed_out: dict[Value, Value] = {}
+        self.tapes: dict[Value, Tape] = {}
+        self.tapes_of: dict[Operation, list[Tape]] = defaultdict(list)  # by the outermost loop
+        self.call_records: dict[Operation, Value] = {}
+        self.records: dict[Function, Record] = {}
+        if request.interleaved:
+            return
+        needed = [*self._needs(self.forward, FORWARD_ROLES), *self._needs(self.transposed, TRANSPOSED_ROLES)]
+        for value in self._choose(needed):
+            self._store(value)
+        self._store_call_records()
+        self.records = {f: Record(self.held[f.body]) for f in self.scope.functions if self.held[f.body]}
+
+    def _find_late(self) -> set[Value]:
+        """Shadows that only the reverse pass has: those that it allocates itself, and may pass down to callees."""
+        role = self.draft.role
+        escaped: list[Node] = [output for region in self._regions for output in region.outputs]
+        arguments: dict[Node, list[Node]] = defaultdict(list)
+        late = [p for function in self.scope.functions for p in function.body.parameters if role(p) is Role.SHADOW]
+        for operation in self.scope.operations:
+            if operation.name == "call":
+                parameters = operation.attributes["function"].body.parameters
+                for parameter, operand in zip(parameters, operation.operands, strict=True):
+                    arguments[parameter].append(operand)
+            elif role(operation) is not Role.TANGENT:
+                escaped += operation.operands
+                if role(operation) is Role.SHADOW and operation.name in ("allocate", "open_cell"):
+                    late.append(operation.result)
+        return set(late) - reach(escaped, arguments)
+
+    def is_idle(self, operation: Operation, roles: frozenset[Role]) -> bool:
+        return operation.name == "reset" and (roles is FORWARD_ROLES or operation.operands[0] in self.late)
+
+    def _find_live(self, roles: frozenset[Role]) -> set[Node]:
+        """The operations that the linear part has a counterpart of, in one direction, and the functions."""
+        role, scope = self.draft.role, self.scope
+        around: dict[Node, Sequence[Node]] = dict(scope.callers)
+        for region, holder in (*scope.holder.items(), *((function.body, function) for function in scope.functions)):
+            around.update(dict.fromkeys(region.operations, (holder,)))
+        seeds: list[Node] = [f for f in scope.functions if not roles.isdisjoint(self.draft.output_roles[f])]
+        for operation in scope.operations:
+            has_part = role(operation) in roles or any(role(result) in roles for result in operation.results)
+            if has_part and not self.is_idle(operation, roles) and not self._is_cell(operation):
+                seeds.append(operation)
+        return reach(seeds, around)
+
+    def _is_cell(self, operation: Operation) -> bool:
+        return operation.name == "allocate" and self.draft.role(operation) is Role.PRIMAL
+
+    def _needs(self, live: set[Node], roles: frozenset[Role]) -> Iterator[Value]:
+        role = self.draft.role
+        for operation in self.scope.operations:
+            if operation not in live:
+                continue
+            used = list(operation.operands)
+            if operation.name in ("if", "loop"):
+                used = [trips_of(operation) if operation.name == "loop" else operation.operands[0]]
+                for flow in (operation.operands, *(region.outputs for region in operation.regions)):
+                    if flow is not operation.operands or operation.name == "loop":
+                        used += [
+                            value
+                            for value, result in zip(flow, operation.results, strict=True)
+                            if role(result) in roles
+                        ]
+            elif operation.name == "call":
+                parameters = operation.attributes["function"].body.parameters
+                used = [v for v, p in zip(used, parameters, strict=True) if role(p) in roles or p in self.late]
+            elif operation.name == "adjoint":
+                used = captured_by(operation.regions[0])
+            yield from (value for value in used if role(value) not in roles)
+        for function in self.scope.functions:
+            for output, part in zip(function.body.outputs, self.draft.output_roles[function], strict=True):
+                if function in live and part in roles and role(output) not in roles:
+                    yield output
+
+    # Store or recompute.
+
+    def _is_given(self, value: Value) -> bool:
+        region = value.region
+        return (
+            region is None or region not in self._regions or (region.kind == "loop" and region.parameters[0] is value)
+        )
+
+    def _recomputing(self, value: Value) -> int:
+        operation = value.operation
+        if operation is None:
+            return UNBOUNDED
+        if operation.name in PRIMITIVES:
+            if value in self.draft.coefficients or not operation.operands[-1].type.is_float:
+                return 0
+            cost = PRIMITIVES[operation.name].cost
+            return cost * 2 if cost >= 20 else cost
+        return _RELOAD if operation in self.draft.reloadable else UNBOUNDED
+
+    def _storing(self, value: Value) -> int:
+        if value.type is not POINTER:
+            return _BYTE * max(value.type.size, 4)
+        if self.draft.role(value) is Role.SHADOW or value.made_by("load"):
+            return _BYTE * 16
+        # Keeping a temporary keeps all of it.
+        source = value.operation
+        count = source.operands[0].constant if source and source.name == "allocate" else None
+        if count is not None and count <= _USUAL_TRIPS:
+            return _ALLOCATION + _BYTE * 8 * count
+        return _BYTE * 8 * _USUAL_TRIPS ** max(self._deepest_read.get(value, 1), 1) + _ALLOCATION
+
+    def _frequency(self, region: Region | None) -> int:
+        frequency = 1
+        for loop in self.scope.loops_around(region):
+            frequency *= max(min(loop.operands[0].high, _USUAL_TRIPS), 1)
+        return min(frequency, 1 << 200)
+
+    def _choose(self, needed: list[Value]) -> list[Value]:
+        """A minimum cut between what cannot be recomputed and what is needed. Each value is a pair of nodes."""
+        scope = self.scope
+        wanted: dict[Value, None] = {}
+        for value in needed:
+            sources = [value] if value not in self.late else value.operation.operands if value.operation else []
+            wanted.update(dict.fromkeys(v for v in sources if not self._is_given(v) and v not in self.late))
+        nodes = {value: 2 + 2 * index for index, value in enumerate(wanted)}
+        values = list(wanted)
+        inputs: dict[Value, list[Value]] = {}
+        self._deepest_read: dict[Value, int] = {}
+        for value in values:
+            if value.operation and scope.repeats(value.region) and self._recomputing(value) != UNBOUNDED:
+                inputs[value] = [operand for operand in value.operation.operands if not self._is_given(operand)]
+                for operand in inputs[value]:
+                    if operand.type is POINTER:
+                        depth = len(scope.loops_around(value.region, operand.region))
+                        self._deepest_read[operand] = max(depth, self._deepest_read.get(operand, 0))
+                    if operand not in nodes:
+                        nodes[operand] = 2 + 2 * len(nodes)
+                        values.append(operand)
+        network = Network(2 + 2 * len(nodes))
+        for value, node in nodes.items():
+            if not scope.repeats(value.region):
+                continue
+            frequency = self._frequency(value.region)
+            network.connect(SOURCE, node, self._recomputing(value) * frequency if value in inputs else UNBOUNDED)
+            network.connect(node, node + 1, self._storing(value) * frequency)
+            for operand in inputs.get(value, ()):
+                network.connect(nodes[operand] + 1, node)
+            if value in wanted:
+                network.connect(node + 1, SINK)
+        recomputed = network.sink_side()
+        edges: dict[Node, list[Value]] = {value: inputs[value] for value in inputs if nodes[value] in recomputed}
+        used = reach(wanted, edges)
+        return [value for value in values if value in used and value not in edges]
+
+    # Layout.
+
+    def _store(self, value: Value) -> None:
+        while True:
+            region = value.region
+            assert region is not None
+            self.stored.add(value)
+            self.held[region].append(value)
+            if region not in self.scope.holder:
+                return
+            if region.kind == "if":
+                outer = self.passed_out[value] = Value(value.type, region.parent)
+            else:
+                loops = self._nest(region)
+                outer = Value(POINTER, loops[0].regions[0].parent)
+                self.tapes[value] = Tape(value, outer, loops)
+                self.tapes_of[loops[0]].append(self.tapes[value])
+            value = outer
+
+    def _nest(self, body: Region) -> list[Operation]:
+        """The loops around the body that form a rectangle. Only the outermost may stop early."""
+        loops = [self.scope.holder[body]]
+        while is_counted(loops[0]) and body.parent and body.parent.kind == "loop":
+            body = body.parent
+            if any(body.contains(loop.operands[0]) for loop in loops):
+                break
+            loops.insert(0, self.scope.holder[body])
+        return loops
+
+    def _store_call_records(self) -> None:
+        region_of = {o: region for region in self._regions for o in region.operations if o.name == "call"}
+        done: set[Function] = set()
+        while waiting := [f for f in self.scope.functions if self.held[f.body] and f not in done]:
+            done.update(waiting)
+            for function in waiting:
+                for call in self.scope.callers[function]:
+                    self.call_records[call] = Value(POINTER, region_of[call])
+                    self._store(self.call_records[call])
+
+    def describe(self) -> list[str]:
+        """What is stored in loops and calls, by line."""
+        sizes: dict[tuple[str, str], list[Value]] = defaultdict(list)
+        scope = self.scope
+        for region, values in self.held.items():
+            for value in values:
+                if scope.repeats(region) and (value.operation or value in region.parameters):
+                    source = value.operation or scope.holder.get(region) or next(iter(region.operations), None)
+                    chain = source.location.chain() if source and source.location else ()
+                    where = next((str(location) for location in chain if location.function != "<library>"), "a loop")
+                    sizes[where, "iteration" if scope.loops_around(region) else "call"].append(value)
+        lines = []
+        for (where, unit), values in sizes.items():
+            kinds = ", ".join("array" if value.type is POINTER else value.type.name for value in values)
+            size = sum(value.type.size for value in values)
+            arrays = ", and the arrays themselves" if any(value.type is POINTER for value in values) else ""
+            lines.append(f"{where}: {size} bytes per {unit} ({kinds}){arrays}")
+        return lines
+
+
+def trips_of(loop: Operation) -> Value:
+    return loop.operands[0] if is_counted(loop) else loop.results[0]

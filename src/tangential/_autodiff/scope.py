@@ -1,0 +1,109 @@
+"""The code that one derivative covers, and the order in which it may run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tangential._ir.nodes import Function, Operation, Region, Value
+
+
+def captured_by(region: Region) -> list[Value]:
+    """The values from outside that the region uses."""
+    used: dict[Value, None] = {}
+    inside = {region}
+    for operation in region.walk():
+        used.update(dict.fromkeys(operation.operands))
+        for inner in operation.regions:
+            inside.add(inner)
+            used.update(dict.fromkeys(inner.outputs))
+    used.update(dict.fromkeys(region.outputs))
+    return [value for value in used if value.constant is None and value.region not in inside]
+
+
+def with_callees(region: Region) -> Iterator[Operation]:
+    """Every operation of the region, and of the functions that it leads to."""
+    regions, seen = [region], {region}
+    for current in regions:
+        for operation in current.walk():
+            yield operation
+            if operation.name == "call" and (body := operation.attributes["function"].body) not in seen:
+                seen.add(body)
+                regions.append(body)
+
+
+def is_counted(loop: Operation) -> bool:
+    return loop.regions[0].outputs[0].constant is True
+
+
+class Scope:
+    """A region and the functions that it calls. The inside of an `adjoint` is left out.
+
+    `position` numbers the operations as they are written. One operation may run before another only if its `start`
+    is at most the other's `end`: these widen the position to the loops and calls around it.
+    """
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.operations: list[Operation] = []
+        self.holder: dict[Region, Operation] = {}
+        self.position: dict[Operation, int] = {}
+        self.start: dict[Operation, int] = {}
+        self.end: dict[Operation, int] = {}
+        self.callers: dict[Function, list[Operation]] = defaultdict(list)
+        self.functions: list[Function] = []
+        self._number(region, False)
+        members = {}
+        for function in self.functions:
+            first = len(self.operations)
+            self._number(function.body, True)
+            members[function] = self.operations[first:]
+        self._span_calls(members)
+
+    def _number(self, region: Region, spanned: bool) -> None:
+        for operation in region.operations:
+            first = self.position[operation] = len(self.operations)
+            self.operations.append(operation)
+            if operation.name == "call":
+                function = operation.attributes["function"]
+                if function not in self.callers:
+                    self.functions.append(function)
+                self.callers[function].append(operation)
+            elif operation.name != "adjoint":
+                for inner in operation.regions:
+                    self.holder[inner] = operation
+                    self._number(inner, spanned or operation.name == "loop")
+            if not spanned:
+                for member in self.operations[first:] if operation.name == "loop" else (operation,):
+                    self.start[member] = first
+                    self.end[member] = len(self.operations) - 1
+
+    def _span_calls(self, members: dict[Function, list[Operation]]) -> None:
+        calls = [operation for operation in self.start if operation.name == "call"]
+        for times, order in ((self.start, calls), (self.end, calls[::-1])):
+            seen = set()
+            for call in order:
+                pending = [call]
+                while pending:
+                    if (function := pending.pop().attributes["function"]) not in seen:
+                        seen.add(function)
+                        times.update(dict.fromkeys(members[function], times[call]))
+                        pending += [operation for operation in members[function] if operation.name == "call"]
+
+    def loops_around(self, region: Region | None, within: Region | None = None) -> list[Operation]:
+        """From the innermost outwards, as far as `within` or the top of the function."""
+        loops = []
+        while region is not within and region is not None and region in self.holder:
+            if region.kind == "loop":
+                loops.append(self.holder[region])
+            region = region.parent
+        return loops
+
+    def repeats(self, region: Region | None) -> bool:
+        """Whether the region may run more than once for each run of the derivative."""
+        while region is not None and region.kind == "if":
+            region = region.parent
+        return region is not self.region
+
+    def regions(self) -> list[Region]:
+        return [self.region, *(function.body for function in self.functions), *self.holder]
