@@ -253,5 +253,65 @@ PRIMITIVES: dict[str, Primitive] = {
     "zeta": _function("zeta", None, lambda _, s, x: (None, -s * (s + 1.0).apply("zeta", x))),
 }
 
+
+def _special(name: str, partials: Callable[..., Any] | None) -> None:
+    PRIMITIVES[name] = Primitive(None, partials, external=name, cost=60)
+
+
+def _bessel(name: str, below: float, above: float, itself: Callable[[Term], Term] | None = None) -> None:
+    """The slope comes from the orders either side. The library refuses an order that varies."""
+
+    def partials(result: Term, order: Term, x: Term) -> tuple[None, Term]:
+        slope = (order - 1.0).apply(name, x) * below + (order + 1.0).apply(name, x) * above
+        return None, slope + result * itself(x) if itself else slope
+
+    _special(name, partials)
+
+
+def _beta_slope(a: Term, b: Term) -> Term:
+    return a.apply("digamma") - (a + b).apply("digamma")
+
+
+def _binomial_partials(result: Term, n: Term, k: Term) -> tuple[Term, Term]:
+    rest = (n - k + 1.0).apply("digamma")
+    return result * ((n + 1.0).apply("digamma") - rest), result * (rest - (k + 1.0).apply("digamma"))
+
+
+_bessel("jv", 0.5, -0.5)
+_bessel("yv", 0.5, -0.5)
+_bessel("iv", 0.5, 0.5)
+_bessel("kv", -0.5, -0.5)
+_bessel("ive", 0.5, 0.5, lambda x: -_sign(x))
+_bessel("kve", -0.5, -0.5, lambda x: x.like(1.0))
+_special("j0", lambda _, x: (-x.apply("j1"),))
+_special("j1", lambda _, x: ((x.apply("j0") - x.like(2.0).apply("jv", x)) * 0.5,))
+_special("y0", lambda _, x: (-x.apply("y1"),))
+_special("y1", lambda r, x: (x.apply("y0") - r / x,))
+_special("i0", lambda _, x: (x.apply("i1"),))
+_special("i1", lambda _, x: ((x.apply("i0") + x.like(2.0).apply("iv", x)) * 0.5,))
+_special("i0e", lambda r, x: (x.apply("i1e") - _sign(x) * r,))
+_special("i1e", lambda r, x: ((x.apply("i0e") + x.like(2.0).apply("ive", x)) * 0.5 - _sign(x) * r,))
+_special("k0", lambda _, x: (-x.apply("k1"),))
+_special("k1", lambda r, x: (-x.apply("k0") - r / x,))
+_special("k0e", lambda r, x: (r - x.apply("k1e"),))
+_special("k1e", lambda r, x: (r - x.apply("k0e") - r / x,))
+_special("erfcx", lambda r, x: (x * r * 2.0 - _TWO_OVER_ROOT_PI,))
+_special("erfi", lambda _, x: ((x * x).apply("exp") * _TWO_OVER_ROOT_PI,))
+_special("erfinv", lambda r, _: ((r * r).apply("exp") / _TWO_OVER_ROOT_PI,))
+_special("erfcinv", lambda r, _: ((r * r).apply("exp") / -_TWO_OVER_ROOT_PI,))
+_special("dawsn", lambda r, x: (1.0 - x * r * 2.0,))
+_special("ndtri", lambda r, _: ((r * r * 0.5).apply("exp") * math.sqrt(2.0 * math.pi),))
+_special("log_ndtr", lambda _, x: (math.sqrt(2.0 / math.pi) / (x * -math.sqrt(0.5)).apply("erfcx"),))
+_special("exp1", lambda _, x: (-(-x).apply("exp") / x,))
+_special("expi", lambda _, x: (x.apply("exp") / x,))
+_special("gammasgn", None)
+_special("beta", lambda r, a, b: (r * _beta_slope(a, b), r * _beta_slope(b, a)))
+_special("betaln", lambda _, a, b: (_beta_slope(a, b), _beta_slope(b, a)))
+_special("binom", _binomial_partials)
+# These give values only. The library takes their derivatives from series, which cover the shape parameters too.
+_special("gammainc", None)
+_special("gammaincc", None)
+_special("betainc", None)
+
 # The tangent of one of these is the same operation on the operands' tangents.
 LINEAR = frozenset({"add", "subtract", "negate", "sum", "select", "convert"})

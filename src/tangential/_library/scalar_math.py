@@ -1,0 +1,215 @@
+"""What the compiler does not have built in of `math`, and all of `cmath`."""
+
+import cmath
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend.intrinsics import implements, implements_member, primitive
+
+
+@implements(math.isnan, cmath.isnan)
+def isnan(x: Any, /) -> bool:
+    return bool(np.isnan(x))
+
+
+@implements(math.isinf, cmath.isinf)
+def isinf(x: Any, /) -> bool:
+    return bool(np.isinf(x))
+
+
+@implements(math.isfinite, cmath.isfinite)
+def isfinite(x: Any, /) -> bool:
+    return bool(np.isfinite(x))
+
+
+@implements(math.isclose, cmath.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    gap = abs(a - b)
+    return bool(a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
+
+
+@implements(math.fsum)
+def fsum(values: Any, /) -> float:
+    """Neumaier's compensated sum."""
+    total, lost = 0.0, 0.0
+    for value in values:
+        term = float(value)
+        larger, smaller = (total, term) if abs(total) >= abs(term) else (term, total)
+        total += term
+        lost += primitive("detach", (larger - total) + smaller)
+    return total + lost if math.isfinite(total) else total
+
+
+@implements(math.prod)
+def prod(values: Any, /, *, start: Any = 1) -> Any:
+    for value in values:
+        start = start * value
+    return start
+
+
+@implements(math.hypot)
+def hypot(*coordinates: Any) -> float:
+    if len(coordinates) < 2:
+        return abs(float(coordinates[0])) if coordinates else 0.0
+    if len(coordinates) == 2:
+        return float(np.hypot(float(coordinates[0]), float(coordinates[1])))
+    return _length(coordinates)
+
+
+def _length(coordinates: Any) -> float:
+    # Nested calls of `hypot` would lose second derivatives where the first two coordinates are zero.
+    largest = 0.0
+    for x in coordinates:
+        largest = float(np.fmax(largest, abs(primitive("detach", float(x)))))
+    unit, total = largest if 0.0 < largest < math.inf else 1.0, 0.0
+    for x in coordinates:
+        total += (float(x) / unit) * (float(x) / unit)
+    return math.inf if largest == math.inf else unit * math.sqrt(total)
+
+
+@implements(math.dist)
+def dist(p: Any, q: Any, /) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    return _length(np.asarray(p, np.float64) - np.asarray(q, np.float64))
+
+
+if hasattr(math, "sumprod"):  # Python 3.12
+
+    @implements(math.sumprod)
+    def sumprod(p: Any, q: Any, /) -> Any:
+        if len(p) != len(q):
+            raise ValueError("Inputs are not the same length")
+        return sum(x * y for x, y in zip(p, q))
+
+
+@implements_member(type(math), "log_with_base")
+def log_with_base(x: Any, base: Any, /) -> float:
+    return math.log(x) / math.log(base)
+
+
+@implements(math.radians)
+def radians(x: Any, /) -> float:
+    return float(x) * (math.pi / 180.0)
+
+
+@implements(math.degrees)
+def degrees(x: Any, /) -> float:
+    return float(x) * (180.0 / math.pi)
+
+
+@implements(math.modf)
+def modf(x: Any, /) -> tuple[float, float]:
+    fraction, whole = np.modf(float(x))
+    return float(fraction), float(whole)
+
+
+@implements(math.ldexp)
+def ldexp(x: Any, i: int, /) -> float:
+    return float(np.ldexp(float(x), _integer(i)))
+
+
+@implements(math.remainder)
+def remainder(x: Any, y: Any, /) -> float:
+    period = abs(float(y))
+    rest = math.fmod(x, 2 * period)
+    turns = float(np.rint(rest / period))
+    return rest - turns * period if turns else rest
+
+
+def _integer(n: Any) -> int:
+    if not isinstance(n, (int, np.integer)):
+        raise TypeError("'float' object cannot be interpreted as an integer")
+    return int(n)
+
+
+def _natural(n: Any) -> int:
+    if _integer(n) < 0:
+        raise ValueError("the argument must be a non-negative integer")
+    return int(n)
+
+
+@implements(math.factorial)
+def factorial(n: int, /) -> int:
+    return perm(n, n)
+
+
+@implements(math.perm)
+def perm(n: int, k: int | None = None, /) -> int:
+    n, k = _natural(n), _natural(n if k is None else k)
+    result = int(k <= n)
+    for factor in range(n - k + 1, n + 1 if k <= n else n - k):
+        result *= factor
+    return result
+
+
+@implements(math.comb)
+def comb(n: int, k: int, /) -> int:
+    n, k = _natural(n), _natural(k)
+    result = int(k <= n)
+    for i in range(1, min(k, n - k) + 1):
+        # Dividing first keeps every step below the result.
+        common = gcd(result, i)
+        result = result // common * ((n - i + 1) // (i // common))
+    return result
+
+
+@implements(math.gcd)
+def gcd(*integers: int) -> int:
+    result = 0
+    for n in integers:
+        result = int(np.gcd(result, _integer(n)))
+    return result
+
+
+@implements(math.lcm)
+def lcm(*integers: int) -> int:
+    result = 1
+    for n in integers:
+        result = abs(result // max(gcd(result, n), 1) * int(n))
+    return result
+
+
+@implements(math.isqrt)
+def isqrt(n: int, /) -> int:
+    n = _natural(n)
+    root = math.floor(math.sqrt(n))
+    return root - 1 if root * root > n else root
+
+
+def _on_complex(ufunc: np.ufunc) -> Callable[[Any], complex]:
+    def function(z: Any, /) -> complex:
+        return complex(ufunc(complex(z)))
+
+    return function
+
+
+for _name in ("exp", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    implements(getattr(cmath, _name))(_on_complex(getattr(np, _name)))
+for _name in ("asin", "acos", "atan", "asinh", "acosh", "atanh"):
+    implements(getattr(cmath, _name))(_on_complex(getattr(np, _name)))
+
+
+@implements(cmath.log)
+def complex_log(z: Any, base: Any = None, /) -> complex:
+    return complex(np.log(complex(z)) if base is None else np.log(complex(z)) / np.log(complex(base)))
+
+
+@implements(cmath.phase)
+def phase(z: Any, /) -> float:
+    return math.atan2(complex(z).imag, complex(z).real)
+
+
+@implements(cmath.polar)
+def polar(z: Any, /) -> tuple[float, float]:
+    return abs(complex(z)), phase(z)
+
+
+@implements(cmath.rect)
+def rect(r: Any, phi: Any, /) -> complex:
+    return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))

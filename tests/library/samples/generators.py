@@ -1,0 +1,49 @@
+import numpy as np
+
+from support.samples import Sample, floats, positives
+
+NAMES = ["normal", "uniform", "lognormal", "laplace", "logistic", "gumbel", "exponential", "rayleigh"]
+
+
+def draws(source, loc, scale):
+    return (
+        (source.normal(loc, scale), source.normal(loc[0], scale[0]), source.normal(scale=scale, size=(2, len(scale)))),
+        (source.uniform(loc, loc + scale), source.uniform(size=2), source.lognormal(loc, scale)),
+        (source.laplace(loc, scale), source.logistic(loc, scale), source.gumbel(loc, scale)),
+        (source.exponential(scale), source.rayleigh(scale), source.normal()),
+    )
+
+
+def from_global_state(loc, scale):
+    np.random.seed(3)
+    return draws(np.random, loc, scale)
+
+
+def members(cls):
+    return [(cls, name) for name in NAMES]
+
+
+SAMPLES = [
+    Sample(
+        members(np.random.Generator),
+        lambda a, b: draws(np.random.default_rng(1), a, b),
+        floats(3),
+        positives(3),
+        variants=False,
+    ),
+    Sample(
+        members(np.random.RandomState),
+        lambda a, b: draws(np.random.RandomState(2), a, b),
+        floats(3),
+        positives(3),
+        variants=False,
+    ),
+    Sample([getattr(np.random, name) for name in NAMES], from_global_state, floats(3), positives(3), variants=False),
+    Sample((np.random.Generator, "normal"), lambda x: np.random.default_rng(1).normal(0.0, x), -1.0, raises=ValueError),
+    Sample(
+        (np.random.Generator, "normal"),
+        lambda x: np.random.default_rng(1).normal(x, 1.0, 2),
+        floats(3),
+        raises=ValueError,
+    ),
+]

@@ -1,0 +1,78 @@
+import numpy as np
+from scipy import linalg
+
+from support.samples import Sample, complexes, floats
+
+
+def definite(n, kind=floats):
+    """Not symmetric, to show which triangle is read."""
+    return kind(n, n) + 3 * n * np.eye(n)
+
+
+def fixed(target, function, *arguments, **options):
+    return Sample(target, function, *arguments, variants=False, **options)
+
+
+def solves(a, x):
+    return (
+        linalg.solve(a, x, transposed=True),
+        linalg.solve(a, x, assume_a="pos"),
+        linalg.solve(a, x, True, assume_a="sym"),
+    )
+
+
+def triangular(a, b):
+    return linalg.solve_triangular(a, b, lower=True), linalg.solve_triangular(a / 30, b, "C", unit_diagonal=True)
+
+
+def by_cholesky(a, x):
+    return linalg.cho_solve(linalg.cho_factor(a), x), linalg.cho_solve((linalg.cholesky(a, lower=True), True), x)
+
+
+def by_lu(a, b):
+    factors = linalg.lu_factor(a)
+    return factors, linalg.lu_solve(factors, b), linalg.lu_solve(factors, b, trans=1)
+
+
+def eigenproblems(a, b):
+    return linalg.eigh(a), linalg.eigh(a, b), linalg.eigvalsh(a, b, lower=False), np.abs(linalg.eigvals(a)).max()
+
+
+SAMPLES = [
+    Sample(linalg.solve, solves, definite(3), floats(3)),
+    Sample(linalg.solve, lambda a, x: linalg.solve(a, x), np.full((2, 2), np.nan), floats(2), raises=ValueError),
+    Sample(linalg.solve_triangular, triangular, definite(3), floats(3)),
+    fixed(linalg.solve_triangular, triangular, definite(20), floats(20, 2)),
+    fixed(linalg.solve_triangular, triangular, definite(9, complexes), floats(9)),
+    Sample(linalg.solve_triangular, triangular, np.zeros((2, 2)), floats(2), raises=linalg.LinAlgError),
+    fixed([linalg.cholesky, linalg.cho_factor, linalg.cho_solve], by_cholesky, definite(10), floats(10)),
+    fixed([linalg.lu_factor, linalg.lu_solve], by_lu, floats(9, 9), floats(9, 2)),
+    fixed(linalg.solve_banded, lambda ab, x: linalg.solve_banded((1, 1), ab, x), floats(3, 9), floats(9)),
+    fixed(linalg.solve_banded, lambda ab, b: linalg.solve_banded((2, 1), ab, b), complexes(4, 6), floats(6, 2)),
+    Sample(
+        linalg.solve_banded,
+        lambda ab, x: linalg.solve_banded((1, 1), ab, x),
+        np.zeros((3, 4)),
+        floats(4),
+        raises=linalg.LinAlgError,
+    ),
+    Sample(linalg.expm, lambda a: linalg.expm(a), floats(3, 3)),
+    fixed(linalg.expm, lambda a, z: (linalg.expm(a - a.T), linalg.expm(z)), 3 * floats(9, 9), complexes(2, 2, 2)),
+    fixed(
+        [linalg.inv, linalg.det, linalg.norm, linalg.pinv],
+        lambda a: (linalg.inv(a), linalg.det(a), linalg.norm(a, 1), linalg.pinv(a)),
+        floats(3, 3),
+    ),
+    fixed(
+        [linalg.svd, linalg.svdvals, linalg.qr],
+        lambda a: (linalg.svd(a, False), linalg.svdvals(a), linalg.qr(a, mode="economic")),
+        floats(4, 3),
+    ),
+    fixed([linalg.eigh, linalg.eigvalsh, linalg.eigvals], eigenproblems, floats(4, 4), definite(4)),
+    fixed(
+        [linalg.block_diag, linalg.toeplitz],
+        lambda a, x: (linalg.block_diag(a, x, 2.0), linalg.toeplitz(x), linalg.toeplitz(x, a[0])),
+        floats(2, 2),
+        floats(3),
+    ),
+]

@@ -1,0 +1,76 @@
+import numpy as np
+from scipy import special
+
+from support.samples import Sample, floats, integers, positives
+
+FRACTIONS = floats(5, low=0.05, high=0.95)
+
+
+def each(names, *arguments, **options):
+    functions = tuple(getattr(special, name) for name in names.split())
+    return Sample(list(functions), lambda *operands: tuple(f(*operands) for f in functions), *arguments, **options)
+
+
+def with_order(names, order, x, **options):
+    functions = tuple(getattr(special, name) for name in names.split())
+    return Sample(list(functions), lambda x: tuple(f(order, x) for f in functions), x, **options)
+
+
+def log_sums(a, b):
+    return (
+        (special.logsumexp(a), special.logsumexp(a, axis=1), special.logsumexp(a, 0, keepdims=True)),
+        (special.logsumexp(a, 1, b * b), special.logsumexp(a, 1, b, return_sign=True)),
+    )
+
+
+SAMPLES = [
+    each("erf erfc erfcx erfi dawsn ndtr log_ndtr expit log_expit exprel expm1 exp2 exp10 cbrt", floats(5)),
+    each("log_ndtr expit log_expit exprel", np.array([-400.0, -30.0, 0.0, 0.01, 30.0]), variants=False),
+    each("erfinv erfcinv ndtri logit entr ellipk ellipe log1p", FRACTIONS),
+    each("ellipk ellipe rgamma", np.array([0.0, -1.0, -2.5, 0.9]), variants=False),
+    each("gamma gammaln loggamma digamma rgamma gammasgn exp1 expi factorial", positives(4)),
+    each("j0 j1 i0 i1", np.array([0.0, -1.5, 7.0])),
+    each("y0 y1 i0e i1e k0 k1 k0e k1e", positives(3)),
+    with_order("jv yv iv kv ive kve", 1.5, positives(3)),
+    with_order("yn kn zeta polygamma", 2, positives(3), variants=False),
+    each("beta betaln xlogy xlog1py rel_entr kl_div huber boxcox", positives(3, 1), positives(4)),
+    each(
+        "xlogy xlog1py rel_entr boxcox",
+        np.array([0.0, 0.0, 2.0]),
+        np.array([0.0, 2.0, 0.0]),
+        differentiable=False,
+        variants=False,
+    ),
+    each("binom comb", positives(4) + 4, positives(4, seed=1)),
+    each("comb", integers(6), integers(6, seed=1)),
+    each(
+        "gammainc gammaincc",
+        np.array([[0.3], [1.0], [3.0], [40.0]]),
+        np.array([0.2, 1.5, 4.5, 38.0, 45.0]),
+        variants=False,
+    ),
+    each(
+        "betainc", np.array([[[0.4]], [[3.0]], [[30.0]]]), np.array([[0.7], [2.0], [25.0]]), FRACTIONS, variants=False
+    ),
+    Sample(
+        [special.multigammaln, special.polygamma],
+        lambda x: (special.multigammaln(x + 1, 3), special.polygamma(0, x)),
+        positives(3),
+        variants=False,
+    ),
+    Sample(special.logsumexp, log_sums, floats(3, 4), floats(4)),
+    Sample(
+        special.logsumexp,
+        lambda a: special.logsumexp(a, 1),
+        np.array([[-np.inf, -np.inf], [900.0, -np.inf]]),
+        differentiable=False,
+        variants=False,
+    ),
+    Sample(
+        [special.softmax, special.log_softmax],
+        lambda a: (special.softmax(a), special.softmax(a, 1), special.log_softmax(a, 0)),
+        floats(3, 4),
+    ),
+]
+if hasattr(special, "softplus"):
+    SAMPLES.append(each("softplus", floats(3)))

@@ -1,0 +1,83 @@
+import numpy as np
+from scipy import stats
+
+from support.samples import Sample, floats, positives
+
+FRACTIONS = floats(4, low=0.05, high=0.95)
+COUNTS = np.array([-1, 0, 2, 5, 7])
+
+
+def each(distribution, names, x, *shapes):
+    names = tuple(names.split())
+
+    def function(x, loc, scale, *shapes):
+        return tuple(getattr(distribution, name)(x, *shapes, loc=loc, scale=scale) for name in names)
+
+    return Sample([(type(distribution), name) for name in names], function, x, -0.3, 1.7, *shapes, variants=False)
+
+
+def members(distribution, names):
+    return [(type(distribution), name) for name in names.split()]
+
+
+def all_of(frozen, x):
+    return (
+        (frozen.pdf(x), frozen.logpdf(x), frozen.cdf(x), frozen.logcdf(x)),
+        (frozen.sf(x), frozen.logsf(x), frozen.ppf(x), frozen.isf(x)),
+    )
+
+
+def made_inside(x, loc, scale):
+    frozen = stats.norm(loc, scale=scale)
+    return all_of(frozen, x), frozen.mean(), frozen.var(), stats.norm.rvs(loc, scale, 3, random_state=1)
+
+
+def counts(rate):
+    return (
+        (np.exp(stats.poisson.logpmf(COUNTS, rate)), stats.poisson.pmf(COUNTS, mu=rate)),
+        (np.exp(stats.binom.logpmf(COUNTS, 5, rate)), stats.binom.pmf(COUNTS, 5, rate)),
+    )
+
+
+def multivariate(x, mean, root):
+    cov = root @ root.T + np.eye(3)
+    return stats.multivariate_normal.logpdf(x, mean, cov), stats.multivariate_normal.pdf(x[0], mean=mean, cov=2.0)
+
+
+PRIOR = stats.norm(0.5, 2.0)
+SAMPLES = [
+    each(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf isf", FRACTIONS),
+    Sample(
+        members(stats.norm, "pdf cdf ppf"),
+        lambda x: (stats.norm.pdf(x), stats.norm.cdf(x), stats.norm.ppf(x, 1, 2)),
+        0.3,
+    ),
+    Sample(
+        members(stats.norm, "pdf ppf"),
+        lambda x: (stats.norm.pdf(x, 0, -1), stats.norm.ppf(x)),
+        1.5,
+        differentiable=False,
+    ),
+    Sample(members(stats.norm, "__call__ rvs"), made_inside, FRACTIONS, 0.2, 1.3, variants=False),
+    Sample(members(PRIOR, "pdf logpdf cdf logcdf sf logsf ppf isf"), lambda x: all_of(PRIOR, x), FRACTIONS),
+    each(stats.lognorm, "pdf logpdf cdf sf ppf", FRACTIONS, 0.8),
+    each(stats.lognorm, "pdf cdf", floats(6), 0.8),
+    each(stats.expon, "pdf logpdf cdf sf ppf", FRACTIONS),
+    each(stats.gamma, "pdf logpdf cdf sf", positives(4), 2.5),
+    each(stats.gamma, "pdf cdf", floats(6), 2.5),
+    each(stats.logistic, "pdf logpdf cdf sf ppf", FRACTIONS),
+    each(stats.beta, "pdf logpdf cdf", FRACTIONS, 2.5, 0.7),
+    each(stats.t, "pdf logpdf", floats(4), 4.5),
+    each(stats.cauchy, "pdf logpdf", floats(4)),
+    each(stats.laplace, "pdf logpdf", floats(4)),
+    each(stats.uniform, "pdf logpdf", FRACTIONS),
+    Sample(members(stats.poisson, "logpmf pmf") + members(stats.binom, "logpmf pmf"), counts, 0.4),
+    Sample(
+        members(stats.multivariate_normal, "logpdf pdf"),
+        multivariate,
+        floats(4, 3),
+        floats(3),
+        floats(3, 3),
+        variants=False,
+    ),
+]
