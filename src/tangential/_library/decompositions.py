@@ -68,7 +68,7 @@ def _is_lower(triangle_name: str) -> bool:
     return triangle_name.upper() == "L"
 
 
-def _eigh_by_numpy(a: Array, lower: bool) -> tuple[Array, Array]:
+def _eigh_by_numpy(a: Array, lower: bool) -> tuple[Array, ...]:
     return tuple(np.linalg.eigh(a, "L" if lower else "U"))
 
 
@@ -146,7 +146,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return SVDResult(*_svd(as_matrices(a), bool(known(full_matrices)))) if known(compute_uv) else svdvals(a)
 
 
-def _svd_by_numpy(a: Array, full: bool) -> tuple[Array, Array, Array]:
+def _svd_by_numpy(a: Array, full: bool) -> tuple[Array, ...]:
     return tuple(np.linalg.svd(a, full))
 
 
@@ -207,7 +207,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     return r if mode == "r" else QRResult(q, r)
 
 
-def _qr_by_numpy(a: Array, complete: bool) -> tuple[Array, Array]:
+def _qr_by_numpy(a: Array, complete: bool) -> tuple[Array, ...]:
     return tuple(np.linalg.qr(a, "complete" if complete else "reduced"))
 
 

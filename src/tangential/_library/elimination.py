@@ -30,7 +30,9 @@ def eliminated(rows: tuple[Any, ...]) -> Steps:
     """Elimination with partial pivoting on tuples of scalars, with no run-time index."""
     if not rows:
         return ()
-    top, rest, swaps = rows[0], (), ()
+    top = rows[0]
+    rest: tuple[Any, ...] = ()
+    swaps: tuple[Any, ...] = ()
     for row in rows[1:]:
         swap = magnitude(row[0]) > magnitude(top[0])
         top, other = (row, top) if swap else (top, row)
@@ -44,7 +46,8 @@ def solved_column(steps: Steps, column: tuple[Any, ...]) -> tuple[Any, ...]:
     if not steps:
         return ()
     swaps, top, multipliers = steps[0]
-    first, rest = column[0], ()
+    first = column[0]
+    rest: tuple[Any, ...] = ()
     for swap, entry in zip(swaps, column[1:]):
         first, other = (entry, first) if swap else (first, entry)
         rest = (*rest, other)
@@ -140,7 +143,8 @@ def _lu_natively(a: Array) -> tuple[Array, Array]:
 def _lu_by_lapack(a: Array) -> tuple[Array, Array]:
     from scipy.linalg import get_lapack_funcs
 
-    factors, pivots, _ = get_lapack_funcs("getrf", (a,))(a)
+    (getrf,) = get_lapack_funcs(("getrf",), (a,))
+    factors, pivots, _ = getrf(a)
     return factors, pivots.astype(np.int32)
 
 

@@ -264,8 +264,8 @@ def pinv(a: Array, *, atol: Any = None, rtol: Any = None, check_finite: bool = T
 def svd(
     a: Array, full_matrices: bool = True, compute_uv: bool = True, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
-    result = np.linalg.svd(_checked(a, check_finite), full_matrices, compute_uv)
-    return tuple(result) if compute_uv else result
+    a = _checked(a, check_finite)
+    return tuple(np.linalg.svd(a, full_matrices)) if known(compute_uv) else np.linalg.svdvals(a)
 
 
 @implements(scipy.linalg.svdvals)
@@ -289,7 +289,8 @@ def _eigh_by_scipy(a: Array, lower: bool) -> tuple[Array, Array]:
 def eigh(
     a: Array, b: Array = None, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True
 ) -> Any:
-    a, name = _square(a, check_finite), "L" if known(lower) else "U"
+    a = _square(a, check_finite)
+    name: Any = "L" if known(lower) else "U"
     if b is None:
         return np.linalg.eigvalsh(a, name) if known(eigvals_only) else eigenpairs(a, bool(lower), _eigh_by_scipy)
     a, b = _system(a, _square(b, check_finite), False)

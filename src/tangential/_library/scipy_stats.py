@@ -185,7 +185,8 @@ class FrozenNormal:
     """What `norm(loc, scale)` gives inside a compiled function."""
 
     def __init__(self, loc: Array, scale: Array) -> None:
-        self.dist, self.args, self.kwds = stats.norm, (loc, scale), {}
+        self.dist, self.args = stats.norm, (loc, scale)
+        self.kwds: dict[str, Array] = {}
 
     def mean(self) -> Array:
         return _real(self.args[0]) + 0.0 * _positive(self.args[1])

@@ -169,12 +169,12 @@ def i0(x: Array) -> Array:
 
 @implements(np.real)
 def real(val: Array) -> Array:
-    return val.real if np.isscalar(val) else np.asarray(val).real
+    return (np.asarray(val) if isinstance(val, (list, tuple)) else val).real
 
 
 @implements(np.imag)
 def imag(val: Array) -> Array:
-    return val.imag if np.isscalar(val) else np.asarray(val).imag
+    return (np.asarray(val) if isinstance(val, (list, tuple)) else val).imag
 
 
 @implements(np.angle)
