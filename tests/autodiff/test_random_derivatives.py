@@ -6,15 +6,18 @@ import random
 import numpy as np
 import pytest
 
+from support.interpreter import Buffer, run
 from support.ir_derivatives import (
     SIZE,
     compiled,
     differences,
     element,
     escaping,
+    expand,
     integer,
     jacobian,
     mark,
+    program_of,
     pullback,
     pushforward,
     real,
@@ -153,7 +156,7 @@ class Generator:
 
     def loop(self, pool, depth):
         builder, inner, initial = self.builder, pool.copy(), self.results(pool)
-        limit = self.index(pool) if self.random.random() < 0.4 else integer(self.random.choice([2, 3]))
+        limit = self.index(pool) if self.random.random() < 0.4 else integer(self.random.choice([2, 5]))
         with builder.inside(builder.open_loop(limit)) as body:
             inner.indices.append(body.parameters[0])
             self.receive(inner, [body.add_parameter(FLOAT64), body.add_parameter(POINTER)])
@@ -161,7 +164,7 @@ class Generator:
             self.block(inner, depth)
             again = self.condition(inner) if self.random.random() < 0.3 else TRUE
             body.outputs = [again, *self.results(inner), builder.add(total, self.expression(inner))]
-        attributes = {"checkpointed": True} if self.checkpointed and self.random.random() < 0.6 else {}
+        attributes = {"checkpointed": True} if self.random.random() < 0.6 and self.checkpointed else {}
         _, *final, total = builder.close_loop(limit, [*initial, real(0.0)], body, attributes)
         pool.floats.append(builder.scalar("sin", total))
         self.receive(pool, final)
@@ -248,3 +251,17 @@ def test_second_derivatives(seed):
         np.testing.assert_allclose(compiled(derived, optimized)(x), expected, rtol=1e-5, atol=1e-6)
     twice = compiled(pushforward(slope, direction, OUTPUTS), optimized)(x)
     np.testing.assert_allclose(twice @ weights, expected @ direction, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_checkpointing_changes_no_derivative(seed):
+    x, direction, weights, optimized = point(seed), point(seed + 1), point(seed + 2)[:OUTPUTS], seed % 2 == 0
+    plain, model = random_model(seed), random_model(seed, checkpointed=True)
+    program = program_of(jacobian(model, OUTPUTS, [True]))
+    if errors := expand(program, optimized).errors:
+        assert all("cannot be checkpointed" in error.message for error in errors)
+        return
+    expected = compiled(jacobian(plain, OUTPUTS, [False]))(x)
+    np.testing.assert_allclose(run(program, Buffer(x)), expected, rtol=1e-10, atol=1e-12)
+    second = [compiled(pushforward(pullback(f, weights), direction, SIZE), optimized)(x) for f in (plain, model)]
+    np.testing.assert_allclose(*second, rtol=1e-9, atol=1e-11)

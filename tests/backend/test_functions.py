@@ -2,34 +2,8 @@ import numpy as np
 import pytest
 
 from support.native import agree, call, entry_of, fill_function, integer, native, program_of, real, repeat_while
-from support.random_ir import nest, random_arguments, random_program
+from support.random_graphs import check_random_program
 from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, ZERO, Failure, Function, Program
-from tangential._ir.rewriter import Rewriter
-
-
-class Lowering(Rewriter):
-    """Only what the backend needs, so that it meets code that no other pass has tidied."""
-
-    def rewrite(self, operation):
-        builder, operands = self.builder, self.values(operation.operands)
-        if operation.name == "offset":
-            return [builder.linear_index(operands[: len(operands) // 2], operands[len(operands) // 2 :])]
-        if operation.name != "build":
-            return self.copy(operation)
-        result = builder.allocate(builder.multiply(operands[0], (*operands, ONE)[1]), FLOAT64)
-
-        def element(*indices):
-            self.bind(operation.regions[0].parameters, indices)
-            builder.store(result, builder.linear_index(indices, operands), *self.inline(operation.regions[0]))
-
-        nest(builder, operands, element, independent=True)
-        return [result]
-
-
-def check_random_program(seed):
-    program = random_program(seed)
-    Lowering().run(program.entry)
-    agree(program, *[random_arguments(seed + offset) for offset in range(3)])
 
 
 @pytest.mark.parametrize("seed", range(16))

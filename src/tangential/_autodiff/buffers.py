@@ -58,12 +58,50 @@ def copy_matrix(builder: Builder, matrix: Sequence[Value], rows: Value, columns:
     return [copy, ZERO, columns, ONE]
 
 
-def copy_buffer(builder: Builder, pointer: Value, element: Type) -> Value:
+def capacity(builder: Builder, pointer: Value, element: Type) -> Value:
+    return builder.emit("capacity", [pointer], [INT], {"element": element}).result.bounded(0)
+
+
+def copy_elements(builder: Builder, target: Value, source: Value, element: Type, field: object = None) -> Value:
+    def copy(index: Value, _: list[Value]) -> list[Value]:
+        builder.store(target, index, builder.load(source, index, element, field), field)
+        return []
+
+    builder.repeat(capacity(builder, source, element), [], copy, independent=True)
+    return target
+
+
+def copy_buffer(builder: Builder, pointer: Value, element: Type, field: object = None) -> Value:
     def copy() -> Value:
-        count = builder.emit("capacity", [pointer], [INT], {"element": element}).result.bounded(0)
-        return copy_matrix(builder, [pointer, ZERO, ZERO, ONE], ONE, count, element)[0]
+        target = builder.allocate(capacity(builder, pointer, element), element)
+        return copy_elements(builder, target, pointer, element, field)
 
     return unless_null(builder, pointer, copy)
+
+
+def take_over(builder: Builder, heir: Value, source: Value, element: Type | None, cells: bool) -> None:
+    """Move the contents of one shadow, or of its cell, to another that is empty, unless the two are one."""
+
+    def move_element(index: Value, _: list[Value]) -> list[Value]:
+        assert element is not None
+        builder.accumulate(heir, index, builder.load(source, index, element))
+        builder.store(source, index, constant(0, element))
+        return []
+
+    def move_shadow(shadow: Value) -> Value:
+        builder.store(heir, ZERO, shadow, "shadow")
+        builder.store(source, ZERO, NULL, "shadow")
+        return NULL
+
+    def move() -> list[Value]:
+        if cells:
+            shadow = builder.load(source, ZERO, POINTER, "shadow")
+            unless_null(builder, shadow, lambda: move_shadow(shadow))
+        elif element is not None:
+            builder.repeat(capacity(builder, source, element), [], move_element, independent=True)
+        return []
+
+    builder.branch(builder.emit("same", [heir, source], [BOOL]).result, tuple, move)
 
 
 def new_cell(builder: Builder, count: Value) -> Value:

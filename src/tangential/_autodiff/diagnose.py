@@ -58,8 +58,9 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
             location,
             "use tg.gradient or tg.pullback, or register a rule with @tg.derivative",
         )
-    elif name == "with_tangent" and not activity.memory.is_own(operation, name) and operation.result in activity.active:
-        if operation.operands[0] in activity.linear:
+    elif name == "with_tangent" and operation.operands[0] in activity.linear:
+        is_outer = not activity.memory.is_own(operation, name)
+        if is_outer and operation.result in activity.active:
             message = "cannot take a higher derivative through a rule that is applied to a tangent"
             yield DifferentiationError("unsupported", message, location, "write the linear map without that function")
 

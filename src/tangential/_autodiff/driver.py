@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tangential._autodiff.activity import Activity
+from tangential._autodiff.checkpoint import Checkpointer
 from tangential._autodiff.diagnose import diagnose
 from tangential._autodiff.forward import Forward
-from tangential._autodiff.linearize import linearize
 from tangential._autodiff.memory import Memory
 from tangential._autodiff.primal import Primal
 from tangential._autodiff.replay import Linear
@@ -144,19 +144,15 @@ class _Expansion(Rewriter):
             eraser.mapping = self.mapping
             return eraser.inline(request.region)
         captured = {value: self.value(value) for value in captured_by(request.region)}
-        residuals = Residuals(linearize(self.activity, builder, captured), request)
-        for loop in residuals.scope.operations:
-            if loop.attributes.get("checkpointed") and loop in residuals.transposed:
-                message = "a checkpointed loop cannot be reversed here"
-                self.report._add(
-                    DifferentiationError("unsupported", message, loop.location, "use a plain loop"), self.subject
-                )
-        linear = Linear(residuals, request.level, self.subject, *self.options)
+        draft = Checkpointer(self.activity, builder, captured).draft
+        for error in draft.errors:
+            self.report._add(error, self.subject)
+        residuals = Residuals(draft, request)
+        primal = Primal(residuals, builder, request.transposed)
+        linear = Linear(residuals, primal, request.level, self.subject, *self.options)
         if request.interleaved:
             return Forward(linear, builder, interleaved=True).emit()
-        primal = Primal(residuals, builder, request.transposed)
-        outputs = primal.emit()
-        linear.primal_values, self.linear = primal.mapping, linear
+        outputs, self.linear = primal.emit(), linear
         self.report.stored += residuals.describe()
         keeps_shadows = any(
             o.name in ("reset", "close_cell") and o in residuals.transposed for o in residuals.scope.operations

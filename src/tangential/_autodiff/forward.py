@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tangential._autodiff.linearize import Role
+from tangential._autodiff.draft import Role
 from tangential._autodiff.replay import Linear, Replay
 from tangential._autodiff.residuals import FORWARD_ROLES, trips_of
 from tangential._ir.builder import Builder

@@ -1,25 +1,19 @@
 """Puts the computation of each active value's tangent beside that value.
 
-    y = sin x                  y = sin x;  dy = scale dx, (cos x)
-    p = allocate n             p = allocate n;  dp = allocate n
-    store p, i, y              store p, i, y;  store dp, i, dy
-
-The result is a draft, from which the primal and the linear parts are then copied out by role. It has three operations
-of its own, for the reverse pass, which meets a shadow's uses before its allocation. `reset` zeroes a shadow that
-is kept for the next run. A cell stands for a shadow as it is passed around; `open_cell` makes the shadow when it is
-first needed, and `close_cell` frees it.
+y = sin x                  y = sin x;  dy = scale dx, (cos x)
+p = allocate n             p = allocate n;  dp = allocate n
+store p, i, y              store p, i, y;  store dp, i, dy
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import Enum
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tangential._autodiff.activity import Activity
 from tangential._autodiff.buffers import NULL, copy_buffer, copy_matrix, new_cell
 from tangential._autodiff.dependence import Node
+from tangential._autodiff.draft import Draft, Role
 from tangential._autodiff.memory import is_new
 from tangential._ir.aliases import AliasClass
 from tangential._ir.builder import Builder
@@ -43,34 +37,9 @@ from tangential._ir.scalars import LINEAR, PRIMITIVES, Term
 _SHARED = Failure(ValueError, "an array that is differentiated and written to is also reachable by another path")
 
 
-class Role(Enum):
-    PRIMAL = 0
-    TANGENT = 1  # a linear number, or an operation on such numbers
-    SHADOW = 2  # a pointer to tangents, or an operation that makes or moves one
+class Linearizer(Rewriter):
+    """Fills `draft`. `outer` translates the values that the region captures, at the builder's position."""
 
-
-@dataclass
-class Draft:
-    region: Region
-    roles: dict[Value | Operation, Role] = field(default_factory=dict)
-    output_roles: dict[Function, list[Role]] = field(default_factory=dict)
-    reloadable: set[Operation] = field(default_factory=set)
-    coefficients: set[Value] = field(default_factory=set)  # primal values that only the linear part uses
-    first_writes: set[Operation] = field(default_factory=set)  # stores that overwrite no tangent
-    linear_factor: dict[Operation, int] = field(default_factory=dict)  # of a matmul: the position of its pointer
-    adjoint_ports: dict[Operation, list[Value]] = field(default_factory=dict)
-    leave_residue: set[Operation] = field(default_factory=set)  # reads of shadows that no `reset` reaches
-
-    def role(self, item: Value | Operation) -> Role:
-        return self.roles.get(item, Role.PRIMAL)
-
-
-def linearize(activity: Activity, builder: Builder, outer: Mapping[Value, Value]) -> Draft:
-    """`outer` translates the values that the region captures, at the builder's position."""
-    return _Linearizer(activity, builder, outer).draft
-
-
-class _Linearizer(Rewriter):
     def __init__(self, activity: Activity, builder: Builder, outer: Mapping[Value, Value]) -> None:
         super().__init__(Builder(builder.open("derivative")))
         self.mapping.update(outer)
@@ -441,14 +410,18 @@ class _Linearizer(Rewriter):
             region = region.parent
         return region is not None
 
-    def _on_callback(self, operation: Operation) -> Sequence[Value]:
-        activity, old, attributes = self.activity, operation.results, operation.attributes
-        types = [result.type for result in old]
-        if operation in activity.tainted:
+    def _call_python(self, operation: Operation) -> Sequence[Value]:
+        old, attributes = operation.results, operation.attributes
+        if operation in self.activity.tainted:
             # The call on zeros is only for the shapes of its results, if those are used.
             attributes = {**attributes, "pure": True, "writes": False}
-        results = self.builder.emit("callback", self.values(operation.operands), types, attributes).results
-        self.bind(old, [new.bounded(result.low, result.high) for new, result in zip(results, old, strict=True)])
+        call = self.builder.emit("callback", self.values(operation.operands), [value.type for value in old], attributes)
+        return [new.bounded(result.low, result.high) for new, result in zip(call.results, old, strict=True)]
+
+    def _on_callback(self, operation: Operation) -> Sequence[Value]:
+        activity, old, results = self.activity, operation.results, self._call_python(operation)
+        types = [result.type for result in old]
+        self.bind(old, results)
         if operation not in activity.active:
             self._mirror([result for result in old if activity.has_shadow(result)])
             return results
@@ -491,18 +464,27 @@ class _Linearizer(Rewriter):
         self._receive(old, chosen, results[len(old) :])
         return results[: len(old)]
 
-    def _on_loop(self, operation: Operation) -> Sequence[Value]:
-        old, builder, (limit, *initial) = operation.regions[0], self.builder, operation.operands
-        carried, final = old.parameters[1:], operation.results[1:]
-        chosen = [i for i, pair in enumerate(zip(carried, final, strict=True)) if any(map(self._has_partner, pair))]
-        operands = self.values(initial) + [self._partner(initial[index]) for index in chosen]
-        with builder.inside(builder.open_loop(self.value(limit))) as body:
+    def _carried_partners(self, loop: Operation) -> list[int]:
+        pairs = zip(loop.regions[0].parameters[1:], loop.results[1:], strict=True)
+        return [index for index, pair in enumerate(pairs) if any(map(self._has_partner, pair))]
+
+    def _loop_body(self, loop: Operation, limit: Value, begin: Callable[[Value], None] | None = None) -> Region:
+        old, builder, chosen = loop.regions[0], self.builder, self._carried_partners(loop)
+        with builder.inside(builder.open_loop(limit)) as body:
             self.mapping[old.parameters[0]] = body.parameters[0]
-            self._add_parameters(carried, chosen, body)
+            self._add_parameters(old.parameters[1:], chosen, body)
+            if begin:
+                begin(body.parameters[0])
             body.outputs = self.inline(old) + [self._partner(old.outputs[index + 1]) for index in chosen]
-        builder.location = operation.location
-        results = builder.close_loop(self.value(limit), operands, body, operation.attributes)
-        self._receive(final, chosen, results[len(operation.results) :])
+        builder.location = loop.location
+        return body
+
+    def _on_loop(self, operation: Operation) -> Sequence[Value]:
+        limit, *initial = self.values(operation.operands)
+        chosen = self._carried_partners(operation)
+        initial += [self._partner(operation.operands[index + 1]) for index in chosen]
+        results = self.builder.close_loop(limit, initial, self._loop_body(operation, limit), operation.attributes)
+        self._receive(operation.results[1:], chosen, results[len(operation.results) :])
         return results[: len(operation.results)]
 
     def _signature(self, function: Function) -> tuple[list[int], list[int]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._autodiff.linearize import Role
+from tangential._autodiff.draft import Role
 from tangential._autodiff.residuals import Residuals, Tape
 from tangential._autodiff.scope import is_counted
 from tangential._ir.builder import Builder
@@ -38,6 +38,13 @@ class Primal(Rewriter):
                     body.outputs.append(record.pack(self.builder, self.value))
         return outputs
 
+    def rerun(self, body: Region, builder: Builder, inputs: dict[Value, Value]) -> dict[Value, Value]:
+        """Emit the primal part of one iteration of a loop at the builder's position, and return its residuals."""
+        again = Primal(self.residuals, builder, with_shadows=True)
+        again.functions, again.mapping = self.functions, inputs
+        again._block(body, [False] * len(body.outputs))
+        return {value: again.value(value) for value in self.residuals.held[body]}
+
     def _keeps(self, value: Value) -> bool:
         return self.draft.role(value) in self.roles and value not in self.residuals.late
 
@@ -45,6 +52,8 @@ class Primal(Rewriter):
         for operation in region.operations:
             self.builder.location = operation.location
             role = self.draft.role(operation)
+            if operation.regions and operation.regions[0] in self.draft.reruns:
+                continue
             if operation.name in ("if", "loop", "call"):
                 results = getattr(self, "_on_" + operation.name)(operation)
                 self.bind([result for result in operation.results if self._keeps(result)], results)

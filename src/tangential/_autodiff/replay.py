@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tangential._autodiff.buffers import open_cell
-from tangential._autodiff.primal import tape_index
+from tangential._autodiff.primal import Primal, tape_index
 from tangential._autodiff.residuals import Residuals
 from tangential._autodiff.scope import captured_by
 from tangential._ir.builder import Builder
@@ -22,11 +22,11 @@ class Linear:
     """One derivative's linear part, ready to be emitted wherever it is run."""
 
     residuals: Residuals
+    primal: Primal
     level: int
     subject: str
     quick: bool
     trace_nonfinite: bool
-    primal_values: Mapping[Value, Value] = field(default_factory=dict)
     functions: dict[tuple[type, Function], Function] = field(default_factory=dict)
 
 
@@ -92,7 +92,7 @@ class Replay(Rewriter):
             return self.value(residuals.passed_out[value])
         if value in residuals.stored:
             if value.region not in self.records:
-                return self.linear.primal_values[value]
+                return self.linear.primal.value(value)
             function, record = self.records[value.region]
             return residuals.records[function].read(builder, record, value)
         assert operation is not None

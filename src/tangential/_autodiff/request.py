@@ -82,7 +82,7 @@ def _effects(operation: Operation) -> Iterator[Operation]:
 def _ports_before(body: Region, derivative: Operation) -> list[Value]:
     """A port belongs to the next derivative of its level to finish."""
     waiting: dict[int, list[Value]] = defaultdict(list)
-    finished = set()
+    finished: set[Operation] = set()
     for operation in body.walk():
         if operation is derivative:
             break

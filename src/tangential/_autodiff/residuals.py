@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from tangential._autodiff.buffers import Record
 from tangential._autodiff.cut import SINK, SOURCE, UNBOUNDED, Network
 from tangential._autodiff.dependence import Node, reach
-from tangential._autodiff.linearize import Draft, Role
+from tangential._autodiff.draft import Draft, Role
 from tangential._autodiff.request import Request
 from tangential._autodiff.scope import Scope, captured_by, is_counted
 from tangential._ir.nodes import POINTER, Function, Operation, Region, Value
@@ -42,6 +42,7 @@ class Residuals:
     def __init__(self, draft: Draft, request: Request) -> None:
         self.draft, self.scope = draft, Scope(draft.region)
         self._regions = set(self.scope.regions())
+        self._untaped = {operation for body in draft.untaped for operation in (self.scope.holder[body], *body.walk())}
         self.late = self._find_late()
         self.forward = self._find_live(FORWARD_ROLES) if request.forward else set()
         self.transposed = self._find_live(TRANSPOSED_ROLES) if request.transposed else set()
@@ -83,18 +84,16 @@ class Residuals:
     def _find_live(self, roles: frozenset[Role]) -> set[Node]:
         """The operations that the linear part has a counterpart of, in one direction, and the functions."""
         role, scope = self.draft.role, self.scope
-        around: dict[Node, Sequence[Node]] = dict(scope.callers)
+        around: dict[Node, Sequence[Node]] = dict(scope.callers.items())
         for region, holder in (*scope.holder.items(), *((function.body, function) for function in scope.functions)):
             around.update(dict.fromkeys(region.operations, (holder,)))
         seeds: list[Node] = [f for f in scope.functions if not roles.isdisjoint(self.draft.output_roles[f])]
         for operation in scope.operations:
             has_part = role(operation) in roles or any(role(result) in roles for result in operation.results)
-            if has_part and not self.is_idle(operation, roles) and not self._is_cell(operation):
+            is_cell = operation.name == "allocate" and role(operation) is Role.PRIMAL
+            if has_part and not is_cell and not self.is_idle(operation, roles) and operation not in self._untaped:
                 seeds.append(operation)
-        return reach(seeds, around)
-
-    def _is_cell(self, operation: Operation) -> bool:
-        return operation.name == "allocate" and self.draft.role(operation) is Role.PRIMAL
+        return reach(seeds, around, lambda _, outer: outer not in self._untaped)
 
     def _needs(self, live: set[Node], roles: frozenset[Role]) -> Iterator[Value]:
         role = self.draft.role
@@ -111,6 +110,8 @@ class Residuals:
                             for value, result in zip(flow, operation.results, strict=True)
                             if role(result) in roles
                         ]
+                if operation.regions[0] in self.draft.reruns:
+                    used += self.inputs_of_rerun(operation.regions[0])
             elif operation.name == "call":
                 parameters = operation.attributes["function"].body.parameters
                 used = [v for v, p in zip(used, parameters, strict=True) if role(p) in roles or p in self.late]
@@ -122,7 +123,16 @@ class Residuals:
                 if function in live and part in roles and role(output) not in roles:
                     yield output
 
+    def inputs_of_rerun(self, body: Region) -> list[Value]:
+        return [v for v in captured_by(body) if self.draft.role(v) is not Role.TANGENT and v not in self.late]
+
     # Store or recompute.
+
+    def _is_taped(self, region: Region | None) -> bool:
+        """Whether storing a value of the region takes memory."""
+        while region is not None and region.kind == "if":
+            region = region.parent
+        return region is not self.draft.region and region not in self.draft.reruns
 
     def _is_given(self, value: Value) -> bool:
         region = value.region
@@ -171,7 +181,7 @@ class Residuals:
         inputs: dict[Value, list[Value]] = {}
         self._deepest_read: dict[Value, int] = {}
         for value in values:
-            if value.operation and scope.repeats(value.region) and self._recomputing(value) != UNBOUNDED:
+            if value.operation and self._is_taped(value.region) and self._recomputing(value) != UNBOUNDED:
                 inputs[value] = [operand for operand in value.operation.operands if not self._is_given(operand)]
                 for operand in inputs[value]:
                     if operand.type is POINTER:
@@ -182,7 +192,7 @@ class Residuals:
                         values.append(operand)
         network = Network(2 + 2 * len(nodes))
         for value, node in nodes.items():
-            if not scope.repeats(value.region):
+            if not self._is_taped(value.region):
                 continue
             frequency = self._frequency(value.region)
             network.connect(SOURCE, node, self._recomputing(value) * frequency if value in inputs else UNBOUNDED)
@@ -204,7 +214,7 @@ class Residuals:
             assert region is not None
             self.stored.add(value)
             self.held[region].append(value)
-            if region not in self.scope.holder:
+            if region not in self.scope.holder or region in self.draft.reruns:
                 return
             if region.kind == "if":
                 outer = self.passed_out[value] = Value(value.type, region.parent)
@@ -220,7 +230,7 @@ class Residuals:
         loops = [self.scope.holder[body]]
         while is_counted(loops[0]) and body.parent and body.parent.kind == "loop":
             body = body.parent
-            if any(body.contains(loop.operands[0]) for loop in loops):
+            if body in self.draft.reruns or any(body.contains(loop.operands[0]) for loop in loops):
                 break
             loops.insert(0, self.scope.holder[body])
         return loops
@@ -233,7 +243,8 @@ class Residuals:
             for function in waiting:
                 for call in self.scope.callers[function]:
                     self.call_records[call] = Value(POINTER, region_of[call])
-                    self._store(self.call_records[call])
+                    if call not in self._untaped:
+                        self._store(self.call_records[call])
 
     def describe(self) -> list[str]:
         """What is stored in loops and calls, by line."""
@@ -241,7 +252,7 @@ class Residuals:
         scope = self.scope
         for region, values in self.held.items():
             for value in values:
-                if scope.repeats(region) and (value.operation or value in region.parameters):
+                if self._is_taped(region) and (value.operation or value in region.parameters):
                     source = value.operation or scope.holder.get(region) or next(iter(region.operations), None)
                     chain = source.location.chain() if source and source.location else ()
                     where = next((str(location) for location in chain if location.function != "<library>"), "a loop")

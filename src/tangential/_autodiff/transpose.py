@@ -14,8 +14,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._autodiff.buffers import NULL, is_null
-from tangential._autodiff.linearize import Role
+from tangential._autodiff.buffers import NULL, is_null, take_over
+from tangential._autodiff.draft import Role
 from tangential._autodiff.replay import Linear, Replay
 from tangential._autodiff.residuals import trips_of
 from tangential._ir.builder import Builder
@@ -116,6 +116,10 @@ class Transposed(Replay):
     def _on_close_cell(self, operation: Operation) -> None:
         self.builder.store(self.value(operation.operands[0]), ZERO, NULL, "shadow")
 
+    def _on_take_over(self, operation: Operation) -> None:
+        heir, source = self.values(operation.operands)
+        take_over(self.builder, heir, source, **operation.attributes)
+
     def _on_matmul(self, operation: Operation) -> None:
         operands = self.values(operation.operands)
         target, left, right, (rows, columns, depth) = operands[:4], operands[4:8], operands[8:12], operands[12:]
@@ -170,12 +174,15 @@ class Transposed(Replay):
             if carried or not independent:
                 counter = builder.subtract(builder.subtract(trips, ONE), counter)
             self.mapping[old.parameters[0]] = counter
+            if old in self.draft.reruns:
+                inputs = [old.parameters[0], *self.residuals.inputs_of_rerun(old)]
+                self.mapping.update(self.linear.primal.rerun(old, builder, {v: self.value(v) for v in inputs}))
             seeds = incoming | {p: body.add_parameter(operation.results[p].type) for p in carried}
             found = self._block(old, [(old.outputs[p], seeds[p]) for p in positions])
             outgoing = {p: found.pop(old.parameters[p], None) for p in positions}
             body.outputs = [TRUE, *(outgoing[p] or constant(0, operation.results[p].type) for p in carried)]
             for value, contribution in found.items():
-                initial.append(self.cotangents.pop(value, None) or constant(0, value.type))
+                initial.append(self.cotangents.pop(value, constant(0, value.type)))
                 body.outputs.append(builder.scalar("sum", body.add_parameter(value.type), contribution))
         builder.location = operation.location
         independent = independent and not any(inner.name in _SHARED_WRITES for inner in old.walk())
@@ -190,7 +197,7 @@ class Transposed(Replay):
         operands = self.record_of(operation)
         operands += self.values(operand for operand, parameter in pairs if parameter in self.residuals.late)
         for result in filter(self._is_tangent, operation.results):
-            operands.append(self.cotangents.pop(result, None) or constant(0, result.type))
+            operands.append(self.cotangents.pop(result, constant(0, result.type)))
         tangents = [operand for operand, parameter in pairs if self._is_tangent(parameter)]
         attributes = {**operation.attributes, "function": self.callee(function, self.suffix)}
         results = self.builder.emit("call", operands, [value.type for value in tangents], attributes).results
@@ -227,4 +234,4 @@ class Sweep(Transposed):
     def _on_store(self, operation: Operation) -> None:
         pass
 
-    _on_accumulate = _on_clear = _on_reset = _on_adjoint = _on_store
+    _on_accumulate = _on_clear = _on_reset = _on_take_over = _on_adjoint = _on_store

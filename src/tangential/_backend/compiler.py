@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tangential._backend.executable import ENTRY_SYMBOL, RESUME_SYMBOL
-from tangential._backend.functions import FunctionWriter
 from tangential._backend.module import Module
+from tangential._backend.splitting import writer_for
 from tangential._backend.target import Effort, current_target, to_assembly, to_object_code, to_optimized_text
 from tangential._ir.nodes import Operation, Program
 
@@ -35,11 +35,11 @@ def assembly(program: Program) -> str:
 
 def _write(program: Program) -> Module:
     module = Module(program, current_target())
-    FunctionWriter(module, program.entry).export(ENTRY_SYMBOL)
+    writer_for(module, program.entry).export(ENTRY_SYMBOL)
     if program.resume:
-        FunctionWriter(module, program.resume).export(RESUME_SYMBOL)
+        writer_for(module, program.resume).export(RESUME_SYMBOL)
     for function in module.plan.called:
-        FunctionWriter(module, function).define()
+        writer_for(module, function).define()
     return module
 
 

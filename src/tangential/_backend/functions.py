@@ -31,10 +31,11 @@ class FunctionWriter(MemoryWriter):
         """Define the function for `native/calls.py`, which passes its parameters and outputs in slots."""
         body, module = self.function.body, self.module
         self.read_slots("%values", body.parameters)
-        self.region(body)
+        self.body()
         self.write_slots("%values", body.outputs)
+        self.leave()
         self.do("ret void")
-        self._finish(f"void @{symbol}.body(ptr %run, ptr noalias %values) #0")
+        module.definitions.append(f"define internal void @{symbol}.body(ptr %run, ptr %values) #0 {self.code()}")
         effects = self.plan.effects[body]
         traits = (
             RUNS_LONG * (effects.iterations > BRIEF)
@@ -52,24 +53,31 @@ class FunctionWriter(MemoryWriter):
         """Define the function for `call`. It borrows its parameters, and its caller owns its outputs."""
         body, self.repeats = self.function.body, True
         self.names.update({parameter: self.fresh("%parameter") for parameter in body.parameters})
+        parameters = ", ".join(["ptr %run", "i64 %depth", *map(self.typed, body.parameters)])
         if self.plan.effects[body].calls:
             self._guard_recursion()
-        self.region(body)
+        self.body()
         type, result = _structure(body.outputs), "poison"
         for index, output in enumerate(body.outputs):
             result = self.emit(f"insertvalue {type} {result}, {self.typed(output)}, {index}")
+        self.leave()
         self.do(f"ret {type} {result}")
-        parameters = ", ".join(["ptr %run", "i64 %depth", *map(self.typed, body.parameters)])
         inlining = " noinline" if len(self.lines) > _LARGEST_INLINED else ""
-        self._finish(f"fastcc {type} {self.module.names[self.function]}({parameters}){inlining} #0")
+        heading = f"fastcc {type} {self.module.names[self.function]}({parameters}){inlining} #0"
+        self.module.definitions.append(f"define internal {heading} {self.code()}")
 
-    def _finish(self, heading: str) -> None:
+    def body(self) -> None:
+        self.region(self.function.body)
+
+    def leave(self) -> None:
+        """Write what comes last, once the outputs have been read."""
+
+    def code(self) -> str:
         slots = f"  %slots = alloca [{self.slot_count} x i64]"
-        lines = [f"define internal {heading} {{", "start:", slots, *self.prologue, *self.lines, "}"]
-        self.module.definitions.append("\n".join(lines))
+        return "\n".join(["{", "start:", slots, *self.prologue, *self.lines, "}"])
 
     def _load_run(self, name: str, type: str = "i64") -> str:
-        return self.emit(f"load {type}, ptr {self.field('%run', name)}{self.module.tag(name)}")
+        return self.emit(f"load {type}, ptr {self.field('%run', name)}{self.tags[name]}")
 
     def _guard_recursion(self) -> None:
         self.depth = self.emit("add i64 %depth, 1")
@@ -83,7 +91,7 @@ class FunctionWriter(MemoryWriter):
 
     def _burn(self, amount: str) -> str:
         fuel = self.emit(f"sub i64 {self._load_run('fuel')}, {amount}")
-        self.do(f"store i64 {fuel}, ptr {self.field('%run', 'fuel')}{self.module.tag('fuel')}")
+        self.do(f"store i64 {fuel}, ptr {self.field('%run', 'fuel')}{self.tags['fuel']}")
         return fuel
 
     def _poll(self, amount: str) -> None:
@@ -94,18 +102,30 @@ class FunctionWriter(MemoryWriter):
     def region(self, region: Region) -> list[str]:
         """Returns the outputs, each pointer among them with a count of its own."""
         self.note_definitions(region.parameters)
-        for operation in region.operations:
-            if operation.name in PRIMITIVES:
-                self.names[operation.result] = self.scalar(operation)
-                continue
-            write = getattr(self, f"write_{operation.name}", None)
-            if write is None:
-                raise NotImplementedError(f"`{operation.name}` has to be lowered before the backend")
-            write(operation)
-            self.note_definitions(operation.results)
-            self.release(self.plan.dying.get(operation, ()))
+        self.operations(region)
         self.hand_over_outputs(region.outputs, self.plan.dying.get(region, ()))
         return [self.name(output) for output in region.outputs]
+
+    def operations(self, region: Region) -> None:
+        for operation in region.operations:
+            self.operation(operation)
+
+    def operation(self, operation: Operation) -> None:
+        if operation.name in PRIMITIVES:
+            self.names[operation.result] = self.scalar(operation)
+            return
+        write = getattr(self, f"write_{operation.name}", None)
+        if write is None:
+            raise NotImplementedError(f"`{operation.name}` has to be lowered before the backend")
+        write(operation)
+        self.note_definitions(operation.results)
+        self.release(self.plan.dying.get(operation, ()))
+
+    def reductions(self, body: Region) -> list[Operation]:
+        return [found for found in loops.find_reductions(self.plan, body) if found not in self.partial_sums]
+
+    def site_number(self, operation: Operation) -> str:
+        return str(self.module.sites[operation])
 
     def _merge(self, values: Sequence[Value], incoming: Sequence[tuple[Sequence[str], str]]) -> list[str]:
         return [self.emit(_phi(value, index, incoming)) for index, value in enumerate(values)]
@@ -126,8 +146,7 @@ class FunctionWriter(MemoryWriter):
         for value in operation.operands[1:]:
             if value.type is POINTER:
                 self.hand_over(value, operation)
-        reductions = [found for found in loops.find_reductions(self.plan, body) if found not in self.partial_sums]
-        sums = self.start_partial_sums(reductions)
+        sums = self.start_partial_sums(self.reductions(body))
         state = ["0", *map(self.name, operation.operands[1:])]
         skipped, end = (state, self.block), self.only_if(self.emit(f"icmp sgt {self.typed(limit)}, 0"))
         was_repeating, self.repeats = self.repeats, True
@@ -147,7 +166,7 @@ class FunctionWriter(MemoryWriter):
         hints = [self.module.no_unrolling if polls else self.module.no_runtime_unrolling]
         group = ""
         if not polls and loops.is_parallel(self.plan, operation, steps, self.partial_sums):
-            node = self.module.metadata("", distinct=True)
+            node = self.module.metadata("", identity=self.fresh("group"))
             hints.append(self.module.metadata(f'!"llvm.loop.parallel_accesses", {node}'))
             group = f", !llvm.access.group {node}"
 
@@ -197,7 +216,7 @@ class FunctionWriter(MemoryWriter):
         incoming = [(initial, before), (following, self.block)]
         for index, parameter in enumerate(parameters):
             self.lines[position + index] += _phi(parameter, index, incoming)
-        metadata = self.module.metadata(", ".join(["SELF", *hints]), distinct=True)
+        metadata = self.module.metadata(", ".join(["SELF", *hints]), identity=top)
         self.do(f"br i1 {again}, label %{top}, label %{end}, !llvm.loop {metadata}")
         self.begin(end)
         return following
@@ -211,7 +230,7 @@ class FunctionWriter(MemoryWriter):
 
     def _site(self, operation: Operation, operands: Sequence[Value]) -> tuple[str, str, str]:
         self.write_slots("%slots", operands)
-        return f"i64 {self.module.sites[operation]}", "ptr %slots", f"ptr {self.module.signature(operands)}"
+        return f"i64 {self.site_number(operation)}", "ptr %slots", f"ptr {self.module.signature(operands)}"
 
     def write_check(self, operation: Operation) -> None:
         passed, failed = self.fresh("passed"), self.fresh("failed")

@@ -15,7 +15,7 @@ _BITWISE = frozenset({"and", "or", "xor", "equal", "not_equal", "select"})
 
 class InstructionWriter:
     def __init__(self, module: Module) -> None:
-        self.module, self.plan = module, module.plan
+        self.module, self.plan, self.tags = module, module.plan, module.tags
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self.names: dict[Value, str] = {}

@@ -61,7 +61,7 @@ def is_parallel(plan: Plan, loop: Operation, steps: dict[Value, int | None], red
     accumulated: dict[Place, list[Value]] = {}
     for operation in body.operations:
         # All iterations share a buffer on the stack.
-        if operation.regions or operation.name == "allocate":
+        if operation.regions or operation.name in ("allocate", "call"):
             return False
         if operation.name == "accumulate" and operation not in reductions:
             element, place = operation.operands[:2], plan.place(operation)

@@ -54,7 +54,7 @@ class MemoryWriter(InstructionWriter):
         if pointer.constant is not None:
             return
         after = None if pointer.made_by("allocate") else self.only_if(self.emit(f"icmp ne {self.typed(pointer)}, null"))
-        address, tag = self.field(self.name(pointer), "count"), self.module.tag("count")
+        address, tag = self.field(self.name(pointer), "count"), self.tags["count"]
         count = self.emit(f"add i64 {self.emit(f'load i64, ptr {address}{tag}')}, 1")
         self.do(f"store i64 {count}, ptr {address}{tag}")
         if after:
@@ -90,6 +90,9 @@ class MemoryWriter(InstructionWriter):
             if value in plan.dereferenced and value not in plan.on_stack and plan.aliases.of(value) not in plan.growing:
                 self._data[value] = self._load_header(self._readable_header(value), value, "data")
 
+    def known_data(self, pointer: Value) -> str | None:
+        return self._data.get(pointer)
+
     def _readable_header(self, pointer: Value) -> str:
         if pointer.made_by("allocate"):
             return self.name(pointer)
@@ -97,7 +100,7 @@ class MemoryWriter(InstructionWriter):
         return self.emit(f"select i1 {null}, ptr {self.module.empty_header()}, {self.typed(pointer)}")
 
     def _header_tag(self, pointer: Value, name: str) -> str:
-        return self.module.tag((name, self.plan.aliases.of(pointer)))
+        return self.tags[name, self.plan.aliases.of(pointer)]
 
     def _load_header(self, header: str, pointer: Value, name: str) -> str:
         type = "ptr" if name == "data" else "i64"
@@ -106,9 +109,9 @@ class MemoryWriter(InstructionWriter):
     def _element(self, access: Operation, type: Type) -> str:
         """The end of a load or a store: its address and metadata."""
         pointer, index = access.operands[:2]
-        data = self._data.get(pointer) or self._load_header(self.name(pointer), pointer, "data")
+        data = self.known_data(pointer) or self._load_header(self.name(pointer), pointer, "data")
         address = self.emit(f"getelementptr inbounds {_STORED_TYPES[type]}, ptr {data}, {self.typed(index)}")
-        return f"ptr {address}{self.module.tag(self.plan.place(access))}{self.access_group}"
+        return f"ptr {address}{self.tags[self.plan.place(access)]}{self.access_group}"
 
     # Operations.
 
@@ -116,7 +119,7 @@ class MemoryWriter(InstructionWriter):
         attributes, count, result = operation.attributes, operation.operands[0], operation.result
         element, zeroed = attributes["element"], bool(attributes.get("zeroed"))
         if result in self.plan.on_stack:
-            self._data[result] = self.local(f"[{_stack_size(result)} x i8], align 16")
+            self._data[result] = self.stack_buffer(result)
             if zeroed:
                 self._clear_on_stack(result)
             return
@@ -124,8 +127,12 @@ class MemoryWriter(InstructionWriter):
         arguments = f"ptr %run, {self.typed(count)}, i64 {_shift(element)}, i64 {int(zeroed)}, i64 {references}"
         self.names[result] = self.emit(f"call ptr {self.module.support('allocate')}({arguments})")
 
+    def stack_buffer(self, pointer: Value) -> str:
+        return self.local(f"[{stack_size(pointer)} x i8], align 16")
+
     def _clear_on_stack(self, pointer: Value) -> None:
-        self.do(f"call void @llvm.memset.p0.i64(ptr {self._data[pointer]}, i8 0, i64 {_stack_size(pointer)}, i1 false)")
+        data = self.known_data(pointer)
+        self.do(f"call void @llvm.memset.p0.i64(ptr {data}, i8 0, i64 {stack_size(pointer)}, i1 false)")
 
     def write_reserve(self, operation: Operation) -> None:
         pointer, count = operation.operands
@@ -146,7 +153,7 @@ class MemoryWriter(InstructionWriter):
     def write_capacity(self, operation: Operation) -> None:
         pointer = operation.operands[0]
         if pointer in self.plan.on_stack:
-            size = str(_stack_size(pointer))
+            size = str(stack_size(pointer))
         else:
             size = self._load_header(self._readable_header(pointer), pointer, "capacity")
         self.names[operation.result] = self.emit(f"lshr i64 {size}, {_shift(operation.attributes['element'])}")
@@ -226,7 +233,7 @@ class MemoryWriter(InstructionWriter):
         operands, element = operation.operands, operation.attributes["element"]
         for matrix in range(3):
             pointer, offset, *strides = operands[4 * matrix : 4 * matrix + 4]
-            data = self._data.get(pointer) or self._load_header(self._readable_header(pointer), pointer, "data")
+            data = self.known_data(pointer) or self._load_header(self._readable_header(pointer), pointer, "data")
             start = self.emit(f"getelementptr {TYPES[element]}, ptr {data}, {self.typed(offset)}")
             for position, word in enumerate([f"ptr {start}", *map(self.typed, strides)]):
                 self.do(f"store {word}, ptr {self.slot('%slots', 3 * matrix + position)}")
@@ -238,6 +245,6 @@ def _slot_type(type: Type) -> Type:
     return FLOAT64 if type.is_float else INT if type is BOOL else type
 
 
-def _stack_size(pointer: Value) -> int:
+def stack_size(pointer: Value) -> int:
     assert pointer.operation is not None
     return int(pointer.operation.operands[0].constant * pointer.operation.attributes["element"].size)

@@ -45,6 +45,18 @@ def literal(value: Value) -> str:
     return "0x" + struct.pack(">d", value.constant).hex() if value.type.is_float else str(value.constant)
 
 
+class Tags(dict[object, str]):
+    """Accesses that are tagged with different keys of one family never touch the same place."""
+
+    def __init__(self, module: Module, family: str) -> None:
+        self.module, self.root = module, module.metadata(f'!"{family}"')
+
+    def __missing__(self, key: object) -> str:
+        kind = self.module.metadata(f'!"place {len(self)}", {self.root}, i64 0')
+        self[key] = ", !tbaa " + self.module.metadata(f"{kind}, {kind}, i64 0")
+        return self[key]
+
+
 class Module:
     def __init__(self, program: Program, target: Target) -> None:
         self.plan = Plan(program)
@@ -54,8 +66,9 @@ class Module:
         self.definitions: list[str] = []
         self._globals: dict[str, str] = {}
         self._metadata: list[str] = []
-        self._tags: dict[object, str] = {}
-        self._root = self.metadata('!"tangential"')
+        self._nodes: dict[tuple[str, str | None], str] = {}
+        self.tags = Tags(self, "program")
+        self.parts: dict[str, str] = {}  # the names of the parts of large functions, by their code
         self.no_runtime_unrolling = self.metadata('!"llvm.loop.unroll.runtime.disable"')
         self.no_unrolling = self.metadata('!"llvm.loop.unroll.disable"')
         self.unlikely = self.metadata('!"branch_weights", i32 1, i32 2000')
@@ -64,18 +77,12 @@ class Module:
         attributes = 'attributes #0 = {nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"}'
         return "\n".join([*self.definitions, *self._globals.values(), attributes, *self._metadata, ""])
 
-    def metadata(self, contents: str, distinct: bool = False) -> str:
-        """In `contents`, SELF stands for the new node."""
-        name = f"!{len(self._metadata)}"
-        self._metadata.append(f"{name} = {'distinct ' * distinct}!{{{contents.replace('SELF', name)}}}")
-        return name
-
-    def tag(self, key: object) -> str:
-        """Accesses that are tagged with different keys never touch the same place."""
-        if key not in self._tags:
-            kind = self.metadata(f'!"place {len(self._tags)}", {self._root}, i64 0')
-            self._tags[key] = ", !tbaa " + self.metadata(f"{kind}, {kind}, i64 0")
-        return self._tags[key]
+    def metadata(self, contents: str, identity: str | None = None) -> str:
+        """Nodes with different identities are distinct. In `contents`, SELF stands for the node."""
+        if (contents, identity) not in self._nodes:
+            name = self._nodes[contents, identity] = f"!{len(self._metadata)}"
+            self._metadata.append(f"{name} = {'distinct ' if identity else ''}!{{{contents.replace('SELF', name)}}}")
+        return self._nodes[contents, identity]
 
     def support(self, name: str) -> str:
         returned, parameters, attributes = _SUPPORT_FUNCTIONS[name]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tangential._ir.aliases import AliasClass, Aliases
 from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Region, Value
+from tangential._ir.scalars import PRIMITIVES
 
 Place = tuple[AliasClass, object]  # the buffers, and the field, that an access may touch
 
@@ -28,6 +29,7 @@ class Effects:
     calls_back: bool = False
     checks: bool = False
     iterations: int = 0  # a bound on the work of its loops
+    weight: int = 0  # roughly, LLVM's time over it, in additions
 
     def include(self, inner: Effects, times: int) -> None:
         self.accessed |= inner.accessed
@@ -36,6 +38,7 @@ class Effects:
         self.calls |= inner.calls
         self.calls_back |= inner.calls_back
         self.checks |= inner.checks
+        self.weight += inner.weight
         self.iterations = min(self.iterations + times * inner.iterations, UNBOUNDED)
 
 
@@ -84,6 +87,9 @@ class Plan:
     def place(self, access: Operation) -> Place:
         return self.aliases.of(access.operands[0]), access.attributes.get("field")
 
+    def weight(self, operation: Operation) -> int:
+        return _own_weight(operation) + sum(self.effects[region].weight for region in operation.regions)
+
     def is_last_use(self, pointer: Value, user: Operation) -> bool:
         lifetime = self.owned.get(pointer)
         return lifetime is not None and lifetime.last is user and lifetime.uses_there == 1
@@ -92,6 +98,7 @@ class Plan:
         effects = self.effects[region] = Effects()
         for operation in region.operations:
             name, operands = operation.name, operation.operands
+            effects.weight += _own_weight(operation)
             if name in _NEEDS_ONLY_DATA:
                 self.dereferenced.update(operands[0:12:4])
             elif name not in ("clear", "capacity"):
@@ -164,6 +171,12 @@ class Plan:
         self._stack_left -= count * element.size
         self.on_stack.add(result)
         return True
+
+
+def _own_weight(operation: Operation) -> int:
+    if operation.name in PRIMITIVES:
+        return 4 if PRIMITIVES[operation.name].external else 1
+    return 80 if operation.name == "loop" else len(operation.operands)
 
 
 def is_counted(loop: Operation) -> bool:

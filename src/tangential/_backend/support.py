@@ -75,7 +75,8 @@ class Core:
     def __init__(self) -> None:
         if "t" in sys.abiflags:
             raise RuntimeError("Tangential needs a build of Python that has the global interpreter lock")
-        self._engine = _load(_CORE, {}, "", Effort(passes=0, code_generation=1))
+        # Better code would save nanoseconds on a call, and take three times as long to make.
+        self._engine = _load(_CORE, {}, "", Effort(passes=0, code_generation=0))
         self.memory_type = self._make_memory_type()
         self._entry = _permanent(*self._method("entry", "enter", _FASTCALL))
         self._new_builtin = _python_function(

@@ -11,7 +11,7 @@ from tangential._ir.operations import ALLOCATES, WRITES_FIRST_OPERAND
 class AliasClass:
     """Buffers that cannot be told apart. Pointers of different classes never refer to the same buffer."""
 
-    __slots__ = ("collapsed", "merged_into", "members", "pointees")
+    __slots__ = ("collapsed", "members", "merged_into", "pointees")
 
     def __init__(self) -> None:
         self.merged_into: AliasClass | None = None
@@ -44,7 +44,7 @@ class Aliases:
                 self._visit(operation)
                 if operation.name == "mirror":
                     mirrors.append(operation)
-        while any([self._visit_mirror(operation) for operation in mirrors]):
+        while sum(map(self._visit_mirror, mirrors)):
             pass
 
     def of(self, pointer: Value) -> AliasClass:

@@ -126,7 +126,7 @@ class Operation:
 class Region:
     """A straight list of operations. It may use the values of the regions around it."""
 
-    __slots__ = ("depth", "known", "kind", "operations", "outputs", "parameters", "parent")
+    __slots__ = ("depth", "kind", "known", "operations", "outputs", "parameters", "parent")
 
     def __init__(self, kind: str, parent: Region | None = None) -> None:
         self.kind = kind  # "function", or the name of the operation that holds it

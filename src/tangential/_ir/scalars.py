@@ -172,6 +172,7 @@ _SCALE = """%product{t} = fmul {type} {0}, {1}
 %right{t} = fcmp oeq {type} {1}, 0.0
 %either{t} = or i1 %left{t}, %right{t}
 select i1 %either{t}, {type} 0.0, {type} %product{t}"""
+_SELECT = "select i1 {0}, {type} {1}, {type} {2}"
 _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
 
 PRIMITIVES: dict[str, Primitive] = {
@@ -187,7 +188,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "scale": Primitive(lambda a, b: a * b if a and b else 0.0, lambda _, a, b: (b, a), _SCALE, commutative=True),
     # `scale` without that guard, for a caller that runs again with `scale` if the derivative holds a NaN.
     "quick_scale": Primitive(operator.mul, lambda _, a, b: (b, a), _binary("fmul nsz contract"), commutative=True),
-    "select": Primitive(None, None, *["select i1 {0}, {type} {1}, {type} {2}"] * 2),
+    "select": Primitive(None, None, _SELECT, _SELECT),
     # To the result's type. A float becomes an int by truncation, saturating, and anything a bool by `!= 0`.
     "convert": Primitive(None),
     # The operand, with a zero derivative at every level.

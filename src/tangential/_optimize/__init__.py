@@ -7,12 +7,20 @@ from collections.abc import Callable
 
 from tangential._ir.nodes import Program
 from tangential._ir.verifier import verify
+from tangential._optimize.branch_merging import merge_branches
 from tangential._optimize.build_fusion import fuse_builds
+from tangential._optimize.collapsing import collapse_nests
+from tangential._optimize.contraction import contract_buffers
 from tangential._optimize.dead_code import remove_dead_code
 from tangential._optimize.forwarding import simplify_and_forward
+from tangential._optimize.loop_fusion import fuse_loops
 from tangential._optimize.lowering import lower_builds
+from tangential._optimize.markers import drop_markers
 from tangential._optimize.promotion import promote_buffers
+from tangential._optimize.reductions import carry_accumulations
+from tangential._optimize.stencils import gather_stencils
 from tangential._optimize.unrolling import unroll_for_promotion, unroll_short_loops
+from tangential._optimize.zero_filling import fold_zeroing
 
 __all__ = ["finish", "lower", "optimize", "prepare"]
 
@@ -26,8 +34,7 @@ def lower(program: Program) -> None:
 
 def prepare(program: Program) -> None:
     """Before differentiation. Leaves no `build` or `offset`."""
-    _run(program, remove_dead_code)
-    _run(program, promote_buffers, fuse_builds)
+    _run(program, remove_dead_code, promote_buffers, fuse_builds)
     optimize(program)
 
 
@@ -35,16 +42,27 @@ def optimize(program: Program) -> None:
     """Between levels of differentiation."""
     _run(program, remove_dead_code)
     _promote(program)
-    _run(program, simplify_and_forward, remove_dead_code)
-    if _promote(program):
-        _run(program, simplify_and_forward, remove_dead_code)
+    _tidy(program)
+    if _run(program, merge_branches, fuse_loops) | _promote(program):
+        _tidy(program)
 
 
 def finish(program: Program) -> None:
     """After the last level of differentiation."""
+    _run(program, drop_markers)
     optimize(program)
-    if _run(program, unroll_short_loops):
-        optimize(program)
+    if _run(program, contract_buffers, fold_zeroing, carry_accumulations):
+        _promote(program)
+        _tidy(program)
+    if _run(program, collapse_nests, unroll_short_loops):
+        _promote(program)
+        _tidy(program)
+    if _run(program, gather_stencils):
+        _run(program, remove_dead_code)
+
+
+def _tidy(program: Program) -> None:
+    _run(program, simplify_and_forward, remove_dead_code)
 
 
 def _promote(program: Program) -> bool:

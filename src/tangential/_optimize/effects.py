@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tangential._ir.aliases import Aliases, AliasClass
+from tangential._ir.aliases import AliasClass, Aliases
 from tangential._ir.nodes import Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 

@@ -17,7 +17,7 @@ class Lowering(Pass):
             return (self.builder.linear_index(operands[:rank], operands[rank:]),)
         if operation.name == "build":
             extents = self.values(operation.operands)
-            count = reduce(self.builder.multiply, extents, ONE)
+            count = reduce(self.builder.multiply, [ONE, *extents])
             pointer = self.builder.allocate(count, operation.attributes["element"]).bounded(operation.result.low)
             self._fill(operation, pointer, extents, [])
             return (pointer,)

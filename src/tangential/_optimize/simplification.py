@@ -37,9 +37,9 @@ def _is_cheap(arms: Sequence[Region]) -> bool:
     cost = 0
     for arm in arms:
         for operation in arm.operations:
-            primitive = PRIMITIVES.get(operation.name)
+            primitive, operands = PRIMITIVES.get(operation.name), operation.operands
             if primitive is None:
-                if operation.name != "load" or not can_speculate(*operation.operands[:2], operation.result):
+                if operation.name != "load" or not can_speculate(operands[0], operands[1], operation.result):
                     return False
             elif primitive.cost > 2:
                 return False

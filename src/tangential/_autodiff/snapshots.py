@@ -1,0 +1,169 @@
+"""What a checkpointed loop must save to run again: copies of the buffers that change, and a log of its callbacks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from tangential._autodiff.activity import Activity
+from tangential._autodiff.buffers import Record, capacity, copy_buffer, unless_null
+from tangential._autodiff.memory import field_of, is_new
+from tangential._autodiff.scope import captured_by, with_callees
+from tangential._ir.aliases import AliasClass
+from tangential._ir.builder import Builder
+from tangential._ir.nodes import BOOL, INT, ONE, POINTER, ZERO, Operation, Type, Value, constant
+
+Slot = tuple[object, Type, int | None]  # a field, its type, and its index if that is a constant
+
+
+def is_logged(operation: Operation) -> bool:
+    return operation.name == "callback" and (operation.attributes["writes"] or not operation.attributes["pure"])
+
+
+class State:
+    """The memory that a loop's iterations inherit. `obstacle` says why it cannot be saved, if so."""
+
+    def __init__(self, activity: Activity, loop: Operation) -> None:
+        self.activity, self.memory = activity, activity.memory
+        memory, body = self.memory, loop.regions[0]
+        self.slots = self._find_slots()
+        self.operations = [operation for operation in with_callees(body) if operation in activity.scope.position]
+        self.direct = set(body.walk())
+        self.read: set[AliasClass] = set()  # writes to any other class need not be repeated
+        self.changing: set[AliasClass] = set()
+        for operation in self.operations:
+            self._note_reads(operation)
+        # A write that is repeated must go to a copy, even if what is read is another field.
+        stores = [o for o in self.operations if o.name in ("store", "accumulate") and not self._is_fresh(o.operands[0])]
+        self.changing.update(self.read.intersection(memory.of(store.operands[0]) for store in stores))
+        self.captured = [value for value in captured_by(body) if value.type is POINTER]
+        carried = [value for value in body.parameters if value.type is POINTER]
+        self.varying = {memory.of(pointer) for pointer in carried}
+        self.varying.update(group for operation in self.operations for group in memory.written_by(operation))
+        self.obstacle = self._find_obstacle(carried)
+
+    def _is_fresh(self, pointer: Value) -> bool:
+        return is_new(pointer) and pointer.operation in self.direct
+
+    def _find_slots(self) -> dict[AliasClass, dict[Slot, None]]:
+        slots: dict[AliasClass, dict[Slot, None]] = defaultdict(dict)
+        for operation in self.activity.scope.operations:
+            operands = operation.operands
+            if operation.name in ("load", "store", "accumulate"):
+                field, type = field_of(operation), (operation.results or operands)[-1].type
+                slots[self.memory.of(operands[0])][field, type, None if field is None else operands[1].constant] = None
+            elif operation.name == "matmul":
+                for pointer in operands[:12:4]:
+                    slots[self.memory.of(pointer)][None, operation.attributes["element"], None] = None
+        return slots
+
+    def _note_reads(self, operation: Operation) -> None:
+        memory, name = self.memory, operation.name
+        if operation not in self.direct:
+            # A callee is the same in both runs, so its writes are repeated and need somewhere to go.
+            self.read.update(memory.written_by(operation))
+            self.changing.update(memory.written_by(operation))
+        if name == "matmul":
+            pointers = operation.operands[4:12:4]
+        elif name in ("load", "capacity", "adjoint") or (name == "callback" and not is_logged(operation)):
+            pointers = captured_by(operation.regions[0]) if operation.regions else operation.operands
+        else:
+            return
+        for pointer in (value for value in pointers if value.type is POINTER):
+            groups = memory.reachable([pointer]) if name in ("callback", "adjoint") else [memory.of(pointer)]
+            self.read.update(groups)
+            if not memory.is_stable(operation, pointer) and not self._is_fresh(pointer):
+                self.changing.update(groups)
+
+    def _find_obstacle(self, carried: Sequence[Value]) -> str | None:
+        memory, roots = self.memory, [*self.captured, *carried]
+        inherited = memory.reachable(roots)
+        held = {p.root() for group in inherited for p in ([group] if group.collapsed else group.pointees.values())}
+        if any(group in self.changing and (group in held or not self._can_copy(group)) for group in inherited):
+            return "it reads arrays in a list or an object, and they are overwritten later"
+        if any(self.activity.has_shadow(p) and not self._is_array(memory.of(p)) for p in carried):
+            return "it replaces a list or an object that holds differentiated values"
+        for operation in self.operations:
+            operands = operation.operands
+            if (
+                operation.name == "store"
+                and self.activity.has_shadow(operands[2])
+                and memory.of(operands[0]) in inherited
+            ):
+                return "it puts differentiated arrays in a list or an object that outlives the iteration"
+            if is_logged(operation) and operation not in self.activity.tainted:
+                changed = [*operation.results, *(operands if operation.attributes["writes"] else ())]
+                if operation not in self.direct:
+                    return "it calls Python from inside a function that is recursive or very large"
+                if any(group in self.read and not self._is_array(group) for group in memory.reachable(changed)):
+                    return "it calls Python code that makes or changes a list or an object"
+        return None
+
+    def _is_array(self, group: AliasClass) -> bool:
+        return len(self.slots[group]) <= 1 and not self.memory.holds_pointers(group) and self._can_copy(group)
+
+    def _can_copy(self, group: AliasClass) -> bool:
+        return len(self.slots[group]) == 1 or all(index is not None for _, _, index in self.slots[group])
+
+    def element(self, group: AliasClass) -> Type | None:
+        return next((type for _, type, _ in self.slots[group]), None)
+
+    def copies(self, builder: Builder, old: Sequence[Value], current: Sequence[Value]) -> list[Value]:
+        """Of the pointers that change; the other values stand. What is shared stays shared."""
+        results = list(current)
+        groups = [self.memory.of(value) if value.type is POINTER else None for value in old]
+
+        def copy_unless_among(index: int, earlier: list[int]) -> list[Value]:
+            if not earlier:
+                return [self.copy(builder, self.memory.of(old[index]), current[index])]
+            same = builder.emit("same", [current[index], current[earlier[0]]], [BOOL]).result
+            return builder.branch(same, lambda: [results[earlier[0]]], lambda: copy_unless_among(index, earlier[1:]))
+
+        for index, group in enumerate(groups):
+            if group in self.changing:
+                (results[index],) = copy_unless_among(index, [i for i in range(index) if groups[i] is group])
+        return results
+
+    def copy(self, builder: Builder, group: AliasClass, pointer: Value) -> Value:
+        slots = list(self.slots[group])
+        if not slots:
+            return pointer
+        if slots[0][2] is None:
+            return copy_buffer(builder, pointer, slots[0][1], slots[0][0])
+
+        def copy_record() -> Value:
+            count = capacity(builder, pointer, INT)
+            references = max(
+                [index + 1 for _, type, index in slots if type is POINTER and index is not None], default=0
+            )
+            copy = builder.allocate(builder.scalar("maximum", count, constant(references, INT)), INT, True, references)
+
+            def copy_slot(field: object, type: Type, index: Value) -> list[Value]:
+                builder.store(copy, index, builder.load(pointer, index, type, field), field)
+                return []
+
+            for field, type, index in slots:
+                place = constant(index, INT)
+                builder.branch(builder.scalar("less", place, count), partial(copy_slot, field, type, place))
+            return copy
+
+        return unless_null(builder, pointer, copy_record)
+
+
+class Shelf:
+    """A growing array of records, each of which holds values of the same types."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder, self.pointer = builder, builder.allocate(ZERO, POINTER)
+
+    def put(self, index: Value, values: Sequence[Value]) -> None:
+        builder, keys = self.builder, [Value(value.type, None) for value in values]
+        record = Record(keys).pack(builder, dict(zip(keys, values, strict=True)).__getitem__)
+        builder.emit("reserve", [self.pointer, builder.add(index, ONE)], (), {"element": POINTER})
+        builder.store(self.pointer, index, record)
+
+    def get(self, index: Value, like: Sequence[Value]) -> list[Value]:
+        builder, keys = self.builder, [Value(value.type, None) for value in like]
+        layout, record = Record(keys), builder.load(self.pointer, index, POINTER)
+        return [layout.read(builder, record, key) for key in keys]

@@ -1,0 +1,173 @@
+"""Writes a large function as many small ones, because LLVM's time grows much faster than a function's length.
+
+What is left of the function calls its parts in turn, and values pass between them through a frame in the heap. A
+part finds its places in the frame, and the numbers of its sites, in a table. So parts that do the same work on other
+values, as a model's layers do, have the same code, and that is compiled once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._backend.functions import FunctionWriter
+from tangential._backend.memory import stack_size
+from tangential._backend.module import TYPES, Module, Tags
+from tangential._backend.plan import BRIEF
+from tangential._ir.nodes import Function, Operation, Region, Value
+
+# By weight. A loop's body is where the time goes, so it is left whole for longer.
+LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
+
+
+def writer_for(module: Module, function: Function) -> FunctionWriter:
+    is_large = module.plan.effects[function.body].weight > LARGEST_WHOLE
+    return (_Caller if is_large else FunctionWriter)(module, function)
+
+
+class _Caller(FunctionWriter):
+    """Keeps only the control flow that is too large for one part, and no value in a register."""
+
+    def __init__(self, module: Module, function: Function) -> None:
+        super().__init__(module, function)
+        self._places: dict[Value, int] = {}
+        self._frame_size = 0
+
+    def place(self, value: Value) -> int:
+        """A buffer that would be on the stack is in the frame itself."""
+        if value not in self._places:
+            self._places[value] = self._frame_size
+            self._frame_size += (stack_size(value) + 7) // 8 if value in self.plan.on_stack else 1
+        return self._places[value]
+
+    def _address(self, value: Value) -> str:
+        return self.emit(f"getelementptr inbounds i64, ptr %frame, i64 {self.place(value)}")
+
+    def name(self, value: Value) -> str:
+        if value.constant is not None or value in self.names:
+            return super().name(value)
+        return self.emit(f"load volatile {TYPES[value.type]}, ptr {self._address(value)}")
+
+    def note_definitions(self, values: Sequence[Value]) -> None:
+        for value in values:
+            self.do(f"store volatile {self.typed(value)}, ptr {self._address(value)}")
+            del self.names[value]
+
+    def reductions(self, body: Region) -> list[Operation]:
+        return []
+
+    def body(self) -> None:
+        position = len(self.lines)
+        self.lines += ["", "  %frame = load ptr, ptr %frame.header"]
+        super().body()
+        arguments = f"ptr %run, i64 {self._frame_size}, i64 3, i64 0, i64 0"
+        self.lines[position] = f"  %frame.header = call ptr {self.module.support('allocate')}({arguments})"
+
+    def leave(self) -> None:
+        self.call_support("release", "ptr %frame.header")
+
+    def operations(self, region: Region) -> None:
+        groups = self._divide(region.operations)
+        needed_later = {*region.outputs, *self.plan.dying.get(region, ())}
+        shared = []
+        for group in reversed(groups):
+            shared.append({result for operation in group for result in operation.results if result in needed_later})
+            needed_later.update(self._uses(group))
+        for group, results in zip(groups, reversed(shared), strict=True):
+            if self._is_too_large(group[0]):
+                self.operation(group[0])
+            else:
+                self._call_part(group, results)
+
+    def _is_too_large(self, operation: Operation) -> bool:
+        largest = LARGEST_WHOLE_LOOP if operation.name == "loop" or self.repeats else LARGEST_WHOLE
+        return bool(operation.regions) and self.plan.weight(operation) > largest
+
+    def _divide(self, operations: Sequence[Operation]) -> list[list[Operation]]:
+        """A loop of any length is a part by itself, which makes it likely to be the same as another."""
+        groups: list[list[Operation]] = []
+        room = 0
+        for operation in operations:
+            weight = self.plan.weight(operation)
+            alone = self._is_too_large(operation) or (operation.name == "loop" and operation.operands[0].high > BRIEF)
+            if alone or room <= 0 or weight > room:
+                groups.append([])
+                room = LARGEST_PART
+            groups[-1].append(operation)
+            room = 0 if alone else room - weight
+        return groups
+
+    def _uses(self, group: Sequence[Operation]) -> list[Value]:
+        uses, pending = [], list(group)
+        for operation in pending:
+            uses += [*operation.operands, *self.plan.dying.get(operation, ())]
+            for region in operation.regions:
+                uses += region.outputs
+                pending += region.operations
+        return uses
+
+    def _call_part(self, operations: Sequence[Operation], shared: set[Value]) -> None:
+        module, part = self.module, _Part(self, shared)
+        code = part.write(operations)
+        if code not in module.parts:
+            name = module.parts[code] = f"@part.{len(module.parts)}"
+            # It is exported so that LLVM does not build one caller's table into it, and so optimize it over again.
+            heading = f"hidden void {name}(ptr %run, i64 %depth, ptr %frame, ptr noalias %table) noinline #0"
+            module.definitions.append(f"define {heading} {code}")
+        table, entries = f"@table.{len(module.definitions)}", ", ".join(f"i32 {entry}" for entry in part.table)
+        module.definitions.append(f"{table} = private constant [{len(part.table)} x i32] [{entries}]")
+        self.do(f"call void {module.parts[code]}(ptr %run, i64 {self.depth}, ptr %frame, ptr {table})")
+
+
+class _Part(FunctionWriter):
+    def __init__(self, caller: _Caller, shared: set[Value]) -> None:
+        super().__init__(caller.module, caller.function)
+        self.caller, self.shared = caller, shared
+        self.repeats, self.depth = caller.repeats, "%depth"
+        self.tags = Tags(self.module, "part")
+        self.table: list[int] = []
+        self._written: list[str] = []  # the lines before those of the current outermost operation
+
+    def write(self, operations: Sequence[Operation]) -> str:
+        for operation in operations:
+            self.operation(operation)
+            for result in operation.results:
+                if result in self.shared and result not in self.plan.on_stack:
+                    self.do(f"store {self.typed(result)}, ptr {self._address(result)}{self.tags['frame']}")
+            self._written += self.lines
+            self.lines = []
+        self.lines = [*self._written, "  ret void"]
+        return self.code()
+
+    def _look_up(self, entry: int) -> str:
+        address = self.emit(f"getelementptr inbounds i32, ptr %table, i64 {len(self.table)}")
+        self.table.append(entry)
+        return self.emit(f"zext i32 {self.emit(f'load i32, ptr {address}')} to i64")
+
+    def _address(self, value: Value) -> str:
+        return self.emit(f"getelementptr inbounds i64, ptr %frame, i64 {self._look_up(self.caller.place(value))}")
+
+    def _fetch(self, value: Value) -> None:
+        """Read a value of the caller's just before the outermost operation that is the first to use it."""
+        if value.constant is not None or value in self.names or value in self._data:
+            return
+        current, self.lines = self.lines, self._written
+        if value in self.plan.on_stack:
+            self._data[value] = self._address(value)
+        else:
+            self.names[value] = self.emit(f"load {TYPES[value.type]}, ptr {self._address(value)}{self.tags['frame']}")
+            self.note_definitions([value])
+        self.lines = current
+
+    def name(self, value: Value) -> str:
+        self._fetch(value)
+        return super().name(value)
+
+    def known_data(self, pointer: Value) -> str | None:
+        self._fetch(pointer)
+        return super().known_data(pointer)
+
+    def stack_buffer(self, pointer: Value) -> str:
+        return self._address(pointer) if pointer in self.shared else super().stack_buffer(pointer)
+
+    def site_number(self, operation: Operation) -> str:
+        return self._look_up(self.module.sites[operation])

@@ -1,0 +1,166 @@
+"""Which elements each iteration of a loop touches, and whether different iterations can touch the same ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tangential._ir.aliases import AliasClass
+from tangential._ir.nodes import ZERO, Operation, Region, Value
+from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.effects import Effects
+from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
+from tangential._optimize.rewriting import ACCESSES, is_counted
+
+_MOST_PAIRS = 1024
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Iteration i stays within stride * i + low ... stride * i + high. Equal footprints are the same elements."""
+
+    stride: Polynomial
+    low: Polynomial
+    high: Polynomial
+    inner: frozenset[tuple[Polynomial, Polynomial]]  # the stride and the limit of each inner loop that matters
+
+    def stays_apart_from(self, other: Footprint) -> bool:
+        """Whether the two overlap only within one iteration."""
+        step = self.stride.magnitude() if self.stride == other.stride else None
+        return step is not None and all(
+            (step + first.low - second.high - UNIT).is_never_negative()
+            for first, second in ((self, other), (other, self))
+        )
+
+
+class Nest:
+    """The loops around an access, outermost first. `renamed` identifies the counters of loops that are being fused."""
+
+    def __init__(self, loops: Sequence[Operation], renamed: Mapping[Value, Value] | None = None) -> None:
+        self.loops = loops
+        self.renamed = dict(renamed or {})
+        self.counters = [loop.regions[0].parameters[0] for loop in loops]
+        self._positive = {counter.limit for counter in self.counters}
+        self.limits = [self.polynomial(loop.operands[0]) for loop in loops]
+
+    def polynomial(self, value: Value) -> Polynomial:
+        found = Polynomial.of(value, self.renamed)
+        # A loop's body runs only if its limit is positive, so a clamp of that limit at zero does nothing there.
+        clamps = {
+            atom: atom.operation.operands[0]
+            for atom in found.atoms()
+            if atom.operation is not None and atom.operation.name == "maximum"
+            if atom.operation.operands[1] is ZERO and atom.operation.operands[0] in self._positive
+        }
+        self.renamed.update(clamps)
+        return Polynomial.of(value, self.renamed) if clamps else found
+
+    def strides(self, index: Polynomial, level: int = 0) -> tuple[list[Polynomial], Polynomial] | None:
+        """The index as a multiple of each counter from that level inwards, and a rest. None of them varies there."""
+        strides = []
+        for counter in self.counters[level:]:
+            stride, index = index.split(counter)
+            strides.append(stride)
+        if all(self.is_invariant(part, level) for part in (*strides, index)):
+            return strides, index
+        return None
+
+    def is_invariant(self, polynomial: Polynomial, level: int) -> bool:
+        return not any(map(self.loops[level].regions[0].contains, polynomial.atoms()))
+
+    def is_spanned_by(self, footprint: Footprint) -> bool:
+        """Whether every inner loop moves the index, so that an empty one leaves the footprint empty."""
+        return len(footprint.inner) == len(self.loops) - 1
+
+    def footprint(self, index: Polynomial, level: int = 0) -> Footprint | None:
+        if (found := self.strides(index, level)) is None:
+            return None
+        (outer, *strides), low = found
+        high, inner = low, []
+        for stride, limit in zip(strides, self.limits[level + 1 :], strict=True):
+            if stride == NOTHING:
+                continue
+            if not self.is_invariant(limit, level) or (stride, limit) in inner:
+                return None
+            inner.append((stride, limit))
+            reach = stride * (limit - UNIT)
+            if stride.is_never_negative():
+                high += reach
+            elif (-stride).is_never_negative():
+                low += reach
+            else:
+                # Nothing can be proved about a value without bounds, but equal footprints still compare equal.
+                low, high = low - _UNBOUNDED, high + _UNBOUNDED
+        return Footprint(outer, low, high, frozenset(inner))
+
+
+_UNBOUNDED = Polynomial({(Value(ZERO.type, None),): 1})
+
+
+@dataclass(frozen=True)
+class Access:
+    name: str
+    pointer: Value
+    field: object
+    footprint: Footprint | None
+    exclusive: bool  # its loop promises that no other iteration touches these elements
+
+
+Accesses = dict[AliasClass, set[Access]]
+
+
+def accesses_of(loop: Operation, effects: Effects, renamed: Mapping[Value, Value]) -> Accesses | None:
+    """What the loop does to buffers from outside it, or None if it does more than load, store and accumulate."""
+    found: Accesses = defaultdict(set)
+    body = loop.regions[0]
+
+    def visit(region: Region, nest: Nest, certain: bool) -> bool:
+        for operation in region.operations:
+            name = operation.name
+            if name in PRIMITIVES or name == "allocate":
+                continue
+            if name == "loop":
+                inner = Nest([*nest.loops, operation], renamed)
+                if not visit(operation.regions[0], inner, certain and is_counted(operation)):
+                    return False
+            elif name == "if":
+                if not all(visit(arm, nest, False) for arm in operation.regions):
+                    return False
+            elif name not in (*ACCESSES, "clear"):
+                return False
+            elif not ((pointer := operation.operands[0]).made_by("allocate") and body.contains(pointer)):
+                if name == "clear":
+                    return False
+                footprint = None if body.contains(pointer) else nest.footprint(nest.polynomial(operation.operands[1]))
+                exclusive = certain and name == "store" and footprint is not None and nest.is_spanned_by(footprint)
+                found[effects.of(pointer)].add(
+                    Access(name, pointer, operation.attributes.get("field"), footprint, exclusive)
+                )
+        return True
+
+    return found if visit(body, Nest([loop], renamed), bool(loop.attributes.get("independent"))) else None
+
+
+def iterations_stay_apart(these: Accesses, those: Accesses, accumulations_too: bool = False) -> bool:
+    """Whether no iteration of one loop depends on a different iteration of the other, which may be the same loop."""
+    for buffers in these.keys() & those.keys():
+        pairs = [
+            (first, second)
+            for first in these[buffers]
+            if first.name != "load" or any(each.name != "load" for each in those[buffers])
+            for second in those[buffers]
+            if first.field == second.field and not first.name == second.name == "load"
+            if accumulations_too or not first.name == second.name == "accumulate"
+        ]
+        if len(pairs) > _MOST_PAIRS or not all(_stay_apart(*pair) for pair in pairs):
+            return False
+    return True
+
+
+def _stay_apart(first: Access, second: Access) -> bool:
+    if first.pointer is not second.pointer or first.footprint is None or second.footprint is None:
+        return False
+    if (first.exclusive or second.exclusive) and first.footprint == second.footprint:
+        return True
+    return first.footprint.stays_apart_from(second.footprint)
