@@ -90,7 +90,7 @@ def transformed(program, passes, *argument_lists):
     return program
 
 
-class _Generator:
+class ArrayGenerator:
     """Arrays are pairs of a pointer and extents. Every extent but `empty` is at least 2."""
 
     def __init__(self, seed, builder, x, n, m, empty, vector, matrix, small):
@@ -286,7 +286,7 @@ class _Generator:
 
 def random_program(seed):
     def fill(builder, *parameters):
-        generator = _Generator(seed, builder, *parameters)
+        generator = ArrayGenerator(seed, builder, *parameters)
         generator.block(2, 12)
         return [generator.total(), *generator.floats[-2:], *([generator.array()[0]] if seed % 2 else [])]
 

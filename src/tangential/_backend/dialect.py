@@ -39,6 +39,7 @@ _COMPARISONS = {
 _RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(
     (
         "_setjmp",
+        "pthread_create",
         "pthread_getattr_np",
         "Py_GetRecursionLimit",
         "PyArray_DescrConverter",
@@ -288,6 +289,9 @@ class _Function:
                 callee = f"@llvm.s{name}.i64"
             case ast.Name("leading_zeros"):
                 callee, arguments = "@llvm.ctlz.i64", [*arguments, _Typed("true", "i1")]
+            case ast.Name("fetch_add"):
+                pointer = self.emit(f"inttoptr {arguments[0]} to ptr", "ptr")
+                return self.emit(f"atomicrmw add {pointer}, {arguments[1]} seq_cst")
             case ast.Name("invoke"):
                 callee = self.emit(f"inttoptr {arguments.pop(0)} to ptr").text
             case ast.Name(name):

@@ -66,6 +66,7 @@ def load(object_code: bytes, sites: Sequence[Callable[..., Any]]) -> Executable:
     A pointer among those results is an address, or else a contiguous array, which is let go as soon as it is dead.
     """
     _memory_type()
+    core().read_thread_setting()
     provide_products(object_code)
     engine = load_object_code(object_code)
     with LOCK:

@@ -150,15 +150,15 @@ class FunctionWriter(MemoryWriter):
         state = ["0", *map(self.name, operation.operands[1:])]
         skipped, end = (state, self.block), self.only_if(self.emit(f"icmp sgt {self.typed(limit)}, 0"))
         was_repeating, self.repeats = self.repeats, True
-        final = self._iterations(operation, state)
+        final = self.iterations(operation, state, self.name(limit))
         self.repeats = was_repeating
         incoming = [skipped, (final, self.block)]
         self.fall_into(end)
         self.names.update(zip(operation.results, self._merge(operation.results, incoming), strict=True))
         self.finish_partial_sums(sums)
 
-    def _iterations(self, operation: Operation, state: list[str]) -> list[str]:
-        """One or more iterations. A state is the counter and the carried values."""
+    def iterations(self, operation: Operation, state: list[str], end: str) -> list[str]:
+        """One or more iterations, up to `end`. A state is the counter and the carried values."""
         limit, body = operation.operands[0], operation.regions[0]
         inner_work, steps = self.plan.effects[body].iterations, loops.strides(body)
         is_brief = limit.high * (1 + inner_work) <= BRIEF
@@ -187,19 +187,19 @@ class FunctionWriter(MemoryWriter):
             return self._repeat(body.parameters, start, iteration, hints)
 
         def strip(current: list[str]) -> tuple[str, list[str]]:
-            left = self.emit(f"sub nuw nsw {self.typed(limit)}, {current[0]}")
+            left = self.emit(f"sub nuw nsw i64 {end}, {current[0]}")
             length = self.emit(f"call i64 @llvm.umin.i64(i64 {left}, i64 {_STRIP // (1 + inner_work)})")
             stop = self.emit(f"add nuw nsw i64 {current[0]}, {length}")
             _, *carried = run_to(stop, current)
             self._poll(self.emit(f"mul i64 {length}, {1 + inner_work}"))
-            return self.emit(f"icmp slt i64 {stop}, {self.name(limit)}"), [stop, *carried]
+            return self.emit(f"icmp slt i64 {stop}, {end}"), [stop, *carried]
 
         if is_brief or polls:
-            return run_to(self.name(limit), state)
+            return run_to(end, state)
         if not loops.sweeps_memory(body, steps):
             return self._repeat(body.parameters, state, strip, [self.module.no_unrolling])
-        final = run_to(self.name(limit), state)
-        self._burn(self.emit(f"mul {self.typed(limit)}, {1 + inner_work}"))
+        final = run_to(end, state)
+        self._burn(self.emit(f"mul i64 {self.emit(f'sub i64 {end}, {state[0]}')}, {1 + inner_work}"))
         return final
 
     def _repeat(

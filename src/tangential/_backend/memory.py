@@ -93,6 +93,16 @@ class MemoryWriter(InstructionWriter):
     def known_data(self, pointer: Value) -> str | None:
         return self._data.get(pointer)
 
+    def data_of(self, pointer: Value) -> str:
+        """The pointer may be null."""
+        return self.known_data(pointer) or self._load_header(self._readable_header(pointer), pointer, "data")
+
+    def size_of(self, pointer: Value) -> str:
+        """In bytes."""
+        if pointer in self.plan.on_stack:
+            return str(stack_size(pointer))
+        return self._load_header(self._readable_header(pointer), pointer, "capacity")
+
     def _readable_header(self, pointer: Value) -> str:
         if pointer.made_by("allocate"):
             return self.name(pointer)
@@ -151,11 +161,7 @@ class MemoryWriter(InstructionWriter):
         self.fall_into(done)
 
     def write_capacity(self, operation: Operation) -> None:
-        pointer = operation.operands[0]
-        if pointer in self.plan.on_stack:
-            size = str(stack_size(pointer))
-        else:
-            size = self._load_header(self._readable_header(pointer), pointer, "capacity")
+        size = self.size_of(operation.operands[0])
         self.names[operation.result] = self.emit(f"lshr i64 {size}, {_shift(operation.attributes['element'])}")
 
     def write_clear(self, operation: Operation) -> None:
@@ -233,8 +239,7 @@ class MemoryWriter(InstructionWriter):
         operands, element = operation.operands, operation.attributes["element"]
         for matrix in range(3):
             pointer, offset, *strides = operands[4 * matrix : 4 * matrix + 4]
-            data = self.known_data(pointer) or self._load_header(self._readable_header(pointer), pointer, "data")
-            start = self.emit(f"getelementptr {TYPES[element]}, ptr {data}, {self.typed(offset)}")
+            start = self.emit(f"getelementptr {TYPES[element]}, ptr {self.data_of(pointer)}, {self.typed(offset)}")
             for position, word in enumerate([f"ptr {start}", *map(self.typed, strides)]):
                 self.do(f"store {word}, ptr {self.slot('%slots', 3 * matrix + position)}")
         linear = f"i64 {int(bool(operation.attributes.get('linear')))}"

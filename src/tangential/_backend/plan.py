@@ -62,6 +62,7 @@ class Plan:
         self.functions = program.functions()
         given = [*program.entry.body.parameters, *(program.resume.body.parameters if program.resume else ())]
         self.outlives_failure = set(self.aliases.reachable(given))
+        self.seen_by_python = set(self.outlives_failure)
         self.effects: dict[Region, Effects] = {}
         self.called: dict[Function, None] = {}
         self.sites: list[Operation] = []
@@ -112,6 +113,7 @@ class Plan:
                 self.sites.append(operation)
                 effects.calls_back |= name == "callback"
                 effects.checks |= name == "check"
+                self.seen_by_python.update(self.aliases.reachable([*operands, *operation.results]))
             elif name == "reserve":
                 self.growing.add(self.aliases.of(operands[0]))
             elif name in ("clear", "matmul", "mirror"):

@@ -13,6 +13,7 @@ from tangential._backend.functions import FunctionWriter
 from tangential._backend.memory import stack_size
 from tangential._backend.module import TYPES, Module, Tags
 from tangential._backend.plan import BRIEF
+from tangential._backend.threads import SharingWriter
 from tangential._ir.nodes import Function, Operation, Region, Value
 
 # By weight. A loop's body is where the time goes, so it is left whole for longer.
@@ -21,7 +22,7 @@ LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
 
 def writer_for(module: Module, function: Function) -> FunctionWriter:
     is_large = module.plan.effects[function.body].weight > LARGEST_WHOLE
-    return (_Caller if is_large else FunctionWriter)(module, function)
+    return (_Caller if is_large else SharingWriter)(module, function)
 
 
 class _Caller(FunctionWriter):
@@ -118,7 +119,7 @@ class _Caller(FunctionWriter):
         self.do(f"call void {module.parts[code]}(ptr %run, i64 {self.depth}, ptr %frame, ptr {table})")
 
 
-class _Part(FunctionWriter):
+class _Part(SharingWriter):
     def __init__(self, caller: _Caller, shared: set[Value]) -> None:
         super().__init__(caller.module, caller.function)
         self.caller, self.shared = caller, shared

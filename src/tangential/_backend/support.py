@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,11 +15,11 @@ import llvmlite.binding as llvm
 
 from tangential._backend import symbols
 from tangential._backend.dialect import Symbol, translate
-from tangential._backend.native import buffers, calls, control, objects, pools, products
+from tangential._backend.native import buffers, calls, control, objects, pools, products, teams
 from tangential._backend.native.words import MEMORY_SIZE, OFFSETS, POOL_SIZE
 from tangential._backend.target import LOCK, Effort, load_object_code, target_description, to_object_code
 
-_CORE = (control, pools, buffers, objects, calls)
+_CORE = (control, pools, buffers, objects, calls, teams)
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS = 0x8, 0x80, 0x2
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _DEALLOCATE_SLOT, _METHODS_SLOT, _NEW_SLOT = 52, 64, 65
@@ -91,6 +92,14 @@ class Core:
 
     def builtin(self, sites: Sequence[Callable[..., Any]], description: int, engine: object) -> Callable[..., Any]:
         return self._new_builtin(self._entry, (tuple(sites), description, engine), None)
+
+    def read_thread_setting(self) -> None:
+        setting = os.environ.get("TANGENTIAL_THREADS", "").strip()
+        if not setting:
+            count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        elif not setting.isdecimal() or (count := int(setting)) < 1:
+            raise ValueError(f"TANGENTIAL_THREADS is {setting!r}; leave it unset, or give a whole number from 1 up")
+        _field(self._state, "threads").value = min(count, teams.MOST_CHUNKS)
 
     def statistics(self) -> tuple[int, int]:
         """While nothing runs: how many blocks are in use, and how many bytes are kept for later."""

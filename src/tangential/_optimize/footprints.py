@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tangential._ir.aliases import AliasClass
+from tangential._ir.aliases import AliasClass, Aliases
 from tangential._ir.nodes import ZERO, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import Effects
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, is_counted
 
@@ -110,7 +109,9 @@ class Access:
 Accesses = dict[AliasClass, set[Access]]
 
 
-def accesses_of(loop: Operation, effects: Effects, renamed: Mapping[Value, Value]) -> Accesses | None:
+def accesses_of(
+    loop: Operation, aliases: Aliases, renamed: Mapping[Value, Value], with_checks: bool = False
+) -> Accesses | None:
     """What the loop does to buffers from outside it, or None if it does more than load, store and accumulate."""
     found: Accesses = defaultdict(set)
     body = loop.regions[0]
@@ -118,7 +119,7 @@ def accesses_of(loop: Operation, effects: Effects, renamed: Mapping[Value, Value
     def visit(region: Region, nest: Nest, certain: bool) -> bool:
         for operation in region.operations:
             name = operation.name
-            if name in PRIMITIVES or name == "allocate":
+            if name in PRIMITIVES or name == "allocate" or (name == "check" and with_checks):
                 continue
             if name == "loop":
                 inner = Nest([*nest.loops, operation], renamed)
@@ -134,7 +135,7 @@ def accesses_of(loop: Operation, effects: Effects, renamed: Mapping[Value, Value
                     return False
                 footprint = None if body.contains(pointer) else nest.footprint(nest.polynomial(operation.operands[1]))
                 exclusive = certain and name == "store" and footprint is not None and nest.is_spanned_by(footprint)
-                found[effects.of(pointer)].add(
+                found[aliases.of(pointer)].add(
                     Access(name, pointer, operation.attributes.get("field"), footprint, exclusive)
                 )
         return True

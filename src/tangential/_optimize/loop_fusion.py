@@ -6,13 +6,13 @@ A loop is held back while later operations pass it, until one needs it or a loop
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tangential._ir.nodes import TRUE, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects, Summary
 from tangential._optimize.footprints import Accesses, Nest, accesses_of, iterations_stay_apart
-from tangential._optimize.rewriting import INDEPENDENT, Pass, is_counted
+from tangential._optimize.rewriting import INDEPENDENT, Pass, is_counted, uses_of
 
 _MOST_WAITING = 8
 _MOST_MEMBERS = 16
@@ -40,7 +40,7 @@ class _Group:
         if not self._examined:
             self._examined = True
             (loop,) = self.loops
-            found = accesses_of(loop, self.effects, self.renamed)
+            found = accesses_of(loop, self.effects.aliases, self.renamed)
             if found is not None and (loop.attributes.get("independent") or iterations_stay_apart(found, found)):
                 self._accesses = found
         return self._accesses
@@ -83,14 +83,6 @@ class _Group:
         self.is_innermost &= earlier.is_innermost
 
 
-def _uses(operation: Operation) -> Iterator[Value]:
-    yield from operation.operands
-    for region in operation.regions:
-        yield from region.outputs
-        for inner in region.operations:
-            yield from _uses(inner)
-
-
 class _Fusion(Pass):
     def __init__(self, body: Region, effects: Effects) -> None:
         super().__init__()
@@ -127,7 +119,7 @@ class _Fusion(Pass):
             steps.append(group if len(group.loops) > 1 else group.loops[0])
 
         for operation in operations:
-            used = set(_uses(operation)) if waiting else set()
+            used = set(uses_of(operation)) if waiting else set()
             for group in [group for group in waiting if not used.isdisjoint(group.results)]:
                 release(group)
             if operation.name in PRIMITIVES:

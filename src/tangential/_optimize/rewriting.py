@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tangential._ir.nodes import POINTER, TRUE, Operation, Region, Value
@@ -54,6 +54,15 @@ def is_counted(operation: Operation) -> bool:
         and operation.regions[0].outputs[0] is TRUE
         and not operation.attributes.get("checkpointed")
     )
+
+
+def uses_of(operation: Operation) -> Iterator[Value]:
+    """The values that it uses, with those that its regions use."""
+    yield from operation.operands
+    for region in operation.regions:
+        yield from region.outputs
+        for inner in region.operations:
+            yield from uses_of(inner)
 
 
 def private_buffers(body: Region, makers: Sequence[str] = ("allocate",)) -> dict[Value, list[Operation]]:

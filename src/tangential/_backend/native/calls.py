@@ -1,6 +1,6 @@
 """Calls from Python into a program, and from a program back to Python. Values cross in an array of slots."""
 
-from tangential._backend.native.control import FUEL, abandon, attempt, complain, lock, stack_floor, unlock
+from tangential._backend.native.control import FUEL, abandon, attempt, complain, leave_team, lock, stack_floor, unlock
 from tangential._backend.native.objects import (
     await_turn,
     collect,
@@ -13,6 +13,7 @@ from tangential._backend.native.objects import (
 from tangential._backend.native.pools import return_pool, take_pool
 from tangential._backend.native.words import (
     BOOL_LETTER,
+    CHECK_FAILED,
     FLOAT_LETTER,
     NESTS,
     PINNED,
@@ -88,6 +89,7 @@ def _run(memory: Word, closure: Word, description: Word, slots: Word) -> Word:
     run.saved = 0
     run.orphans = 0
     run.polled = 0
+    run.team = 0
     finished = attempt(run, description.body, slots)
     _pause(run)
     return finished
@@ -184,6 +186,10 @@ def _call_site(run: Word, site: Word, slots: Word, signature: Word) -> Word:
 
 
 def fail(run: Word, site: Word, slots: Word, signature: Word) -> None:
+    if run.team:
+        run.site, run.letters = site, signature
+        c.memcpy(run.details, slots, 8 * c.strlen(signature))
+        leave_team(run, CHECK_FAILED)
     c.Py_DecRef(_call_site(run, site, slots, signature))
     complain(c.PyExc_SystemError, "the handler of a failed check did not raise")
     abandon(run)

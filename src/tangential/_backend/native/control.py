@@ -5,7 +5,18 @@ A run's memory owns all that it allocates, so an error needs no unwinding: it se
 
 import time
 
-from tangential._backend.native.words import JUMP_OFFSET, LINUX, Word, c, inline, invoke, stack, word
+from tangential._backend.native.words import (
+    INTERRUPTED,
+    JUMP_OFFSET,
+    LINUX,
+    NO_MEMORY,
+    Word,
+    c,
+    inline,
+    invoke,
+    stack,
+    word,
+)
 
 FUEL = 2**18  # roughly, the iterations between looks at the clock
 SIGNAL_INTERVAL = 50_000_000  # nanoseconds
@@ -41,12 +52,20 @@ def abandon(run: Word) -> None:
     c._longjmp(run + JUMP_OFFSET, 1)
 
 
+def leave_team(member: Word, outcome: Word) -> None:
+    """The error, if there is one, is raised once the whole team has stopped."""
+    member.outcome = outcome
+    c._longjmp(member + JUMP_OFFSET, 1)
+
+
 def complain(exception: Word, message: Word) -> Word:
     c.PyErr_SetString(word[exception, 0], message)
     return 0
 
 
 def out_of_memory(run: Word) -> None:
+    if run.team:
+        leave_team(run, NO_MEMORY)
     lock(run)
     complain(c.PyExc_MemoryError, "not enough memory for an array, a list or a derivative's tape")
     abandon(run)
@@ -61,6 +80,11 @@ def too_deep(run: Word) -> None:
 def poll(run: Word) -> None:
     """Called when the fuel runs out. Waiting for the GIL can take milliseconds, so the clock is consulted first."""
     run.fuel = FUEL
+    if run.team:
+        if run.team.stopped or run.current > run.team.last_wanted:
+            leave_team(run, 0)
+        if not run.leads:
+            return
     clock = stack(2)
     c.clock_gettime(CLOCK, clock)
     now = word[clock, 0] * 1_000_000_000 + word[clock, 1]
@@ -70,6 +94,8 @@ def poll(run: Word) -> None:
         run.polled = 0
         lock(run)
         if c.PyErr_CheckSignals():
+            if run.team:
+                leave_team(run, INTERRUPTED)
             abandon(run)
         unlock(run)
 

@@ -19,6 +19,7 @@ float32: Any = None
 stack: Any = None  # stack(count) is the address of that many words, which last until the function returns
 invoke: Any = None  # invoke(address, ...) calls a function
 leading_zeros: Any = None
+fetch_add: Any = None  # fetch_add(address, amount) adds to a word atomically, and gives what it held before
 vector_range: Any = None  # like range(count), for the few loops that are worth vectorizing
 
 
@@ -47,11 +48,17 @@ STRUCTURES = {
     # Free lists, which follow these fields. A run has one to itself, so it allocates without a lock.
     "pool": ("held", "lent", "next"),
     # One call of an entry. A `jmp_buf` follows.
-    "run": ("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled"),
+    "run": (
+        *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled"),
+        "team",  # null, unless this is one thread's part in a shared loop; the rest are only for that
+        *("leads", "helper", "handle", "current", "outcome", "site", "details", "letters"),
+    ),
+    # A loop that threads share. No chunk after `last_wanted` has to finish.
+    "team": ("helping", "claimed", "chunks", "last_wanted", "stopped", "chunk", "trips", "inputs", "copies", "spacing"),
     # What a program exports. A signature has a letter for each value.
     "description": ("body", "parameters", "parameter_count", "outputs", "output_count", "slot_count", "traits"),
     # The process's own, guarded by the GIL. There is always an idle pool.
-    "state": ("idle", "spare", "memory_type", "floor_key"),
+    "state": ("idle", "spare", "memory_type", "floor_key", "threads"),
 }
 OFFSETS = {field: offset for fields in STRUCTURES.values() for offset, field in enumerate(fields)}
 HEADER_SIZE = 8 * len(STRUCTURES["header"])
@@ -59,7 +66,10 @@ MEMORY_SIZE = 8 * len(STRUCTURES["memory"])
 FIRST_LIST = len(STRUCTURES["pool"])
 JUMP_OFFSET = 8 * len(STRUCTURES["run"])
 RUN_WORDS = len(STRUCTURES["run"]) + 64
+TEAM_WORDS = len(STRUCTURES["team"])
 
+CHECK_FAILED, NO_MEMORY, INTERRUPTED = 1, 2, 3  # the outcome of a member of a team that did not finish
+MOST_DETAILS = 16  # of a check that fails in a team
 FLOAT_LETTER, INT_LETTER, BOOL_LETTER, POINTER_LETTER = b"fibp"
 RUNS_LONG, NESTS, RETURNS_POINTERS = 1, 2, 4  # a description's traits
 

@@ -1,0 +1,108 @@
+"""Finds the loops whose iterations may be shared out among threads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tangential._backend.native.words import MOST_DETAILS
+from tangential._backend.plan import BRIEF, Plan
+from tangential._ir.nodes import POINTER, Operation, Region, Type, Value
+from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.footprints import accesses_of, iterations_stay_apart
+from tangential._optimize.rewriting import is_counted, uses_of
+
+_LEAST_COST = 16  # of an iteration; a cheaper loop waits for memory, and more threads do not help it
+_MOST_SUMS = 64
+
+
+@dataclass
+class Sharing:
+    """Each chunk of iterations has its own copy of the `private` arrays, and of the loop's sums."""
+
+    private: dict[Value, Type]
+
+
+def own_cost(region: Region) -> int:
+    """In additions, leaving out the regions within it."""
+    return sum(PRIMITIVES[each.name].cost if each.name in PRIMITIVES else 1 for each in region.operations)
+
+
+def find_sharing(plan: Plan, loop: Operation, repeats: bool) -> Sharing | None:
+    body = loop.regions[0]
+    if not (is_counted(loop) and _may_pay(plan, loop, repeats) and _carries_only_sums(body)):
+        return None
+    accesses = accesses_of(loop, plan.aliases, {}, with_checks=True)
+    if accesses is None or not all(map(_needs_no_lock, body.walk())):
+        return None
+    sharing = Sharing({})
+    for buffers, found in accesses.items():
+        names = {access.name for access in found}
+        # Iterations after one that fails may have run.
+        if names != {"load"} and plan.effects[body].checks and buffers in plan.seen_by_python:
+            return None
+        if "accumulate" not in names and loop.attributes.get("independent"):
+            continue
+        if iterations_stay_apart({buffers: found}, {buffers: found}, accumulations_too=True):
+            continue
+        if names != {"accumulate"} or any(body.contains(each.pointer) or each.field is not None for each in found):
+            return None
+        pointers = {access.pointer for access in found}
+        for operation in body.walk():
+            if operation.name == "accumulate" and operation.operands[0] in pointers:
+                sharing.private[operation.operands[0]] = operation.operands[2].type
+    return sharing
+
+
+def _may_pay(plan: Plan, loop: Operation, repeats: bool) -> bool:
+    """Sharing costs a call even when it is not used, which a short loop in a long one would feel."""
+    body = loop.regions[0]
+    inner_work = plan.effects[body].iterations
+    if loop.operands[0].high < 2 or loop.operands[0].high * (1 + inner_work) <= BRIEF:
+        return False
+    if inner_work > BRIEF:
+        return True
+    regions = [body, *(region for operation in body.walk() for region in operation.regions)]
+    return not repeats and inner_work + sum(map(own_cost, regions)) >= _LEAST_COST
+
+
+def _needs_no_lock(operation: Operation) -> bool:
+    """Counts of references are not atomic, so no pointer may be passed on."""
+    if operation.name == "check":
+        return len(operation.operands) - 1 <= MOST_DETAILS
+    passed = operation.results if operation.regions else operation.operands[2:]
+    return all(value.type is not POINTER for value in passed)
+
+
+def _carries_only_sums(body: Region) -> bool:
+    carried = body.parameters[1:]
+    return len(carried) <= _MOST_SUMS and all(
+        parameter.type.is_float and _follow_sum(body, parameter) == position
+        for position, parameter in enumerate(carried, 1)
+    )
+
+
+def _follow_sum(region: Region, total: Value) -> int | None:
+    """The output that the value becomes, if terms are added to it and nothing else ever looks at it."""
+    totals = {total}
+    for operation in region.operations:
+        if uses := [value for value in uses_of(operation) if value in totals]:
+            following = _after_adding(operation, total, len(uses)) if set(uses) == {total} else None
+            if following is None:
+                return None
+            totals.add(total := following)
+    outputs = [output for output in region.outputs if output in totals]
+    return region.outputs.index(total) if outputs == [total] else None
+
+
+def _after_adding(operation: Operation, total: Value, uses: int) -> Value | None:
+    name, operands = operation.name, operation.operands
+    if name == "if":
+        first, second = (_follow_sum(arm, total) for arm in operation.regions)
+        return operation.results[first] if first is not None and first == second else None
+    if uses > 1 or total not in operands:
+        return None
+    position = operands.index(total)
+    if name == "loop":
+        body = operation.regions[0]
+        return operation.results[position] if _follow_sum(body, body.parameters[position]) == position else None
+    return operation.result if name in ("add", "sum") or (name, position) == ("subtract", 0) else None
