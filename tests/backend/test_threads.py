@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support.native import agree, integer, native, no_leak, program_of, real, repeat_while
+from support.native import agree, integer, native, no_leak, program_of, real, repeat_while, share_every_loop
 from support.random_graphs import check_random_program
-from tangential._backend import llvm_text, sharing, splitting, threads
+from tangential._backend import llvm_text, splitting
 from tangential._ir.nodes import FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Failure
 
 BAD = Failure(ValueError, "element {} is {}")
@@ -20,9 +20,7 @@ def three_threads(monkeypatch):
 
 @pytest.fixture
 def eager(monkeypatch):
-    """Shares even the smallest loops."""
-    monkeypatch.setattr(threads, "LEAST_SHARED_WORK", 2**-10)
-    monkeypatch.setattr(sharing, "_may_pay", lambda *_: True)
+    share_every_loop(monkeypatch)
 
 
 def is_shared(program):

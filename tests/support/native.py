@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from support import interpreter
-from tangential._backend import compile_program, load
+from tangential._backend import compile_program, load, sharing, threads
 from tangential._backend.support import core
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Function, Program, constant
@@ -78,6 +78,12 @@ def native(program):
 
 def entry_of(fill, *types):
     return native(program_of(fill, *types)).entry
+
+
+def share_every_loop(monkeypatch):
+    """Among threads, however small the loop is."""
+    monkeypatch.setattr(threads, "LEAST_SHARED_WORK", 2**-10)
+    monkeypatch.setattr(sharing, "_may_pay", lambda *_: True)
 
 
 def live_blocks():

@@ -93,6 +93,8 @@ def transformed(program, passes, *argument_lists):
 class ArrayGenerator:
     """Arrays are pairs of a pointer and extents. Every extent but `empty` is at least 2."""
 
+    checkpointed = False
+
     def __init__(self, seed, builder, x, n, m, empty, vector, matrix, small):
         self.random, self.builder = random.Random(seed), builder
         self.n, self.m, self.empty = n.bounded(2), m.bounded(2), empty
@@ -111,6 +113,9 @@ class ArrayGenerator:
         shorter = [counter for counter, limit in self.counters if limit is self.last(extent)]
         if shorter:
             return self.builder.add(shorter[-1], integer(self.random.randrange(2)))
+        if choice < 0.03:
+            spread = self.builder.convert(self.builder.scalar("floor", self.floats[-1]), INT)
+            return self.builder.scalar("modulo", spread, extent)
         if self.counters and choice > 0.95:
             return self.builder.scalar("modulo", self.random.choice(self.counters)[0], extent)
         return integer(self.random.randrange(extent.low))
@@ -156,6 +161,7 @@ class ArrayGenerator:
     def block(self, depth, length):
         simple = [self.assign, self.write, self.write, self.allocate, self.clear, self.check, self.call, self.record]
         whole = [self.build, self.build, self.build, self.update, self.update, self.update, self.reduce, self.reduce]
+        whole += [self.evolve, self.product, self.sweep_view]
         for _ in range(self.random.randint(1, length)):
             if depth and self.random.random() < 0.25:
                 self.random.choice([self.loop, self.branch])(depth - 1)
@@ -228,6 +234,46 @@ class ArrayGenerator:
 
         nest(self.builder, extents, lambda *indices: self.scoped(fill, zip(indices, extents)))
 
+    def evolve(self):
+        """Simulations of one length, each of which makes a new state from its last."""
+        limit = self.random.choice([self.n, self.m, integer(3)])
+
+        def simulate(start, extents):
+            def step(_, carried):
+                self.arrays.append((carried[0], extents))
+                element = lambda: self.builder.scalar("sin", self.number())
+                return [build(self.builder, extents, lambda *indices: self.scoped(element, zip(indices, extents)))]
+
+            (end,) = self.builder.repeat(limit, [start], lambda i, c: self.scoped(lambda: step(i, c), [(i, limit)]))
+            end.operation.attributes = {"checkpointed": self.checkpointed}
+            return end
+
+        starts = [self.array() for _ in range(self.random.randint(1, 2))]
+        self.arrays += [(simulate(start, extents), extents) for start, extents in starts]
+
+    def product(self):
+        builder, (pointer, extents) = self.builder, self.array()
+        rows, columns = (*extents, ONE)[:2]
+        target = builder.allocate(rows, FLOAT64, zeroed=True)
+        operands = [target, ZERO, ONE, ONE, pointer, ZERO, columns, ONE, self.like(extents), ZERO, ONE, ONE]
+        builder.emit("matmul", [*operands, rows, ONE, columns], (), {"element": FLOAT64})
+        self.arrays.append((target, (rows,)))
+
+    def sweep_view(self):
+        """Through a view whose stride is -1, 0 or 1, and is known only at run time."""
+        builder, (pointer, (extent, *_)) = self.builder, self.array()
+        stride = builder.subtract(builder.scalar("modulo", self.random.choice([self.n, self.m]), integer(3)), ONE)
+        start = builder.select(builder.scalar("less", stride, ZERO), self.last(extent), ZERO)
+        use = self.random.choice([builder.store, builder.accumulate, None])
+
+        def place(index):
+            return pointer, builder.add(start, builder.multiply(index, stride))
+
+        if use is None:
+            self.arrays.append((build(builder, (extent,), lambda i: builder.load(*place(i), FLOAT64)), (extent,)))
+        else:
+            nest(builder, (extent,), lambda i: use(*place(i), self.scoped(self.number, [(i, extent)])))
+
     def total(self, extents=None):
         extents = self.random.choice(self.shapes) if extents is None else extents
         if not extents:
@@ -262,7 +308,7 @@ class ArrayGenerator:
                 return [again, following, builder.add(tally, integer(2)), self.like(extents) if swaps else current]
 
             body.outputs = self.scoped(fill, [(body.parameters[0], limit)], [carried])
-        _, carried, tally, current = builder.close_loop(limit, initial, body)
+        _, carried, tally, current = builder.close_loop(limit, initial, body, {"checkpointed": self.checkpointed})
         self.floats += [builder.convert(tally, FLOAT64), carried]
         if swaps:
             self.arrays.append((current, extents))

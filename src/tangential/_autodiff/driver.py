@@ -64,7 +64,11 @@ def _identity(diagnostic: Diagnostic) -> object:
 def differentiate(
     program: Program, optimize: Callable[[Program], None], quick: bool = False, trace_nonfinite: bool = False
 ) -> Report:
-    """Works in place. If the report has errors, the program is of no use."""
+    """Works in place. If the report has errors, the program is of no use.
+
+    `quick` leaves out the guards that make zero times infinity zero. With `trace_nonfinite`, the first tangent or
+    cotangent that is not finite raises `FloatingPointError` at its line, even if it would have been discarded later.
+    """
     report = Report()
     level = None
     while found := _next_derivative(program):

@@ -39,6 +39,10 @@ class Forward(Replay):
                 self.builder.location = operation.location
                 results = getattr(self, "_on_" + operation.name, self.copy)(operation)
                 self.bind(self._kept(operation.results, operation.results), results)
+                if self.linear.trace_nonfinite and self.draft.role(operation) is Role.TANGENT:
+                    for result in results:
+                        if result.type.is_float:
+                            self.trace(result)
 
     def _on_scale(self, operation: Operation) -> Sequence[Value]:
         if self.draft.role(operation) is Role.PRIMAL:

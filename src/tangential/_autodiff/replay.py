@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tangential._autodiff.buffers import open_cell
+from tangential._autodiff.buffers import capacity, open_cell
 from tangential._autodiff.primal import Primal, tape_index
 from tangential._autodiff.residuals import Residuals
 from tangential._autodiff.scope import captured_by
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import POINTER, Failure, Function, Operation, Region, Value, constant
+from tangential._ir.nodes import ONE, POINTER, ZERO, Failure, Function, Operation, Region, Type, Value, constant
 from tangential._ir.rewriter import Rewriter
 
 _NOT_FINITE = Failure(FloatingPointError, "the derivative becomes {} here")
@@ -111,32 +111,40 @@ class Replay(Rewriter):
 
     def product(self, tangent: Value, factor: Value) -> Value:
         if factor.constant and math.isfinite(factor.constant):
-            return self.builder.multiply(tangent, factor)
-        result = self.builder.scalar("quick_scale" if self.linear.quick else "scale", tangent, factor)
-        self.trace(result)
-        return result
+            return self.trace(self.builder.multiply(tangent, factor))
+        return self.trace(self.builder.scalar("quick_scale" if self.linear.quick else "scale", tangent, factor))
 
     def matmul(self, operation: Operation, operands: Sequence[Value]) -> None:
         attributes = {**operation.attributes, "linear": not self.linear.quick}
         self.builder.emit("matmul", operands, (), attributes)
         if self.linear.trace_nonfinite:
-            self._trace_matrix(operands, operation)
+            self._trace_matrix(operands[:4], operands[12], operands[13], operation.attributes["element"])
 
-    def trace(self, tangent: Value) -> None:
+    def trace(self, tangent: Value) -> Value:
+        """If asked, raises at the builder's location unless the tangent is finite."""
         if self.linear.trace_nonfinite:
             builder = self.builder
             finite = builder.scalar("less", builder.scalar("absolute", tangent), constant(math.inf, tangent.type))
             builder.check(finite, _NOT_FINITE, tangent)
+        return tangent
 
-    def _trace_matrix(self, operands: Sequence[Value], operation: Operation) -> None:
-        builder, (pointer, offset, row_stride, column_stride) = self.builder, operands[:4]
+    def trace_ports(self, adjoint: Operation) -> None:
+        """A rule's pullback is copied as it stands, so it is judged by what it leaves in its ports."""
+        for port in self.draft.adjoint_ports[adjoint] if self.linear.trace_nonfinite else ():
+            if port.operation is not None and port.operation.name == "allocate":
+                pointer, element = self.value(port), port.operation.attributes["element"]
+                self.builder.location = adjoint.location
+                self._trace_matrix([pointer, ZERO, ZERO, ONE], ONE, capacity(self.builder, pointer, element), element)
+
+    def _trace_matrix(self, matrix: Sequence[Value], rows: Value, columns: Value, element: Type) -> None:
+        builder, (pointer, offset, row_stride, column_stride) = self.builder, matrix
 
         def trace_row(row: Value, _: list[Value]) -> list[Value]:
             def trace_element(column: Value, _: list[Value]) -> list[Value]:
                 index = builder.add(builder.multiply(row, row_stride), builder.multiply(column, column_stride))
-                self.trace(builder.load(pointer, builder.add(offset, index), operation.attributes["element"]))
+                self.trace(builder.load(pointer, builder.add(offset, index), element))
                 return []
 
-            return builder.repeat(operands[13], [], trace_element)
+            return builder.repeat(columns, [], trace_element)
 
-        builder.repeat(operands[12], [], trace_row)
+        builder.repeat(rows, [], trace_row)

@@ -53,7 +53,7 @@ class Transposed(Replay):
     def _add(self, value: Value, cotangent: Value | None) -> None:
         if cotangent is not None and cotangent.constant != 0 and self._is_tangent(value):
             known = self.cotangents.get(value)
-            self.cotangents[value] = cotangent if known is None else self.builder.add(known, cotangent)
+            self.cotangents[value] = self.trace(cotangent if known is None else self.builder.add(known, cotangent))
 
     def _block(self, region: Region, seeds: Sequence[tuple[Value, Value | None]]) -> Cotangents:
         """Returns the cotangents of the region's parameters, and of the values that it captures."""
@@ -130,6 +130,7 @@ class Transposed(Replay):
 
     def _on_adjoint(self, operation: Operation) -> None:
         self.copier(operation.regions[0]).inline(operation.regions[0])
+        self.trace_ports(operation)
 
     # Control flow.
 

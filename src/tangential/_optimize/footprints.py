@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import ZERO, Operation, Region, Value
+from tangential._ir.nodes import POINTER, ZERO, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, is_counted
@@ -115,6 +115,9 @@ def accesses_of(
     """What the loop does to buffers from outside it, or None if it does more than load, store and accumulate."""
     found: Accesses = defaultdict(set)
     body = loop.regions[0]
+    if any(parameter.type is POINTER for parameter in body.parameters):
+        # One iteration may read a buffer that the last one made, whose writes are not counted here.
+        return None
 
     def visit(region: Region, nest: Nest, certain: bool) -> bool:
         for operation in region.operations:
