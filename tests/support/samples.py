@@ -1,5 +1,6 @@
 """The table of samples that drives each library function against NumPy or SciPy, and through both modes."""
 
+import copy
 import functools
 import importlib.util
 import sys
@@ -51,6 +52,16 @@ def integers(*shape, low=0, high=5, seed=0):
     return np.random.default_rng([seed, zlib.crc32(repr(shape).encode())]).integers(low, high, shape)
 
 
+def named(names, module=np):
+    """Targets by name. One that starts with a dot is a member of arrays."""
+    return [(np.ndarray, name[1:]) if name[0] == "." else getattr(module, name) for name in names.split()]
+
+
+def fixed(target, function, *arguments, **options):
+    """A sample whose arguments have the only shapes or values that suit it."""
+    return Sample(target, function, *arguments, variants=False, **options)
+
+
 def topics():
     return sorted(path.stem for path in FOLDER.glob("*.py"))
 
@@ -61,3 +72,56 @@ def samples_of(topic):
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
     return module.SAMPLES
+
+
+def table():
+    """Each sample, with its topic and its place there."""
+    return [(topic, place, sample) for topic in topics() for place, sample in enumerate(samples_of(topic))]
+
+
+def _is_array(argument):
+    return isinstance(argument, np.ndarray) and argument.ndim > 0
+
+
+def _in_float32(argument, _):
+    if isinstance(argument, np.ndarray) and argument.dtype.kind in "fc":
+        return argument.astype(np.float32 if argument.dtype.kind == "f" else np.complex64)
+    return argument
+
+
+def _strided(array, _):
+    """In Fortran's order, backwards, and with gaps."""
+    memory = np.zeros([2 * extent for extent in array.shape], array.dtype, order="F")
+    result = memory[(slice(None, None, -2),) * array.ndim]
+    result[...] = array
+    return result
+
+
+def _larger(array, _):
+    """Too large for the compiler to specialize on the extents, with numbers in the same range."""
+    shape = [extent + 8 if extent > 1 else extent for extent in array.shape]
+    if array.dtype.kind not in "fc" or not array.size:
+        return np.resize(array, shape)
+    generator = np.random.default_rng(zlib.crc32(array.tobytes()))
+    real, imaginary = (generator.uniform(np.nanmin(part), np.nanmax(part), shape) for part in (array.real, array.imag))
+    return real + 1j * imaginary if array.dtype.kind == "c" else real
+
+
+def _empty(array, leading):
+    return array[tuple(slice(0 if extent == leading else None) for extent in array.shape)].copy()
+
+
+VARIANTS = {"float32": _in_float32, "strided": _strided, "larger": _larger, "empty": _empty}
+
+
+def variants_of(sample):
+    return list(VARIANTS) if sample.variants and any(map(_is_array, sample.arguments)) else []
+
+
+def arguments_of(sample, variant=None):
+    """A fresh copy, since a call may write to them."""
+    arguments = copy.deepcopy(sample.arguments)
+    if variant is None:
+        return arguments
+    leading = next(len(argument) for argument in arguments if _is_array(argument))
+    return tuple(VARIANTS[variant](argument, leading) if _is_array(argument) else argument for argument in arguments)

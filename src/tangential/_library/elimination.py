@@ -143,7 +143,7 @@ def _lu_natively(a: Array) -> tuple[Array, Array]:
 def _lu_by_lapack(a: Array) -> tuple[Array, Array]:
     from scipy.linalg import get_lapack_funcs
 
-    (getrf,) = get_lapack_funcs(("getrf",), (a,))
+    getrf: Any = get_lapack_funcs("getrf", (a,))
     factors, pivots, _ = getrf(a)
     return factors, pivots.astype(np.int32)
 

@@ -53,13 +53,13 @@ def _check_mask(mask: Array, shape: Shape, first_axis: int) -> None:
             )
 
 
-def _is_basic(item: Any) -> bool:
+def is_basic(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice)
 
 
 def _signature(item: Any) -> Any:
     """What planning needs of one item of an index: its kind, or the rank of a mask."""
-    if _is_basic(item):
+    if is_basic(item):
         return "new" if item is None else "rest" if item is Ellipsis else "slice"
     return item.ndim if item.dtype.kind == "b" else "indices"
 
@@ -98,12 +98,12 @@ def _joint_shape(arrays: tuple[Array, ...]) -> Shape:
 
 def select(array: Array, index: tuple[Any, ...], writing: bool = False) -> tuple[Array, Shape, Callable[..., Shape]]:
     """A view, the shape of `array[index]`, and a function from a place in that to the place in the view."""
-    items = tuple([item if _is_basic(item) else as_indices(item) for item in index])
+    items = tuple([item if is_basic(item) else as_indices(item) for item in index])
     starts, axes, first = _plan(tuple([_signature(item) for item in items]), array.ndim)
     basic: tuple[Any, ...] = ()
     arrays: tuple[Array, ...] = ()
     for item, start in zip(items, starts):
-        if _is_basic(item):
+        if is_basic(item):
             basic += (item,)
         elif item.dtype.kind == "b":
             _check_mask(item, array.shape, start)

@@ -250,7 +250,10 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @implements(scipy.linalg.norm)
 def norm(a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.norm(_checked(a, check_finite), ord, axis, keepdims)
+    result = np.linalg.norm(_checked(a, check_finite), ord, axis, keepdims)
+    # SciPy takes these from BLAS and LAPACK, which return Python's floats.
+    is_direct = ord in (None, 2) if np.ndim(a) == 1 else np.ndim(a) == 2 and ord in (1, np.inf)
+    return float(result) if is_direct and axis is None and not keepdims and np.asarray(a).dtype.kind in "fc" else result
 
 
 @implements(scipy.linalg.pinv)

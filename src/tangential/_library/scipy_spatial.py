@@ -76,7 +76,7 @@ def squareform(X: Array, *, checks: bool = True) -> Array:
 def euclidean(u: Array, v: Array) -> Any:
     if np.ndim(u) != 1 or np.ndim(v) != 1:
         raise ValueError("Input vector should be 1-D.")
-    return np.linalg.norm(np.asarray(u) - np.asarray(v))
+    return float(np.linalg.norm(np.asarray(u) - np.asarray(v)))
 
 
 @implements(scipy.spatial.distance_matrix)

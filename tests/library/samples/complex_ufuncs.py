@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, complexes, floats
+from support.samples import Sample, complexes, floats, named
 
 # On the axes, but off every cut.
 AXES = np.array([0.5, 0.5j, -0.5j, 0.25 + 0j])
@@ -37,10 +37,6 @@ def tests(z, w):
     )
 
 
-def named(names):
-    return [getattr(np, name) for name in names.split()]
-
-
 ARITHMETIC = named("add subtract multiply divide power float_power")
 EXPONENTIALS = named("sqrt exp exp2 expm1 log log2 log10 log1p")
 INVERSES = named("arcsin arccos arctan arcsinh arctanh")
@@ -57,7 +53,7 @@ SAMPLES = [
         np.array([0j, -1 + 0j, 1 + 2j]),
         variants=False,
     ),
-    Sample(np.multiply, lambda z, x: (z * x + 1j, 2 / z - x), 1.5 - 0.5j, floats(3)),
+    Sample(np.multiply, lambda z, x: (np.multiply(z, x), z * x + 1j, 2 / z - x), 1.5 - 0.5j, floats(3)),
     Sample(named("negative positive conj abs sign square reciprocal"), simple, complexes(4)),
     Sample(EXPONENTIALS, exponentials, np.concatenate([complexes(6), AXES])),
     Sample(named("sin cos tan sinh cosh tanh"), circular, np.concatenate([complexes(4), AXES])),

@@ -1,13 +1,9 @@
 import numpy as np
 from numpy import linalg
 
-from support.samples import Sample, complexes, floats
+from support.samples import Sample, complexes, fixed, floats
 
 LOW_RANK = floats(5, 2) @ floats(2, 4)
-
-
-def fixed(target, function, *arguments, **options):
-    return Sample(target, function, *arguments, variants=False, **options)
 
 
 def leading_vectors(a):

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import linalg
 
-from support.samples import Sample, complexes, floats, integers
+from support.samples import Sample, complexes, fixed, floats, integers
 
 
 def regular(*shape, kind=floats):
@@ -16,10 +16,6 @@ def definite(*shape, kind=floats):
 
 def of_rank(rank, n):
     return integers(n, rank, low=-2, high=3) @ integers(rank, n, low=-2, high=3, seed=1) * 1.0
-
-
-def fixed(target, function, *arguments, **options):
-    return Sample(target, function, *arguments, variants=False, **options)
 
 
 SAMPLES = [

@@ -1,11 +1,7 @@
 import cmath
 import math
 
-from support.samples import Sample, floats
-
-
-def named(module, names):
-    return [getattr(module, name) for name in names.split()]
+from support.samples import Sample, floats, named
 
 
 def tests(x):
@@ -31,7 +27,7 @@ def elementary(z):
 TESTS = "isnan isinf isfinite isclose"
 SAMPLES = [
     Sample(
-        named(math, TESTS),
+        named(TESTS, math),
         lambda x, y, z: (tests(x), tests(y), tests(z)),
         1.5,
         math.inf,
@@ -39,7 +35,7 @@ SAMPLES = [
         differentiable=False,
     ),
     Sample(
-        named(cmath, TESTS),
+        named(TESTS, cmath),
         lambda z, w: (complex_tests(z), complex_tests(w)),
         2j,
         complex(0, math.inf),
@@ -60,22 +56,22 @@ SAMPLES = [
     ),
     Sample((type(math), "log_with_base"), lambda x, base: math.log(x, base), 5.0, 3.0),
     Sample(
-        named(math, "radians degrees modf ldexp remainder"),
+        named("radians degrees modf ldexp remainder", math),
         lambda x: (math.radians(x), math.degrees(x), math.modf(x), math.ldexp(x, 3), math.remainder(x, 1.5)),
         -2.7,
     ),
-    Sample(named(math, "factorial comb perm isqrt"), counts, 24, 7),
+    Sample(named("factorial comb perm isqrt", math), counts, 24, 7),
     Sample(
         [math.gcd, math.lcm, math.comb], lambda n, k: (math.gcd(n, k), math.lcm(n, k, 7), math.comb(n, -k)), 66, -33
     ),
     Sample(math.factorial, lambda n: math.factorial(n), -1, raises=ValueError),
     Sample(
-        named(cmath, "exp log log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"),
+        named("exp log log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh", cmath),
         elementary,
         -0.6 + 1.3j,
     ),
     Sample(
-        named(cmath, "phase polar rect"),
+        named("phase polar rect", cmath),
         lambda z, x: (cmath.phase(z), cmath.polar(z), cmath.rect(x, 2 * x)),
         1 - 2j,
         0.7,

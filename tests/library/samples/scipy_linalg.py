@@ -1,16 +1,12 @@
 import numpy as np
 from scipy import linalg
 
-from support.samples import Sample, complexes, floats
+from support.samples import Sample, complexes, fixed, floats
 
 
 def definite(n, kind=floats):
     """Not symmetric, to show which triangle is read."""
     return kind(n, n) + 3 * n * np.eye(n)
-
-
-def fixed(target, function, *arguments, **options):
-    return Sample(target, function, *arguments, variants=False, **options)
 
 
 def solves(a, x):

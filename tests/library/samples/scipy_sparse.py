@@ -16,8 +16,13 @@ def products(x, a):
 
 SAMPLES = [
     Sample([*PRODUCTS, (sparse.spmatrix, "__mul__")], products, floats(4), floats(4, 2), variants=False),
-    Sample(PRODUCTS, lambda x: (BANDS @ x, TRIPLES @ x, x @ BANDS, ROWS.T @ (ROWS @ x)), floats(4), variants=False),
-    Sample(PRODUCTS, lambda x: (2.0 * sparse.eye(4) - BANDS) @ x, floats(4), variants=False),
+    Sample(
+        (sparse.spmatrix, "__matmul__"),
+        lambda x: (BANDS @ x, TRIPLES @ x, x @ BANDS, ROWS.T @ (ROWS @ x)),
+        floats(4),
+        variants=False,
+    ),
+    Sample((sparse.spmatrix, "__matmul__"), lambda x: (2.0 * sparse.eye(4) - BANDS) @ x, floats(4), variants=False),
     Sample(PRODUCTS, lambda x: ROWS @ x, floats(5), raises=ValueError),
     Sample(spsolve, lambda x: spsolve(SQUARE, x), floats(4), variants=False),
 ]

@@ -58,7 +58,9 @@ SAMPLES = [
         positives(3),
         variants=False,
     ),
-    Sample(special.logsumexp, log_sums, floats(3, 4), floats(4)),
+    Sample(special._ufuncs._zeta, lambda q: special._ufuncs._zeta(2.5, q), positives(3)),
+    Sample(special.logsumexp, log_sums, floats(3, 4), floats(4), variants=False),
+    Sample(special.logsumexp, lambda a: special.logsumexp(a, 1), floats(3, 4)),
     Sample(
         special.logsumexp,
         lambda a: special.logsumexp(a, 1),

@@ -1,0 +1,173 @@
+"""Running totals, differences and integrals along an axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend.intrinsics import Array, at, generate, implements, known, put
+from tangential._library.axes import (
+    delivered,
+    flat_or_along,
+    for_each,
+    inexact,
+    one_axis,
+    replaced,
+    section,
+    since,
+    some_axes,
+)
+from tangential._library.creation import spread
+from tangential._library.reductions import accumulator
+
+
+def accumulated(combine: Callable[[Any, Any], Any], a: Array, axis: int, dtype: np.dtype) -> Array:
+    result = np.array(a, dtype)
+
+    def visit(*previous: int) -> None:
+        place = replaced(previous, axis, previous[axis] + 1)
+        put(result, dtype.type(combine(at(result, *previous), at(result, *place))), *place)
+
+    for_each(replaced(a.shape, axis, max(a.shape[axis] - 1, 0)), visit)
+    return result
+
+
+@implements(np.cumsum, method="cumsum")
+def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+    a, axis = flat_or_along(a, axis)
+    return delivered(accumulated(np.add, a, axis, accumulator(a.dtype, dtype)), out)
+
+
+@implements(np.cumprod, method="cumprod")
+def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+    a, axis = flat_or_along(a, axis)
+    return delivered(accumulated(np.multiply, a, axis, accumulator(a.dtype, dtype)), out)
+
+
+def edge(value: Array, a: Array, axis: int) -> Array:
+    """What is joined to an array along an axis: a scalar stands for one layer."""
+    value = np.asarray(value)
+    return np.broadcast_to(value, replaced(a.shape, axis, 1)) if value.ndim == 0 else value
+
+
+def _with_initial(running: Callable[..., Array], initial: int) -> Callable[..., Array]:
+    def function(
+        x: Array, /, *, axis: int | None = None, dtype: Any = None, out: Array = None, include_initial: bool = False
+    ) -> Array:
+        if axis is None and np.ndim(x) > 1:
+            raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+        x, along = flat_or_along(x, axis)
+        result = running(x, along, dtype)
+        if known(include_initial):
+            result = np.concatenate((edge(result.dtype.type(initial), x, along), result), along)
+        return delivered(result, out)
+
+    return function
+
+
+implements(*since("cumulative_sum"))(_with_initial(cumsum, 0))
+implements(*since("cumulative_prod"))(_with_initial(cumprod, 1))
+
+
+@implements(np.diff)
+def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Array:
+    a, n = np.asarray(a), known(n)
+    if n == 0:
+        return a
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    if a.ndim == 0:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = one_axis(axis, a.ndim)
+    if prepend is not None:
+        a = np.concatenate((edge(prepend, a, axis), a), axis)
+    if append is not None:
+        a = np.concatenate((a, edge(append, a, axis)), axis)
+    later, earlier = section(a, axis, 1, None), section(a, axis, None, -1)
+    return diff(later != earlier if a.dtype.kind == "b" else later - earlier, n - 1, axis)
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
+    line = np.ravel(ary)
+    parts = [part for part in (to_begin, line[1:] - line[:-1], to_end) if part is not None]
+    return np.concatenate(parts, None, dtype=line.dtype)
+
+
+def _slopes(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
+    count, even = f.shape[axis], np.ndim(spacing) == 0
+    if not even:
+        if np.ndim(spacing) != 1:
+            raise ValueError("distances must be either scalars or 1d")
+        if len(spacing) != count:
+            raise ValueError("when 1d, distances must match the length of the corresponding dimension")
+        spacing = np.asarray(spacing, np.float64)
+    if count <= edge_order:
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+
+    def element(*place: int) -> Any:
+        i = place[axis]
+        if edge_order == 1 and (even or i == 0 or i == count - 1):
+            low, high = max(i - 1, 0), min(i + 1, count - 1)
+            rise = at(f, *replaced(place, axis, high)) - at(f, *replaced(place, axis, low))
+            return f.dtype.type(rise / ((high - low) * spacing if even else at(spacing, high) - at(spacing, low)))
+        # The slope of the parabola through the three nearest points.
+        j = min(max(i, 1), count - 2)
+        before = spacing if even else at(spacing, j) - at(spacing, j - 1)
+        after = spacing if even else at(spacing, j + 1) - at(spacing, j)
+        middle = at(f, *replaced(place, axis, j))
+        left = (middle - at(f, *replaced(place, axis, j - 1))) / before
+        right = (at(f, *replaced(place, axis, j + 1)) - middle) / after
+        offset = -before if i < j else before if i == j else before + 2 * after
+        return f.dtype.type(left + (right - left) * offset / (before + after))
+
+    return generate(f.shape, f.dtype, element)
+
+
+@implements(np.gradient)
+def gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: int = 1) -> Any:
+    f = np.asarray(f)
+    f, axes = np.asarray(f, inexact(f.dtype)), some_axes(axis, f.ndim)
+    spacings = (1.0,) if len(varargs) == 0 else varargs
+    if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if edge_order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    results = tuple([_slopes(f, spacing, along, known(edge_order)) for spacing, along in zip(spacings, axes)])
+    return results[0] if len(results) == 1 else results
+
+
+def widths(y: Array, x: Array, dx: Array, axis: int) -> Array:
+    """Of the intervals between samples, ready to broadcast against them."""
+    if x is None:
+        return dx
+    return spread(diff(x), axis, y.ndim) if np.ndim(x) == 1 else diff(x, 1, axis - y.ndim)
+
+
+def trapezoids(y: Array, x: Array, dx: Array, axis: int) -> Array:
+    return widths(y, x, dx, axis) * (section(y, axis, 1, None) + section(y, axis, None, -1)) / 2.0
+
+
+@implements(np.trapezoid, *since("trapz"))
+def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+    y = np.asarray(y)
+    return np.sum(trapezoids(y, x, dx, one_axis(axis, y.ndim)), axis)
+
+
+@implements(np.unwrap)
+def unwrap(p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi) -> Array:
+    p = np.asarray(p)
+    axis = one_axis(axis, p.ndim)
+    result = np.array(p, np.result_type(p, period))
+    jumps = diff(result, 1, axis)
+    # Whole turns, of which half of one rounds towards zero.
+    turns = np.copysign(np.ceil(np.abs(jumps) / period - 0.5), jumps)
+    turns = np.where(np.abs(jumps) < (period / 2 if discont is None else discont), 0, turns)
+    later = section(result, axis, 1, None)
+    later[...] = later - cumsum(turns, axis) * period
+    return result

@@ -1,0 +1,169 @@
+"""Piecewise polynomials: `interp1d` with straight lines, `CubicSpline`, and any constant `PPoly`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import interpolate
+
+from tangential._frontend.intrinsics import Array, at, generate, implements, implements_member, known, refuse
+from tangential._library.axes import one_axis
+from tangential._library.creation import spread
+from tangential._library.scipy_linalg import solve_banded
+from tangential._library.sorting import insertion_point
+
+
+def _piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, axis: int) -> Array:
+    """That derivative of the pieces `c[power, piece, ...]`, whose highest power comes first."""
+    points, degree = np.asarray(x, np.float64), len(c) - 1
+    first, last, rank = knots[0], knots[-1], points.ndim
+    if order < 0:
+        raise ValueError("Order of derivative cannot be negative")
+    if last < first:
+        raise NotImplementedError("breakpoints that decrease are not supported in compiled code")
+    if isinstance(extrapolate, str):
+        points, extrapolate = np.asarray(first + (points - first) % (last - first)), True
+
+    def element(*place: int) -> Any:
+        point, total = at(points, *place[axis : axis + rank]), c.dtype.type(0)
+        piece = min(max(insertion_point(knots, point, True), 1), len(knots) - 1) - 1
+        for k in range(degree - order + 1):
+            coefficient = at(c, k, piece, *place[:axis], *place[axis + rank :])
+            for factor in range(order):
+                coefficient = coefficient * (degree - k - factor)
+            total = total * (point - at(knots, piece)) + coefficient
+        return total if first <= point <= last or (extrapolate and not np.isnan(point)) else c.dtype.type(math.nan)
+
+    return generate(c.shape[2 : 2 + axis] + points.shape + c.shape[2 + axis :], c.dtype, element)
+
+
+@implements_member(interpolate.PPoly, "__call__")
+def call_pieces(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
+    return _piecewise(self.c, self.x, x, nu, self.extrapolate if extrapolate is None else extrapolate, known(self.axis))
+
+
+def _table(x: Array, y: Array, axis: int) -> tuple[Array, Array, int]:
+    """Copies, with the knots' axis first."""
+    knots, heights = np.array(x, np.float64), np.asarray(y)
+    axis = one_axis(axis, heights.ndim)
+    if knots.ndim != 1 or len(knots) != heights.shape[axis] or len(knots) < 2:
+        raise ValueError("`x` must be a vector of at least 2 elements, with the length of `y` along the axis.")
+    return knots, np.array(np.moveaxis(heights, axis, 0), np.result_type(heights, np.float64)), axis
+
+
+def _end_equation(condition: Any, gaps: Array, rises: Array, sign: int) -> tuple[Any, Any, Array]:
+    """The weights of the slopes at the end and next to it, and the right side. Intervals are counted from the end."""
+    if not isinstance(condition, str):
+        order, value = condition
+        if known(order) not in (1, 2):
+            raise ValueError("The specified derivative order must be 1 or 2.")
+        if order == 1:
+            return 1.0, 0.0, np.zeros_like(rises[0]) + value
+        return 2.0, 1.0, 3 * rises[0] - sign * gaps[0] * np.asarray(value) / 2
+    if condition in ("clamped", "natural"):
+        return _end_equation((1 if condition == "clamped" else 2, 0.0), gaps, rises, sign)
+    if condition != "not-a-knot":
+        refuse(f"a spline with bc_type={condition!r} is not supported", "use not-a-knot, natural, clamped or a value")
+    if len(gaps) == 1:
+        return 1.0, 0.0, rises[0] * 1.0
+    span = gaps[0] + gaps[1]
+    return gaps[1], span, ((gaps[0] + 2 * span) * gaps[1] * rises[0] + gaps[0] * gaps[0] * rises[1]) / span
+
+
+class Spline:
+    """What `CubicSpline(...)` gives inside a compiled function."""
+
+    def __init__(self, c: Array, x: Array, axis: int, extrapolate: Any) -> None:
+        self.c, self.x, self.axis, self.extrapolate = c, x, axis, extrapolate
+
+    __call__ = call_pieces
+
+    def derivative(self, nu: int = 1) -> Spline:
+        if known(nu) < 0:
+            refuse("a spline's antiderivative is not supported", "integrate its values with `simpson`")
+        c = self.c
+        for _ in range(nu):
+            c = c[:-1] * spread(np.arange(len(c) - 1, 0, -1), 0, c.ndim)
+        return Spline(c, self.x, self.axis, self.extrapolate)
+
+
+@implements(interpolate.CubicSpline)
+def cubic_spline(x: Array, y: Array, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Spline:
+    knots, heights, axis = _table(x, y, axis)
+    gaps, count = np.diff(knots), len(knots)
+    if not (np.all(gaps > 0) and np.all(np.isfinite(knots)) and np.all(np.isfinite(heights))):
+        raise ValueError("`x` must be a strictly increasing sequence, and `x` and `y` must be finite.")
+    widths = spread(gaps, 0, heights.ndim)
+    rises = np.diff(heights, axis=0) / widths
+    # A tridiagonal system for the slopes at the knots, which makes the second derivative continuous.
+    band, right = np.zeros((3, count)), np.empty(heights.shape, heights.dtype)
+    band[0, 2:], band[1, 1:-1], band[2, :-2] = gaps[:-1], 2 * (gaps[:-1] + gaps[1:]), gaps[1:]
+    right[1:-1] = 3 * (widths[1:] * rises[:-1] + widths[:-1] * rises[1:])
+    start, end = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
+    band[1, 0], band[0, 1], right[0] = _end_equation(start, gaps, rises, 1)
+    band[1, -1], band[2, -2], right[-1] = _end_equation(end, gaps[::-1], rises[::-1], -1)
+    if start == "not-a-knot" and end == "not-a-knot" and count == 3:
+        # The two conditions are one, so take the parabola.
+        band[1, 0], band[0, 1], right[0] = 1.0, 1.0, 2 * rises[0]
+    columns = np.reshape(right, (count, math.prod(right.shape[1:])))
+    slopes = np.reshape(solve_banded((1, 1), band, columns), right.shape)
+    excess = (slopes[:-1] + slopes[1:] - 2 * rises) / widths
+    c = np.stack((excess / widths, (rises - slopes[:-1]) / widths - excess, slopes[:-1], heights[:-1]))
+    return Spline(c, knots, axis, True if extrapolate is None else extrapolate)
+
+
+def _along_lines(knots: Array, heights: Array, x: Array, axis: int, bounds_error: bool, fill_value: Any) -> Array:
+    points = np.asarray(x, np.float64)
+    below, above = points < knots[0], points > knots[-1]
+    if bounds_error and np.any(below | above):
+        raise ValueError("A value in x_new is outside the interpolation range.")
+    upper = np.clip(np.searchsorted(knots, points), 1, len(knots) - 1)
+    trailing = (..., *(None,) * (heights.ndim - 1))
+    share = np.asarray((points - knots[upper - 1]) / (knots[upper] - knots[upper - 1]))
+    result = heights[upper - 1] + (heights[upper] - heights[upper - 1]) * share[trailing]
+    if not isinstance(fill_value, str):
+        low, high = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
+        result = np.where(np.asarray(below)[trailing], low, np.where(np.asarray(above)[trailing], high, result))
+    return np.moveaxis(np.asarray(result), tuple(range(points.ndim)), tuple(range(axis, axis + points.ndim)))
+
+
+def _require_linear(kind: Any) -> None:
+    if kind != "linear":
+        refuse('`interp1d` is differentiable only with kind="linear"', "use `CubicSpline` for a cubic")
+
+
+@implements(interpolate.interp1d)
+def interp1d(
+    x: Array,
+    y: Array,
+    kind: str = "linear",
+    axis: int = -1,
+    *,
+    bounds_error: bool | None = None,
+    fill_value: Any = math.nan,
+    assume_sorted: bool = False,
+) -> Any:
+    _require_linear(kind)
+    knots, heights, axis = _table(x, y, axis)
+    if not known(assume_sorted):
+        order = np.argsort(knots, kind="stable")
+        knots, heights = knots[order], heights[order]
+    if isinstance(fill_value, str) and (bounds_error or fill_value != "extrapolate"):
+        raise ValueError("Cannot extrapolate and raise at the same time.")
+    raises = not isinstance(fill_value, str) if bounds_error is None else bounds_error
+    dtype = np.result_type(np.asarray(x), np.asarray(y), 1.0)
+
+    def function(points: Array) -> Array:
+        result = _along_lines(knots, heights, points, axis, raises, fill_value)
+        return np.asarray(result, np.result_type(dtype, np.asarray(points)))
+
+    return function
+
+
+@implements_member(interpolate.interp1d, "__call__")
+def call_lines(self: Any, x: Array) -> Array:
+    _require_linear(self._kind)
+    axis = known(self.axis)
+    return _along_lines(self.x, np.moveaxis(self.y, axis, 0), x, axis, self.bounds_error, self.fill_value)

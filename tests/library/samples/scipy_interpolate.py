@@ -1,0 +1,36 @@
+import numpy as np
+from scipy.interpolate import CubicSpline, PchipInterpolator, PPoly, interp1d
+
+from support.samples import Sample, fixed, floats
+
+KNOTS = np.array([-1.5, -0.4, 0.3, 1.2, 1.4])
+CURVE, MONOTONE = CubicSpline(KNOTS, floats(2, 5), 1), PchipInterpolator(KNOTS, floats(5), extrapolate=False)
+CYCLE = CubicSpline(KNOTS, [1, 2, 0, 3, 1], bc_type="periodic")
+LINES = interp1d(KNOTS, floats(2, 5), bounds_error=False, fill_value=(0.0, 1.0))
+ENDLESS = interp1d(KNOTS, floats(5), fill_value="extrapolate")
+
+
+def splines(knots, heights, x):
+    curve = CubicSpline(knots, heights)
+    return curve(x), curve(x[0], 1), curve.derivative(2)(x), CubicSpline(knots, heights, bc_type="natural")(x)
+
+
+def lines(knots, a, x):
+    return (
+        interp1d(knots, a, fill_value="extrapolate")(x),
+        interp1d(knots[::-1], a.T, axis=0, bounds_error=False, fill_value=0.5)(x),
+        interp1d(knots, a[0])(0.1),
+    )
+
+
+SAMPLES = [
+    fixed(CubicSpline, splines, KNOTS, floats(5), floats(6)),
+    fixed(CubicSpline, splines, KNOTS[:3], floats(3, 2), floats(2, 2)),
+    fixed(CubicSpline, splines, KNOTS[:2], floats(2), floats(3)),
+    Sample(CubicSpline, lambda s, x: CubicSpline(KNOTS, KNOTS * s, bc_type=((2, s), (1, -s)))(x), 0.7, floats(4)),
+    Sample(CubicSpline, lambda x: CubicSpline(x, x)(0.0), KNOTS[::-1], raises=ValueError),
+    Sample((PPoly, "__call__"), lambda x: (CURVE(x), CURVE(x, 2), CYCLE(x), np.nan_to_num(MONOTONE(x))), floats(6)),
+    fixed(interp1d, lines, KNOTS, floats(2, 5), floats(6)),
+    Sample(interp1d, lambda x: interp1d(KNOTS, KNOTS)(x), 2.0, raises=ValueError),
+    Sample((interp1d, "__call__"), lambda x: (LINES(x), ENDLESS(x)), floats(6)),
+]
