@@ -63,3 +63,17 @@ def test_folding_changes_no_int(first):
             expected = interpreter.run(plain, *arguments)
             assert interpreter.run(folded, *arguments) == expected, seed
             assert entry is None or entry(*arguments)[0] == expected[0], seed
+
+
+def test_contradictory_bounds_leave_a_range_and_never_change_a_constant():
+    assert (integer(-2).bounded(0).low, integer(9).bounded(0, 3).high) == (-2, 9)
+
+    def fill(b):
+        def step(counter, carried):
+            divisor = b.add(counter, integer(1))
+            assert divisor.low <= divisor.high
+            return [b.scalar("floor_divide", carried[0], divisor)]
+
+        return b.repeat(integer(0), [integer(7)], step)
+
+    assert interpreter.run(program_of(fill)) == [7]

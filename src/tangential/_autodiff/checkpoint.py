@@ -13,12 +13,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tangential._autodiff.buffers import copy_buffer, copy_elements, unless_null
+from tangential._autodiff.buffers import capacity, copy_buffer, copy_elements, unless_null
 from tangential._autodiff.draft import Role
 from tangential._autodiff.linearize import Linearizer
 from tangential._autodiff.snapshots import Shelf, State, is_logged
 from tangential._diagnostics import DifferentiationError
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Operation, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Failure, Operation, Value, constant
+
+_DIVERGED = Failure(RuntimeError, "a checkpointed loop took another path when it ran again; use a plain loop")
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,8 @@ class Checkpointer(Linearizer):
             self.bind(operation.results, super()._call_python(operation))
             log.put(cursor, [copy(old, self.value(old)) for old in outcomes])
             return self.values(operation.results)
+        # A sum may round differently in the second run, and so tip a branch that leads here.
+        builder.check(builder.scalar("less", cursor, capacity(builder, log.pointer, POINTER)), _DIVERGED)
         logged, count = log.get(cursor, outcomes), len(operation.results)
         for old, contents in zip(outcomes[count:], logged[count:], strict=True):
             if not self._is_unread(old) and (element := state.element(self.memory.of(old))):

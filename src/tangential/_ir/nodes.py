@@ -55,7 +55,9 @@ class Value:
         self.limit: Value | None = None
 
     def bounded(self, low: int, high: int = LARGEST_INT) -> Value:
-        self.low, self.high = max(self.low, low), min(self.high, high)
+        """Bounds may contradict each other in code that never runs. The range is still never left empty."""
+        self.low = min(max(self.low, low), self.high)
+        self.high = max(min(self.high, high), self.low)
         return self
 
     def made_by(self, name: str) -> bool:

@@ -2,7 +2,8 @@
 
 All are pure and total: none traps, whatever its operands. Operands have one type, except `select`'s condition.
 Float arithmetic is never contracted or reordered, apart from `sum` and `scale`, so a value that is computed again
-in the reverse pass has the same bits, and takes the same branch.
+in the reverse pass has the same bits, and takes the same branch. A large loop that threads share adds up its totals
+chunk by chunk.
 """
 
 from __future__ import annotations
