@@ -34,6 +34,16 @@ def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
+@implements(np.linalg.diagonal)
+def last_diagonal(x: Array, /, *, offset: int = 0) -> Array:
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(np.linalg.trace)
+def last_trace(x: Array, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    return trace(x, offset, -2, -1, dtype)
+
+
 @implements(np.diag)
 def diag(v: Array, k: int = 0) -> Array:
     v = np.asarray(v)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from tangential._frontend.intrinsics import Array, at, generate, implements, known, refuse
+from tangential._frontend.intrinsics import Array, at, generate, implements, implements_member, known, refuse
 from tangential._library.axes import delivered, inexact, operand
 from tangential._library.cumulative import accumulated
 from tangential._library.sorting import insertion_point, require_line
@@ -70,6 +70,11 @@ def polyval(p: Array, x: Array) -> Array:
     return delivered(generate(x.shape, dtype, element))
 
 
+@implements_member(np.poly1d, "__call__")
+def call_poly1d(self: Any, val: Array) -> Array:
+    return polyval(self.coeffs, val)
+
+
 def _series(recurrence: Callable[[int, Any], tuple[Any, Any]]) -> Callable[..., Array]:
     """Clenshaw's sum, for a basis in which `P[k + 1] = a * P[k] - b * P[k - 1]`, with `a, b = recurrence(k, x)`."""
 
@@ -92,12 +97,24 @@ def _series(recurrence: Callable[[int, Any], tuple[Any, Any]]) -> Callable[..., 
     return function
 
 
-implements(polynomial.polyval)(_series(lambda k, x: (x, 0)))
-implements(chebyshev.chebval)(_series(lambda k, x: (x if k == 0 else 2 * x, 1)))
-implements(legendre.legval)(_series(lambda k, x: ((2 * k + 1) / (k + 1) * x, k / (k + 1))))
-implements(hermite.hermval)(_series(lambda k, x: (2 * x, 2 * k)))
-implements(hermite_e.hermeval)(_series(lambda k, x: (x, k)))
-implements(laguerre.lagval)(_series(lambda k, x: ((2 * k + 1 - x) / (k + 1), k / (k + 1))))
+def _call_in_domain(series: Callable[..., Array]) -> Callable[..., Array]:
+    def call(self: Any, arg: Array) -> Array:
+        start, stop = self.domain[0], self.domain[1]
+        scale = (self.window[1] - self.window[0]) / (stop - start)
+        return series(self.window[0] + scale * (operand(arg) - start), self.coef)
+
+    return call
+
+
+for _cls, _evaluate, _recurrence in (
+    (polynomial.Polynomial, polynomial.polyval, lambda k, x: (x, 0)),
+    (chebyshev.Chebyshev, chebyshev.chebval, lambda k, x: (x if k == 0 else 2 * x, 1)),
+    (legendre.Legendre, legendre.legval, lambda k, x: ((2 * k + 1) / (k + 1) * x, k / (k + 1))),
+    (hermite.Hermite, hermite.hermval, lambda k, x: (2 * x, 2 * k)),
+    (hermite_e.HermiteE, hermite_e.hermeval, lambda k, x: (x, k)),
+    (laguerre.Laguerre, laguerre.lagval, lambda k, x: ((2 * k + 1 - x) / (k + 1), k / (k + 1))),
+):
+    implements_member(_cls, "__call__")(_call_in_domain(implements(_evaluate)(_series(_recurrence))))
 
 
 @implements(np.polyder)

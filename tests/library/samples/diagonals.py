@@ -22,6 +22,11 @@ SAMPLES = [
         floats(2, 3),
     ),
     Sample(np.diag, lambda a: np.diag(a), floats(2, 2, 2), raises=ValueError),
+    Sample(
+        named("diagonal trace", np.linalg),
+        lambda a: (np.linalg.diagonal(a, offset=1), np.linalg.trace(a)),
+        floats(2, 3, 4),
+    ),
     Sample(np.fill_diagonal, filled, floats(4, 3), floats(3, 3), floats(2)),
     Sample(
         named("tri tril triu"),

@@ -4,6 +4,8 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 from support.samples import Sample, complexes, fixed, floats, integers, named, positives
 
 SERIES = (polynomial.polyval, chebyshev.chebval, legendre.legval, hermite.hermval, hermite_e.hermeval, laguerre.lagval)
+CLASSES = named("Polynomial Chebyshev Legendre Hermite HermiteE Laguerre", np.polynomial)
+FITTED = (np.poly1d(floats(3)), *[cls(floats(4), domain=(-3, 5)) for cls in CLASSES])
 KNOTS = np.array([-1.5, -0.4, 0.3, 1.2])
 
 
@@ -41,6 +43,7 @@ SAMPLES = [
         floats(4),
         floats(2),
     ),
+    Sample([(type(curve), "__call__") for curve in FITTED], lambda x: [curve(x) for curve in FITTED], floats(3)),
     Sample(np.vander, lambda x: (np.vander(x), np.vander(x, 2, True)), np.array([0.5, 0.0, -2.0])),
     Sample(
         np.polyfit,

@@ -31,7 +31,9 @@ def by_lu(a, b):
 
 
 def eigenproblems(a, b):
-    return linalg.eigh(a), linalg.eigh(a, b), linalg.eigvalsh(a, b, lower=False), np.abs(linalg.eigvals(a)).max()
+    # LAPACK may flip a vector's sign under the smallest change, so each is multiplied by its first element.
+    pairs = [(values, vectors * vectors[0]) for values, vectors in (linalg.eigh(a), linalg.eigh(a, b))]
+    return pairs, linalg.eigvalsh(a, b, lower=False), np.abs(linalg.eigvals(a)).max()
 
 
 SAMPLES = [
