@@ -6,11 +6,11 @@ from tangential._ir.nodes import POINTER, Function, Operation, Program, Region, 
 
 
 class _Printer:
-    def __init__(self, program: Program, marked: Operation | None) -> None:
+    def __init__(self, program: Program, marked: Operation | None, bounds: bool) -> None:
         self.functions = {function: f"{function.name}.{n}" for n, function in enumerate(program.functions())}
         self.names: dict[Value, str] = {}
         self.lines: list[str] = []
-        self.marked = marked
+        self.marked, self.bounds = marked, bounds
 
     def use(self, values: list[Value]) -> str:
         return ", ".join(map(self.name, values))
@@ -21,7 +21,9 @@ class _Printer:
         return self.names.setdefault(value, f"%{len(self.names)}")
 
     def define(self, values: list[Value]) -> str:
-        return ", ".join(f"{self.name(value)}: {value.type}" for value in values)
+        return ", ".join(
+            f"{self.name(value)}: {value.type}" + f" {value.low}..{value.high}" * self.bounds for value in values
+        )
 
     def region(self, region: Region, heading: str, indent: str) -> None:
         self.lines.append(f"{indent}{heading}({self.define(region.parameters)}):")
@@ -39,6 +41,8 @@ class _Printer:
                 text += f" {self.functions[value]}"
             elif key == "failure":
                 text += f" else {getattr(value.exception, '__name__', 'raise')}"
+            elif key == "diagnostic":
+                text += f" else {value.code}"
             elif key != "handler" and (value or key == "field"):
                 text += f" {key}" if value is True else f" {key}={value}"
         self.lines.append(indent + text + "    <-- here" * (operation is self.marked))
@@ -46,8 +50,8 @@ class _Printer:
             self.region(region, heading, indent + "  ")
 
 
-def to_text(program: Program, marked: Operation | None = None) -> str:
-    printer = _Printer(program, marked)
+def to_text(program: Program, marked: Operation | None = None, bounds: bool = False) -> str:
+    printer = _Printer(program, marked, bounds)
     for function, name in printer.functions.items():
         printer.region(function.body, f"function {name}", "")
     return "\n".join(printer.lines)

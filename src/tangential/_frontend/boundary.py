@@ -1,0 +1,236 @@
+"""The Python function that guards a call, enters its compiled code, and hands back the results and the effects."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+from tangential._diagnostics import DifferentiationError, Location
+from tangential._frontend import exchange, heap
+from tangential._frontend.exporting import Exporter
+from tangential._frontend.inputs import Admitted
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import UNBOUND, Reference
+from tangential._ir.aliases import Aliases
+from tangential._ir.nodes import POINTER, Program
+
+
+def span(*arrays: np.ndarray) -> list[Any]:
+    """One buffer over the memory of all the arrays, then the offset and steps of each in it."""
+    size, bounds = arrays[0].itemsize, [byte_bounds(array) for array in arrays]
+    low, high = min(first for first, _ in bounds), max(last for _, last in bounds)
+    lowest = next(array for array, (first, _) in zip(arrays, bounds, strict=True) if first == low)
+    start = (
+        lowest[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in lowest.strides)]
+        if lowest.ndim
+        else lowest
+    )
+    found: list[Any] = [as_strided(start, ((high - low) // size,), (size,))]
+    for array in arrays:
+        places = (array.__array_interface__["data"][0] - low, *array.strides)
+        if any(place % size for place in places) or not array.flags.aligned:
+            raise exchange.Misfit
+        found.append([place // size for place in places])
+    return found
+
+
+def overlap(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> bool:
+    for this in these:
+        for that in those:
+            if this is that or ((this.base is not None or that.base is not None) and np.may_share_memory(this, that)):
+                return True
+    return False
+
+
+def _any_share(arrays: Sequence[np.ndarray]) -> bool:
+    ordered = sorted((byte_bounds(array), position) for position, array in enumerate(arrays) if array.size)
+    open_: list[tuple[int, int]] = []
+    for (low, high), position in ordered:
+        open_ = [(end, other) for end, other in open_ if end > low]
+        if any(np.shares_memory(arrays[position], arrays[other]) for _, other in open_):
+            return True
+        open_.append((high, position))
+    return False
+
+
+def _aliased_write(location: Location | None, what: str = "a differentiated value") -> DifferentiationError:
+    message = f"{what} is reachable by two paths, and the function writes to it"
+    return DifferentiationError("aliased-write", message, location, "pass a copy for one of the paths")
+
+
+def _can_span(array: np.ndarray) -> bool:
+    whole = all(stride % array.itemsize == 0 for stride in array.strides)
+    return array.dtype == exchange.storage_dtype(array.dtype) and array.dtype.isnative and array.flags.aligned and whole
+
+
+class Boundary:
+    """Built in steps: the exports end the trace, the writes are then known, and activity after differentiation."""
+
+    def __init__(self, trace: Trace, location: Location | None) -> None:
+        self.trace, self.inputs, self.location = trace, trace.inputs, location
+        self.exporter = Exporter(trace, at_end=True)
+        self.effects: list[str] = []
+        self.result = "None"
+        self.written: list[Admitted] = []
+        self.changed: list[Admitted] = []
+        self.writes_linked = False
+
+    def export(self, result: Any) -> None:
+        trace, inputs, exporter = self.trace, self.inputs, self.exporter
+        for record in list(inputs.objects):
+            value = record.stand_in
+            if isinstance(value, Reference) and record.store is None:
+                self.changed.append(record)
+                self.effects.insert(0, f"exchange.originals[{exporter.operand(value.pointer)}] = {record.variable}")
+                self.effects.append(exporter.expression(value))
+            elif isinstance(value, Reference) or inputs.has_changed(value):
+                self.changed.append(record)
+                if record.store is None:
+                    self.effects.append(
+                        f"{inputs.name_of(exchange.overwrite)}({record.variable}, {exporter.fields(value)})"
+                    )
+                elif (new := heap.read(trace, value, "value")) is not UNBOUND:
+                    self.effects.append(f"new = {exporter.expression(new)}")
+                    self.effects.append(f"if new is not {inputs.name_of(UNBOUND)}: {record.store.format('new')}")
+        self.result = exporter.expression(result)
+
+    def find_writes(self, program: Program) -> None:
+        """Marks the trace stale if an argument that is written was taken in a way that only serves for reading."""
+        trace, hints = self.trace, self.trace.hints
+        aliases, parameters = Aliases(program), program.entry.body.parameters
+        operations = (operation for function in program.functions() for operation in function.body.walk())
+        written = {group.root() for operation in operations for group in aliases.written_by(operation)}
+        self.written = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in written]
+        self.writes_linked = any(aliases.of(parameters[position]) in written for position in self.inputs.linked)
+        for record in self.changed:
+            if record.site not in hints.written:
+                hints.written.add(record.site)
+                trace.stale |= any(
+                    str(site).startswith(record.site) and type(fact) in (int, bool)
+                    for site, fact in self.inputs.facts.items()
+                    if isinstance(site, str)
+                )
+        for record in self.written:
+            trace.stale |= record.site not in hints.written and not record.value.flags.writeable
+            hints.written.add(record.site)
+            group = [
+                other
+                for other in self.inputs.arrays
+                if other is record or np.may_share_memory(record.value, other.value)
+            ]
+            if len(group) > 1 or (not record.value.flags.c_contiguous and _can_span(record.value)):
+                self._span(group)
+
+    def _span(self, group: list[Admitted]) -> None:
+        spans = self.trace.hints.spans
+        if len({record.value.dtype for record in group}) > 1 or not all(_can_span(record.value) for record in group):
+            raise _aliased_write(self.location, "an array of a dtype that has to be converted")
+        numbers = {spans.get(record.site) for record in group}
+        if len(numbers) > 1 or None in numbers:
+            number = max(spans.values(), default=0) + 1
+            spans.update({site: number for site, old in spans.items() if old in numbers})
+            spans.update({record.site: number for record in group})
+            self.trace.stale = True
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.written or self.changed or self.writes_linked)
+
+    def _sharing_guards(self, active: set[int]) -> tuple[list[str], list[str]]:
+        """Guards, and then the tests for a call that has to be refused."""
+        inputs, spans, name = self.inputs, self.trace.hints.spans, self.inputs.name_of
+        guards, refusals = [], []
+        error = f"raise {name(_aliased_write)}({name(self.location)})"
+
+        def listed(records: Any) -> str:
+            return "(" + "".join(f"{record.variable}, " for record in records) + ")"
+
+        for number, (_, members) in inputs.spans.items():
+            guards.append(f"span{number} = {name(span)}{listed(members)}")
+        for record in self.written:
+            writable = record.value.flags.writeable
+            guards.append(f"if {'not ' * writable}{record.variable}.flags.writeable: return MISS")
+            if record.site not in spans and record.value.flags.c_contiguous:
+                guards.append(f"if not {record.variable}.flags.c_contiguous: return MISS")
+            apart = [
+                each
+                for each in inputs.arrays
+                if each is not record and spans.get(each.site, -1) != spans.get(record.site, -2)
+            ]
+            if apart:
+                guards.append(f"if {name(overlap)}({listed([record])}, {listed(apart)}): return MISS")
+            pointer = record.stand_in.pointer
+            if pointer in inputs.seeded or self.positions[pointer] in active:
+                members = inputs.spans[spans[record.site]][1] if record.site in spans else [record]
+                if record.paths > 1:
+                    refusals.append(error)
+                elif len(members) > 1:
+                    refusals.append(f"if {name(_any_share)}({listed(members)}): {error}")
+        for record in {id(each): each for each in (*self.changed, *inputs.distinct)}.values():
+            others = [
+                o for o in (*inputs.objects, *inputs.arrays) if o is not record and type(o.value) is type(record.value)
+            ]
+            if others and record.value is not None:
+                guards.append(
+                    f"if {' or '.join(f'{record.variable} is {other.variable}' for other in others)}: return MISS"
+                )
+        if inputs.linked and self.has_effects:
+            imported = "[given for given, _ in exchange.arrays]"
+            mine = self.written if not self.writes_linked else inputs.arrays
+            records = self.changed if not self.writes_linked else [o for o in inputs.objects if o.value is not None]
+            tests = [
+                f"{name(overlap)}({listed(mine)}, {imported})",
+                *(f"id({record.variable}) in exchange.imported" for record in records),
+            ]
+            if self.writes_linked:
+                tests.append(f"{name(_any_share)}({imported})")
+                tests += ["exchange.shared"] * any(position in active for position in inputs.linked)
+            refusals.append(
+                f"if {' or '.join(tests)}: raise {name(_aliased_write)}({name(self.location)}, 'an item of a list')"
+            )
+        return guards, refusals
+
+    def note_positions(self) -> None:
+        """Before the program is rewritten."""
+        self.positions = {
+            value: at for at, value in enumerate(self.trace.entry.body.parameters) if value.type is POINTER
+        }
+
+    def source(self, active: set[int], finish: str) -> str:
+        """`finish` is the statement that returns, with `{}` for the result."""
+        trace, inputs = self.trace, self.inputs
+        guards, refusals = self._sharing_guards(active)
+        exchanges = trace.needs_exchange or self.exporter.needs_exchange or inputs.linked
+        writes = self.writes_linked or any(isinstance(record.stand_in, Reference) for record in self.changed)
+        opening = [f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [], {writes})"] if exchanges else []
+        tried = itertools.chain(inputs.lines, guards, ["pass"])
+        errors = inputs.name_of((LookupError, AttributeError, ValueError, TypeError, exchange.Misfit))
+        lines = [*opening, "try:", *(f"    {line}" for line in tried), f"except {errors}: return MISS", *refusals]
+        given = "".join(f"{parameter}, " for parameter in inputs.parameters)
+        if exchanges:
+            lines += (
+                [f"exchange.objects += [{', '.join(inputs.handles)}]"]
+                if not inputs.linked
+                else [f"exchange.objects[:{len(inputs.handles)}] = [{', '.join(inputs.handles)}]"]
+            )
+            if inputs.linked:
+                lines[0] = lines[0].replace("[]", f"[None] * {len(inputs.handles)}")
+            if trace.rechecks:
+                lines.append(f"exchange.unchanged = lambda: all([{', '.join(inputs.stable)}])")
+            call = [f"with exchange: r = entry({given}exchange.memory)", "exchange.forget()"]
+        else:
+            call = [f"r = entry({given})"]
+        copied = [r.variable for r in self.written if r.site not in trace.hints.spans and r.value.flags.writeable]
+        if copied:
+            call = ["try:", *(f"    {line}" for line in call), "finally:"]
+            call += [
+                f"    if {variable}_data is not {variable}: {variable}[...] = {variable}_data" for variable in copied
+            ]
+        lines += [*call, "memory = r[-1]", *self.effects, *["exchange.write_back()"] * self.writes_linked]
+        lines += finish.format(self.result).splitlines()
+        return "def run(function, arguments, keywords):\n" + "".join(f"    {line}\n" for line in lines)

@@ -1,0 +1,212 @@
+"""Calls from compiled code back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from tangential._diagnostics import DifferentiationError, Location
+from tangential._frontend import exchange, exporting, failures, flow, heap, patterns
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    NOTHING,
+    READ_ONLY,
+    Array,
+    Object,
+    Opaque,
+    Raised,
+    Reference,
+    Scalar,
+    as_scalar,
+    integer,
+    is_number,
+    keys_of,
+    parts_of,
+    type_name,
+    with_parts,
+)
+from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Value, constant
+
+
+def call_back(
+    trace: Trace,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: Mapping[str, Any] = MappingProxyType({}),
+    *,
+    description: str,
+    pure: bool,
+    like: Any = NOTHING,
+    writes: bool = False,
+    diagnostic: DifferentiationError | None = None,
+    world: object = None,
+) -> Any:
+    """The result has the types and known shapes of `like`, and is None without it.
+
+    Calls that name one `world` may pass values to one another through state that the compiler cannot see.
+    """
+    builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
+    extents: list[Value] = []
+    pattern = _loosened(like, extents)
+    text = exporter.expression((function, arguments, tuple(keywords.values()), tuple(map(integer, extents))))
+    for array in exporter.arrays if writes else ():
+        if not array.flags & READ_ONLY:
+            trace.note_write(array.pointer)
+            trace.callback_writes.add(trace.clock)
+    classes = [cls for handler in reversed(trace.handlers) for cls in handler.classes or (BaseException,)]
+    classes = [] if trace.unchecked else list(dict.fromkeys(classes))
+    handler = Handler(trace, text, tuple(keywords), pattern, classes, description, writes, world is not None)
+    trace.needs_exchange = True
+    trace.rechecks |= world is not None
+    operands = [*exporter.operands, *([] if world is None else [_world(trace, world)])]
+    types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in patterns.holes_of(pattern)]
+    attributes = {"handler": handler, "description": description, "writes": writes, "pure": pure}
+    results = builder.emit(
+        "callback", operands, types, attributes | ({"diagnostic": diagnostic} if diagnostic else {})
+    ).results
+    for code, cls in enumerate(classes, 1):
+        raised = Raised((cls, failures.CAUGHT), Opaque(results[1], cls))
+        is_it = builder.scalar("equal", results[0], constant(code, INT))
+        flow.branch(trace, is_it, lambda raised=raised: failures.throw(trace, raised), lambda: None)  # type: ignore[misc]
+    if pattern is NOTHING:
+        return None
+    return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
+
+
+def _world(trace: Trace, key: object) -> Value:
+    if key not in trace.worlds:
+        with trace.builder.inside(trace.entry.body):
+            trace.worlds[key] = trace.builder.allocate(ONE, FLOAT64, zeroed=True)
+    return trace.worlds[key]
+
+
+def _loosened(like: Any, extents: list[Value]) -> Any:
+    """The pattern of values like this one. The extents that are known only at run time are listed."""
+    if is_number(like):
+        scalar = as_scalar(like)
+        return patterns.scalar_pattern(scalar.dtype, scalar.weak)
+    if isinstance(like, Array):
+        extents += [extent for extent in like.shape if isinstance(extent, Value) and extent.constant is None]
+        return Array(
+            patterns.Hole(POINTER),
+            ZERO,
+            like.shape,
+            None,
+            like.dtype,
+            like.flags if isinstance(like.pointer, patterns.Hole) else 0,
+        )
+    if isinstance(like, Reference):
+        return Reference(patterns.Hole(POINTER), like.layout)
+    if isinstance(like, Object | patterns.Record):
+        fields = {key: _loosened(like.fields[key], extents) for key in keys_of(like.fields)}
+        sites = {like.site} if isinstance(like, Object) else like.sites
+        return patterns.Record(like.cls, list(fields.values()) if isinstance(like.fields, list) else fields, sites)
+    return (
+        with_parts(like, [_loosened(part, extents) for part in parts_of(like) or ()])
+        if isinstance(like, tuple)
+        else like
+    )
+
+
+def _thawed(trace: Trace, value: Any) -> Any:
+    """A result is new, so its objects may be changed."""
+    if isinstance(value, Object):
+        fields = {key: _thawed(trace, value.fields[key]) for key in keys_of(value.fields)}
+        return heap.new(
+            trace, value.cls, list(fields.values()) if isinstance(value.fields, list) else fields, value.site
+        )
+    return (
+        with_parts(value, [_thawed(trace, part) for part in parts_of(value) or ()])
+        if isinstance(value, tuple)
+        else value
+    )
+
+
+class Handler:
+    """Runs one callback. If it raises one of `classes`, its first two results say which, and give the exception."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        text: str,
+        names: tuple[str, ...],
+        pattern: Any,
+        classes: list[type],
+        description: str,
+        writes: bool,
+        rechecks: bool,
+    ) -> None:
+        self.namespace, self.text, self.names, self.pattern, self.classes = (
+            trace.inputs.namespace,
+            text,
+            names,
+            pattern,
+            classes,
+        )
+        self.description, self.writes, self.rechecks = description, writes, rechecks
+        self.location: Location | None = trace.location
+        self._build: Any = None
+
+    def __call__(self, memory: Any, *operands: Any) -> list[Any]:
+        if self._build is None:
+            self._build = eval(f"lambda exchange, memory, r: {self.text}", self.namespace)
+        current = exchange.RUNNING[id(memory)]
+        current.forget()
+        function, arguments, values, extents = self._build(current, memory, operands)
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*arguments, **dict(zip(self.names, values, strict=True)))
+        except tuple(self.classes) as error:
+            code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
+            return [code, current.handle(error), *exchange.placeholders(self.pattern)]
+        self._check_effects(current)
+        slots: list[Any] = [0, 0.0] * bool(self.classes)
+        try:
+            if self.pattern is not NOTHING:
+                current.pack(self.pattern, result, slots, iter(extents))
+        except exchange.Misfit:
+            found = (
+                f"an array of {result.dtype} with shape {result.shape}"
+                if isinstance(result, np.ndarray)
+                else f"a `{type(result).__name__}`"
+            )
+            message = f"{self.description} returned {found}, where {_describe(self.pattern)} was expected"
+            raise (ValueError if isinstance(result, np.ndarray) and isinstance(self.pattern, Array) else TypeError)(
+                message
+            ) from None
+        return slots
+
+    def _check_effects(self, current: exchange.Exchange) -> None:
+        for array, narrow in current.narrowed if self.writes else ():
+            array[...] = narrow
+        changed = self.rechecks and current.unchanged is not None and not _holds(current.unchanged)
+        for watched, before in current.watched:
+            after = exchange.fields_of(watched)
+            changed |= len(after) != len(before) or any(
+                key not in keys_of(after) or after[key] is not before[key] for key in keys_of(before)
+            )
+        if changed:
+            message = (
+                f"{self.description} runs in Python, and changed a variable or an object that compiled code is using"
+            )
+            raise DifferentiationError("foreign-write", message, self.location, "have it return the new value instead")
+
+
+def _holds(condition: Any) -> bool:
+    try:
+        return bool(condition())
+    except (LookupError, AttributeError, ValueError):
+        return False
+
+
+def _describe(pattern: Any) -> str:
+    if isinstance(pattern, Array):
+        return f"an array of {pattern.dtype} with rank {pattern.ndim}" + " and the shape of its value" * any(
+            isinstance(e, Value) for e in pattern.shape
+        )
+    return f"a `{type_name(pattern)}`" + (
+        " of the same structure" if not isinstance(pattern, Scalar | Opaque | None) else ""
+    )

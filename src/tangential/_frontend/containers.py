@@ -1,0 +1,429 @@
+"""Lists, tuples and dicts. What the prelude does for any list is done here directly where positions are known."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tangential._frontend import (
+    calls,
+    conversion,
+    failures,
+    flow,
+    foreign,
+    frames,
+    heap,
+    indexing,
+    iteration,
+    objects,
+    operators,
+    prelude,
+    specializing,
+)
+from tangential._frontend.natives import native
+from tangential._frontend.tracing import Stopped, Trace
+from tangential._frontend.values import (
+    UNBOUND,
+    Array,
+    Compound,
+    Marker,
+    Object,
+    Opaque,
+    Raised,
+    Range,
+    Reference,
+    Scalar,
+    Variant,
+    boolean,
+    integer,
+    is_dict,
+    is_known,
+    is_list,
+    is_number,
+    type_name,
+    type_of,
+)
+from tangential._ir.nodes import INT, ONE, Value, constant
+
+FACTORY = Marker("factory")  # the key under which a defaultdict keeps its factory
+LONGEST_STATIC = 32
+_MOST_CHOICES = 8
+
+
+def new_list(trace: Trace, items: Iterable[Any], cls: type = list) -> Any:
+    return heap.new(trace, cls, list(items), trace.site("list"))
+
+
+def new_dict(trace: Trace, fields: dict[Any, Any], cls: type = dict) -> Any:
+    return heap.new(trace, cls, fields, trace.site("dict"))
+
+
+def static_items(value: Any) -> Sequence[Any] | None:
+    if isinstance(value, Object) and isinstance(value.fields, list):
+        return value.fields
+    return tuple(tuple.__iter__(value)) if isinstance(value, tuple) else None
+
+
+def stored_length(trace: Trace, value: Any) -> Value:
+    if isinstance(value, Reference):
+        return heap.length(trace, value)
+    return constant(len(value if isinstance(value, str | bytes) else static_items(value) or ()), INT)
+
+
+@native(len)
+def _len(trace: Trace, value: Any) -> Any:
+    if (method := objects.special_method(trace, value, "__len__")) is not None:
+        return method()
+    if foreign.is_column(value):
+        value = foreign.column_values(trace, value)
+    if isinstance(value, Opaque):
+        return foreign.convert(trace, int, value, by=len)
+    if is_dict(value) or isinstance(value, View):
+        return len(entries(trace, value.parts[0] if isinstance(value, View) else value))
+    if isinstance(value, Array | Range | tuple) or is_list(value):
+        if isinstance(value, Array) and not value.ndim:
+            failures.fail(trace, TypeError, "len() of unsized object")
+        return integer(iteration.as_sequence(trace, value)[0])
+    if not is_known(value):
+        failures.fail(trace, TypeError, f"object of type '{type_name(value)}' has no len()")
+    return foreign.evaluate_now(trace, len, (value,))
+
+
+def length(trace: Trace, value: Any) -> Value:
+    return indexing.as_index(trace, _len(trace, value))
+
+
+def item_at(trace: Trace, sequence: Any, position: Value) -> Any:
+    """The position is in range."""
+    if isinstance(sequence, Reference):
+        return heap.load(trace, sequence, heap.ITEM, position)
+    items = sequence if isinstance(sequence, str | bytes) else static_items(sequence)
+    if not items or (position.constant or 0) >= len(items):
+        raise Stopped
+    if position.constant is not None:
+        return items[position.constant]
+    if len(items) > _MOST_CHOICES and all(map(is_number, items)):
+        if isinstance(sequence, Object):
+            trace.move_to_heap({sequence.site})
+        trace.hints.on_heap.add(trace.site("list"))
+        return item_at(trace, new_list(trace, items), position)
+    if len(items) > _MOST_CHOICES and isinstance(sequence, Object) and len(set(map(type_of, items))) == 1:
+        trace.move_to_heap({sequence.site})
+
+    def choose(low: int, high: int) -> Any:
+        if high - low == 1:
+            return items[low]
+        middle = (low + high) // 2
+        below = trace.builder.scalar("less", position, constant(middle, INT))
+        return flow.branch(trace, below, lambda: choose(low, middle), lambda: choose(middle, high))
+
+    return choose(0, len(items))
+
+
+def _position(trace: Trace, sequence: Any, index: Any, template: str) -> Value:
+    return indexing.wrap_index(
+        trace, indexing.as_index(trace, index), iteration.as_sequence(trace, sequence)[0], template
+    )
+
+
+def get_item(trace: Trace, owner: Any, index: Any) -> Any:
+    if isinstance(owner, Array):
+        return indexing.get_item(trace, owner, index)
+    if type(owner) is tuple and type(index) is int and -len(owner) <= index < len(owner):
+        return owner[index]
+    if isinstance(owner, Variant) or isinstance(index, Variant):
+        return flow.split_all(trace, (owner, index), lambda *both: get_item(trace, *both))
+    if (method := objects.special_method(trace, owner, "__getitem__")) is not None:
+        return method(index)
+    if isinstance(owner, Opaque):
+        return foreign.subscript(trace, owner, index)
+    if is_dict(owner):
+        return _entry(trace, owner, index)
+    if isinstance(owner, tuple | Range) or is_list(owner) or (isinstance(owner, range | str) and not is_known(index)):
+        return _stored_item(trace, owner, index)
+    if isinstance(owner, Scalar) and not owner.weak:
+        return indexing.get_item(trace, conversion.as_array(trace, owner), index)
+    if is_known(owner) and is_known(index):
+        return foreign.fold(trace, operator.getitem, (owner, index), {})
+    failures.fail(trace, TypeError, f"'{type_name(owner)}' object is not subscriptable")
+
+
+@native(list.__getitem__, tuple.__getitem__)
+def _stored_item(trace: Trace, owner: Any, index: Any) -> Any:
+    if not isinstance(index, slice):
+        position = _position(trace, owner, index, f"{type_name(owner)} index out of range")
+        return iteration.as_sequence(trace, owner)[1](position)
+    if isinstance(owner, tuple | str):
+        part = specializing.known(trace, index, "a slice of a tuple", "use a list or an array")
+        return foreign.evaluate_now(trace, operator.getitem, (static_items(owner) or owner[:], part))
+    if isinstance(owner, Object) and is_known(index):
+        return new_list(trace, foreign.evaluate_now(trace, operator.getitem, (owner.fields, index)))
+    start, step, count = map(integer, indexing.slice_bounds(trace, index, iteration.as_sequence(trace, owner)[0]))
+    return calls.call(trace, prelude.sliced if is_list(owner) else prelude.sliced_range, (owner, start, step, count))
+
+
+def set_item(trace: Trace, owner: Any, index: Any, value: Any) -> None:
+    if isinstance(owner, Array):
+        indexing.set_item(trace, owner, index, value)
+    elif isinstance(owner, Variant) or isinstance(index, Variant):
+        flow.split_all(trace, (owner, index), lambda *both: set_item(trace, *both, value))  # type: ignore[call-arg]
+    elif (method := objects.special_method(trace, owner, "__setitem__")) is not None:
+        method(index, value)
+    elif isinstance(owner, Opaque):
+        foreign.mutate(trace, operator.setitem, owner, index, value)
+    elif is_dict(owner):
+        heap.write(trace, owner, as_key(trace, index), value)
+    elif not is_list(owner):
+        failures.fail(trace, TypeError, f"'{type_name(owner)}' object does not support item assignment")
+    elif isinstance(index, slice):
+        _splice(trace, owner, index, list_of(trace, value))
+    else:
+        position = _position(trace, owner, index, "list assignment index out of range")
+        if isinstance(owner, Reference):
+            heap.store(trace, owner, heap.ITEM, value, position)
+        elif position.constant is None:
+            trace.move_to_heap({owner.site})
+        else:
+            trace.write(owner)[position.constant] = value
+
+
+def _splice(trace: Trace, owner: Any, part: slice, items: Any) -> None:
+    """Replace a slice of a list, or delete it if `items` is None."""
+    if isinstance(owner, Object) and is_known(part) and not isinstance(items, Reference):
+        function, rest = (operator.delitem, ()) if items is None else (operator.setitem, (items.fields,))
+        foreign.evaluate_now(trace, function, (trace.write(owner), part, *rest))
+    else:
+        bounds = map(integer, indexing.slice_bounds(trace, part, stored_length(trace, owner)))
+        calls.call(trace, prelude.splice, (owner, *bounds, items))
+
+
+def delete_item(trace: Trace, owner: Any, index: Any) -> None:
+    if isinstance(owner, Variant):
+        flow.split(trace, owner, lambda one: delete_item(trace, one, index))
+    elif (method := objects.special_method(trace, owner, "__delitem__")) is not None:
+        method(index)
+    elif isinstance(owner, Opaque):
+        foreign.mutate(trace, operator.delitem, owner, index)
+    elif is_dict(owner):
+        _entry(trace, owner, index)
+        heap.write(trace, owner, as_key(trace, index), UNBOUND)
+    elif not is_list(owner):
+        failures.fail(trace, TypeError, f"'{type_name(owner)}' object does not support item deletion")
+    elif isinstance(index, slice):
+        _splice(trace, owner, index, None)
+    else:
+        _pop(trace, owner, index)
+
+
+# Lists.
+
+
+@native(list.append)
+def append(trace: Trace, owner: Any, item: Any) -> None:
+    if isinstance(owner, Object):
+        trace.write(owner).append(item)
+        return
+    loops = {site: limit for site, limit, body in trace.rolled if not body.contains(owner.pointer)}
+    trace.filled_by.setdefault(owner.layout.site, {}).update(loops)
+    heap.append(trace, owner, item)
+
+
+@native(list.extend)
+def extend(trace: Trace, owner: Any, iterable: Any) -> None:
+    if isinstance(iterable, Reference) and is_list(iterable):
+        iterable = iteration.Composite(_first_items, iterable, integer(heap.length(trace, iterable)))
+    elif isinstance(iterable, Object) and is_list(iterable):
+        iterable = tuple(iterable.fields)
+    if isinstance(owner, Object) and type(iterable) is tuple:
+        trace.write(owner).extend(iterable)
+    else:
+        iteration.iterate(trace, iterable, lambda item: append(trace, owner, item))
+
+
+def _first_items(trace: Trace, items: Reference, count: Any) -> iteration.Items:
+    """So that a list can be extended by itself."""
+    return indexing.as_index(trace, count), lambda position: item_at(trace, items, position)
+
+
+@native(list, list.copy)
+def list_of(trace: Trace, iterable: Any = (), cls: type = list) -> Any:
+    result = new_list(trace, (), cls)
+    extend(trace, result, iterable)
+    return result
+
+
+@native(list.pop)
+def _pop(trace: Trace, owner: Any, index: Any = -1) -> Any:
+    position = _position(trace, owner, index, "pop index out of range")
+    item = item_at(trace, owner, position)
+    if isinstance(owner, Reference) and index == -1:
+        heap.set_length(trace, owner, position)
+    else:
+        _splice(trace, owner, slice(integer(position), integer(trace.builder.add(position, ONE))), None)
+    return item
+
+
+@native(list.insert)
+def _insert(trace: Trace, owner: Any, index: Any, item: Any) -> None:
+    _splice(trace, owner, slice(index, index), new_list(trace, (item,)))
+
+
+@native(list.clear, prelude.truncate)
+def _truncate(trace: Trace, owner: Any, count: Any = 0) -> None:
+    if isinstance(owner, Reference):
+        heap.set_length(trace, owner, indexing.as_index(trace, count))
+    elif is_known(count):
+        del trace.write(owner)[count:]
+    else:
+        trace.move_to_heap({owner.site})
+
+
+@native(tuple)
+def _tuple(trace: Trace, iterable: Any = ()) -> Any:
+    return iteration.unpack(trace, iterable)
+
+
+def operate(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    """An operator on containers, or NotImplemented."""
+    both_lists, both_tuples = is_list(left) and is_list(right), isinstance(left, tuple) and isinstance(right, tuple)
+    if name == "add" and both_tuples:
+        return tuple.__add__(left, right)
+    if name == "add" and both_lists:
+        result = list_of(trace, left)
+        extend(trace, result, right)
+        return result
+    if name == "mul" and is_number(left):
+        left, right = right, left
+    if name == "mul" and is_number(right) and (isinstance(left, tuple) or is_list(left)):
+        count = integer(indexing.as_index(trace, right))
+        if isinstance(left, tuple):
+            return tuple.__mul__(left, specializing.known(trace, count, "the length of a tuple", "use a list"))
+        if isinstance(left, Object) and is_known(count) and count * len(left.fields) <= LONGEST_STATIC:
+            return new_list(trace, left.fields * count)
+        return calls.call(trace, prelude.repeated, (left, count))
+    if name in ("eq", "ne", "lt", "le", "gt", "ge") and (both_lists or both_tuples):
+        if both_tuples and is_known(left) and is_known(right):
+            return foreign.evaluate_now(trace, getattr(operator, name), (tuple(left), tuple(right)))
+        return calls.call(trace, prelude.compare_sequences, (getattr(operator, name), left, right))
+    if is_dict(left) and is_dict(right) and name in ("or", "eq", "ne"):
+        these, those = entries(trace, left), entries(trace, right)
+        if name == "or":
+            return new_dict(trace, these | those)
+        if these.keys() != those.keys():
+            return name == "ne"
+        return operate(trace, name, tuple(these.values()), tuple(those[key] for key in these))
+    return NotImplemented
+
+
+# Dicts.
+
+
+def as_key(trace: Trace, key: Any) -> Any:
+    if is_list(key) or isinstance(key, Array):
+        failures.fail(trace, TypeError, f"unhashable type: '{type_name(key)}'")
+    return specializing.known(trace, key, "the key of a dict", "use a list or an array for computed keys")
+
+
+def entries(trace: Trace, owner: Any) -> dict[Any, Any]:
+    if not is_dict(owner):
+        trace.refuse(f"a dict is needed here, and this is {type_name(owner)}", "pass a dict with fixed keys")
+    found = {}
+    for key in heap.names(owner):
+        value = heap.read(trace, owner, key)
+        value = flow.narrowed(trace, value) if isinstance(value, Variant) else value
+        if isinstance(value, Variant) and any(one is UNBOUND for one in value.alternatives.values()):
+            message = f"whether this dict has the key {key!r} depends on the data, so its keys cannot be listed"
+            trace.refuse(message, "give it all its keys from the start")
+        if value is not UNBOUND and key is not FACTORY:
+            found[key] = value
+    return found
+
+
+def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
+    if not isinstance(key, Scalar) or FACTORY in heap.names(owner):
+        return frames.defined(trace, heap.read(trace, owner, as_key(trace, key)), otherwise)
+    candidates = [name for name in heap.names(owner) if is_number(name)]
+
+    def search(position: int) -> Any:
+        if position == len(candidates):
+            return otherwise()
+        is_it = operators.truth(trace, operators.binary(trace, "eq", key, candidates[position]))
+        return flow.branch(
+            trace, is_it, lambda: _lookup(trace, owner, candidates[position], otherwise), lambda: search(position + 1)
+        )
+
+    return search(0)
+
+
+@native(dict.__getitem__)
+def _entry(trace: Trace, owner: Any, key: Any) -> Any:
+    def missing() -> Any:
+        if (factory := heap.read(trace, owner, FACTORY)) is UNBOUND or factory is None:
+            failures.throw(trace, Raised((KeyError, None), key))
+        value = calls.call(trace, factory, ())
+        heap.write(trace, owner, as_key(trace, key), value)
+        return value
+
+    return _lookup(trace, owner, key, missing)
+
+
+@native(dict.get)
+def _get(trace: Trace, owner: Any, key: Any, default: Any = None) -> Any:
+    return _lookup(trace, owner, key, lambda: default)
+
+
+def has_key(trace: Trace, owner: Any, key: Any) -> Any:
+    return boolean(trace.builder.invert(operators.is_identical(trace, heap.read(trace, owner, key), UNBOUND)))
+
+
+@native(dict.update, collections.OrderedDict.update)
+def update(trace: Trace, owner: Any, other: Any = (), /, **more: Any) -> None:
+    pairs = tuple(entries(trace, other).items()) if is_dict(other) else iteration.unpack(trace, other)
+    for pair in (*pairs, *more.items()):
+        key, value = iteration.destructure(trace, pair, 2, None)
+        heap.write(trace, owner, as_key(trace, key), value)
+
+
+def dict_of(trace: Trace, cls: type, other: Any = (), /, **more: Any) -> Any:
+    pairs = tuple(entries(trace, other).items()) if is_dict(other) else iteration.unpack(trace, other)
+    split = [iteration.destructure(trace, pair, 2, None) for pair in pairs]
+    return new_dict(trace, {as_key(trace, key): value for key, value in split} | more, cls)
+
+
+@native(dict, collections.OrderedDict)
+def _dict(trace: Trace, other: Any = (), /, **more: Any) -> Any:
+    return dict_of(trace, dict, other, **more)
+
+
+@native(collections.defaultdict)
+def _defaultdict(trace: Trace, factory: Any = None, other: Any = (), /, **more: Any) -> Any:
+    result = new_dict(trace, {FACTORY: factory}, collections.defaultdict)
+    update(trace, result, other, **more)
+    return result
+
+
+@native(dict.copy, collections.OrderedDict.copy, collections.defaultdict.copy)
+def _copy(trace: Trace, owner: Any) -> Any:
+    return new_dict(trace, {key: heap.read(trace, owner, key) for key in heap.names(owner)}, owner.cls)
+
+
+@native(dict.clear, collections.OrderedDict.clear)
+def _clear(trace: Trace, owner: Any) -> None:
+    for key in heap.names(owner):
+        if key is not FACTORY:
+            heap.write(trace, owner, key, UNBOUND)
+
+
+class View(Compound):
+    """The keys, values or items of a dict. The label is the name of the method."""
+
+
+def viewed(trace: Trace, view: View) -> tuple[Any, ...]:
+    return tuple(getattr(entries(trace, view.parts[0]), view.label)())
+
+
+for _name in ("keys", "values", "items"):
+    _methods = (vars(cls)[_name] for cls in (dict, collections.OrderedDict))
+    native(*_methods)(lambda trace, owner, *, _name=_name: View(_name, owner))

@@ -1,0 +1,329 @@
+"""The operators, as the compiler carries them out: at the top of a call, or nested in other compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tangential._declarations import ValueWithDifferential, ValueWithPullback
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend import (
+    arrays,
+    calls,
+    conversion,
+    failures,
+    flow,
+    iteration,
+    ports,
+    scalars,
+    seeding,
+    selection,
+)
+from tangential._frontend.ports import Level
+from tangential._frontend.structures import BY_VALUE, FLOAT
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    Array,
+    Compound,
+    Derived,
+    Native,
+    Opaque,
+    Port,
+    Variant,
+    is_list,
+    is_number,
+    is_numeric,
+    type_name,
+)
+from tangential._ir.nodes import BOOL, TOKEN, ZERO, Region, Value, constant
+
+_DEEPEST_NESTING = 8
+
+
+class Request(NamedTuple):
+    """`make(request, function)` gives the operator as a Python object."""
+
+    kind: str
+    wrt: Any
+    has_aux: bool
+    make: Callable[..., Any]
+
+
+class Operator:
+    """The base of what the public operators return."""
+
+    _request: Request
+    _function: Any
+
+
+class Escaping(Compound):
+    """A linear map that outlives the call. Its label is a `Linear`, and its parts the ports that it reads and fills."""
+
+
+class Linear(NamedTuple):
+    """A derivative whose linear part can be run."""
+
+    token: Value
+    region: Region
+    transposed: bool
+    bare: bool
+
+    def run(self, trace: Trace, transposed: bool) -> None:
+        trace.builder.emit("run_linear", (self.token,), (), {"transposed": transposed})
+
+
+class Linearized(NamedTuple):
+    linear: Linear
+    value: Any
+    inputs: tuple[Any, ...]
+    outputs: Any
+
+
+def _linearize(
+    trace: Trace, call: selection.Selected, mode: str, finish: Callable[[Level, Any], Any], directions: Any = None
+) -> Linearized:
+    """`finish(level, result)` gives the value and the ports of the result."""
+    builder, level = trace.builder, Level(trace.depth + 1, mode)
+    if level.number > _DEEPEST_NESTING:
+        trace.refuse(f"derivatives nest more than {_DEEPEST_NESTING} deep here", "take fewer at once", "too-large")
+    inputs = []
+    outer_path = trace.path
+    for position, (point, role) in enumerate(zip(call.points, call.roles, strict=True)):
+        trace.path = trace.extend_path("point", level.number, position)
+        inputs.append(ports.ports_for(trace, level, point, role, manifolds=True))
+        if directions is not None:
+            ports.write(trace, inputs[-1], directions[position])
+        trace.path = outer_path
+
+    def body() -> Any:
+        seeds = seeding.Seeds(trace, level, call.reachable)
+        trace.path = trace.extend_path("derivative", level.number)
+        points = tuple(seeds.seed(*each) for each in zip(call.points, inputs, call.roles, call.names, strict=True))
+        result = finish(level, call.run(points))
+        seeds.write_back()
+        return result
+
+    outer = trace.levels, trace.depth, trace.linear
+    trace.levels, trace.depth, trace.linear = [*trace.levels, level], level.number, None
+    try:
+        arm = flow.run_inside(trace, builder.open("derivative"), body)
+    finally:
+        trace.levels, trace.depth, trace.linear = outer
+    token: list[Value] = []
+
+    def close() -> list[Value]:
+        location, builder.location = builder.location, builder.location or calls.location_of(call.original)
+        types = [TOKEN, *(value.type for value in arm.region.outputs)]
+        attributes = {"level": level.number, "subject": call.subject}
+        first, *results = builder.emit("derivative", (), types, attributes, (arm.region,)).results
+        builder.location = location
+        token.append(first)
+        return [new.bounded(old.low, old.high) for new, old in zip(results, arm.region.outputs, strict=True)]
+
+    region = builder.region
+    value, outputs = flow.proceed(trace, flow.join(trace, [arm], trace.site("derivative"), close, by_value=False))
+    return Linearized(Linear(token[0], region, mode == "reverse", call.bare), value, tuple(inputs), outputs)
+
+
+def _refuse_result(trace: Trace, result: Any, needed: str, fix: str, code: str) -> None:
+    found = f"an array of rank {result.ndim}" if isinstance(result, Array) else f"a `{type_name(result)}`"
+    message = f"the function returns {found}, where {needed} is needed"
+    raise DifferentiationError(code, message, trace.returned or trace.location, fix)
+
+
+def _as_scalar(trace: Trace, result: Any, is_one_of_several: bool = False) -> Any:
+    if isinstance(result, Variant):
+        return flow.split(trace, result, lambda one: _as_scalar(trace, one, True))
+    if isinstance(result, Opaque):
+        return conversion.assumed_float(trace, result, "as a result")
+    number = arrays.scalar_if_rank_zero(trace, result)
+    if is_number(number) and scalars.lift(trace, number).dtype.kind != "c":
+        return number
+    if is_one_of_several:
+        failures.fail(
+            trace, TypeError, f"the function returned a {type_name(result)}, where a gradient needs a real number"
+        )
+    fix = "reduce it to one real number, pass has_aux=True for a pair, or use tg.jacobian or tg.pullback"
+    return _refuse_result(trace, result, "one real number", fix, "non-scalar-result")  # type: ignore[func-returns-value]
+
+
+def _gradient(trace: Trace, request: Request, call: selection.Selected) -> tuple[Any, Any]:
+    def finish(level: Level, result: Any) -> Any:
+        if request.has_aux:
+            if not isinstance(result, tuple | Variant) and not is_list(result):
+                _refuse_result(
+                    trace, result, "a pair", "return (scalar, extra), or leave has_aux out", "non-scalar-result"
+                )
+            result = iteration.destructure(trace, result, 2, None)
+        number = _as_scalar(trace, result[0] if request.has_aux else result)
+        value = (number, result[1]) if request.has_aux else number
+        return value, ports.send(
+            trace, level, scalars.cast(trace, number, np.result_type(scalars.lift(trace, number).dtype, 0.0))
+        )
+
+    found = _linearize(trace, call, "reverse", finish)
+    ports.write(trace, found.outputs, 1.0)
+    found.linear.run(trace, transposed=True)
+    gradients = _read_all(trace, found.inputs, copy=False)
+    return found.value, gradients[0] if call.bare else gradients
+
+
+def _read_all(trace: Trace, inputs: tuple[Any, ...], copy: bool) -> tuple[Any, ...]:
+    outer, found = trace.path, []
+    for position, each in enumerate(inputs):
+        trace.path = trace.extend_path("tangent", position)
+        found.append(ports.read(trace, each, copy or trace.depth > 0 or trace.frame is not None))
+        trace.path = outer
+    return tuple(found)
+
+
+def _any_result(trace: Trace) -> Callable[[Level, Any], Any]:
+    def finish(level: Level, result: Any) -> Any:
+        result = conversion.assumed_float(trace, result, "as a result") if isinstance(result, Opaque) else result
+        outputs = ports.send(trace, level, result, FLOAT if is_number(result) else BY_VALUE)
+        if outputs is None:
+            _refuse_result(
+                trace,
+                result,
+                "a differentiable value",
+                "return floats, arrays or a struct of them",
+                "non-differentiable-result",
+            )
+        return result, outputs
+
+    return finish
+
+
+def _apply_linear(trace: Trace, holder: Compound, inputs: tuple[Any, ...], outputs: Any, *tangents: Any) -> Any:
+    linear: Linear = holder.label
+    region: Region | None = trace.builder.region
+    while region is not linear.region and region is not None and region.kind != "function":
+        region = region.parent
+    if region is not linear.region:
+        trace.refuse(
+            "this linear map is used outside the branch, loop or call that made it", "apply it where it is made"
+        )
+    sources, targets = ((outputs,), inputs) if linear.transposed else (inputs, (outputs,))
+    if len(tangents) != len(sources):
+        failures.fail(
+            trace, TypeError, f"this linear map takes {len(sources)} tangents, but {len(tangents)} were given"
+        )
+    for source, tangent in zip(sources, tangents, strict=True):
+        ports.write(trace, source, tangent)
+    for target in targets:
+        ports.clear(trace, target)
+    linear.run(trace, linear.transposed)
+    results = _read_all(trace, targets, copy=True)
+    return results if linear.transposed and not linear.bare else results[0]
+
+
+def _linear_map(trace: Trace, request: Request, call: selection.Selected, escapes: bool) -> Any:
+    transposed = request.kind.endswith("pullback")
+    found = _linearize(trace, call, "reverse" if transposed else "forward", _any_result(trace))
+    if escapes:
+        return Escaping(found.linear, found.value, found.inputs, found.outputs)
+    function = Native(_apply_linear, Compound(found.linear), found.inputs, found.outputs)
+    if not request.kind.startswith("value"):
+        return function
+    return (ValueWithPullback if transposed else ValueWithDifferential)(found.value, function)
+
+
+def _jacobian(trace: Trace, call: selection.Selected, mode: str) -> Any:
+    def finish(level: Level, result: Any) -> Any:
+        result = (
+            conversion.as_array(trace, result)
+            if conversion.is_array_like(result) or isinstance(result, Opaque | Variant)
+            else result
+        )
+        if not isinstance(result, Array) or result.dtype.kind == "c":
+            _refuse_result(
+                trace,
+                result,
+                "a real number or array",
+                "use tg.pullback or tg.differential",
+                "non-differentiable-result",
+            )
+        return None, ports.send(
+            trace, level, result if result.dtype.kind == "f" else arrays.copy_of(trace, result, np.dtype(float))
+        )
+
+    point = call.points[0]
+    if (
+        not call.bare
+        or not is_numeric(point)
+        or (point.dtype if isinstance(point, Array) else scalars.lift(trace, point).dtype).kind == "c"
+    ):
+        message = "a Jacobian or Hessian is taken with respect to one real number or array"
+        location = trace.location or calls.location_of(call.original)
+        raise DifferentiationError("invalid-wrt", message, location, "name one such parameter, or use tg.flatten")
+    builder, found = trace.builder, _linearize(trace, call, mode, finish)
+    source, target = (port.parts[0] for port in (found.inputs[0], found.outputs))
+    columns, rows = arrays.size_of(trace, source.shape), arrays.size_of(trace, target.shape)
+    matrix = arrays.allocate(trace, target.shape + source.shape, np.result_type(source.dtype, target.dtype))
+    flat = Array(matrix.pointer, ZERO, (rows, columns), None, matrix.dtype)
+    source, target = (Array(a.pointer, ZERO, (n,), None, a.dtype) for a, n in ((source, columns), (target, rows)))
+
+    def sweep(transposed: bool) -> tuple[()]:
+        given, filled = (target, source) if transposed else (source, target)
+
+        def line(index: Value, _: Any) -> tuple[()]:
+            ports.clear(trace, (Port(None, given), Port(None, filled)))
+            arrays.store(trace, given, (index,), 1.0)
+            found.linear.run(trace, transposed)
+            arrays.for_each(
+                trace,
+                filled.shape,
+                lambda at: arrays.store(
+                    trace, flat, (index, at[0]) if transposed else (at[0], index), arrays.load(trace, filled, at)
+                ),
+            )
+            return ()
+
+        builder.repeat(given.shape[0], (), line)
+        return ()
+
+    is_wide = builder.scalar("less", rows, columns) if mode == "both" else constant(mode == "reverse", BOOL)
+    builder.branch(is_wide, lambda: sweep(True), lambda: sweep(False))
+    return matrix
+
+
+def call(
+    trace: Trace,
+    request: Request,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: calls.Keywords,
+    escapes: bool = False,
+) -> Any:
+    kind = request.kind
+    if kind == "compiled":
+        return calls.call(trace, function, arguments, keywords)
+    if any(isinstance(value, Variant) for value in (function, *arguments)):
+        return flow.split_all(
+            trace, (function, *arguments), lambda one, *plain: call(trace, request, one, plain, keywords)
+        )
+    trace.operators += trace.frame is not None
+    gradient = Derived(request._replace(kind="gradient"), function)
+    if kind == "hessian_vector_product":
+        if len(arguments) < 2:
+            failures.fail(trace, TypeError, "a Hessian-vector product takes the point, then the direction")
+        selected = selection.Selected(trace, None, gradient, (arguments[0], *arguments[2:]), keywords)
+        if trace.hints.mode == "reverse":
+            found = _linearize(trace, selected, "reverse", _any_result(trace))
+            return _apply_linear(trace, Compound(found.linear), found.inputs, found.outputs, arguments[1])
+        found = _linearize(trace, selected, "forward", _any_result(trace), directions=arguments[1:2])
+        found.linear.run(trace, transposed=False)
+        return ports.read(trace, found.outputs)
+    if kind == "hessian":
+        return _jacobian(
+            trace, selection.Selected(trace, request.wrt, gradient, arguments, keywords), trace.hints.mode or "forward"
+        )
+    selected = selection.Selected(trace, request.wrt, function, arguments, keywords)
+    if kind == "jacobian":
+        return _jacobian(trace, selected, trace.hints.mode or "both")
+    if kind.endswith("gradient"):
+        pair = _gradient(trace, request, selected)
+        return pair[1] if kind == "gradient" else pair
+    return _linear_map(trace, request, selected, escapes)

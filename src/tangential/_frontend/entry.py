@@ -1,0 +1,128 @@
+"""Traces one call of an operator into a program, again and again until what it has assumed holds."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend import arrays, calls, derivatives, flow, recursion, scalars
+from tangential._frontend.boundary import Boundary
+from tangential._frontend.inputs import Inputs
+from tangential._frontend.structures import Walk
+from tangential._frontend.tracing import Hints, Poisoned, Restart, Trace
+from tangential._frontend.values import Array, Scalar, boolean
+from tangential._ir.nodes import FALSE, Program, Value
+
+_MOST_ATTEMPTS = 400
+_RECURSION_LIMIT = 12_000
+COMPILING = threading.RLock()
+
+
+@dataclass
+class Traced:
+    trace: Trace
+    program: Program
+    boundary: Boundary
+    escaping: derivatives.Linear | None = None
+    nan_test: str | None = None  # an expression for whether a derivative holds a NaN
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """One thread compiles at a time, with room for the recursion that mirrors the user's calls."""
+    with COMPILING:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def trace_call(
+    request: derivatives.Request,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: Mapping[str, Any],
+    hints: Hints,
+    history: dict[object, set[Any]],
+    load_library: Callable[[], None],
+) -> Traced:
+    load_library()
+    location = calls.location_of(getattr(function, "__func__", function))
+    for _ in range(_MOST_ATTEMPTS):
+        trace = Trace(hints)
+        trace.inputs = Inputs(trace, history, load_library)
+        traced = Traced(trace, Program(trace.entry), Boundary(trace, location))
+        try:
+            _attempt(traced, request, function, arguments, keywords)
+        except Restart:
+            continue
+        except DifferentiationError as error:
+            error._location = error._location or location
+            trace.errors.append(error)
+            traced.program = Program(Trace(hints).entry)
+        except Poisoned:
+            traced.program = Program(Trace(hints).entry)
+        if not trace.stale:
+            return traced
+    message = "the types in this function do not settle: some list or object keeps gaining new kinds of value"
+    raise DifferentiationError("unstable-type", message, location, "keep one type in each list and field")
+
+
+def _attempt(traced: Traced, request: derivatives.Request, function: Any, arguments: Any, keywords: Any) -> None:
+    trace, boundary, inputs = traced.trace, traced.boundary, traced.trace.inputs
+    inputs.unless(
+        f"len(arguments) != {len(arguments)} or "
+        + (f"tuple(keywords) != {tuple(keywords)!r}" if keywords else "keywords")
+    )
+    callee = inputs.argument("function", "function", function)
+    given = tuple(inputs.argument(f"argument {at}", f"arguments[{at}]", value) for at, value in enumerate(arguments))
+    named = {
+        name: inputs.argument(f"argument {name}", f"keywords[{name!r}]", value) for name, value in keywords.items()
+    }
+    ending = flow.run(trace, lambda: derivatives.call(trace, request, callee, given, named, escapes=True))
+    body = trace.entry.body
+    if ending.falls and isinstance(ending.result, derivatives.Escaping):
+        traced.escaping = ending.result.label
+        boundary.export(ending.result.parts)
+        trace.builder.emit("suspend", list(boundary.exporter.operands))
+        ending.result.label.run(trace, ending.result.label.transposed)
+    elif ending.falls:
+        if request.kind != "compiled" and not trace.operators:
+            derivative = ending.result[1] if request.kind == "value_with_gradient" else ending.result
+            traced.nan_test = boundary.exporter.expression(boolean(_holds_nan(trace, derivative)))
+        boundary.export(ending.result)
+        body.outputs = list(boundary.exporter.operands)
+    traced.program.linked = frozenset(inputs.linked)
+    recursion.lift_functions(traced.program)
+    boundary.note_positions()
+    boundary.find_writes(traced.program)
+
+
+def _holds_nan(trace: Trace, derivative: Any) -> Value:
+    builder, found = trace.builder, trace.new_object(dict, {"nan": False}, None)
+
+    def test(element: Scalar, earlier: Value) -> Value:
+        for part in element.parts:
+            earlier = builder.scalar("or", earlier, builder.scalar("not_equal", part, part))
+        return earlier
+
+    def leaf(value: Any) -> None:
+        earlier = scalars.lift(trace, found.fields["nan"]).value
+        if isinstance(value, Array):
+            flat = Array(value.pointer, value.offset, (arrays.size_of(trace, value.shape),), None, value.dtype)
+            (result,) = builder.repeat(
+                flat.shape[0], [earlier], lambda at, old: [test(arrays.load(trace, flat, (at,)), old[0])]
+            )
+        else:
+            result = test(scalars.lift(trace, value), earlier)
+        trace.write(found)["nan"] = boolean(result)
+
+    Walk(trace, "nan", leaf).visit(derivative)
+    return scalars.lift(trace, found.fields["nan"]).value if found.fields["nan"] is not False else FALSE

@@ -1,0 +1,156 @@
+"""The statements that raise and catch: `raise`, `assert`, `try` and `with`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from tangential._frontend import calls, expressions, failures, flow, foreign, frames, objects, operators, statements
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import Opaque, Raised, is_known, type_of
+
+
+def raise_statement(trace: Trace, node: ast.Raise) -> None:
+    if node.exc is None and not trace.frame.handled:
+        failures.fail(trace, RuntimeError, "No active exception to reraise")
+    raised = trace.frame.handled[-1] if node.exc is None else expressions.evaluate(trace, node.exc)
+    frames.locate(trace, node)
+
+    def throw(one: Any) -> None:
+        if isinstance(one, type) and issubclass(one, BaseException):
+            one = Raised((one, None))
+        elif isinstance(one, Opaque) and issubclass(one.cls or object, BaseException):
+            one = Raised((one.cls, failures.CAUGHT), one)
+        if not isinstance(one, Raised):
+            failures.fail(trace, TypeError, "exceptions must derive from BaseException")
+        failures.throw(trace, one)
+
+    flow.split(trace, raised, throw)
+
+
+def assert_statement(trace: Trace, node: ast.Assert) -> None:
+    def fail() -> None:
+        message = () if node.msg is None else (expressions.evaluate(trace, node.msg),)
+        frames.locate(trace, node)
+        failures.throw(trace, Raised((AssertionError, None), *message))
+
+    if __debug__:
+        flow.branch(trace, trace.builder.invert(expressions.test(trace, node.test)), fail, lambda: None)
+
+
+def try_statement(trace: Trace, node: ast.Try) -> None:
+    if node.finalbody:
+        finally_(trace, lambda: _try_except(trace, node), lambda: statements.execute(trace, node.finalbody))
+    else:
+        _try_except(trace, node)
+    frames.keep_only(trace, trace.frame.scope.liveness.after[node])
+
+
+def _classes(trace: Trace, clause: ast.ExceptHandler) -> tuple[type, ...]:
+    classes = BaseException if clause.type is None else expressions.evaluate(trace, clause.type)
+    if not is_known(classes):
+        trace.refuse("the classes of this `except` depend on the data", "name them")
+    return classes if isinstance(classes, tuple) else (classes,)
+
+
+def _try_except(trace: Trace, node: ast.Try) -> None:
+    frame, done = trace.frame, flow.new_target(trace)
+    handlers = []
+    for clause in node.handlers:
+        keeps = bool(clause.name) or any(isinstance(n, ast.Raise) and n.exc is None for n in ast.walk(clause))
+        handlers.append(failures.Handler(_classes(trace, clause), flow.new_target(trace), keeps))
+
+    def finish(body: list[ast.stmt]) -> None:
+        if node.finalbody:
+            statements.execute(trace, body)
+        else:
+            statements.block(trace, body, node)
+        flow.escape(trace, done)
+
+    def up_to(count: int) -> None:
+        """The body with its first `count` clauses. Only an exception for the last of them gets past its `catch`."""
+        if not count:
+            failures.guarded(trace, handlers, lambda: statements.execute(trace, node.body))
+            return finish(node.orelse)
+        raised, clause = (
+            flow.catch(trace, handlers[count - 1].target, lambda: up_to(count - 1)),
+            node.handlers[count - 1],
+        )
+        if clause.name:
+            frames.store(trace, clause.name, raised)
+        frame.handled.append(raised)
+        try:
+            finish(clause.body)
+        finally:
+            frame.handled.pop()
+
+    flow.catch(trace, done, lambda: up_to(len(handlers)))
+
+
+def finally_(trace: Trace, body: Callable[[], Any], final: Callable[[], Any]) -> None:
+    """Run `final` however `body` ends, and then go on as it would have."""
+    frame, failed, done = trace.frame, flow.new_target(trace), flow.new_target(trace)
+
+    def protected() -> None:
+        frame.finals += 1
+        ending = flow.run(trace, lambda: failures.guarded(trace, [failures.Handler(None, failed, True)], body))
+        frame.finals -= 1
+        if not ending.is_dead:
+            leaving = trace.control.fields["exit"]
+            trace.write(trace.control)["exit"] = 0
+            final()
+            trace.write(trace.control)["exit"] = leaving
+        flow.proceed(trace, ending)
+        flow.escape(trace, done)
+
+    flow.catch(trace, done, lambda: failures.throw(trace, flow.catch(trace, failed, protected)))
+
+
+def with_statement(trace: Trace, node: ast.With, position: int = 0) -> None:
+    if position == len(node.items):
+        return statements.execute(trace, node.body)
+    item = node.items[position]
+    manager = expressions.evaluate(trace, item.context_expr)
+    frames.locate(trace, item.context_expr)
+
+    def body(entered: Any) -> None:
+        if item.optional_vars is not None:
+            statements.assign(trace, item.optional_vars, entered)
+        with_statement(trace, node, position + 1)
+
+    if isinstance(manager, contextlib.nullcontext):
+        return body(manager.enter_result)
+    if isinstance(manager, Opaque):
+        if type_of(manager) is contextlib.suppress:
+            trace.refuse("`contextlib.suppress` is not supported", "write `try` and `except`")
+        entered = foreign.enter_context(trace, manager)
+        return finally_(trace, lambda: body(entered), lambda: foreign.exit_context(trace, manager))
+    leave = objects.get_attribute(trace, manager, "__exit__")
+    entered = calls.call(trace, objects.get_attribute(trace, manager, "__enter__"), ())
+    caught, done = flow.new_target(trace), flow.new_target(trace)
+
+    def attempt() -> None:
+        trace.frame.finals += 1
+        ending = flow.run(
+            trace, lambda: failures.guarded(trace, [failures.Handler(None, caught, True)], lambda: body(entered))
+        )
+        trace.frame.finals -= 1
+        if not ending.is_dead:
+            leaving, builder = trace.control.fields["exit"], trace.builder
+            clean = builder.invert(flow.exits_to(trace, caught))
+            trace.write(trace.control)["exit"] = 0
+            flow.branch(trace, clean, leave_cleanly, lambda: None)
+            trace.write(trace.control)["exit"] = leaving
+        flow.proceed(trace, ending)
+        flow.escape(trace, done)
+
+    def leave_cleanly() -> None:
+        calls.call(trace, leave, (None, None, None))
+
+    def offer(raised: Raised) -> None:
+        swallowed = operators.truth(trace, calls.call(trace, leave, (raised.cls, raised, None)))
+        flow.branch(trace, swallowed, lambda: None, lambda: failures.throw(trace, raised))
+
+    flow.catch(trace, done, lambda: flow.split(trace, flow.catch(trace, caught, attempt), offer))

@@ -1,0 +1,435 @@
+"""Python values on their way into and out of one call of compiled code. Everything here runs with that call."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tangential._frontend import containers, failures, heap, patterns
+from tangential._frontend.values import (
+    ELEMENT_TYPES,
+    INTEGER,
+    NOTHING,
+    PYTHON_TYPES,
+    UNBOUND,
+    Array,
+    Cells,
+    Closure,
+    Compound,
+    Derived,
+    Method,
+    Opaque,
+    Partial,
+    Port,
+    Raised,
+    Range,
+    Reference,
+    Scalar,
+    Variant,
+    is_same_constant,
+    keys_of,
+    parts_of,
+    type_of,
+    with_parts,
+)
+from tangential._ir.nodes import FLOAT64, INT, POINTER
+from tangential._protocols import Fill, new_struct, stored_fields
+
+# By the identity of their memory, which is all that a callback is given.
+RUNNING: dict[int, Exchange] = {}
+_KINDS = "buifc"
+_COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
+
+
+class Misfit(Exception):
+    """A value is not of the type that the code was compiled for."""
+
+
+class PortView(NamedTuple):
+    """`weak` is None unless the tangent is a scalar."""
+
+    weak: bool | None
+    array: np.ndarray
+
+
+def storage_dtype(dtype: np.dtype) -> np.dtype:
+    return INTEGER if dtype.kind in "iu" else dtype
+
+
+def stored(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The array as compiled code reads it: itself if possible."""
+    return np.require(array, dtype, "CA")
+
+
+def view_of(
+    memory: Any, address: int, dtype: np.dtype, shape: tuple[int, ...], offset: int = 0, steps: Any = None
+) -> Any:
+    source = memory.source(address)
+    if source is not None and steps is None and not offset and source.shape == shape and source.dtype == dtype:
+        return source
+    flat = memory.view(address, dtype)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, flat, offset * dtype.itemsize, steps and [step * dtype.itemsize for step in steps])
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    result = array.view()
+    result.flags.writeable = False
+    return result
+
+
+def construct(cls: Any, fields: Any) -> Any:
+    """The object that an `Object` stands for."""
+    if isinstance(fields, list):
+        return fields if cls is list else cls(fields)
+    fields = {key: value for key, value in fields.items() if value is not UNBOUND}
+    if cls is Cells:
+        return types.CellType(*fields.values())
+    if cls is collections.defaultdict:
+        return cls(fields.pop(containers.FACTORY), fields)
+    return cls(fields) if issubclass(cls, dict) else new_struct(cls, fields)
+
+
+def overwrite(target: Any, fields: Any) -> None:
+    """Give an existing object these fields or items, and no others."""
+    if isinstance(fields, list):
+        list.__setitem__(target, slice(None), fields)
+        return
+    fields = {key: value for key, value in fields.items() if value is not UNBOUND and key is not containers.FACTORY}
+    if isinstance(target, dict):
+        for key in target.keys() - fields.keys():
+            del target[key]
+        target.update(fields)
+        return
+    for name in fields_of(target).keys() - fields.keys():
+        object.__delattr__(target, name)
+    for name, value in fields.items():
+        object.__setattr__(target, name, value)
+
+
+def fields_of(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(value)
+    if isinstance(value, collections.defaultdict):
+        return {containers.FACTORY: value.default_factory, **value}
+    if isinstance(value, Fill):
+        return {"value": value.value, "__annotation__": value.__annotation__}
+    if isinstance(value, types.CellType):
+        return {"value": value.cell_contents} if value != types.CellType() else {}
+    return dict(value) if isinstance(value, dict) else stored_fields(value)
+
+
+def assemble(kind: type, label: Any, *parts: Any) -> Any:
+    """The object that a `Compound` stands for."""
+    if kind is Closure:
+        code, cells = label.code, dict(zip(label.enclosed, parts[2], strict=True))
+        closure = tuple(cells.get(name, types.CellType()) for name in code.co_freevars)
+        function = types.FunctionType(code, label.globals, None, parts[0], closure)
+        given = label.scope.node.args
+        names = [
+            parameter.arg for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default
+        ]
+        function.__kwdefaults__ = dict(zip(names, parts[1], strict=True))
+        return function
+    if kind is Partial:
+        return functools.partial(parts[0], *parts[1], **dict(zip(label, parts[2], strict=True)))
+    return _ASSEMBLERS[kind](label, *parts)
+
+
+_ASSEMBLERS: dict[type, Callable[..., Any]] = {
+    Method: lambda _, function, instance: types.MethodType(function, instance),
+    Range: lambda _, *bounds: range(*bounds),
+    Raised: lambda label, *parts: failures.exception_from(label, *parts),
+    Derived: lambda request, function: request.make(request, function),
+    Port: PortView,
+}
+
+
+def can_assemble(value: Compound) -> bool:
+    return type(value) in (Closure, Partial, *_ASSEMBLERS)
+
+
+class Exchange:
+    """`objects` are the foreign ones, by their handles. If `writes`, the call may change what is imported."""
+
+    def __init__(self, memory: Any, objects: list[Any], writes: bool = False) -> None:
+        self.memory, self.objects, self.writes = memory, objects, writes
+        self.imported: dict[int, tuple[Any, int, Any]] = {}  # by identity: the object, its address and its layout
+        self.originals: dict[int, Any] = {}  # by address
+        self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
+        self.shared = False
+        self.unchanged: Callable[[], bool] | None = None
+        self.watched: list[tuple[Any, Any]] = []
+        self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
+        self._built: dict[int, Any] = {}
+
+    def __enter__(self) -> Exchange:
+        RUNNING[id(self.memory)] = self
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        del RUNNING[id(self.memory)]
+
+    def handle(self, value: Any) -> float:
+        self.objects.append(value)
+        return float(len(self.objects) - 1)
+
+    def watch(self, value: Any) -> Any:
+        self.watched.append((value, fields_of(value)))
+        return value
+
+    def narrow(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        self.narrowed.append((array, array.astype(dtype)))
+        return self.narrowed[-1][1]
+
+    # Into memory.
+
+    def pack(self, pattern: Any, value: Any, slots: list[Any], extents: Iterator[int] | None = None) -> None:
+        """Add the values of the pattern's holes. For a callback's result, `extents` are those that are expected."""
+        if isinstance(pattern, Scalar):
+            number = _fitted_number(pattern, value, extents is not None)
+            slots += (number.real, number.imag) if pattern.dtype.kind == "c" else (number,)
+        elif isinstance(pattern, Array):
+            self._pack_array(pattern, value, slots, extents)
+        elif isinstance(pattern, Opaque):
+            _require(pattern.cls is None or isinstance(value, pattern.cls))
+            slots.append(self.handle(value))
+        elif isinstance(pattern, Variant):
+            self._pack_variant(pattern, value, slots, extents)
+        elif isinstance(pattern, Reference):
+            slots.append(self.place(pattern.layout, value, extents))
+        elif isinstance(pattern, patterns.Record):
+            lenient = extents is not None and isinstance(value, list | tuple) and issubclass(pattern.cls, list)
+            _require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
+            fields = list(value) if lenient else fields_of(value)
+            _require(
+                len(fields) == len(pattern.fields)
+                if isinstance(fields, list)
+                else fields.keys() <= pattern.fields.keys()
+            )
+            for key in keys_of(pattern.fields):
+                self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
+        elif isinstance(pattern, tuple):
+            _require(isinstance(value, tuple | list) if extents else type(value) is type(pattern))
+            _require(len(value) == len(pattern))
+            for part, item in zip(tuple.__iter__(pattern), value, strict=True):
+                self.pack(part, item, slots, extents)
+        else:
+            _require(is_same_constant(pattern, value))
+
+    def _pack_array(self, pattern: Array, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
+        if extents is None:
+            _require(type(value) is np.ndarray and value.dtype == pattern.dtype)
+        else:
+            value = np.asarray(value)
+            _require(np.can_cast(value.dtype, pattern.dtype, "same_kind"))
+        _require(value.ndim == pattern.ndim)
+        for extent, found in zip(pattern.shape, value.shape, strict=True):
+            if isinstance(extent, patterns.Hole):
+                _require(found >= extent.low)
+            else:
+                _require(found == (next(extents or iter(())) if extent.constant is None else extent.constant))
+        dtype = storage_dtype(pattern.dtype)
+        if extents is not None:
+            slots.append(np.array(value, dtype, order="C"))
+        elif id(value) in self.imported:
+            slots.append(self.imported[id(value)][1])
+            self.shared = True
+        else:
+            data = stored(value, dtype) if value.flags.writeable or not self.writes else value.astype(dtype, order="C")
+            self.arrays.append((value, data))
+            slots.append(self.memory.wrap(data))
+            self.imported[id(value)] = value, slots[-1], None
+        steps = [int(np.prod(value.shape[axis + 1 :])) for axis in range(value.ndim)] if pattern.steps else []
+        holes = (pattern.offset, *pattern.shape, *(pattern.steps or ()))
+        slots += [
+            found
+            for hole, found in zip(holes, (0, *value.shape, *steps), strict=True)
+            if isinstance(hole, patterns.Hole)
+        ]
+
+    def _pack_variant(self, pattern: Variant, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
+        for tag, alternative in pattern.alternatives.items():
+            found: list[Any] = []
+            try:
+                self.pack(alternative, value, found, extents)
+            except Misfit:
+                continue
+            slots.append(tag)
+            for other, each in pattern.alternatives.items():
+                slots += found if other == tag else placeholders(each)
+            return
+        raise Misfit
+
+    def _buffer(self, values: list[Any], column: Any, references: int) -> int:
+        address: int = self.memory.allocate(8 * len(values), references=references)
+        if values:
+            self.memory.view(address, _COLUMN_DTYPES[column])[:] = (
+                [self._address(value) for value in values] if references else values
+            )
+        return address
+
+    def _address(self, value: Any) -> Any:
+        return self.memory.wrap(value) if isinstance(value, np.ndarray) else value
+
+    def place(self, layout: heap.Layout, value: Any, extents: Iterator[int] | None = None) -> int:
+        """Copy a list, dict or instance into memory, once."""
+        _require(
+            type(value) is layout.cls or (extents is not None and layout.is_list and isinstance(value, list | tuple))
+        )
+        if id(value) in self.imported and extents is None:
+            _require(self.imported[id(value)][2] is layout.root())
+            self.shared = True
+            return self.imported[id(value)][1]
+        places, counts = layout.slots()
+        size = heap.LENGTH + 1 if layout.is_list else sum(counts.values())
+        address: int = self.memory.allocate(
+            8 * max(size, 1), references=heap.LENGTH if layout.is_list else counts[POINTER]
+        )
+        if extents is None:
+            self.imported[id(value)], self.originals[address] = (value, address, layout.root()), value
+        words = self.memory.view(address, INTEGER)
+        if layout.is_list:
+            pattern, slots = layout.pattern(heap.ITEM), []
+            if isinstance(pattern, Scalar) and set(map(type, value)) == {float} == {type_of(pattern)}:
+                slots = list(value)
+            else:
+                for item in value:
+                    self.pack(pattern, item, slots, extents)
+            kinds = [heap.stored_type(hole.type) for hole in patterns.holes_of(pattern)]
+            for position, column in enumerate(heap.COLUMNS):
+                if counts[column]:
+                    own = (
+                        slots
+                        if len(kinds) == 1
+                        else [s for at, s in enumerate(slots) if kinds[at % len(kinds)] is column]
+                    )
+                    words[position] = self._buffer(own, column, -(column is POINTER))
+            words[heap.LENGTH] = len(value)
+            return address
+        fields = fields_of(value)
+        _require(fields.keys() <= places.keys())
+        for key, positions in places.items():
+            slots = []
+            self.pack(layout.pattern(key), fields.get(key, UNBOUND), slots, extents)
+            for hole, position, slot in zip(patterns.holes_of(layout.pattern(key)), positions, slots, strict=True):
+                (words.view(np.float64) if hole.type.is_float else words)[position] = self._address(slot)
+        return address
+
+    # Out of memory.
+
+    def unpack(self, pattern: Any, slots: Iterator[Any]) -> Any:
+        def value(part: Any) -> Any:
+            return next(slots) if isinstance(part, patterns.Hole) else part.constant
+
+        if isinstance(pattern, Scalar):
+            number = complex(*map(value, pattern.parts)) if pattern.dtype.kind == "c" else value(pattern.value)
+            return (PYTHON_TYPES[pattern.dtype.kind] if pattern.weak else pattern.dtype.type)(number)
+        if isinstance(pattern, Array):
+            address, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
+            steps = pattern.steps and tuple(map(value, pattern.steps))
+            array = view_of(self.memory, address, storage_dtype(pattern.dtype), shape, offset, steps)
+            return array if array.dtype == pattern.dtype else array.astype(pattern.dtype)
+        if isinstance(pattern, Opaque):
+            return self.objects[int(value(pattern.handle))]
+        if isinstance(pattern, Reference):
+            return self.read(pattern.layout, value(pattern.pointer))
+        if isinstance(pattern, Variant):
+            tag, result = value(pattern.tag), None
+            for other, alternative in pattern.alternatives.items():
+                if other == tag:
+                    result = self.unpack(alternative, slots)
+                else:
+                    collections.deque(zip(patterns.holes_of(alternative), slots), maxlen=0)
+            return result
+        if isinstance(pattern, patterns.Record):
+            fields = {key: self.unpack(pattern.fields[key], slots) for key in keys_of(pattern.fields)}
+            return construct(pattern.cls, list(fields.values()) if isinstance(pattern.fields, list) else fields)
+        if (parts := parts_of(pattern)) is None:
+            return pattern
+        built = [self.unpack(part, slots) for part in parts]
+        return (
+            assemble(type(pattern), pattern.label, *built)
+            if isinstance(pattern, Compound)
+            else with_parts(pattern, built)
+        )
+
+    def _fields(self, layout: heap.Layout, address: int) -> Any:
+        words, (places, counts) = self.memory.view(address, INTEGER), layout.slots()
+        if not layout.is_list:
+            floats = words.view(np.float64)
+
+            def slots(key: Any) -> Iterator[Any]:
+                holes = patterns.holes_of(layout.pattern(key))
+                return ((floats if hole.type.is_float else words)[at].item() for hole, at in zip(holes, places[key]))
+
+            return {key: self.unpack(layout.pattern(key), slots(key)) for key in places}
+        pattern, length = layout.pattern(heap.ITEM), int(words[heap.LENGTH])
+        columns = {
+            column: self.memory.view(int(words[position]), _COLUMN_DTYPES[column])[: length * counts[column]].tolist()
+            for position, column in enumerate(heap.COLUMNS)
+            if counts[column] and length
+        }
+        if isinstance(pattern, Scalar) and type_of(pattern) is float:
+            return columns.get(FLOAT64, [])
+        sources = {column: iter(values) for column, values in columns.items()}
+        kinds = [heap.stored_type(hole.type) for hole in patterns.holes_of(pattern)]
+        return [self.unpack(pattern, (next(sources[kind]) for kind in kinds)) for _ in range(length)]
+
+    def read(self, layout: heap.Layout, address: int) -> Any:
+        """The object at an address. One that was imported is updated in place."""
+        if address not in self._built:
+            original = self.originals.get(address)
+            if original is not None and not self.writes:
+                return original
+            empty: Any = (
+                [] if layout.is_list else {containers.FACTORY: None} if layout.cls is collections.defaultdict else {}
+            )
+            target = self._built[address] = construct(layout.cls, empty) if original is None else original
+            fields = self._fields(layout, address)
+            if isinstance(target, types.CellType):
+                target.cell_contents = fields["value"]
+            else:
+                overwrite(target, fields)
+        return self._built[address]
+
+    def forget(self) -> None:
+        """Compiled code is about to go on, and may change what has been read."""
+        self._built.clear()
+        self.watched.clear()
+        self.narrowed.clear()
+
+    def write_back(self) -> None:
+        for given, data in self.arrays:
+            if data is not given and given.flags.writeable:
+                given[...] = data
+        for _, address, layout in list(self.imported.values()):
+            if layout is not None:
+                self.read(layout, address)
+
+
+def placeholders(pattern: Any) -> list[Any]:
+    return [] if pattern is NOTHING else [max(hole.low, 0) for hole in patterns.holes_of(pattern)]
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise Misfit
+
+
+def _fitted_number(pattern: Scalar, value: Any, lenient: bool) -> Any:
+    if type(value) is not type_of(pattern):
+        _require(isinstance(value, int | float | complex | np.number | np.bool_ | np.ndarray))
+        found = np.asarray(value)
+        _require(found.ndim == 0 and found.dtype.kind in _KINDS and (lenient or not isinstance(value, np.ndarray)))
+        order = _KINDS.index(found.dtype.kind) - _KINDS.index(pattern.dtype.kind)
+        is_python = not isinstance(value, np.generic)
+        _require(order < 0 or (order == 0 and (lenient or is_python or found.dtype == pattern.dtype)))
+    _require(ELEMENT_TYPES[pattern.dtype] is not INT or -(2**63) <= value < 2**63)
+    return PYTHON_TYPES[pattern.dtype.kind](value)

@@ -1,0 +1,185 @@
+"""Writes the Python expression that makes a real value from the IR values that stand for it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tangential._frontend import arrays, exchange
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    INTEGER,
+    READ_ONLY,
+    Abstract,
+    Array,
+    Compound,
+    Marker,
+    Object,
+    Opaque,
+    Reference,
+    Scalar,
+    Variant,
+    is_known,
+    parts_of,
+    type_name,
+)
+from tangential._ir.nodes import ZERO, Value
+from tangential._protocols import is_struct
+
+
+class Exporter:
+    """The expression reads `r[n]` for each of `operands`, with `memory` and `exchange`.
+
+    At the end of a call, the caller's objects are themselves. In a callback, those that have changed are copies.
+    """
+
+    def __init__(self, trace: Trace, at_end: bool, writable: bool = True) -> None:
+        self.trace, self.at_end, self.writable = trace, at_end, writable
+        self.operands: dict[Value, int] = {}
+        self.needs_exchange = False
+        self.arrays: list[Array] = []
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._enclosing: set[Object] = set()
+
+    def _constant(self, value: Any) -> str:
+        return self.trace.inputs.name_of(value)
+
+    def operand(self, value: Value) -> str:
+        if value.constant is not None:
+            return repr(value.constant) if abs(value.constant) < float("inf") else self._constant(value.constant)
+        return f"r[{self.operands.setdefault(value, len(self.operands))}]"
+
+    def _tuple(self, items: Any) -> str:
+        return "(" + "".join(f"{item}, " for item in items) + ")"
+
+    def _exchange(self, call: str) -> str:
+        self.needs_exchange = True
+        return f"exchange.{call}"
+
+    def _original(self, value: Any) -> str:
+        inputs = self.trace.inputs
+        if self.at_end:
+            return inputs.variable_of(value)
+        return self._exchange(f"objects[{inputs.handle_of(value)}]")
+
+    def expression(self, value: Any) -> str:
+        if isinstance(value, Scalar):
+            parts = [self.operand(part) for part in value.parts]
+            number = f"complex({parts[0]}, {parts[1]})" if len(parts) == 2 else parts[0]
+            return number if value.weak else f"{self._constant(value.dtype.type)}({number})"
+        if isinstance(value, Array | Object):
+            if id(value) in self._names:
+                return self._names[id(value)][1]
+            text = self._array(value) if isinstance(value, Array) else self._object(value)
+            name = self.trace.inputs.new_name()
+            self._names[id(value)] = value, name
+            return f"({name} := {text})"
+        if isinstance(value, Reference):
+            text = self._exchange(f"read({self._constant(value.layout)}, {self.operand(value.pointer)})")
+            return text if self.at_end else self._exchange(f"watch({text})")
+        if isinstance(value, Opaque):
+            return self._exchange(f"objects[int({self.operand(value.handle)})]")
+        if isinstance(value, Variant):
+            return self._variant(value)
+        if isinstance(value, Compound):
+            if not exchange.can_assemble(value):
+                self._refuse(value)
+            parts = [self._constant(type(value)), self._constant(value.label), *map(self.expression, value.parts)]
+            return f"{self._constant(exchange.assemble)}{self._tuple(parts)}"
+        if (items := parts_of(value)) is not None and (not is_known(value) or any(map(callable, items))):
+            text = self._tuple(map(self.expression, items))
+            if isinstance(value, slice):
+                return f"slice{text}"
+            return text if type(value) is tuple else f"tuple.__new__({self._constant(type(value))}, {text})"
+        return self._original(value) if self.trace.inputs.is_stand_in(value) else self._constant(value)
+
+    def _refuse(self, value: Abstract) -> None:
+        message = f"this {type_name(value)} exists only in compiled code, and cannot be handed to Python"
+        self.trace.refuse(message, "use it inside the function, or make a list of an iterator")
+
+    def _variant(self, value: Variant) -> str:
+        choices = []
+        for tag, alternative in value.alternatives.items():
+            names = dict(self._names)
+            choices.append(f"{self.expression(alternative)} if {self.operand(value.tag)} == {tag} else ")
+            self._names = names
+        return f"({''.join(choices)}None)"
+
+    def _array(self, array: Array) -> str:
+        inputs = self.trace.inputs
+        if self.at_end and inputs.is_stand_in(array):
+            return self._original(array)
+        if not self.at_end:
+            array = arrays.attached(self.trace, array)
+        self.arrays.append(array)
+        dtype = exchange.storage_dtype(array.dtype)
+        parts = [
+            "memory",
+            self.operand(array.pointer),
+            self._constant(dtype),
+            self._tuple(map(self.operand, array.shape)),
+        ]
+        if array.steps is not None or array.offset is not ZERO:
+            parts += [
+                self.operand(array.offset),
+                self._tuple(map(self.operand, array.steps)) if array.steps else "None",
+            ]
+        text = f"{self._constant(exchange.view_of)}{self._tuple(parts)}"
+        if array.steps is None and array.offset is ZERO and array.ndim == 1 and array.pointer.made_by("build"):
+            text = f"memory.view({parts[1]}, {parts[2]})[: {self.operand(array.shape[0])}]"
+        if dtype is INTEGER and array.dtype != INTEGER:
+            narrow = self._constant(array.dtype)
+            text = f"{text}.astype({narrow})" if self.at_end else self._exchange(f"narrow({text}, {narrow})")
+        if array.flags & READ_ONLY or not self.writable:
+            return f"{self._constant(exchange.read_only)}({text})"
+        return text
+
+    def fields(self, value: Object) -> str:
+        if isinstance(value.fields, list):
+            return f"[{', '.join(map(self.expression, value.fields))}]"
+        pairs = (
+            f"{repr(key) if type(key) is str else self._constant(key)}: {self.expression(item)}"
+            for key, item in value.fields.items()
+        )
+        return f"{{{', '.join(pairs)}}}"
+
+    def _object(self, value: Object) -> str:
+        inputs = self.trace.inputs
+        if inputs.is_stand_in(value) and (self.at_end or inputs.is_unchanged(value)):
+            if not self.at_end:
+                self.arrays += inputs.arrays_in(value)
+                for array in inputs.arrays_in(value):
+                    self.operand(array.pointer)
+            text = self._original(value)
+        else:
+            if (
+                value in self._enclosing
+                or hasattr(value.cls, "__next__")
+                and value.cls.__module__.startswith(("builtins", "tangential."))
+            ):
+                self._refuse(value)
+            self._enclosing.add(value)
+            text = self._construction(value)
+            self._enclosing.remove(value)
+        return text if self.at_end else self._exchange(f"watch({text})")
+
+    def _construction(self, value: Object) -> str:
+        cls, fields = value.cls, self.fields(value)
+        certain = not any(isinstance(item, Variant | Marker) for item in getattr(value.fields, "values", tuple)())
+        if (
+            certain
+            and is_struct(cls)
+            and cls.__new__ is object.__new__
+            and not any(vars(base).get("__slots__") for base in cls.__mro__)
+        ):
+            return f"{self._constant(_with_dict)}({self._constant(cls)}, {fields})"
+        return f"{self._constant(exchange.construct)}({self._constant(cls)}, {fields})"
+
+
+_new, _set = object.__new__, object.__setattr__
+
+
+def _with_dict(cls: type, fields: dict[str, Any]) -> Any:
+    instance: Any = _new(cls)
+    if fields:
+        _set(instance, "__dict__", fields)
+    return instance

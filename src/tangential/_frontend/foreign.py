@@ -1,0 +1,490 @@
+"""Code that the compiler does not read. It runs in Python, and has no derivative.
+
+The type of its result comes from an annotation or, for libraries that are safe to try, from a trial on examples.
+Otherwise the result is opaque.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import operator
+import random
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, get_args, get_origin
+
+import numpy as np
+
+from tangential._declarations import example_from_annotation, result_annotation
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend import (
+    arrays,
+    calls,
+    containers,
+    conversion,
+    examples,
+    failures,
+    iteration,
+    objects,
+    operators,
+    patterns,
+    prelude,
+    scalars,
+)
+from tangential._frontend.callbacks import call_back
+from tangential._frontend.natives import is_scientific, is_standard, module_of, native
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    NOTHING,
+    SEALED,
+    Array,
+    Compound,
+    Native,
+    Opaque,
+    is_known,
+    is_numeric,
+    is_small,
+    leaves_of,
+    parts_of,
+    type_of,
+    with_parts,
+)
+from tangential._ir.nodes import FLOAT64, INT, constant
+
+__all__ = ["call_back"]
+
+# These compute from their arguments alone.
+_PURE = frozenset(
+    "math cmath statistics _statistics bisect _bisect re string textwrap posixpath operator _operator".split()
+)
+# These can be tried without harm, on copies.
+_TRIED = frozenset("builtins collections _collections random _random time datetime fractions decimal pandas".split())
+# These take values in, and never give them back.
+_REPORTING = frozenset("logging warnings _warnings tqdm matplotlib IPython pprint _io".split())
+_NEVER_TRIED = (
+    "save",
+    "set_",
+    "seterr",
+    "seed",
+    "tofile",
+    "to_csv",
+    "dump",
+    "sleep",
+    "open",
+    "input",
+    "write",
+    "mmwrite",
+)
+_TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
+
+
+@dataclass(frozen=True)
+class MethodCall:
+    name: str
+
+    def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(receiver, self.name)(*arguments, **keywords)
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, MethodCall):
+        return f".{function.name}"
+    if isinstance(function, Opaque):
+        function = function.example
+    name = getattr(function, "__name__", None) or type(function).__name__
+    module = str(getattr(function, "__module__", None) or module_of(function))
+    public = ".".join(part for part in module.split(".") if not part.startswith("_"))
+    return f"{public}.{name}" if is_scientific(module) else name
+
+
+def opaque_like(example: Any = NOTHING) -> Opaque:
+    return Opaque(patterns.Hole(FLOAT64)) if example is NOTHING else examples.opaque_like(example)
+
+
+# At compile time.
+
+
+def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any = None) -> Any:
+    """What it raises is raised when the compiled code gets here."""
+    try:
+        with np.errstate(all="ignore"):
+            return function(*arguments, **keywords or {})
+    except DifferentiationError:
+        raise
+    except Exception as error:
+        raised = error
+    failures.rethrow(trace, raised)
+
+
+def fold(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
+    return adopt(trace, evaluate_now(trace, function, arguments, keywords), is_new=True)
+
+
+def adopt(trace: Trace, value: Any, is_new: bool = False) -> Any:
+    """The stand-in for a value that is the same on every call. If it `is_new`, every call gets its own."""
+    if isinstance(value, tuple):
+        return with_parts(value, [adopt(trace, item, is_new) for item in tuple.__iter__(value)])
+    if is_new and type(value) is list:
+        return containers.new_list(trace, [adopt(trace, item, True) for item in value])
+    if is_new and type(value) is dict:
+        return containers.new_dict(trace, {key: adopt(trace, item, True) for key, item in value.items()})
+    if is_new and examples.is_plain_array(value):
+        shape = tuple(constant(extent, INT) for extent in value.shape)
+        if not is_small(shape):
+            return arrays.copy_of(trace, trace.inputs.constant(value))
+        parts = [part for number in value.flat for part in scalars.lift(trace, number).parts]
+        return arrays.from_values(trace, shape, value.dtype, parts)
+    return trace.inputs.trusted(value)
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, tuple) or type(value) is list:
+        return all(map(_is_data, value))
+    return examples.is_constant(value) or examples.is_plain_number(value) or examples.is_plain_array(value)
+
+
+# Trials.
+
+
+@dataclass
+class Trial:
+    result: Any
+    writes: bool
+    is_view: bool
+    draws: bool
+
+
+@contextlib.contextmanager
+def _harmless() -> Iterator[Callable[[], bool]]:
+    """Gives a test of whether the global random generators have been used. They are put back."""
+    states = np.random.get_state(), random.getstate()
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            yield lambda: np.random.get_state()[2:] != states[0][2:] or random.getstate() != states[1]
+    finally:
+        np.random.set_state(states[0])
+        random.setstate(states[1])
+
+
+def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Trial | None:
+    for style in range(examples.Inventor.STYLES):
+        for writable in (False, True):
+            inventor = examples.Inventor(trace, style)
+            try:
+                callee, given, values = inventor.example((function, arguments, tuple(keywords.values())))
+                for array in inventor.arrays:
+                    array.flags.writeable = writable
+                with _harmless() as has_drawn:
+                    result = callee(*given, **dict(zip(keywords, values, strict=True)))
+                    outputs = [
+                        part
+                        for part in (result if isinstance(result, tuple | list) else [result])
+                        if isinstance(part, np.ndarray)
+                    ]
+                    is_view = any(np.may_share_memory(output, array) for output in outputs for array in inventor.arrays)
+                    return Trial(result, writable, is_view, has_drawn())
+            except Exception:
+                continue
+    return None
+
+
+def _holds_callable(value: Any) -> bool:
+    return (
+        isinstance(value, types.FunctionType)
+        or (isinstance(value, Compound) and value.cls is not range)
+        or any(map(_holds_callable, parts_of(value) or ()))
+    )
+
+
+# Calls.
+
+
+def _subject_module(function: Any, arguments: tuple[Any, ...]) -> str | None:
+    if isinstance(function, MethodCall):
+        function = arguments[0]
+    elif not isinstance(function, Opaque) and module_of(function) in ("_operator", "builtins", "copy"):
+        function = next((argument for argument in arguments if isinstance(argument, Opaque)), function)
+    if isinstance(function, Opaque) or is_numeric(function):
+        return None if type_of(function) is None else str(type_of(function).__module__)
+    return module_of(function)
+
+
+def call(
+    trace: Trace,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: calls.Keywords,
+    refusal: DifferentiationError | None = None,
+) -> Any:
+    """`refusal` says why the call could not be compiled, and is the error if it is active."""
+    arguments = tuple(containers.list_of(trace, x) if iteration.is_iterator(x) else x for x in arguments)
+    module, name = _subject_module(function, arguments) or "", name_of(function)
+    package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
+    if isinstance(function, MethodCall):
+        name = f"{getattr(type_of(arguments[0]), '__name__', 'object')}{name}"
+    options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
+    if package in _REPORTING:
+        return call_back(
+            trace, function, arguments, keywords, pure=False, like=_report_like(function, arguments), **options
+        )
+    is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
+    if is_tried and not name.rpartition(".")[2].startswith(_NEVER_TRIED):
+        if (trial := try_on_examples(trace, function, arguments, keywords)) is not None:
+            return _call_tried(trace, function, arguments, keywords, trial, module, options)
+        if refusal is not None:
+            raise refusal
+        if is_known((function, given)) and (is_scientific(module) or package in _PURE):
+            evaluate_now(trace, function, arguments, keywords)
+    if is_scientific(module):
+        return call_back(trace, function, arguments, keywords, pure=False, like=opaque_like(), **options)
+    like = like_annotation(trace, _declared_result(function))
+    like = opaque_like() if like is NOTHING else like
+    return call_back(trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options)
+
+
+def _report_like(function: Any, arguments: tuple[Any, ...]) -> Opaque:
+    """What such a library returns belongs to it too: a logger, a bar or a figure."""
+    subject = arguments[0] if isinstance(function, MethodCall) else function
+    return Opaque(patterns.Hole(FLOAT64), _reported(_subject_module(function, (subject,))))
+
+
+@functools.cache
+def _reported(module: str) -> type:
+    return type(f"object of {module}", (Reported,), {"__module__": module})
+
+
+class _AnyInstance(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return True
+
+
+class Reported(metaclass=_AnyInstance):
+    """The base of made-up classes, of which only the module is known."""
+
+
+def _call_tried(
+    trace: Trace, function: Any, arguments: Any, keywords: Any, trial: Trial, module: str, options: Any
+) -> Any:
+    given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
+    stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and leaf.cls is not str]
+    pure = not (stateful or trial.writes or trial.draws or "random" in module or _holds_callable(given[1:]))
+    pure = pure and (is_scientific(module) or package in _PURE or package == "builtins")
+    pure = pure and not any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
+    if pure and is_known(given) and _is_data(trial.result):
+        return adopt(trace, trial.result, is_new=True)
+    like = examples.Describer(trace, is_result=True).pattern(trial.result, trace.site("result"))
+    if trial.result is None and not stateful and not is_scientific(module):
+        like = opaque_like()
+    for leaf in leaves_of(like) if trial.is_view else ():
+        if isinstance(leaf, Array):
+            leaf.flags = SEALED
+    # A container can hand back what it was given earlier.
+    world = package if stateful and package in ("builtins", "collections") else None
+    pure = pure and _is_data(trial.result) and trial.result is not None
+    return call_back(
+        trace,
+        function,
+        arguments,
+        keywords,
+        pure=pure,
+        like=like,
+        writes=trial.writes or bool(world),
+        world=world,
+        **options,
+    )
+
+
+def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError:
+    reason = "which has no derivative in the library" if is_scientific(module) else "which has no Python source"
+    reason = "which runs in Python" if module and is_standard(module) and "ctypes" not in module else reason
+    fix = f"register a rule with @tg.derivative(of={name}), or pass its arguments through tg.without_derivative"
+    return trace.error("opaque-call", f"cannot differentiate `{name}`, {reason}", fix)
+
+
+def _declared_result(function: Any) -> Any:
+    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        code = getattr(function.restype, "_type_", None)
+        if function.restype is None or not isinstance(code, str):
+            return type(None) if function.restype is None else Any
+        return float if code in "dfg" else bool if code == "?" else int if code in "bBhHiIlLqQ" else Any
+    return result_annotation(function) if isinstance(function, types.FunctionType) else Any
+
+
+def like_annotation(trace: Trace, hint: Any) -> Any:
+    """NOTHING if the annotation does not decide the type."""
+    if hint is None or hint is type(None):
+        return None
+    if (get_origin(hint) or hint) is np.ndarray and not (
+        get_args(hint) and get_origin(get_args(hint)[0]) is tuple and ... not in get_args(get_args(hint)[0])
+    ):
+        hint = np.ndarray[tuple[int], get_args(hint)[1] if get_args(hint) else np.dtype[np.float64]]  # type: ignore[misc,index]
+    try:
+        return examples.Describer(trace, is_result=True).pattern(example_from_annotation(hint), trace.site("annotated"))
+    except LookupError:
+        return NOTHING
+
+
+def annotated(trace: Trace, value: Opaque, hint: Any) -> Any:
+    like = like_annotation(trace, hint)
+    return value if like is NOTHING else typed(trace, value, like)
+
+
+def typed(trace: Trace, value: Opaque, like: Any) -> Any:
+    diagnostic = trace.error(
+        "opaque-call", "cannot differentiate this foreign value", "register a rule for what made it"
+    )
+    return call_back(
+        trace, _identity, (value,), description="the foreign code", pure=True, like=like, diagnostic=diagnostic
+    )
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
+def convert(trace: Trace, cls: type, *values: Any, by: Any = None) -> Any:
+    """`cls(*values)`, or `by(*values)` as that class."""
+    function = cls if by is None else _Converted(cls, by)
+    diagnostic = trace.error(
+        "string-conversion", "a differentiated value reaches the result through a string", _TEXT_FIX
+    )
+    like = opaque_like("") if cls is str else cls()
+    pure = (
+        not any(isinstance(leaf, Opaque) and leaf.cls not in (str, None) for leaf in leaves_of(values))
+        and not trace.handlers
+    )
+    pure = pure and (cls is str or all(type_of(value) is not None for value in values))
+    return call_back(
+        trace, function, values, description=f"`{cls.__name__}`", pure=pure, like=like, diagnostic=diagnostic
+    )
+
+
+@dataclass(frozen=True)
+class _Converted:
+    cls: type
+    function: Any
+
+    def __call__(self, *values: Any) -> Any:
+        return self.cls(self.function(*values))
+
+
+@native(prelude.open_bar)
+def _open_bar(trace: Trace, make: type, *arguments: Any, **options: Any) -> Any:
+    return call(trace, make, (None, *arguments), options)
+
+
+# Opaque values.
+
+
+def _is_table(value: Any) -> bool:
+    """Whether the value is an argument or global whose data can be read before the call."""
+    if not isinstance(value, Opaque) or value.source is None or value.handle.constant is None:
+        return False
+    module = value.cls.__module__
+    return (is_scientific(module) and "random" not in module) or module.startswith("pandas")
+
+
+def is_column(value: Any) -> bool:
+    if not isinstance(value, Opaque) or value.cls is None or not value.cls.__module__.startswith("pandas"):
+        return False
+    return getattr(value.example, "ndim", None) == 1 and getattr(value.example.dtype, "kind", "O") in "biufc"
+
+
+def column_values(trace: Trace, column: Opaque) -> Any:
+    if not _is_table(column):
+        return call(trace, MethodCall("to_numpy"), (column,), {})
+    values = trace.inputs.part_of(column, ".to_numpy()", column.example.to_numpy)
+    if not isinstance(values, Array):
+        conversion.refuse_opaque(trace, values, "as numbers")
+    return values
+
+
+def method_of(receiver: Any, name: str) -> Native:
+    return Native(_call_attribute, receiver, name)
+
+
+def _call_attribute(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    return calls.call(trace, objects.get_attribute(trace, receiver, name), arguments, keywords)
+
+
+def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    if _is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
+        return column_values(trace, receiver)
+    return call(trace, MethodCall(name), (receiver, *arguments), keywords)
+
+
+def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]) -> Any:
+    if owner.example is None:
+        is_method = owner.cls is not None and (
+            issubclass(owner.cls, Reported) or callable(getattr(owner.cls, name, None))
+        )
+        if is_method:
+            return Native(_call_method, owner, name)
+        return call_back(trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=opaque_like())
+    if not hasattr(owner.example, name):
+        return missing()
+    found = getattr(owner.example, name)
+    if isinstance(found, types.MethodType | types.BuiltinFunctionType | types.MethodWrapperType):
+        return Native(_call_method, owner, name)
+    if _is_table(owner):
+        return trace.inputs.part_of(owner, f".{name}", lambda: found)
+    like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
+    return call_back(
+        trace,
+        getattr,
+        (owner, name),
+        description=f"`.{name}`",
+        pure=False,
+        like=opaque_like() if like is None else like,
+    )
+
+
+def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
+    if _is_table(owner) and isinstance(index, str):
+        found = evaluate_now(trace, operator.getitem, (owner.example, index))
+        return trace.inputs.part_of(owner, f"[{index!r}]", lambda: found)
+    return call(trace, operator.getitem, (owner, index), {})
+
+
+def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
+    if _is_table(owner):
+        trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
+    world = (_subject_module(function, (owner,)) or "").partition(".")[0]
+    call_back(trace, function, (owner, *arguments), description="this assignment", pure=False, writes=True, world=world)
+
+
+def operate(trace: Trace, name: str, *operands: Any) -> Any:
+    """An operator with a foreign operand."""
+    function = getattr(operator, f"__{name}__")
+    if str in map(type_of, operands):
+        return convert(trace, str if name in ("add", "mod", "mul") else bool, *operands, by=function)
+    opaque = [operand for operand in operands if isinstance(operand, Opaque)]
+    if all(value.cls is not None and not issubclass(value.cls, np.ndarray) for value in opaque):
+        return call(trace, function, operands, {})
+    plain = [conversion.assumed_float(trace, x, "in arithmetic") if isinstance(x, Opaque) else x for x in operands]
+    return (operators.unary if len(plain) == 1 else operators.binary)(trace, name, *plain)
+
+
+def iterable(trace: Trace, value: Opaque) -> Any:
+    if value.cls is None or issubclass(value.cls, np.ndarray):
+        conversion.refuse_opaque(trace, value, "in a loop")
+    return call(trace, list, (value,), {})
+
+
+def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
+    if value.cls is not None or count is None:
+        return call(trace, tuple, (value,), {}) if value.cls is not None else iterable(trace, value)
+    return call_back(trace, tuple, (value,), description="the foreign code", pure=False, like=(opaque_like(),) * count)
+
+
+def enter_context(trace: Trace, manager: Opaque) -> Any:
+    like = Opaque(patterns.Hole(FLOAT64), _reported(getattr(manager.cls, "__module__", "")))
+    return call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", pure=False, like=like)
+
+
+def exit_context(trace: Trace, manager: Opaque) -> None:
+    call_back(trace, MethodCall("__exit__"), (manager, None, None, None), description="`with`", pure=False)

@@ -1,0 +1,507 @@
+"""Everything that a call takes from Python: its arguments, and the globals, cells and class members that it reads.
+
+Each is admitted when it is first needed. That writes Python which fetches it again on every call, guards whatever
+the trace relied on, and passes its numbers to the compiled code. A site is the path to a value from an argument or a
+name; it is the same from one attempt, and one specialization, to the next.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tangential._declarations import declared_sets, has_rules
+from tangential._frontend import calls, derivatives, examples, exchange, foreign, heap, prelude
+from tangential._frontend.natives import NATIVES, is_foreign, module_of
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    ELEMENT_TYPES,
+    READ_ONLY,
+    UNBOUND,
+    Array,
+    Cells,
+    Derived,
+    Method,
+    Object,
+    Opaque,
+    Partial,
+    Reference,
+    Scalar,
+    as_scalar,
+    keys_of,
+    leaves_of,
+    with_parts,
+)
+from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Type, Value, constant
+
+_LONGEST_STATIC_LIST = 16
+_LONGEST_MIXED_LIST = 512
+# How many values of one extent, length or string get their own code before it is made to serve them all.
+_MOST_VARIATIONS = {"extent": 3, "length": 3, "text": 4, "number": 1}
+MISS = object()
+
+
+@dataclass
+class Admitted:
+    site: Any
+    variable: str
+    value: Any
+    stand_in: Any = None
+    initial: Any = None  # the fields of an object on entry
+    paths: int = 1
+    store: str | None = None  # for a global or a cell, the statement that assigns `{}` to it
+
+
+class Inputs:
+    def __init__(self, trace: Trace, history: dict[object, set[Any]], load_library: Callable[[], None]) -> None:
+        self.trace, self.history, self.load_library = trace, history, load_library
+        self.namespace: dict[str, Any] = {"MISS": MISS, "ndarray": np.ndarray}
+        self.lines: list[str] = []
+        self.parameters: list[str] = []
+        self.handles: list[str] = []
+        self.stable: list[str] = []  # conditions that foreign code must leave true
+        self.facts: dict[object, Any] = {}
+        self.integers: dict[Value, tuple[object, int]] = {}
+        self.arrays: list[Admitted] = []
+        self.objects: list[Admitted] = []
+        self.linked: list[int] = []
+        self.distinct: list[Admitted] = []
+        self.seeded: set[Value] = set()
+        self.spans: dict[int, tuple[Value, list[Admitted]]] = {}
+        self._by_identity: dict[int, Admitted] = {}
+        self._by_stand_in: dict[int, Admitted] = {}
+        self._by_site: dict[object, Admitted] = {}
+        self._names: dict[int, str] = {}
+        self._count = 0
+
+    # Writing the code.
+
+    def new_name(self) -> str:
+        self._count += 1
+        return f"v{self._count}"
+
+    def name_of(self, value: Any) -> str:
+        if id(value) not in self._names:
+            name = self._names[id(value)] = f"k{len(self._names)}"
+            self.namespace[name] = value
+        return self._names[id(value)]
+
+    def unless(self, mismatch: str) -> None:
+        self.lines.append(f"if {mismatch}: return MISS")
+
+    def _fetch(self, expression: str, is_stable: bool = True) -> str:
+        if expression.isidentifier():
+            return expression
+        variable = self.new_name()
+        self.lines.append(f"{variable} = {expression}")
+        if is_stable:
+            self.stable.append(f"{variable} is {expression}")
+        return variable
+
+    def _parameter(self, expression: str, type_: Type) -> Value:
+        self.parameters.append(expression)
+        return self.trace.entry.body.add_parameter(type_)
+
+    def _integer(self, expression: str, site: object, number: int) -> Value:
+        value = self._parameter(expression, INT)
+        self.integers[value] = site, number
+        return value
+
+    def _is_static(self, site: object, kind: str, fact: Any, by_default: bool = True) -> bool:
+        if site in self.trace.hints.specialized:
+            return True
+        if by_default:
+            self.facts[site] = fact
+        return by_default and len(self.history.get(site, set()) | {fact}) <= _MOST_VARIATIONS[kind]
+
+    @contextmanager
+    def _on_entry(self) -> Iterator[None]:
+        trace = self.trace
+        epochs, trace.epochs = trace.epochs, [trace.outside]
+        try:
+            with trace.builder.inside(trace.entry.body):
+                yield
+        finally:
+            trace.epochs = epochs
+
+    # What has been admitted.
+
+    def is_stand_in(self, value: Any) -> bool:
+        return id(value) in self._by_stand_in
+
+    def variable_of(self, value: Any) -> str:
+        return self._by_stand_in[id(value)].variable
+
+    def handle_of(self, value: Any) -> int:
+        return self._handle(self.variable_of(value))
+
+    def _handle(self, variable: str) -> int:
+        if variable not in self.handles:
+            self.handles.append(variable)
+        return self.handles.index(variable)
+
+    def example_of(self, value: Any) -> Any:
+        return self._by_stand_in[id(value)].value if self.is_stand_in(value) else None
+
+    def paths_to(self, value: Any) -> int:
+        return self._by_stand_in[id(value)].paths if self.is_stand_in(value) else 1
+
+    def has_changed(self, value: Object) -> bool:
+        initial = self._by_stand_in[id(value)].initial
+        same_keys = len(initial) == len(value.fields) and list(keys_of(initial)) == list(keys_of(value.fields))
+        return not same_keys or any(initial[key] is not value.fields[key] for key in keys_of(initial))
+
+    def is_unchanged(self, value: Object) -> bool:
+        """The object and all that it holds."""
+        seen: set[Object] = set()
+        in_memory = any([isinstance(leaf, Reference) for leaf in leaves_of(value, seen)])
+        return not in_memory and all(self.is_stand_in(each) and not self.has_changed(each) for each in seen)
+
+    def arrays_in(self, value: Object) -> list[Array]:
+        return [leaf for leaf in leaves_of(value) if isinstance(leaf, Array)]
+
+    def distinguish(self, *values: Any) -> None:
+        """The trace relies on these not being the same as any other input."""
+        self.distinct += [self._by_stand_in[id(value)] for value in values if self.is_stand_in(value)]
+
+    # Admitting.
+
+    def argument(self, site: str, expression: str, value: Any) -> Any:
+        with self._on_entry():
+            return self._admit(site, expression, value, False)
+
+    def constant(self, value: Any) -> Any:
+        """An object that is reached through something already guarded."""
+        if examples.is_constant(value) or examples.is_plain_number(value) or value is UNBOUND:
+            return value
+        site = f"constant {id(value)}"
+        return self.at_site(site, self.name_of(value), lambda: value)
+
+    def trusted(self, value: Any) -> Any:
+        """An object from the library, whose functions and constants never change."""
+        if isinstance(value, tuple):
+            return with_parts(value, [self.trusted(item) for item in tuple.__iter__(value)])
+        return value if isinstance(value, types.FunctionType | slice) or _is_registered(value) else self.constant(value)
+
+    def at_site(
+        self, site: str, expression: str, fetch: Callable[[], Any], static: bool = True, is_stable: bool = True
+    ) -> Any:
+        if site not in self._by_site:
+            with self._on_entry():
+                value = fetch()
+                variable = self._fetch(expression, is_stable)
+                self._by_site[site] = Admitted(site, variable, value, self._admit(site, variable, value, static))
+        return self._by_site[site].stand_in
+
+    def part_of(self, owner: Opaque, suffix: str, fetch: Callable[[], Any]) -> Any:
+        """Data in a foreign object that the call does not change, such as a column of a table."""
+        expression = self.handles[int(owner.handle.constant)] + suffix
+        return self.at_site(f"{owner.source}{suffix}", expression, fetch, is_stable=False)
+
+    def _function_variable(self, function: Any) -> Admitted:
+        if id(function) not in self._by_identity:
+            self.constant(function)
+        return self._by_identity.get(id(function)) or Admitted(
+            f"constant {id(function)}", self.name_of(function), function
+        )
+
+    def default(self, function: Any, key: int | str, is_library: bool) -> Any:
+        attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
+        value = getattr(function, attribute)[key]
+        if is_library:
+            return self.trusted(value)
+        owner, suffix = self._function_variable(function), f".{attribute}[{key!r}]"
+        return self.at_site(owner.site + suffix, owner.variable + suffix, lambda: value)
+
+    def cell(self, function: Any, position: int, is_library: bool) -> Any:
+        cell = function.__closure__[position]
+        fields = exchange.fields_of(cell)
+        if is_library:
+            return Object(Cells, {key: self.trusted(value) for key, value in fields.items()}, None, self.trace.outside)
+        owner, suffix = self._function_variable(function), f".__closure__[{position}]"
+        site = owner.site + suffix
+        if site not in self._by_site:
+            variable = self._fetch(owner.variable + suffix)
+            if (record := self._shared(variable, cell)) is None:
+                if not fields:
+                    self.unless(f"{variable} != {self.name_of(types.CellType())}")
+                record = Admitted(site, variable, cell, store=f"{variable}.cell_contents = {{}}")
+                self._by_identity[id(cell)] = record
+                self._holder(record, f"{variable}.cell_contents", fields, static=False)
+            self._by_site[site] = record
+        return self._by_site[site].stand_in
+
+    def entry(self, space: Any, name: str) -> Any:
+        """The cell for a name in a module's globals, a class or a function."""
+        table = space if isinstance(space, dict) else vars(space)
+        site = f"{table.get('__name__') or getattr(space, '__name__', '')}@{id(space)}.{name}"
+        if site not in self._by_site:
+            if isinstance(space, dict):
+                holder = self.name_of(space)
+                store = f"{holder}[{name!r}] = {{}}"
+            else:
+                owner = self.name_of(space) if isinstance(space, type) else self._function_variable(space).variable
+                holder = self.name_of(table) if isinstance(space, type) else f"{owner}.__dict__"
+                store = f"setattr({owner}, {name!r}, {{}})"
+            if name not in table:
+                self.unless(f"{name!r} in {holder}")
+            record = self._by_site[site] = Admitted(site, "None", None, store=store)
+            self._holder(record, f"{holder}[{name!r}]", {"value": table[name]} if name in table else {}, static=True)
+        return self._by_site[site].stand_in
+
+    def _holder(self, record: Admitted, expression: str, fields: dict[str, Any], static: bool) -> None:
+        with self._on_entry():
+            static = static and record.site not in self.trace.hints.written
+            admitted = {key: self._admit(f"{record.site}.", expression, value, static) for key, value in fields.items()}
+            self._register(record, heap.new(self.trace, Cells, admitted, record.site))
+
+    def module_attribute(self, module: types.ModuleType, name: str) -> Any:
+        if module.__name__ == "tangential" or module.__name__.startswith("tangential._"):
+            return self.trusted(getattr(module, name, UNBOUND))
+        if not is_foreign(module.__name__) and (name in vars(module) or not hasattr(module, name)):
+            return heap.read(self.trace, self.entry(vars(module), name), "value")
+        value = getattr(module, name, UNBOUND)
+        if isinstance(value, types.ModuleType):
+            self.load_library()
+        if callable(value) or value is UNBOUND or examples.is_constant(value) or examples.is_plain_number(value):
+            return self.trusted(value)
+        return self.at_site(f"{module.__name__}.{name}", f"{self.name_of(module)}.{name}", lambda: value)
+
+    def _register(self, record: Admitted, stand_in: Any) -> Any:
+        record.stand_in = stand_in
+        self._by_stand_in[id(stand_in)] = record
+        if isinstance(stand_in, Object | Reference):
+            record.initial = stand_in.fields.copy() if isinstance(stand_in, Object) else None
+            self.objects.append(record)
+        return stand_in
+
+    def _shared(self, variable: str, value: Any) -> Admitted | None:
+        if (earlier := self._by_identity.get(id(value))) is not None and earlier.variable != variable:
+            self.unless(f"{variable} is not {earlier.variable}")
+            earlier.paths += 1
+        return earlier
+
+    def _admit(self, site: str, expression: str, value: Any, static: bool) -> Any:
+        cls = type(value)
+        variable = self._fetch(expression, not isinstance(value, types.MethodType | types.BuiltinFunctionType))
+        if examples.is_plain_number(value):
+            return self._number(site, variable, value, static)
+        if cls is str and not self._is_static(site, "text", value):
+            return self._opaque(site, variable, value)
+        if examples.is_constant(value) or _is_registered(value):
+            name = self.name_of(value)
+            by_value = isinstance(
+                value, str | bytes | range | frozenset | np.dtype | types.MethodType | types.BuiltinFunctionType
+            )
+            self.unless(
+                f"{variable} is not {name}"
+                + f" and (type({variable}) is not type({name}) or {variable} != {name})" * by_value
+            )
+            if isinstance(value, types.FunctionType) and not is_foreign(module_of(value)):
+                self.unless(f"{variable}.__code__ is not {self.name_of(value.__code__)}")
+            return value
+        self.unless(f"type({variable}) is not {self.name_of(cls)}")
+        if isinstance(value, tuple | slice) and not getattr(value, "__dict__", None):
+            return self._tuple(site, variable, value, static)
+        if isinstance(value, types.MethodType | types.BuiltinFunctionType | functools.partial | derivatives.Operator):
+            return self._callable(site, variable, value, static)
+        if (earlier := self._shared(variable, value)) is not None:
+            if earlier.stand_in is None:
+                self.trace.refuse(
+                    "this structure holds itself, and changes in a way that depends on the data", "break the cycle"
+                )
+            return earlier.stand_in
+        if not (examples.is_plain_array(value) or examples.is_mutable_structure(value) or cls is types.FunctionType):
+            return self._opaque(site, variable, value)
+        record = self._by_identity[id(value)] = Admitted(site, variable, value)
+        if isinstance(value, types.FunctionType):
+            name = self.name_of(value)
+            unlike = f"{variable} is not {name} and not {self.name_of(_resembles)}({variable}, {name})"
+            self.unless(f"{variable}.__code__ is not {self.name_of(value.__code__)} or ({unlike})")
+            return self._register(record, value)
+        if isinstance(value, np.ndarray):
+            self.arrays.append(record)
+            return self._register(record, self._array(record))
+        return self._structure(record, static)
+
+    def _number(self, site: str, variable: str, value: Any, static: bool) -> Any:
+        cls = self.name_of(type(value))
+        whole = isinstance(value, int | np.integer | np.bool_)
+        by_default = static and (
+            isinstance(value, bool | np.bool_) or (whole and 2 <= value <= examples.LONGEST_STATIC_EXTENT)
+        )
+        if (whole and not -(2**63) <= int(value) < 2**63) or self._is_static(site, "number", value, by_default):
+            self.unless(f"type({variable}) is not {cls} or {variable} != {self.name_of(value)}")
+            return value
+        self.unless(f"type({variable}) is not {cls}")
+        like = as_scalar(value)
+        if ELEMENT_TYPES[like.dtype] is INT:
+            return Scalar(self._integer(variable, site, int(value)), like.dtype, like.weak)
+        expressions = (f"{variable}.real", f"{variable}.imag") if like.dtype.kind == "c" else (variable,)
+        first, *rest = [self._parameter(expression, ELEMENT_TYPES[like.dtype]) for expression in expressions]
+        if whole:
+            self.integers[first] = site, int(value)
+        return Scalar(first, like.dtype, like.weak, *rest)
+
+    def _opaque(self, site: str, variable: str, value: Any) -> Opaque:
+        self.unless(f"type({variable}) is not {self.name_of(type(value))}")
+        if isinstance(value, np.ndarray):
+            self.unless(f"{variable}.dtype != {self.name_of(value.dtype)}")
+        return Opaque(constant(self._handle(variable), FLOAT64), type(value), value, site)
+
+    def _tuple(self, site: str, variable: str, value: Any, static: bool) -> Any:
+        if isinstance(value, slice):
+            return slice(
+                *[
+                    self._admit(f"{site}.{n}", f"{variable}.{n}", getattr(value, n), True)
+                    for n in ("start", "stop", "step")
+                ]
+            )
+        self.unless(f"len({variable}) != {len(value)}")
+        getter = "{}[{}]" if type(value).__getitem__ is tuple.__getitem__ else "tuple.__getitem__({}, {})"
+        items = enumerate(tuple.__iter__(value))
+        return with_parts(
+            value, [self._admit(f"{site}[{at}]", getter.format(variable, at), item, static) for at, item in items]
+        )
+
+    def _callable(self, site: str, variable: str, value: Any, static: bool) -> Any:
+        def part(name: str) -> Any:
+            return self._admit(f"{site}.{name}", f"{variable}.{name}", getattr(value, name), static)
+
+        if isinstance(value, derivatives.Operator):
+            self.unless(f"{variable}._request != {self.name_of(value._request)}")
+            return Derived(value._request, part("_function"))
+        if isinstance(value, functools.partial):
+            self.unless(f"tuple({variable}.keywords) != {tuple(value.keywords)!r}")
+            given = (
+                self._admit(f"{site}.{k}", f"{variable}.keywords[{k!r}]", v, static) for k, v in value.keywords.items()
+            )
+            return Partial(tuple(value.keywords), part("func"), part("args"), tuple(given))
+        if isinstance(value, types.MethodType) and not is_foreign(module_of(value.__func__)):
+            return Method(None, part("__func__"), part("__self__"))
+        self.unless(f"{variable}.__name__ != {value.__name__!r}")
+        return foreign.method_of(part("__self__"), value.__name__)
+
+    def _array(self, record: Admitted) -> Array:
+        site, variable, value, hints = record.site, record.variable, record.value, self.trace.hints
+        dtype, name = value.dtype.newbyteorder("="), self.name_of(value.dtype)
+        tests, shape = [f"({variable}.dtype is not {name} and {variable}.dtype != {name})"], []
+        extents = self._fetch(f"{variable}.shape", is_stable=False)
+        tests.append(f"len({extents}) != {value.ndim}")
+        for axis, extent in enumerate(value.shape):
+            if extent < 2 or self._is_static((site, axis), "extent", extent, extent <= examples.LONGEST_STATIC_EXTENT):
+                tests.append(f"{extents}[{axis}] != {extent}")
+                shape.append(constant(extent, INT))
+            else:
+                tests.append(f"{extents}[{axis}] < 2")
+                shape.append(self._integer(f"{extents}[{axis}]", (site, axis), extent).bounded(2, LARGEST_EXTENT))
+        self.unless(" or ".join(tests))
+        flags = READ_ONLY if site in hints.written and not value.flags.writeable else 0
+        if site in hints.spans:
+            group = hints.spans[site]
+            if group not in self.spans:
+                self.spans[group] = self._parameter(f"span{group}[0]", POINTER), []
+            pointer, members = self.spans[group]
+            members.append(record)
+            layout = [self._parameter(f"span{group}[{len(members)}][{at}]", INT) for at in range(value.ndim + 1)]
+            offset, *steps = [part.bounded(-LARGEST_EXTENT, LARGEST_EXTENT) for part in layout]
+            return Array(pointer, offset, tuple(shape), tuple(steps), dtype, flags)
+        storage = exchange.storage_dtype(dtype)
+        converted = f"{self.name_of(exchange.stored)}({variable}, {self.name_of(storage)})"
+        self.lines.append(
+            f"{variable}_data = "
+            + f"{variable} if {variable}.flags.carray else " * (storage == value.dtype)
+            + converted
+        )
+        size = int(np.prod([extent.low for extent in shape], dtype=object)) * (2 if dtype.kind == "c" else 1)
+        return Array(self._parameter(f"{variable}_data", POINTER).bounded(size), ZERO, tuple(shape), None, dtype, flags)
+
+    def _is_dynamic_list(self, site: str, items: list[Any]) -> bool:
+        if site in self.trace.hints.on_heap:
+            return True
+        kinds = {float if examples.is_plain_number(item) else type(item) for item in items}
+        is_uniform = len(kinds) <= 1 and not kinds & {types.FunctionType, str}
+        short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _LONGEST_MIXED_LIST)
+        return not self._is_static(site, "length", len(items), short)
+
+    def _structure(self, record: Admitted, static: bool) -> Any:
+        trace, site, variable, value = self.trace, record.site, record.variable, record.value
+        cls, fields = type(value), exchange.fields_of(value)
+        if isinstance(value, list) and self._is_dynamic_list(site, value):
+            layout = examples.Describer(trace, is_result=False).pattern(value, site).layout
+            self.linked.append(len(self.parameters))
+            self.lines.append(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
+            record.stand_in = Reference(self._parameter(f"{variable}_address", POINTER), layout)
+            return record.stand_in
+        if isinstance(value, list):
+            counted, accessors = (
+                f"len({variable}) == {len(value)}",
+                [
+                    f"list.__getitem__({variable}, {at})" if cls is not list else f"{variable}[{at}]"
+                    for at in range(len(value))
+                ],
+            )
+        elif isinstance(value, dict):
+            counted = f"tuple({variable}) == {self.name_of(tuple(value))}"
+            accessors = [
+                f"{variable}.default_factory" if key not in value else f"{variable}[{self.name_of(key)}]"
+                for key in fields
+            ]
+        else:
+            direct = [
+                isinstance(key, str) and key.isidentifier() and not hasattr(getattr(cls, key, None), "fget")
+                for key in fields
+            ]
+            accessors = [
+                f"{variable}.{key}" if plain else f"{variable}.__dict__[{key!r}]" for key, plain in zip(fields, direct)
+            ]
+            counted = f"len({variable}.__dict__) == {len(vars(value))}" if hasattr(value, "__dict__") else "True"
+            unset = [n for n in getattr(cls, "__slots__", ()) if n not in fields and not n.startswith("__")]
+            counted += "".join(f" and not hasattr({variable}, {name!r})" for name in unset)
+        self.unless(f"not ({counted})")
+        self.stable.append(counted)
+        if site not in trace.hints.on_heap:
+            record.stand_in = trace.new_object(cls, [], site)
+        spelled = ["." + key if isinstance(key, str) else f"[{key!r}]" for key in keys_of(fields)]
+        is_static = static and site not in trace.hints.written
+        parts = [
+            self._admit(site + step, text, fields[key], is_static)
+            for key, step, text in zip(keys_of(fields), spelled, accessors, strict=True)
+        ]
+        admitted = parts if isinstance(fields, list) else dict(zip(fields, parts, strict=True))
+        if record.stand_in is None:
+            return self._register(record, heap.new(trace, cls, admitted, site))
+        record.stand_in.fields = admitted
+        return self._register(record, record.stand_in)
+
+
+def _is_registered(value: Any) -> bool:
+    """Whether the compiler knows this callable by its identity."""
+    if not callable(value):
+        return False
+    if isinstance(value, types.FunctionType) and (
+        is_foreign(module_of(value)) or module_of(value).startswith("tangential._")
+    ):
+        return True
+    return (
+        id(value) in NATIVES
+        or id(value) in prelude.REPLACEMENTS
+        or calls.implementation_of(value) is not None
+        or _is_ruled(value)
+    )
+
+
+def _is_ruled(function: Any) -> bool:
+    return has_rules(function) or (isinstance(function, types.FunctionType) and bool(declared_sets(function)))
+
+
+def _resembles(function: types.FunctionType, example: types.FunctionType) -> bool:
+    """Whether a function with the example's code can use what was compiled for it."""
+    same_defaults = len(function.__defaults__ or ()) == len(example.__defaults__ or ())
+    return function.__globals__ is example.__globals__ and same_defaults and not _is_ruled(function)

@@ -1,0 +1,463 @@
+"""Loops over anything iterable. A sequence has a length and an item at each position; the rest are generators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from types import GeneratorType
+from typing import Any, NoReturn
+
+from tangential._frontend import (
+    calls,
+    containers,
+    failures,
+    flow,
+    foreign,
+    generators,
+    heap,
+    indexing,
+    objects,
+    prelude,
+    specializing,
+)
+from tangential._frontend.natives import native
+from tangential._frontend.tracing import Restart, Trace
+from tangential._frontend.values import (
+    UNBOUND,
+    Array,
+    Compound,
+    Object,
+    Opaque,
+    Raised,
+    Range,
+    Reference,
+    Variant,
+    integer,
+    is_dict,
+    is_instance,
+    is_list,
+    is_number,
+    type_name,
+    type_of,
+)
+from tangential._ir.nodes import INT, LARGEST_INT, NO_ATTRIBUTES, ONE, TRUE, ZERO, Value, constant
+
+Items = tuple[Value, Callable[[Value], Any]]
+Body = Callable[[Any], Any]
+# A loop of a known length up to this is unrolled, unless that takes more operations than the budget.
+_MOST_UNROLLED = 8
+_UNROLLING_BUDGET = 1200
+_MOST_UNPACKED = 512
+
+
+class Cursor(Iterator[Any]):
+    """The class of iterators over sequences. Their fields are the "sequence" and the next "position"."""
+
+
+class Composite(Compound):
+    """A sequence made from others: `label(trace, *parts)` gives its length and items."""
+
+
+class Checkpointed(Compound):
+    """The range that `checkpointed` was given."""
+
+    cls = range
+
+
+def range_parts(value: Any) -> tuple[Any, ...]:
+    value = value.parts[0] if isinstance(value, Checkpointed) else value
+    return (value.start, value.stop, value.step) if isinstance(value, range) else value.parts
+
+
+def as_sequence(trace: Trace, value: Any) -> Items:
+    builder = trace.builder
+    if isinstance(value, range | Range | Checkpointed):
+        start, stop, step = (indexing.as_index(trace, part) for part in range_parts(value))
+        count = indexing.count_steps(trace, start, stop, step)
+        return count, lambda position: integer(builder.add(start, builder.multiply(position, step)))
+    if isinstance(value, Array):
+        if not value.ndim:
+            failures.fail(trace, TypeError, "iteration over a 0-d array")
+        return value.shape[0], lambda position: indexing.row(trace, value, position)
+    if isinstance(value, Composite):
+        found: Items = value.label(trace, *value.parts)
+        return found
+    return containers.stored_length(trace, value), lambda position: containers.item_at(trace, value, position)
+
+
+def is_structural(value: Any) -> bool:
+    """Whether a sequence's items are separate values, so that a loop over it had better unroll."""
+    if isinstance(value, Composite):
+        return any(map(is_structural, value.parts))
+    items = value.fields if isinstance(value, Object) else value
+    return isinstance(items, tuple | list | str | bytes) and not (len(items) > 32 and all(map(is_number, items)))
+
+
+def is_cursor(value: Any) -> bool:
+    return is_instance(value) and value.cls is Cursor
+
+
+def is_iterator(value: Any) -> bool:
+    return (is_instance(value) and value.cls in (Cursor, GeneratorType)) or isinstance(value, containers.View)
+
+
+def as_iterable(trace: Trace, value: Any) -> Any:
+    """A sequence, a cursor or a generator."""
+    if isinstance(value, Array | range | Range | Composite | Checkpointed | str | bytes):
+        return value
+    if foreign.is_column(value):
+        return foreign.column_values(trace, value)
+    if isinstance(value, Opaque):
+        return foreign.iterable(trace, value)
+    if is_instance(value) and value.cls in (Cursor, GeneratorType):
+        return value
+    if (method := objects.special_method(trace, value, "__iter__")) is not None:
+        result = method()
+        if objects.special_method(trace, result, "__next__") is not None:
+            return calls.call(trace, prelude.until_stopped, (result,))
+        return result if isinstance(result, Variant) else as_iterable(trace, result)
+    if isinstance(value, tuple) or is_list(value):
+        return value
+    if is_dict(value):
+        return tuple(containers.entries(trace, value))
+    if isinstance(value, containers.View):
+        return containers.viewed(trace, value)
+    if isinstance(value, frozenset) or (isinstance(value, type) and hasattr(type(value), "__iter__")):
+        return tuple(value)
+    if objects.special_method(trace, value, "__getitem__") is not None:
+        return calls.call(trace, prelude.until_out_of_range, (value,))
+    failures.fail(trace, TypeError, f"'{type_name(value)}' object is not iterable")
+
+
+def new_cursor(trace: Trace, sequence: Any) -> Any:
+    return heap.new(trace, Cursor, {"sequence": sequence, "position": 0}, trace.site("cursor"))
+
+
+def _rest(trace: Trace, sequence: Any, start: Any) -> Items:
+    (length, item_at), offset = as_sequence(trace, sequence), indexing.as_index(trace, start)
+    return indexing.count_steps(trace, offset, length, ONE), lambda at: item_at(trace.builder.add(at, offset))
+
+
+def take_sequence(trace: Trace, value: Any) -> Any:
+    """The sequence behind an iterable, or None if there is none. A cursor is handed over, and cannot be used again."""
+    value = as_iterable(trace, value)
+    if not is_cursor(value):
+        return None if isinstance(value, Variant) or type_of(value) is GeneratorType else value
+    sequence, position = _cursor_fields(trace, value)
+    if isinstance(sequence, Variant):
+        return None
+    heap.write(trace, value, "sequence", UNBOUND)
+    return sequence if position == 0 else Composite(_rest, sequence, position)
+
+
+def _cursor_fields(trace: Trace, cursor: Any) -> tuple[Any, Any]:
+    sequence = heap.read(trace, cursor, "sequence")
+    if any(one is UNBOUND for one in (sequence.alternatives.values() if isinstance(sequence, Variant) else [sequence])):
+        trace.refuse("this iterator has already been handed to `zip` or `enumerate`", "make a list of it first")
+    return sequence, heap.read(trace, cursor, "position")
+
+
+def refuse_unsettled(trace: Trace) -> NoReturn:
+    message = "a variable gets a new type or rank on every turn of this loop"
+    trace.refuse(
+        message, "keep one type for each variable, and collect what grows in a list or an array", "unstable-type"
+    )
+
+
+def iterate(trace: Trace, iterable: Any, body: Body, assigned: flow.Assigned = ()) -> None:
+    if isinstance(iterable, Variant):
+        flow.split(trace, iterable, lambda one: iterate(trace, one, body, assigned))
+    elif isinstance(iterable := as_iterable(trace, iterable), Variant):
+        iterate(trace, iterable, body, assigned)
+    elif type_of(iterable) is GeneratorType:
+        generators.consume(trace, iterable, body, assigned)
+    elif is_cursor(iterable):
+        sequence, start = _cursor_fields(trace, iterable)
+        flow.split(trace, sequence, lambda one: _run(trace, one, body, assigned, iterable, start))
+    else:
+        _run(trace, iterable, body, assigned, None, 0)
+
+
+def _lists_in(sequence: Any) -> Iterator[Reference]:
+    if isinstance(sequence, Composite):
+        for part in sequence.parts:
+            yield from _lists_in(part)
+    elif isinstance(sequence, Reference):
+        yield sequence
+
+
+def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, cursor: Any, start: Any) -> None:
+    builder, site, hints = trace.builder, trace.site(), trace.hints
+    position = indexing.as_index(trace, start)
+
+    def visit(position: Value, item_at: Callable[[Value], Any]) -> Value:
+        """Returns the next position, which the body may have moved."""
+        item, following = item_at(position), builder.add(position, ONE)
+        if cursor is None:
+            body(item)
+            return following
+        heap.write(trace, cursor, "position", integer(following))
+        body(item)
+        return indexing.as_index(trace, heap.read(trace, cursor, "position"))
+
+    length, item_at = as_sequence(trace, sequence)
+    forced = site in hints.unrolled or is_structural(sequence)
+    while position.constant is not None and not isinstance(sequence, Checkpointed) and site not in hints.resized:
+        remaining = builder.subtract(length, position)
+        if remaining.high <= 0:
+            return
+        cheap = remaining.constant is not None and remaining.constant <= _MOST_UNROLLED
+        if not (remaining.high <= _MOST_UNPACKED if forced else cheap and _fits(trace, site, remaining.constant)):
+            break
+        if remaining.low <= 0:
+            done = flow.new_target(trace)
+            return _while_in_range(trace, done, sequence, position, visit)
+        count = builder.count
+        position = visit(position, item_at)
+        hints.costs.setdefault(site, builder.count - count)
+        length, item_at = as_sequence(trace, sequence)
+
+    if isinstance(cursor, Object):
+        assigned = (*assigned, (cursor, "position", False))
+    clock, first = trace.clock, position
+    try:
+        if site in hints.resized:
+            return _run_checking(trace, sequence, cursor or new_cursor(trace, sequence), first, body, assigned)
+
+        def step(counter: Value) -> Value:
+            position = builder.add(first, counter)
+            if visit(position, item_at) is not builder.add(position, ONE):
+                hints.resized.add(site)
+                raise Restart
+            return TRUE
+
+        attributes = {"checkpointed": True} if isinstance(sequence, Checkpointed) else NO_ATTRIBUTES
+        flow.loop(trace, indexing.count_steps(trace, first, length, ONE), step, assigned, attributes)
+    except flow.Unsettled:
+        if site in hints.unrolled or not specializing.try_to_know(trace, length, unroll=site):
+            refuse_unsettled(trace)
+    finally:
+        resized = (trace.written.get((each.layout.root(), heap.LENGTH), 0) > clock for each in _lists_in(sequence))
+        if site not in hints.resized and any(resized):
+            hints.resized.add(site)
+            trace.stale = True
+
+
+def _fits(trace: Trace, site: object, remaining: int) -> bool:
+    return remaining <= 1 or trace.hints.costs.get(site, 0) * remaining <= _UNROLLING_BUDGET
+
+
+def _while_in_range(trace: Trace, done: int, sequence: Any, position: Value, visit: Any) -> None:
+    """Unroll a loop whose length is only bounded, as when a tuple is zipped with an array."""
+
+    def turns(position: Value = position) -> None:
+        while True:
+            length, item_at = as_sequence(trace, sequence)
+            flow.branch(
+                trace, trace.builder.scalar("less", position, length), lambda: None, lambda: flow.escape(trace, done)
+            )
+            position = visit(position, item_at)
+            if position.constant is None:
+                trace.refuse("this loop moves its own iterator", "loop over a range of positions")
+
+    flow.catch(trace, done, turns)
+
+
+def _run_checking(trace: Trace, sequence: Any, cursor: Any, first: Value, body: Body, assigned: flow.Assigned) -> None:
+    """For a loop that changes the length of its list, or moves its own iterator."""
+
+    def step(_: Value) -> Value:
+        position = indexing.as_index(trace, heap.read(trace, cursor, "position"))
+        length, item_at = as_sequence(trace, sequence)
+
+        def turn() -> None:
+            heap.write(trace, cursor, "position", integer(trace.builder.add(position, ONE)))
+            body(item_at(position))
+
+        more = trace.builder.scalar("less", position, length)
+        flow.branch(trace, more, turn, lambda: None)
+        return more
+
+    heap.write(trace, cursor, "position", integer(first))
+    flow.loop(trace, constant(LARGEST_INT, INT), step, assigned)
+
+
+def unpack(trace: Trace, value: Any) -> tuple[Any, ...]:
+    """The items of something whose length has to be known while compiling."""
+    if type(value) is tuple:
+        return value
+    if isinstance(value, Variant):
+        items = flow.split(trace, value, lambda one: unpack(trace, one))
+        if isinstance(items, Variant):
+            trace.refuse("the length of this sequence differs between paths", "use a list, or give it one length")
+        return tuple(items)
+    sequence = take_sequence(trace, value)
+    if sequence is None:
+        sequence = containers.list_of(trace, value)
+    length, item_at = as_sequence(trace, sequence)
+    if isinstance(sequence, Reference):
+        specializing.try_to_keep_static(trace, sequence)
+    count = specializing.known(trace, integer(length), "the length of this sequence", "use a list or an array")
+    if count > _MOST_UNPACKED * 8:
+        trace.refuse(f"a tuple of {count} items is too long to compile", "use a list or an array")
+    return tuple(item_at(constant(position, INT)) for position in range(count))
+
+
+def destructure(trace: Trace, value: Any, count: int, star: int | None) -> tuple[Any, ...]:
+    """The values for `count` targets, of which the one at `star` takes a list."""
+    if type(value) is tuple and len(value) == count and star is None:
+        return value
+    if isinstance(value, Variant):
+        return tuple(flow.split(trace, value, lambda one: destructure(trace, one, count, star)))
+    if isinstance(value, Opaque) and not foreign.is_column(value):
+        value = foreign.unpacked(trace, value, count if star is None else None)
+    sequence = take_sequence(trace, value)
+    sequence = containers.list_of(trace, value) if sequence is None else sequence
+    builder, (length, item_at) = trace.builder, as_sequence(trace, sequence)
+    needed = constant(count - (star is not None), INT)
+    message = f"not enough values to unpack (expected {'' if star is None else 'at least '}{needed.constant}, got {{}})"
+    failures.check(trace, builder.scalar("less_equal", needed, length), ValueError, message, length)
+    if star is None:
+        message = f"too many values to unpack (expected {count})"
+        failures.check(trace, builder.scalar("less_equal", length, needed), ValueError, message)
+        return tuple(item_at(constant(position, INT)) for position in range(count))
+    after = count - 1 - star
+    middle = containers.get_item(trace, containers.list_of(trace, sequence), slice(star, -after or None))
+    ending = [item_at(builder.subtract(length, constant(back, INT))) for back in range(after, 0, -1)]
+    return (*[item_at(constant(position, INT)) for position in range(star)], middle, *ending)
+
+
+# The builtins that make iterators.
+
+
+@native(range)
+def _range(trace: Trace, *bounds: Any) -> Any:
+    if not 1 <= len(bounds) <= 3:
+        failures.fail(trace, TypeError, f"range expected 1 to 3 arguments, got {len(bounds)}")
+    values = [indexing.as_index(trace, bound) for bound in bounds]
+    start, stop, step = (ZERO, values[0], ONE) if len(values) == 1 else (*values, ONE)[:3]
+    failures.check(trace, trace.builder.scalar("not_equal", step, ZERO), ValueError, "range() arg 3 must not be zero")
+    parts = [integer(value) for value in (start, stop, step)]
+    return range(*parts) if all(type(part) is int for part in parts) else Range(None, *parts)
+
+
+def _zipped(trace: Trace, *sequences: Any) -> Items:
+    lengths, getters = zip(*[as_sequence(trace, sequence) for sequence in sequences], strict=True)
+    shortest = lengths[0]
+    for length in lengths[1:]:
+        shortest = trace.builder.scalar("minimum", shortest, length)
+    return shortest, lambda position: tuple(item_at(position) for item_at in getters)
+
+
+@native(zip)
+def _zip(trace: Trace, *iterables: Any, strict: Any = False) -> Any:
+    if any(isinstance(iterable, Variant) for iterable in iterables):
+        return flow.split_all(trace, iterables, lambda *plain: _zip(trace, *plain, strict=strict))
+    iterables = tuple(as_iterable(trace, iterable) for iterable in iterables)
+    sequences = [take_sequence(trace, iterable) for iterable in iterables]
+    lazy = [position for position, sequence in enumerate(sequences) if sequence is None]
+    # Only one generator can drive the loop. An expression has no state of its own, so it can run ahead.
+    lazy.sort(key=lambda position: generators.is_expression(iterables[position]))
+    for position in lazy[1:]:
+        if not generators.is_expression(iterables[position]):
+            trace.refuse("`zip` cannot run two generators in step", "make a list of all but one")
+        sequences[position] = containers.list_of(trace, iterables[position])
+    if lazy:
+        others = tuple(sequence for sequence in sequences if sequence is not None)
+        rest = Composite(_zipped, *others) if others else None
+        return calls.call(trace, prelude.zip_generator, (iterables[lazy[0]], rest, lazy[0], strict))
+    if strict is not False:
+        lengths = [as_sequence(trace, sequence)[0] for sequence in sequences]
+        calls.call(trace, prelude.require_one_length, (strict, *map(integer, lengths)))
+    return new_cursor(trace, Composite(_zipped, *sequences) if sequences else ())
+
+
+def _counted(trace: Trace, start: Any, step: Any) -> Items:
+    return constant(2**62, INT), lambda position: calls.call(trace, prelude.nth_count, (start, step, integer(position)))
+
+
+def counting(start: Any, step: Any) -> Composite:
+    return Composite(_counted, start, step)
+
+
+def _enumerated(trace: Trace, sequence: Any, start: Any) -> Items:
+    (length, item_at), first = as_sequence(trace, sequence), indexing.as_index(trace, start)
+    return length, lambda position: (integer(trace.builder.add(first, position)), item_at(position))
+
+
+@native(enumerate)
+def _enumerate(trace: Trace, iterable: Any, start: Any = 0) -> Any:
+    if (
+        not isinstance(iterable, Variant)
+        and (sequence := take_sequence(trace, iterable := as_iterable(trace, iterable))) is not None
+    ):
+        return new_cursor(trace, Composite(_enumerated, sequence, start))
+    return calls.call(trace, prelude.enumerate_generator, (iterable, start))
+
+
+def _backwards(trace: Trace, sequence: Any, count: Any) -> Items:
+    builder, length, item_at = trace.builder, indexing.as_index(trace, count), as_sequence(trace, sequence)[1]
+
+    def item(position: Value) -> Any:
+        position = builder.subtract(builder.subtract(length, ONE), position)
+        return containers.get_item(trace, sequence, integer(position)) if is_list(sequence) else item_at(position)
+
+    return length, item
+
+
+@native(reversed)
+def _reversed(trace: Trace, value: Any) -> Any:
+    if isinstance(value, Variant):
+        return flow.split(trace, value, lambda one: _reversed(trace, one))
+    if (method := objects.special_method(trace, value, "__reversed__")) is not None:
+        return method()
+    if is_cursor(value) or type_of(value) is GeneratorType:
+        failures.fail(trace, TypeError, "an iterator is not reversible")
+    sequence = take_sequence(trace, value)
+    sequence = containers.list_of(trace, value) if sequence is None else sequence
+    return new_cursor(trace, Composite(_backwards, sequence, integer(as_sequence(trace, sequence)[0])))
+
+
+@native(iter)
+def _iter(trace: Trace, value: Any) -> Any:
+    def start(one: Any) -> Any:
+        one = as_iterable(trace, one)
+        return one if is_cursor(one) or type_of(one) is GeneratorType else new_cursor(trace, one)
+
+    return flow.split(trace, value, start)
+
+
+@native(next)
+def _next(trace: Trace, iterator: Any, default: Any = UNBOUND) -> Any:
+    if isinstance(iterator, Opaque):
+        return foreign.call(trace, next, (iterator,) if default is UNBOUND else (iterator, default), {})
+    if (method := objects.special_method(trace, iterator, "__next__")) is not None and not is_cursor(iterator):
+        return method() if default is UNBOUND else calls.call(trace, prelude.next_or, (iterator, default))
+
+    def exhausted() -> Any:
+        return failures.throw(trace, Raised((StopIteration, None))) if default is UNBOUND else default
+
+    if is_cursor(iterator):
+        sequence, start = _cursor_fields(trace, iterator)
+        position = indexing.as_index(trace, start)
+
+        def advance(one: Any) -> Any:
+            length, item_at = as_sequence(trace, one)
+
+            def take() -> Any:
+                heap.write(trace, iterator, "position", integer(trace.builder.add(position, ONE)))
+                return item_at(position)
+
+            return flow.branch(
+                trace, trace.builder.invert(trace.builder.scalar("less", position, length)), exhausted, take
+            )
+
+        return flow.split(trace, sequence, advance)
+    if type_of(iterator) is not GeneratorType:
+        failures.fail(trace, TypeError, f"'{type_name(iterator)}' object is not an iterator")
+    found = flow.new_target(trace)
+
+    def first() -> Any:
+        iterate(trace, iterator, lambda item: flow.escape(trace, found, item))
+        return exhausted()
+
+    return flow.catch(trace, found, first)

@@ -1,0 +1,346 @@
+"""The parts of NumPy that the compiler carries out itself, and the intrinsics that the library is written with."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend import (
+    arrays,
+    calls,
+    containers,
+    conversion,
+    failures,
+    flow,
+    foreign,
+    indexing,
+    intrinsics,
+    iteration,
+    objects,
+    prelude,
+    reductions,
+    scalars,
+    specializing,
+    ufuncs,
+)
+from tangential._frontend.natives import native
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    BOOLEAN,
+    DOUBLE,
+    ELEMENT_TYPES,
+    READ_ONLY,
+    Array,
+    Native,
+    Opaque,
+    Partial,
+    Scalar,
+    integer,
+    is_known,
+    is_number,
+    is_numeric,
+    settled,
+    type_of,
+)
+from tangential._ir.nodes import ZERO, Value
+
+
+def as_dtype(trace: Trace, dtype: Any) -> np.dtype:
+    dtype = specializing.known(trace, dtype, "a dtype")
+    return arrays.supported(trace, foreign.evaluate_now(trace, np.dtype, (dtype,)))
+
+
+def _numeric(trace: Trace, value: Any) -> Any:
+    return conversion.as_numeric(trace, value)
+
+
+def attribute(trace: Trace, value: Any, name: str, missing: Callable[[], Any]) -> Any:
+    """Of an array or a number."""
+    cls = type_of(value)
+    if not hasattr(cls, name):
+        return missing()
+    if name in _ATTRIBUTES:
+        return _ATTRIBUTES[name](trace, value if isinstance(value, Array) else scalars.lift(trace, value))
+    if name in _METHODS:
+        return Native(_METHODS[name], value)
+    member = objects.library_member(cls, name) or (objects.library_member(np.ndarray, name))
+    if member is not None:
+        return objects.bound_member(trace, member, value, name)
+    if is_known(value):
+        return foreign.adopt(trace, getattr(value, name))
+    if callable(getattr(cls, name)):
+        return Partial((), foreign.MethodCall(name), (value,), ())
+    if name in ("flags", "base", "strides", "data", "ctypes") and not (name == "ctypes" and value.steps is None):
+        trace.refuse(f"`.{name}` of an array is not supported: compiled code lays out memory itself", "do without it")
+    return foreign.call(trace, getattr, (value, name), {})
+
+
+def _transposed(trace: Trace, value: Any) -> Any:
+    if not isinstance(value, Array):
+        return settled(value)
+    return arrays.view(trace, value, value.offset, value.shape[::-1], arrays.steps_of(trace, value)[::-1])
+
+
+def _complex_part(trace: Trace, value: Any, part: int) -> Any:
+    if isinstance(value, Array):
+        if value.dtype.kind == "c":
+            return arrays.complex_part(trace, value, part)
+        zeros = arrays.allocate(trace, value.shape, value.dtype, zeroed=True) if part else value
+        return arrays.broadcast_to(trace, zeros, value.shape) if part else value
+    if value.dtype.kind == "c":
+        return settled(Scalar(value.parts[part], np.finfo(value.dtype).dtype, value.weak))
+    return settled(scalars.cast(trace, 0, value.dtype, value.weak) if part else value)
+
+
+_ATTRIBUTES: dict[str, Callable[[Trace, Any], Any]] = {
+    "shape": lambda trace, value: tuple(map(integer, arrays.shape_of(value))),
+    "ndim": lambda trace, value: len(arrays.shape_of(value)),
+    "size": lambda trace, value: integer(arrays.size_of(trace, arrays.shape_of(value))),
+    "dtype": lambda trace, value: value.dtype,
+    "itemsize": lambda trace, value: value.dtype.itemsize,
+    "T": _transposed,
+    "real": lambda trace, value: _complex_part(trace, value, 0),
+    "imag": lambda trace, value: _complex_part(trace, value, 1),
+    "__class__": lambda trace, value: type_of(value),
+}
+
+
+def _copy(trace: Trace, value: Any, order: str = "C") -> Any:
+    return _in_order(trace, arrays.copy_of, value, order) if isinstance(value, Array) else value
+
+
+def _in_order(trace: Trace, make: Callable[..., Array], value: Array, order: Any) -> Any:
+    return _transposed(trace, make(trace, _transposed(trace, value))) if order == "F" else make(trace, value)
+
+
+def _astype(trace: Trace, value: Any, dtype: Any, *, copy: Any = True) -> Any:
+    dtype = as_dtype(trace, dtype)
+    if isinstance(value, Array):
+        return conversion.as_array(trace, value, dtype, bool(specializing.known(trace, copy)))
+    return settled(scalars.cast(trace, value, dtype))
+
+
+def _item(trace: Trace, value: Any, *index: Any) -> Any:
+    if isinstance(value, Array) and index:
+        flat = calls.call(trace, np.ravel, (value,)) if len(index) == 1 and not isinstance(index[0], tuple) else value
+        value = indexing.get_item(trace, flat, index[0] if len(index) == 1 else index)
+    elif isinstance(value, Array):
+        value = conversion.only_element(
+            trace, value, ValueError, "can only convert an array of size 1 to a Python scalar"
+        )
+    kind = scalars.lift(trace, value).dtype.kind
+    return settled(scalars.cast(trace, value, np.dtype({"b": bool, "f": float, "c": complex}.get(kind, int)), True))
+
+
+def _to_list(trace: Trace, value: Any) -> Any:
+    return calls.call(trace, prelude.to_list, (value,)) if arrays.shape_of(value) else _item(trace, value)
+
+
+_METHODS: dict[str, Callable[..., Any]] = {"copy": _copy, "astype": _astype, "item": _item, "tolist": _to_list}
+
+
+def _new(trace: Trace, shape: Any, dtype: Any, order: str, zeroed: bool) -> Any:
+    extents = conversion.as_shape(trace, shape)
+    dtype = DOUBLE if dtype is None else as_dtype(trace, dtype)
+    if order == "F":
+        return _transposed(trace, arrays.allocate(trace, extents[::-1], dtype, zeroed))
+    return arrays.allocate(trace, extents, dtype, zeroed)
+
+
+@native(np.zeros)
+def _zeros(trace: Trace, shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    return _new(trace, shape, dtype, order, True)
+
+
+@native(np.empty)
+def _empty(trace: Trace, shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    # The user's is zeroed, so that no result depends on what memory held before.
+    return _new(trace, shape, dtype, order, not trace.frame.definition.is_library)
+
+
+@native(np.array)
+def _array(trace: Trace, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: Any = 0) -> Any:
+    dtype = None if dtype is None else as_dtype(trace, dtype)
+    result = conversion.as_array(trace, object, dtype, bool(specializing.known(trace, copy)))
+    if order == "F":
+        result = _in_order(trace, arrays.copy_of, result, order)
+    added = specializing.known(trace, ndmin) - result.ndim if isinstance(result, Array) else 0
+    return indexing.get_item(trace, result, (None,) * added) if added > 0 else result
+
+
+@native(np.asarray, np.asanyarray)
+def _asarray(trace: Trace, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return _array(trace, a, dtype, copy=copy, order=order)
+
+
+@native(np.broadcast_to)
+def _broadcast_to(trace: Trace, array: Any, shape: Any) -> Any:
+    return arrays.broadcast_to(trace, conversion.as_array(trace, array), conversion.as_shape(trace, shape))
+
+
+@native(np.broadcast_shapes)
+def _broadcast_shapes(trace: Trace, *shapes: Any) -> Any:
+    return tuple(map(integer, arrays.broadcast_shapes(trace, [(), *(conversion.as_shape(trace, s) for s in shapes)])))
+
+
+@native(np.shape)
+def _shape(trace: Trace, a: Any) -> Any:
+    return tuple(map(integer, arrays.shape_of(_numeric(trace, a))))
+
+
+@native(np.ndim)
+def _ndim(trace: Trace, a: Any) -> int:
+    return len(arrays.shape_of(_numeric(trace, a))) if conversion.is_array_like(a) or isinstance(a, Opaque) else 0
+
+
+@native(np.isscalar)
+def _isscalar(trace: Trace, element: Any) -> bool:
+    return is_number(element) or isinstance(element, str | bytes)
+
+
+@native(np.iscomplexobj)
+def _iscomplexobj(trace: Trace, x: Any) -> bool:
+    return conversion.is_array_like(x) and ufuncs.result_type(trace, _numeric(trace, x)).kind == "c"
+
+
+@native(np.result_type)
+def _result_type(trace: Trace, *operands: Any) -> Any:
+    def example(operand: Any) -> Any:
+        kind = ufuncs.promotion_type(trace, operand) if is_numeric(operand) else specializing.known(trace, operand)
+        return kind() if is_numeric(operand) and isinstance(kind, type) else kind
+
+    return foreign.evaluate_now(trace, np.result_type, tuple(map(example, operands)))
+
+
+@native(np.where)
+def where(trace: Trace, condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return calls.call(trace, np.nonzero, (condition,))
+    if len(choices) != 2:
+        failures.fail(trace, ValueError, "either both or neither of x and y should be given")
+    operands = [_numeric(trace, operand) for operand in (condition, *choices)]
+    dtype = ufuncs.result_type(trace, *operands[1:])
+
+    def choose(holds: Any, chosen: Any, otherwise: Any) -> Scalar:
+        sides = (scalars.cast(trace, side, dtype) for side in (chosen, otherwise))
+        return scalars.select(trace.builder, scalars.cast(trace, holds, BOOLEAN).value, *sides)
+
+    return conversion.as_array(trace, arrays.map_elements(trace, operands, dtype, choose))
+
+
+@native(np.errstate)
+def _errstate(trace: Trace, **modes: Any) -> Any:
+    if any(mode not in ("ignore", "warn", "print") for mode in specializing.known(trace, tuple(modes.values()))):
+        message = "compiled code gives inf or nan for a float error, and cannot raise or report it"
+        trace.refuse(message, "test the result with np.isfinite instead", "float-exception")
+    return contextlib.nullcontext()
+
+
+def _scalar_type(dtype: np.dtype) -> None:
+    @native(dtype.type)
+    def convert(trace: Trace, value: Any = 0) -> Any:
+        if is_known(value) and not isinstance(value, tuple):
+            return foreign.evaluate_now(trace, dtype.type, (value,))
+        if isinstance(value, Opaque) and not foreign.is_column(value):
+            value = conversion.as_number(trace, value, {"f": float, "c": complex}.get(dtype.kind, int))
+        if is_number(value):
+            return settled(scalars.cast(trace, value, dtype))
+        return arrays.scalar_if_rank_zero(trace, conversion.as_array(trace, value, dtype))
+
+
+for _code in "?bhilqBHILQfFdD":
+    _scalar_type(np.dtype(_code))
+
+
+# Intrinsics.
+
+
+def _indices(trace: Trace, indices: Sequence[Any]) -> list[Value]:
+    return [indexing.as_index(trace, index) for index in indices]
+
+
+@native(intrinsics.generate)
+def _generate(trace: Trace, shape: Any, dtype: Any, element: Any) -> Any:
+    def compute(indices: Sequence[Value]) -> Any:
+        result = calls.call(trace, element, tuple(map(integer, indices)))
+        return flow.split(trace, result, lambda one: arrays.scalar_if_rank_zero(trace, one))
+
+    return arrays.generate(trace, conversion.as_shape(trace, shape), as_dtype(trace, dtype), compute)
+
+
+@native(intrinsics.at)
+def _at(trace: Trace, array: Any, *indices: Any) -> Any:
+    return settled(arrays.load(trace, array, _indices(trace, indices))) if isinstance(array, Array) else array
+
+
+@native(intrinsics.put)
+def _put(trace: Trace, array: Array, value: Any, *indices: Any) -> None:
+    arrays.prepare_to_write(trace, array)
+    arrays.store(trace, array, _indices(trace, indices), arrays.scalar_if_rank_zero(trace, value))
+
+
+@native(intrinsics.strides)
+def _strides(trace: Trace, array: Array) -> Any:
+    return tuple(map(integer, arrays.steps_of(trace, array)))
+
+
+@native(intrinsics.view)
+def _view(trace: Trace, array: Array, shape: Any, steps: Any, offset: Any = 0, writeable: Any = True) -> Any:
+    builder = trace.builder
+    extents = [builder.scalar("maximum", extent, ZERO) for extent in _indices(trace, iteration.unpack(trace, shape))]
+    start = builder.add(array.offset, indexing.as_index(trace, offset))
+    flags = 0 if specializing.known(trace, writeable) else READ_ONLY
+    return arrays.view(
+        trace, array, start, tuple(extents), tuple(_indices(trace, iteration.unpack(trace, steps))), flags
+    )
+
+
+@native(intrinsics.is_dense)
+def _is_dense(trace: Trace, array: Array) -> bool:
+    return array.steps is None
+
+
+@native(intrinsics.reduce_axes)
+def _reduce_axes(trace: Trace, kind: str, array: Any, axes: Any, keepdims: Any = False) -> Any:
+    axes, keepdims = specializing.known(trace, (axes, keepdims))
+    return reductions.reduce_axes(trace, kind, conversion.as_array(trace, array), axes, keepdims)
+
+
+@native(intrinsics.matrix_product)
+def _matrix_product(trace: Trace, left: Array, right: Array) -> Any:
+    return reductions.matrix_product(trace, left, right)
+
+
+@native(intrinsics.primitive)
+def _primitive(trace: Trace, name: str, *operands: Any) -> Any:
+    operands = tuple(arrays.scalar_if_rank_zero(trace, operand) for operand in operands)
+    dtype, weak = ufuncs.result_type(trace, *operands, 0.0), all(scalars.lift(trace, x).weak for x in operands)
+    columns = zip(*[scalars.cast(trace, operand, dtype).parts for operand in operands], strict=True)
+    parts = [trace.builder.scalar(name, *column) for column in columns]
+    return settled(Scalar(parts[0], dtype if parts[0].type is ELEMENT_TYPES[dtype] else BOOLEAN, weak, *parts[1:]))
+
+
+@native(intrinsics.call_python)
+def _call_python(trace: Trace, function: Any, *arguments: Any, like: Any, pure: bool = True) -> Any:
+    return foreign.call_back(
+        trace, function, arguments, description=f"`{foreign.name_of(function)}`", pure=pure, like=like
+    )
+
+
+@native(intrinsics.is_known)
+def _is_known(trace: Trace, value: Any) -> bool:
+    items = containers.static_items(value)
+    return is_known(value if items is None else tuple(items))
+
+
+@native(intrinsics.known)
+def _known(trace: Trace, value: Any) -> Any:
+    return specializing.known(trace, value)
+
+
+@native(intrinsics.refuse)
+def _refuse(trace: Trace, message: Any, fix: Any) -> None:
+    trace.refuse(message if isinstance(message, str) else "these arguments are not supported", fix)

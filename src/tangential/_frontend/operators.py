@@ -1,0 +1,258 @@
+"""Python's operators, on any value."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tangential._declarations import has_rules
+from tangential._frontend import (
+    arrays,
+    calls,
+    containers,
+    conversion,
+    failures,
+    flow,
+    foreign,
+    iteration,
+    objects,
+    prelude,
+    scalars,
+    ufuncs,
+)
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    Abstract,
+    Array,
+    Compound,
+    Object,
+    Opaque,
+    Range,
+    Reference,
+    Scalar,
+    Variant,
+    boolean,
+    is_dict,
+    is_known,
+    is_list,
+    is_number,
+    is_numeric,
+    is_same_constant,
+    settled,
+    type_name,
+    type_of,
+)
+from tangential._ir.nodes import BOOL, FALSE, TRUE, ZERO, Value
+
+# By the name of the special method.
+BINARY: dict[str, tuple[Any, str]] = {
+    "add": (np.add, "+"),
+    "sub": (np.subtract, "-"),
+    "mul": (np.multiply, "*"),
+    "truediv": (np.divide, "/"),
+    "floordiv": (np.floor_divide, "//"),
+    "mod": (np.remainder, "%"),
+    "pow": (np.power, "**"),
+    "matmul": (np.matmul, "@"),
+    "and": (np.bitwise_and, "&"),
+    "or": (np.bitwise_or, "|"),
+    "xor": (np.bitwise_xor, "^"),
+    "lshift": (np.left_shift, "<<"),
+    "rshift": (np.right_shift, ">>"),
+    "lt": (np.less, "<"),
+    "le": (np.less_equal, "<="),
+    "gt": (np.greater, ">"),
+    "ge": (np.greater_equal, ">="),
+    "eq": (np.equal, "=="),
+    "ne": (np.not_equal, "!="),
+}
+UNARY: dict[str, Any] = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def _is_weak(value: Any) -> bool:
+    return value.weak if isinstance(value, Scalar) else not isinstance(value, Array | np.generic)
+
+
+def _numeric(trace: Trace, name: str, ufunc: Any, *operands: Any) -> Any:
+    if not all(map(_is_weak, operands)):
+        plain = not has_rules(ufunc) and name != "matmul"
+        return ufuncs.apply(trace, ufunc, operands) if plain else calls.call(trace, ufunc, operands)
+    if is_known(operands) and (folded := _fold(name, operands)) is not None:
+        return folded
+    if name == "matmul":
+        failures.fail(trace, TypeError, "unsupported operand type(s) for @")
+    if complex in map(type_of, operands):
+        result = scalars.lift(trace, ufuncs.apply(trace, ufunc, operands))
+        return settled(Scalar(result.value, result.dtype, True, result.imaginary))
+    return settled(scalars.python_operation(trace, ufunc.__name__, *operands))
+
+
+def _fold(name: str, numbers: tuple[Any, ...]) -> Any:
+    if name in ("pow", "lshift") and type(numbers[1]) is int and numbers[1] > 4096:
+        return None
+    try:
+        return getattr(operator, f"__{name}__")(*numbers)
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
+def unary(trace: Trace, name: str, value: Any) -> Any:
+    if isinstance(value, Variant):
+        return flow.split(trace, value, lambda one: unary(trace, name, one))
+    if is_numeric(value) or foreign.is_column(value):
+        return _numeric(trace, name, UNARY[name], conversion.as_numeric(trace, value))
+    if (method := objects.special_method(trace, value, f"__{name}__")) is not None:
+        return method()
+    if isinstance(value, Opaque):
+        return foreign.operate(trace, name, value)
+    failures.fail(trace, TypeError, f"bad operand type for unary operator: '{type_name(value)}'")
+
+
+def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    ufunc, symbol = BINARY[name]
+    if is_numeric(left) and is_numeric(right):
+        return _numeric(trace, name, ufunc, left, right)
+    if isinstance(left, Variant) or isinstance(right, Variant):
+        return flow.split_all(trace, (left, right), lambda *both: binary(trace, name, *both))
+    attempts = [(left, f"__{name}__", right), (right, f"__{_REFLECTED.get(name, 'r' + name)}__", left)]
+    if type_of(left) is not type_of(right) and issubclass(type_of(right) or object, type_of(left) or type):
+        attempts.reverse()
+    for receiver, special, other in attempts:
+        method = objects.special_method(trace, receiver, special)
+        if method is not None and (result := method(other)) is not NotImplemented:
+            return result
+    if name == "ne" and any(objects.special_method(trace, side, "__eq__") for side in (left, right)):
+        return boolean(trace.builder.invert(truth(trace, binary(trace, "eq", left, right))))
+    if conversion.is_array_like(left) and conversion.is_array_like(right):
+        repeats = name == "mul" and any(map(is_number, (left, right)))
+        if any(
+            isinstance(x, Array) or foreign.is_column(x) or (is_number(x) and not _is_weak(x) and not repeats)
+            for x in (left, right)
+        ):
+            if foreign.is_column(left) and foreign.is_column(right):
+                return foreign.call(trace, getattr(operator, f"__{name}__"), (left, right), {})
+            return _numeric(trace, name, ufunc, *(conversion.as_numeric(trace, x) for x in (left, right)))
+    if (result := containers.operate(trace, name, left, right)) is not NotImplemented:
+        return result
+    if isinstance(left, Opaque) or isinstance(right, Opaque) or (name == "mod" and isinstance(left, str)):
+        return foreign.operate(trace, name, left, right)
+    if is_known(left) and is_known(right):
+        return foreign.fold(trace, getattr(operator, f"__{name}__"), (left, right), {})
+    if name in ("eq", "ne"):
+        same = is_identical(trace, left, right)
+        if isinstance(left, Array) or isinstance(right, Array):
+            trace.refuse("an array is compared with something that is not a number", "use `is` to test for None")
+        return boolean(same if name == "eq" else trace.builder.invert(same))
+    if name == "mul" and str in (type_of(left), type_of(right)):
+        return foreign.operate(trace, name, left, right)
+    message = f"unsupported operand type(s) for {symbol}: '{type_name(left)}' and '{type_name(right)}'"
+    failures.fail(trace, TypeError, message)
+
+
+def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    if isinstance(left, Variant) or isinstance(right, Variant):
+        return flow.split_all(trace, (left, right), lambda *both: in_place(trace, name, *both))
+    if isinstance(left, Array):
+        if not conversion.is_array_like(right) and not isinstance(right, Opaque) and right is not None:
+            return ufuncs.call(trace, BINARY[name][0], (left, right), {"out": (left,)})
+        return ufuncs.write_out(trace, BINARY[name][0], binary(trace, name, left, right), left)
+    method = objects.special_method(trace, left, f"__i{name}__")
+    if method is not None and (result := method(right)) is not NotImplemented:
+        return result
+    if is_list(left) and name == "add":
+        containers.extend(trace, left, right)
+    elif is_list(left) and name == "mul":
+        calls.call(trace, prelude.replace_items, (left, binary(trace, name, left, right)))
+    elif is_dict(left) and name == "or":
+        containers.update(trace, left, right)
+    else:
+        return binary(trace, name, left, right)
+    return left
+
+
+def truth(trace: Trace, value: Any) -> Value:
+    builder = trace.builder
+    if is_number(value):
+        return scalars.is_nonzero(builder, value) if isinstance(value, Scalar) else TRUE if value else FALSE
+    if isinstance(value, Variant):
+        return scalars.lift(trace, flow.split(trace, value, lambda one: boolean(truth(trace, one)))).value
+    if isinstance(value, Array):
+        message = "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
+        return truth(trace, conversion.only_element(trace, value, ValueError, message))
+    if isinstance(value, Opaque):
+        return truth(trace, foreign.convert(trace, bool, value))
+    for special in ("__bool__", "__len__"):
+        if (method := objects.special_method(trace, value, special)) is not None:
+            return truth(trace, method())
+    if is_list(value) or is_dict(value) or isinstance(value, Range | containers.View):
+        return builder.scalar("less", ZERO, containers.length(trace, value))
+    return TRUE if isinstance(value, Abstract) or value else FALSE
+
+
+def is_identical(trace: Trace, left: Any, right: Any) -> Value:
+    builder = trace.builder
+    if left is right:
+        return TRUE
+    if isinstance(left, Variant) or isinstance(right, Variant):
+        variant, other = (left, right) if isinstance(left, Variant) else (right, left)
+        result: Value = FALSE
+        for tag, alternative in variant.alternatives.items():
+            if not isinstance(alternative, Abstract) and not isinstance(other, Abstract):
+                matches = TRUE if is_same_constant(alternative, other) else FALSE
+            else:
+                matches = is_identical(trace, alternative, other)
+            result = builder.scalar("or", result, builder.scalar("and", flow.has_tag(trace, variant, tag), matches))
+        return result
+    if any(
+        isinstance(side, Opaque) and side.cls in (None, type_of(other))
+        for side, other in ((left, right), (right, left))
+    ):
+        return truth(trace, foreign.convert(trace, bool, left, right, by=operator.is_))
+    if type_of(left) is not type_of(right):
+        return FALSE
+    if is_number(left):
+        return truth(trace, binary(trace, "eq", left, right))
+    if isinstance(left, Reference) and isinstance(right, Reference):
+        return builder.emit("same", (left.pointer, right.pointer), (BOOL,)).result
+    if isinstance(left, Object | Reference):
+        for side in (left, right):
+            if isinstance(side, Object):
+                trace.inputs.distinguish(side)
+                if side.frozen is not None and side.site not in trace.hints.on_heap:
+                    trace.move_to_heap(side.frozen)
+        return FALSE
+    if isinstance(left, Array):
+        return _is_same_array(trace, left, right)
+    return TRUE if not isinstance(left, Compound) and is_same_constant(left, right) else FALSE
+
+
+def _is_same_array(trace: Trace, left: Array, right: Array) -> Value:
+    builder = trace.builder
+    if (left.ndim, left.dtype) != (right.ndim, right.dtype):
+        return FALSE
+    trace.note_escape(left.pointer)
+    trace.note_escape(right.pointer)
+    trace.inputs.distinguish(left, right)
+    same = builder.emit("same", (left.pointer, right.pointer), (BOOL,)).result
+    for a, b in zip(*((x.offset, *x.shape, *arrays.steps_of(trace, x)) for x in (left, right)), strict=True):
+        same = builder.scalar("and", same, builder.scalar("equal", a, b))
+    return same
+
+
+def contains(trace: Trace, container: Any, item: Any) -> Any:
+    if isinstance(container, Variant) or isinstance(item, Variant):
+        return flow.split_all(trace, (container, item), lambda *both: contains(trace, *both))
+    if (method := objects.special_method(trace, container, "__contains__")) is not None:
+        return boolean(truth(trace, method(item)))
+    if is_dict(container) and is_known(item):
+        return containers.has_key(trace, container, item)
+    if is_known(container) and is_known(item):
+        return foreign.fold(trace, operator.contains, (container, item), {})
+    if isinstance(container, Opaque | str):
+        return foreign.convert(trace, bool, container, item, by=operator.contains)
+    if isinstance(container, Array):
+        return boolean(truth(trace, calls.call(trace, np.any, (binary(trace, "eq", container, item),))))
+    return calls.call(trace, prelude.contains, (iteration.as_iterable(trace, container), item))

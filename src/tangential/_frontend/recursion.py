@@ -1,0 +1,155 @@
+"""Recursion. It is written out while it follows known structure, and becomes a real call once the data decide it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tangential._autodiff.scope import captured_by
+from tangential._frontend import calls, flow, patterns
+from tangential._frontend.scopes import Definition
+from tangential._frontend.tracing import Stopped, Trace
+from tangential._frontend.values import NOTHING, Array, Closure, Object, Variables, is_number, next_serial, parts_of
+from tangential._ir.nodes import FALSE, Failure, Function, Program, Region, Value
+from tangential._ir.rewriter import Rewriter
+
+DEEPEST_CALLS = 200
+_MOST_INLINED = 64
+_DEEPEST_INLINED = 48
+_MOST_TRIALS = 16
+
+
+@dataclass
+class Recursive:
+    function: Function
+    merger: patterns.Merger
+    parameters: Any
+    result: Any = NOTHING
+    changed: bool = False
+
+
+class Activation(NamedTuple):
+    definition: Definition
+    arguments: tuple[Any, ...]  # the function comes first
+    region: Region
+    serial: int
+    depth: int  # of derivatives
+    recursive: Recursive | None = None
+
+
+def _structure(value: Any, serial: int) -> object:
+    """What tells one level of a recursion from the next while compiling. Objects made during it do not."""
+    if isinstance(value, Object):
+        return value if value.serial < serial else (value.cls, len(value.fields))
+    if (parts := parts_of(value)) is not None:
+        return type(value), tuple(_structure(part, serial) for part in parts)
+    if isinstance(value, Array):
+        return value.ndim
+    return id(value) if callable(value) and not is_number(value) else None
+
+
+def call(trace: Trace, function: Any, definition: Definition, values: dict[str, Any], consumer: Any = None) -> Any:
+    arguments = (function, *values.values())
+    activation = Activation(definition, arguments, trace.builder.region, next_serial(), len(trace.levels))
+    same = [] if definition.is_library else [each for each in trace.activations if each.definition is definition]
+    same = [each for each in same if each.depth == activation.depth]
+    if same and consumer is None:
+        structure = _structure(arguments, same[0].serial)
+        alike = [each for each in same if _structure(each.arguments, same[0].serial) == structure]
+        alike = same if len(same) > _DEEPEST_INLINED else alike
+        if started := next((each.recursive for each in alike if each.recursive), None):
+            return _call_again(trace, started, arguments)
+        if alike and (alike[-1].region is not activation.region or trace.recursions > _MOST_INLINED or alike is same):
+            return _define_and_call(trace, activation)
+        trace.recursions += bool(alike)
+    if len(trace.activations) > DEEPEST_CALLS or (consumer and len(same) > 12):
+        trace.recovers = False
+        what = "a generator calls itself" if consumer else f"calls nest more than {DEEPEST_CALLS} deep"
+        trace.refuse(f"{what} here, which cannot be compiled", "write it as a loop", "too-large")
+    return _activate(trace, activation, function, values, consumer)
+
+
+def _activate(trace: Trace, activation: Activation, function: Any, values: dict[str, Any], consumer: Any = None) -> Any:
+    outer, trace.activations = trace.activations, [*trace.activations, activation]
+    try:
+        return calls.inline(trace, function, activation.definition, values, consumer)
+    finally:
+        trace.activations = outer
+
+
+def _define_and_call(trace: Trace, activation: Activation) -> Any:
+    builder, definition = trace.builder, activation.definition
+    merger = patterns.Merger(trace, trace.site("recursion"), builder.region, by_value=False)
+    recursive = Recursive(Function(definition.code.co_name.strip("<>")), merger, activation.arguments)
+    for _ in range(_MOST_TRIALS):
+        body, start = builder.open("function"), trace.clock
+        recursive.changed = False
+
+        def run(body: Region = body) -> Any:
+            def parameter(hole: patterns.Hole) -> Value:
+                return body.add_parameter(hole.type).bounded(hole.low, hole.high)
+
+            function, *values = patterns.instantiate(trace, recursive.parameters, parameter)
+            named = dict(zip(definition.scope.parameters, values, strict=True))
+            return _activate(trace, activation._replace(recursive=recursive), function, named)
+
+        arm = flow.run_inside(trace, body, run)
+        if arm.ending.targets:
+            trace.refuse("an exception cannot be caught outside the recursion that raises it", "move the `try` inside")
+        for target, fields in arm.changes.items():
+            if target.cls is not Variables and fields != target.fields:
+                trace.move_to_heap({target.site})
+        flow.check_copies(trace, arm, start)
+        result = merger.cover(recursive.result, arm.ending.result)
+        if result is recursive.result and not recursive.changed:
+            break
+        recursive.result = result
+    else:
+        trace.refuse(
+            "the types in this recursion keep changing", "pass lists or arrays, not nested tuples", "unstable-type"
+        )
+    with builder.inside(body):
+        body.outputs = patterns.Extractor(trace).extract(result, arm.ending.result).values
+    recursive.function.body = body
+    return _emit_call(trace, recursive, activation.arguments)
+
+
+def _call_again(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -> Any:
+    if not isinstance(arguments[0], Closure):
+        arguments = (recursive.parameters[0], *arguments[1:])
+    widened = recursive.merger.cover(recursive.parameters, arguments)
+    if widened is not recursive.parameters:
+        recursive.parameters, recursive.changed = widened, True
+    return _emit_call(trace, recursive, arguments)
+
+
+def _emit_call(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -> Any:
+    builder = trace.builder
+    operands = patterns.Extractor(trace).extract(recursive.parameters, arguments).values
+    types = [hole.type for hole in patterns.holes_of(recursive.result)]
+    results = builder.emit("call", operands, types, {"function": recursive.function}).results
+    if recursive.result is NOTHING:
+        builder.emit("check", (FALSE,), (), {"failure": Failure(RecursionError, "maximum recursion depth exceeded")})
+        raise Stopped
+    return patterns.instantiate(trace, recursive.result, patterns.filled_from(results))
+
+
+def lift_functions(program: Program) -> None:
+    """Functions were traced inside their first caller. Pass them what they took from it."""
+    functions = program.functions()
+    sites = {f: [operation for operation in f.body.walk() if operation.name == "call"] for f in functions}
+    needs = {function: dict.fromkeys(captured_by(function.body)) for function in functions[1:]}
+    changed = True
+    while changed:
+        changed = False
+        for function, needed in needs.items():
+            for operation in sites[function]:
+                for value in list(needs[operation.attributes["function"]]):
+                    if value not in needed and not function.body.contains(value):
+                        needed[value], changed = None, True
+    for function in functions:
+        for operation in sites[function]:
+            operation.operands += needs[operation.attributes["function"]]
+    for function, needed in needs.items():
+        function.body.parameters += needed
+        Rewriter().run(function)

@@ -1,0 +1,187 @@
+"""Giving the arguments of a derivative their tangents.
+
+The function runs on copies of their objects, so that each path to a value has a tangent of its own. What it changes
+is then written back.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from tangential._frontend import (
+    arrays,
+    calls,
+    containers,
+    flow,
+    heap,
+    instances,
+    objects,
+    ports,
+    prelude,
+    protocol_functions,
+)
+from tangential._frontend.structures import BY_VALUE, Walk, class_of, stored_parts
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    DETACHED,
+    READ_ONLY,
+    SEALED,
+    UNBOUND,
+    Array,
+    Object,
+    Port,
+    Reference,
+    Variant,
+    is_instance,
+    is_list,
+    keys_of,
+    parts_of,
+)
+from tangential._ir.nodes import TRUE, ZERO, Value
+
+
+class Seeds(Walk):
+    """Runs inside the derivative's region. `reachable` is everything that the function is given."""
+
+    def __init__(self, trace: Trace, level: ports.Level, reachable: Any) -> None:
+        super().__init__(trace, "seeds", self._seed_leaf, makes_tangent=False)
+        self.level, self.region = level, trace.builder.region
+        self.manifold = self._seed_manifold
+        self.paths: Counter[Any] = Counter()
+        self._count_paths(reachable, ())
+        self.arrays: list[tuple[Array, Array, bool]] = []  # the original, the seeded one, and whether that is a copy
+        self.objects: list[tuple[Any, Any, Any, Any]] = []  # the original, its copy, and the fields of each
+        self.clock = trace.clock
+
+    def _count_paths(self, value: Any, enclosing: tuple[Any, ...]) -> None:
+        children: Any = parts_of(value) or ()
+        if isinstance(value, Array):
+            self.paths[value.pointer] += 1
+        elif isinstance(value, Variant):
+            children = value.alternatives.values()
+        elif isinstance(value, Object):
+            self.paths[value] += 1
+            if self.paths[value] <= 2 and value not in enclosing:
+                children, enclosing = [value.fields[key] for key in keys_of(value.fields)], (*enclosing, value)
+        for child in children:
+            self._count_paths(child, enclosing)
+
+    def _seed_leaf(self, leaf: Any, port: Port) -> Any:
+        trace, level = self.trace, self.level
+        if not isinstance(leaf, Array):
+            return ports.attach(trace, level, protocol_functions.as_float(trace, leaf), port)
+        is_copy = leaf.steps is not None or leaf.offset is not ZERO or bool(leaf.flags & DETACHED)
+        dense = arrays.copy_of(trace, leaf) if is_copy else leaf
+        pointer = ports.mark(trace, "with_shadow", level, dense.pointer, port.parts[0].pointer).bounded(
+            dense.pointer.low
+        )
+        seeded = Array(pointer, ZERO, leaf.shape, None, leaf.dtype, leaf.flags & ~DETACHED)
+        trace.inputs.seeded.add(leaf.pointer)
+        if not trace.is_sole_pointer(dense.pointer):
+            trace.escaped.add(pointer)
+        if trace.builder.region is self.region:
+            self.arrays.append((leaf, seeded, is_copy))
+        elif is_copy:
+            seeded.flags |= SEALED
+        return seeded
+
+    def _seed_manifold(self, value: Any, others: tuple[Any, ...], trail: str) -> Any:
+        trace = self.trace
+        trace.manifolds.add(class_of(value))
+        step = ports.attach(trace, self.level, protocol_functions.zero_of_manifold(trace, value), others[0])
+        copy = instances.deep_copy(trace, value)
+        calls.call(trace, objects.class_member(trace, class_of(value), "move"), (copy, step))
+        for name, part in stored_parts(trace, copy).items() if trace.builder.region is self.region else ():
+            if isinstance(part, Array) and isinstance(original := heap.read(trace, value, name), Array):
+                self.arrays.append((original, part, True))
+        return self.built(value, copy)
+
+    def built(self, value: Any, result: Any) -> Any:
+        if is_instance(value) and self.trace.builder.region is self.region:
+            self.objects.append((value, result, _snapshot(value), _snapshot(result)))
+        return result
+
+    def seed(self, value: Any, tangent_ports: Any, role: Any = BY_VALUE, trail: str = "") -> Any:
+        seeded = self.visit(value, (tangent_ports,), role, trail)
+        self.clock = self.trace.clock
+        return seeded
+
+    # Afterwards.
+
+    def _was_written(self, key: Any) -> bool:
+        return self.trace.written.get(key, 0) > self.clock
+
+    def _may_have_been_written(self, pointer: Value) -> bool:
+        trace = self.trace
+        unknown = (key for key in trace.written if isinstance(key, Value) and not trace.is_sole_pointer(key))
+        return self._was_written(pointer) or (pointer in trace.escaped and any(map(self._was_written, unknown)))
+
+    def _refuse_shared(self) -> None:
+        message = "a differentiated value is reachable by two paths, and the function writes to it"
+        self.trace.refuse(message, "pass a copy for one of the paths", "aliased-write")
+
+    def write_back(self) -> None:
+        trace = self.trace
+        for original, seeded, is_copy in self.arrays:
+            written = self._was_written(seeded.pointer) or self._was_written(original.pointer)
+            if written and self.paths[original.pointer] > 1 and original.pointer.operation is not None:
+                self._refuse_shared()
+        for original, seeded, is_copy in self.arrays:
+            if self._may_have_been_written(seeded.pointer) and not original.flags & READ_ONLY:
+                if is_copy:
+                    arrays.assign(trace, original, seeded, is_fresh=True)
+                trace.note_write(original.pointer)
+        originals = {id(copy): original for original, copy, _, _ in self.objects}
+        originals |= {id(seeded): original for original, seeded, _ in self.arrays}
+        for original, copy, before, copied in self.objects:
+            is_shared = self.paths[original] > 1 or trace.inputs.paths_to(original) > 1
+            if is_shared and (self._has_changed(original, before) or self._has_changed(copy, copied)):
+                self._refuse_shared()
+            if isinstance(copy, Reference):
+                self._restore(original, copy)
+            elif self._has_changed(copy, copied):
+                fields = {key: originals.get(id(copy.fields[key]), copy.fields[key]) for key in keys_of(copy.fields)}
+                if is_list(copy):
+                    calls.call(trace, prelude.replace_items, (original, tuple(fields.values())))
+                for key in () if is_list(copy) else {**copied, **fields}:
+                    if copy.fields.get(key) is not copied.get(key):
+                        heap.write(trace, original, key, fields.get(key, UNBOUND))
+
+    def _has_changed(self, value: Any, before: Any) -> bool:
+        if isinstance(value, Reference):
+            return self._was_written(value.layout.root())
+        now = value.fields
+        return len(now) != len(before) or any(
+            key not in keys_of(now) or now[key] is not before[key] for key in keys_of(before)
+        )
+
+    def _restore(self, original: Any, copy: Any) -> None:
+        """For a copy in memory, where only its layout says whether it has changed."""
+        trace = self.trace
+        if (
+            not is_instance(original)
+            or not isinstance(copy, Reference)
+            or not any(map(self._was_written, heap.layouts_in(copy)))
+        ):
+            return
+        if is_list(copy) and self._was_written(copy.layout.root()):
+            calls.call(trace, prelude.replace_items, (original, copy))
+        elif is_list(copy):
+
+            def step(position: Value) -> Value:
+                items = [containers.item_at(trace, side, position) for side in (original, copy)]
+                flow.split_all(trace, items, self._restore)
+                return TRUE
+
+            flow.loop(trace, heap.length(trace, copy), step)
+        else:
+            for key, part in stored_parts(trace, copy).items():
+                if isinstance(part, Reference) and is_instance(earlier := heap.read(trace, original, key)):
+                    self._restore(earlier, part)
+                elif self._was_written(copy.layout.root()):
+                    heap.write(trace, original, key, part)
+
+
+def _snapshot(value: Any) -> Any:
+    return value.fields.copy() if isinstance(value, Object) else None

@@ -1,0 +1,144 @@
+"""The operators: each takes a function, and returns a function of the same parameters."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, ParamSpec, TypeVar
+
+from tangential._declarations import ValueWithDifferential, ValueWithPullback
+from tangential._declarations.selection import Wrt
+from tangential._frontend import derivatives, specializing
+from tangential._frontend.derivatives import Request
+from tangential._frontend.intrinsics import implements
+from tangential._frontend.natives import native
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import Derived
+from tangential._library import nesting
+from tangential._runtime.specializations import versions_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Operator(derivatives.Operator):
+    """A compiled function. Its code is shared with every other that is made from the same code."""
+
+    def __init__(self, request: Request, function: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"tg.{request.kind} takes a function, and was given a {type(function).__name__}")
+        self._request, self._function = request, function
+        self._call = versions_of(request, function).call
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._call(self._function, arguments, keywords)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    @property
+    def __name__(self) -> str:
+        return f"{self._request.kind}({getattr(self._function, '__name__', type(self._function).__name__)})"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        signature = inspect.signature(self._function).replace(return_annotation=inspect.Signature.empty)
+        if self._request.kind != "hessian_vector_product":
+            return signature
+        first, *rest = signature.parameters.values()
+        return signature.replace(parameters=[first, first.replace(name="direction"), *rest])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operator, (self._request, self._function)
+
+    def __repr__(self) -> str:
+        return f"<{self.__name__}>"
+
+
+def request(kind: str, wrt: Wrt = None, has_aux: bool = False) -> Request:
+    return Request(kind, tuple(wrt) if isinstance(wrt, list | range) else wrt, bool(has_aux), Operator)
+
+
+def _nests(function: F) -> F:
+    """Lets the operator be called inside compiled code."""
+    signature = inspect.signature(function)
+
+    @native(function)
+    def derive(trace: Trace, /, *arguments: Any, **keywords: Any) -> Derived:
+        options = dict(signature.bind(*arguments, **keywords).arguments)
+        inner = options.pop("f")
+        return Derived(
+            request(function.__name__, **{k: specializing.known(trace, v, f"`{k}`") for k, v in options.items()}), inner
+        )
+
+    function.__module__ = "tangential"
+    return function
+
+
+@_nests
+def gradient(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Any]:
+    """The gradient of a scalar result: a tangent for one parameter, or a tuple of them if `wrt` is a tuple."""
+    return Operator(request("gradient", wrt), f)
+
+
+@_nests
+def value_with_gradient(f: Callable[P, T], wrt: Wrt = None, has_aux: bool = False) -> Callable[P, tuple[T, Any]]:
+    """The value and the gradient. With `has_aux`, `f` returns `(scalar, extra)`, and that pair is the value."""
+    return Operator(request("value_with_gradient", wrt, has_aux), f)
+
+
+@_nests
+def value_with_pullback(f: Callable[P, T], wrt: Wrt = None) -> Callable[P, ValueWithPullback[T, Callable[[Any], Any]]]:
+    """The value, and the linear map from a tangent of the result to the tangents of `wrt`."""
+    return Operator(request("value_with_pullback", wrt), f)
+
+
+@_nests
+def value_with_differential(
+    f: Callable[P, T], wrt: Wrt = None
+) -> Callable[P, ValueWithDifferential[T, Callable[..., Any]]]:
+    """The value, and the linear map from the tangents of `wrt` to a tangent of the result."""
+    return Operator(request("value_with_differential", wrt), f)
+
+
+@_nests
+def pullback(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Callable[[Any], Any]]:
+    """The linear map of `value_with_pullback` alone."""
+    return Operator(request("pullback", wrt), f)
+
+
+@_nests
+def differential(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Callable[..., Any]]:
+    """The linear map of `value_with_differential` alone."""
+    return Operator(request("differential", wrt), f)
+
+
+@_nests
+def jacobian(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Any]:
+    """For one float or array `x`, an array of shape `result.shape + x.shape`, by the cheaper mode."""
+    return Operator(request("jacobian", wrt), f)
+
+
+@_nests
+def hessian(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Any]:
+    """For one float or array `x` and a scalar result, an array of shape `x.shape * 2`."""
+    return Operator(request("hessian", wrt), f)
+
+
+@_nests
+def hessian_vector_product(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Takes `(x, direction, *rest)`, as SciPy's `hessp` does."""
+    return Operator(request("hessian_vector_product"), f)
+
+
+@_nests
+def compiled(f: Callable[P, T]) -> Callable[P, T]:
+    """The value alone, from native code."""
+    return Operator(request("compiled"), f)
+
+
+@implements(nesting.slope)
+def _slope(function: Callable[[Any], Any], x: Any) -> Any:
+    return gradient(function)(x)

@@ -1,0 +1,95 @@
+"""A pullback or differential that outlives its call. It owns the call's memory, and runs the rest of its code."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tangential._declarations import ValueWithDifferential, ValueWithPullback
+from tangential._frontend.exchange import PortView, construct, fields_of
+from tangential._frontend.values import keys_of
+from tangential._protocols import Fill, moved
+
+
+def _mapped(ports: Any, function: Callable[[PortView], Any]) -> Any:
+    if isinstance(ports, PortView):
+        return function(ports)
+    if isinstance(ports, tuple):
+        return tuple.__new__(type(ports), [_mapped(item, function) for item in tuple.__iter__(ports)])
+    if (
+        not hasattr(ports, "__dict__")
+        and not isinstance(ports, list | dict | Fill)
+        and not hasattr(ports, "__dataclass_fields__")
+    ):
+        return ports
+    fields = fields_of(ports)
+    parts = {key: fields[key] if key == "__annotation__" else _mapped(fields[key], function) for key in keys_of(fields)}
+    return construct(type(ports), list(parts.values()) if isinstance(fields, list) else parts)
+
+
+def _pairs(ports: Any, tangent: Any) -> Iterator[tuple[np.ndarray, Any]]:
+    """The tangent has exactly the structure of the ports."""
+    if isinstance(ports, PortView):
+        yield ports.array, tangent
+    elif ports is not None:
+        these, those = (list(tuple.__iter__(x)) if isinstance(x, tuple) else fields_of(x) for x in (ports, tangent))
+        for key in keys_of(these):
+            if key != "__annotation__":
+                yield from _pairs(these[key], those[key])
+
+
+def _read(port: PortView) -> Any:
+    return port.array.copy() if port.weak is None else port.array.item() if port.weak else port.array[()]
+
+
+def _zero(port: PortView) -> Any:
+    port.array[...] = 0
+    return _read(port)
+
+
+class LinearMap:
+    def __init__(
+        self, resume: Callable[[], None], sources: tuple[Any, ...], targets: tuple[Any, ...], bare: bool, name: str
+    ) -> None:
+        self._resume, self._sources, self._targets, self._bare, self._name = resume, sources, targets, bare, name
+        self._lock = threading.Lock()
+
+    def __call__(self, *tangents: Any) -> Any:
+        if len(tangents) != len(self._sources):
+            raise TypeError(f"this {self._name} takes {len(self._sources)} tangents, but {len(tangents)} were given")
+        with self._lock:
+            for ports, tangent in zip(self._sources, tangents, strict=True):
+                if isinstance(ports, PortView) and isinstance(tangent, list | tuple):
+                    tangent = np.asarray(tangent)
+                for array, leaf in _pairs(ports, moved(_mapped(ports, _zero), along=tangent)):
+                    array[...] = leaf
+            _mapped(self._targets, lambda port: port.array.fill(0))
+            self._resume()
+            results = _mapped(self._targets, _read)
+        return results[0] if self._bare else results
+
+    def __repr__(self) -> str:
+        return f"<{self._name}>"
+
+
+def escaped(
+    kind: str, bare: bool, executable: Any, exchange: Any, memory: Any, record: int, parts: tuple[Any, ...]
+) -> Any:
+    """What the operator of this kind returns."""
+    value, inputs, outputs = parts
+
+    def resume() -> None:
+        with exchange or contextlib.nullcontext():
+            executable.resume(memory, record)
+
+    if exchange is not None:
+        exchange.unchanged = None
+    if kind.endswith("pullback"):
+        pullback = LinearMap(resume, (outputs,), inputs, bare, "pullback")
+        return pullback if kind == "pullback" else ValueWithPullback(value, pullback)
+    differential = LinearMap(resume, inputs, (outputs,), True, "differential")
+    return differential if kind == "differential" else ValueWithDifferential(value, differential)

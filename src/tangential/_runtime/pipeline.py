@@ -1,0 +1,158 @@
+"""From a traced program to native code, by way of the disk cache."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tangential import _backend, _optimize
+from tangential._autodiff import Report, differentiate
+from tangential._diagnostics import Diagnostic, Location
+from tangential._frontend.entry import Traced
+from tangential._frontend.tracing import LIBRARY, users_location
+from tangential._ir.nodes import Failure, Program
+from tangential._ir.printer import to_text
+from tangential._ir.verifier import verify
+from tangential._runtime import cache, tracebacks
+
+_backend.use_cache(cache.read, cache.write)
+
+
+@dataclass(frozen=True)
+class Options:
+    """If `quick`, zero times infinity gives NaN, and the caller has to try again without."""
+
+    quick: bool = False
+    trace_nonfinite: bool = False
+
+
+def _optimizes() -> bool:
+    return os.environ.get("TANGENTIAL_OPTIMIZE") != "0"
+
+
+def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
+    """Optimizes and differentiates the program in place. The report has the trace's errors too."""
+    program, trace = traced.program, traced.trace
+    if os.environ.get("TANGENTIAL_VERIFY") == "1" and not trace.errors:
+        verify(program)
+    try:
+        (_optimize.prepare if _optimizes() else _optimize.lower)(program)
+        report = differentiate(
+            program, _optimize.optimize if _optimizes() else lambda _: None, options.quick, options.trace_nonfinite
+        )
+    except Exception:
+        # What is left of a program with refused statements is differentiated only in the hope of more errors.
+        if not trace.errors:
+            raise
+        report = Report()
+    report.errors = _distinct(_root_causes([*trace.errors, *report.errors], trace.doubts))
+    report.warnings = _distinct(
+        [w for w in report.warnings if w.code != "constant-result" or not (report.errors or trace.detaches)]
+    )
+    if finish and not report.errors and _optimizes():
+        _optimize.finish(program)
+    return report
+
+
+def _root_causes(errors: list[Any], doubts: list[Any]) -> list[Any]:
+    """Whatever handles the result of an opaque call is opaque too, and not worth an error of its own."""
+    causes = [
+        e for e in errors if e.code in ("opaque-call", "no-source", "unsupported") and "foreign value" not in e.message
+    ]
+    if causes:
+        return [e for e in errors if e.code != "string-conversion" and (e.code != "opaque-call" or e in causes)]
+    return doubts + [error for error in errors if error.code != "string-conversion" or not doubts]
+
+
+def _distinct(diagnostics: list[Any]) -> list[Any]:
+    found: dict[object, Diagnostic] = {}
+    for diagnostic in diagnostics:
+        location = diagnostic._location = users_location(diagnostic._location)
+        found.setdefault(
+            (diagnostic.code, diagnostic.message, location and (location.filename, location.line, location.column)),
+            diagnostic,
+        )
+    return list(found.values())
+
+
+@functools.cache
+def _own_source() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].glob("_*/**/*.py")):
+        status = path.stat()
+        digest.update(f"{path} {status.st_size} {status.st_mtime_ns}".encode())
+    return digest.hexdigest()
+
+
+class _Sites:
+    """Names each check and callback of the final program by what the traced one held, so that it can be stored."""
+
+    def __init__(self, program: Program) -> None:
+        operations = [operation for function in program.functions() for operation in function.body.walk()]
+        self.locations: list[Location | None] = list({id(o.location): o.location for o in operations}.values())
+        self.attributes = [tracebacks.attribute_of(o) for o in operations if o.name in ("check", "callback")]
+        self._places = {id(each): at for listed in (self.locations, self.attributes) for at, each in enumerate(listed)}
+        self.key = " ".join(
+            f"{self._places[id(o.location)]}{'l' * (getattr(o.location, 'function', '') == LIBRARY)}"
+            for o in operations
+        )
+        self.key += " ".join(str(self._places[id(each)]) for each in self.attributes)
+
+    def describe(self, site: Any) -> list[Any]:
+        """Raises LookupError if the site cannot be stored."""
+        attribute = tracebacks.attribute_of(site)
+        location = None if site.location is None else self._places[id(site.location)]
+        if id(attribute) in self._places:
+            return [site.name, self._places[id(attribute)], location]
+        if site.name != "check" or vars(builtins)[attribute.exception.__name__] is not attribute.exception:
+            raise LookupError
+        return [site.name, [attribute.exception.__name__, attribute.template], location]
+
+    def restore(self, name: str, attribute: Any, location: int | None) -> Any:
+        found = (
+            self.attributes[attribute]
+            if isinstance(attribute, int)
+            else Failure(vars(builtins)[attribute[0]], attribute[1])
+        )
+        return tracebacks.site_for(name, found, None if location is None else self.locations[location])
+
+
+def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable | None]:
+    program = traced.program
+    if traced.trace.errors or traced.trace.doubts:
+        return transform(traced, options), None
+    sites = _Sites(program)
+    settings = (
+        _own_source(),
+        _backend.target_description(),
+        options,
+        _optimizes(),
+        sorted(program.linked),
+        traced.trace.detaches,
+    )
+    key = f"{settings}\n{sites.key}\n{to_text(program, bounds=True)}"
+    if (data := cache.read(key)) is not None:
+        heading, _, object_code = data.partition(b"\n")
+        stored = json.loads(heading)
+        return Report(active_parameters=set(stored["active"])), _backend.load(
+            object_code, [sites.restore(*site) for site in stored["sites"]]
+        )
+    report = transform(traced, options)
+    if report.errors:
+        return report, None
+    compiled = _backend.compile_program(program)
+    try:
+        described = [sites.describe(site) for site in compiled.sites]
+    except LookupError:
+        described = None
+    if described is not None and not report.warnings:
+        heading = json.dumps({"active": sorted(report.active_parameters), "sites": described}).encode()
+        cache.write(key, heading + b"\n" + compiled.object_code)
+    handlers = [tracebacks.site_for(site.name, tracebacks.attribute_of(site), site.location) for site in compiled.sites]
+    return report, _backend.load(compiled.object_code, handlers)

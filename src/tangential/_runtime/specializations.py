@@ -1,0 +1,147 @@
+"""The compiled versions of each function, and making another when none of them fits a call."""
+
+from __future__ import annotations
+
+import functools
+import types
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tangential import _backend, _library
+from tangential._autodiff import Report
+from tangential._declarations import registry
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend.derivatives import Operator, Request
+from tangential._frontend.entry import Traced, compiling, trace_call
+from tangential._frontend.inputs import MISS
+from tangential._frontend.tracing import Hints
+from tangential._runtime import linear_maps, pipeline
+
+Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any]], Any]
+_MOST_VERSIONS = 32
+_MOST_FUNCTIONS = 512
+_ONE_MODE_ERRORS = ("missing-rule", "forward-hook")
+_EITHER_MODE = ("jacobian", "hessian", "hessian_vector_product")
+# Given the manifolds that a new version differentiates, and its arguments.
+validate: Callable[[set[type], Any], None]
+
+
+class Versions:
+    """`runs` holds the most recently used first. It is replaced and never changed, so calls need no lock."""
+
+    def __init__(self, request: Request, trace_nonfinite: bool) -> None:
+        self.request, self.trace_nonfinite = request, trace_nonfinite
+        self.runs: tuple[Run, ...] = ()
+        self.version = registry.version
+        self.history: dict[object, set[Any]] = {}
+        self.quick = not trace_nonfinite
+
+    def call(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+        runs = self.runs if self.version == registry.version else ()
+        for run in runs:
+            if (result := run(function, arguments, keywords)) is not MISS:
+                if run is not runs[0] and self.runs is runs:
+                    self.runs = (run, *(other for other in runs if other is not run))
+                return result
+        try:
+            with compiling():
+                is_new = self.runs is runs or self.version != registry.version or not self.runs
+                run = self._compile(function, arguments, keywords) if is_new else self.call
+        except DifferentiationError as error:
+            raise error.with_traceback(None) from None
+        if (result := run(function, arguments, keywords)) is MISS:
+            raise RuntimeError(
+                "an argument or a global changes each time that it is read, so it cannot be compiled for"
+            )
+        return result
+
+    def attempt(
+        self, function: Any, arguments: Any, keywords: Any, finish: Callable[[Traced], tuple[Report, Any]]
+    ) -> Any:
+        """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
+        hints, first = Hints(), None
+        for hints.mode in (None, "reverse", "forward"):
+            traced = trace_call(self.request, function, arguments, keywords, hints, self.history, _library.load)
+            report, product = finish(traced)
+            first = first or (traced, report, product)
+            if not report.errors:
+                return traced, report, product
+            may_differ = self.request.kind in _EITHER_MODE or traced.trace.operators
+            if not may_differ or not all(error.code in _ONE_MODE_ERRORS for error in report.errors):
+                break
+        return first
+
+    def _compile(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Run:
+        def finish(traced: Traced) -> tuple[Report, Any]:
+            quick = self.quick and traced.nan_test is not None and _can_run_twice(traced)
+            report, executable = pipeline.build(traced, pipeline.Options(quick, self.trace_nonfinite))
+            return report, (executable, quick)
+
+        traced, report, (executable, quick) = self.attempt(function, arguments, keywords, finish)
+        if report.errors:
+            raise combined(report.errors)
+        if traced.trace.manifolds:
+            validate(traced.trace.manifolds, (function, arguments, dict(keywords)))
+        inputs, ending = traced.trace.inputs, "return {}"
+        if traced.escaping is not None:
+            escape = functools.partial(linear_maps.escaped, self.request.kind, traced.escaping.bare, executable)
+            ending = f"return {inputs.name_of(escape)}(locals().get('exchange'), memory, r[-2], {{}})"
+        elif quick:
+            ending = (
+                f"if {traced.nan_test}: return {inputs.name_of(self._guarded)}(function, arguments, keywords)\n{ending}"
+            )
+        source = traced.boundary.source(report.active_parameters, ending)
+        inputs.namespace.update(entry=executable.entry, Memory=_backend.Memory, __name__=__name__)
+        exec(compile(source, "<compiled call>", "exec"), inputs.namespace)
+        run: Run = inputs.namespace.pop("run")
+        for site, fact in inputs.facts.items():
+            self.history.setdefault(site, set()).add(fact)
+        for warning in report.warnings:
+            warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
+        self.runs = (run, *(self.runs if self.version == registry.version else ()))[:_MOST_VERSIONS]
+        self.version = registry.version
+        return run
+
+    def _guarded(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+        """A derivative held a NaN, which may be only zero times infinity. From now on that is guarded against."""
+        self.quick, self.runs = False, ()
+        return self.call(function, arguments, keywords)
+
+
+def _can_run_twice(traced: Traced) -> bool:
+    operations = (operation for function in traced.program.functions() for operation in function.body.walk())
+    impure = any(
+        o.name == "callback" and not o.attributes["pure"] and o.attributes["description"] != "raise" for o in operations
+    )
+    return not impure and not traced.boundary.has_effects
+
+
+def combined(errors: list[DifferentiationError]) -> DifferentiationError:
+    """The first error, with the others as notes."""
+    for other in errors[1:]:
+        errors[0].add_note(f"\n{other}")
+    return errors[0]
+
+
+def _identity(function: Any) -> object:
+    """What functions that may share compiled code have in common."""
+    if isinstance(function, types.FunctionType):
+        return id(function.__code__)
+    if isinstance(function, Operator):
+        return function._request, _identity(function._function)
+    if isinstance(function, types.MethodType | functools.partial):
+        return type(function), _identity(function.__func__ if isinstance(function, types.MethodType) else function.func)
+    return id(function) if isinstance(function, type) or not hasattr(function, "__dict__") else type(function)
+
+
+_table: dict[object, Versions] = {}
+
+
+def versions_of(request: Request, function: Any, trace_nonfinite: bool = False) -> Versions:
+    key = request, _identity(function), trace_nonfinite
+    if (found := _table.get(key)) is None:
+        found = _table[key] = Versions(request, trace_nonfinite)
+        if len(_table) > _MOST_FUNCTIONS:
+            _table.pop(next(iter(_table)), None)
+    return found
