@@ -1,4 +1,13 @@
-"""Finding source, and specializing it into IR."""
+"""Finding source, and specializing it into IR.
 
-# Importing these registers what the compiler carries out itself.
-from tangential._frontend import helpers, protocol_functions, python_functions  # noqa: F401
+The modules that trace Python call one another, so they import one another whole. Those that differentiate build on
+them, and are reached from them through this package, as `frontend.rules`, which is looked up only when it runs.
+"""
+
+from tangential._frontend import calls as calls
+
+# isort: split
+from tangential._frontend import derivatives as derivatives
+from tangential._frontend import helpers as helpers
+from tangential._frontend import python_functions as python_functions
+from tangential._frontend import rules as rules

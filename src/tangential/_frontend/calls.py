@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+import tangential._frontend as frontend
 from tangential._declarations import has_rules
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import (
     containers,
-    derivatives,
     expressions,
     failures,
     flow,
@@ -26,7 +26,6 @@ from tangential._frontend import (
     objects,
     prelude,
     recursion,
-    rules,
     specializing,
     statements,
     ufuncs,
@@ -63,8 +62,11 @@ def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keyw
     if isinstance(function, Abstract):
         return _call_abstract(trace, function, arguments, keywords)
     if trace.depth:
-        rules.enforce_declarations(trace, function, arguments, keywords)
-        if has_rules(function) and (result := rules.apply(trace, function, arguments, keywords)) is not NotImplemented:
+        frontend.rules.enforce_declarations(trace, function, arguments, keywords)
+        if (
+            has_rules(function)
+            and (result := frontend.rules.apply(trace, function, arguments, keywords)) is not NotImplemented
+        ):
             return result
     return call_without_rules(trace, function, arguments, keywords)
 
@@ -80,7 +82,7 @@ def _call_abstract(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
         inner, given, values = function.parts
         return call(trace, inner, (*given, *arguments), dict(zip(function.label, values, strict=True)) | {**keywords})
     if isinstance(function, Derived):
-        return derivatives.call(trace, function.label, function.parts[0], arguments, keywords)
+        return frontend.derivatives.call(trace, function.label, function.parts[0], arguments, keywords)
     if isinstance(function, Variant):
         return flow.split(trace, function, lambda one: call(trace, one, arguments, keywords))
     if (method := objects.special_method(trace, function, "__call__")) is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from tangential._frontend import flow, foreign, scalars
+from tangential._frontend import callbacks, flow, scalars
 from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import Raised, Scalar, Variant, integer, is_known
 from tangential._ir.nodes import FALSE, Failure, Value
@@ -77,7 +77,7 @@ def throw(trace: Trace, raised: Any) -> NoReturn:
         trace.builder.emit("check", (FALSE, *details), (), {"failure": Failure(cls, template)})
     else:
         if not is_known(parts):
-            foreign.call_back(trace, _raise, (raised,), description="raise", pure=False)
+            callbacks.call_back(trace, _raise, (raised,), description="raise", pure=False)
             parts = ()
         trace.builder.emit("check", (FALSE,), (), {"failure": Failure(lambda _: cls(*parts), "")})
     raise Stopped

@@ -23,6 +23,7 @@ from tangential._declarations import example_from_annotation, result_annotation
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
     arrays,
+    callbacks,
     calls,
     containers,
     conversion,
@@ -35,7 +36,6 @@ from tangential._frontend import (
     prelude,
     scalars,
 )
-from tangential._frontend.callbacks import call_back
 from tangential._frontend.natives import is_scientific, is_standard, module_of, native
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -54,8 +54,6 @@ from tangential._frontend.values import (
     with_parts,
 )
 from tangential._ir.nodes import FLOAT64, INT, constant
-
-__all__ = ["call_back"]
 
 # These compute from their arguments alone.
 _PURE = frozenset(
@@ -228,7 +226,7 @@ def call(
         name = f"{getattr(type_of(arguments[0]), '__name__', 'object')}{name}"
     options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
     if package in _REPORTING:
-        return call_back(
+        return callbacks.call_back(
             trace, function, arguments, keywords, pure=False, like=_report_like(function, arguments), **options
         )
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
@@ -240,10 +238,12 @@ def call(
         if is_known((function, given)) and (is_scientific(module) or package in _PURE):
             evaluate_now(trace, function, arguments, keywords)
     if is_scientific(module):
-        return call_back(trace, function, arguments, keywords, pure=False, like=opaque_like(), **options)
+        return callbacks.call_back(trace, function, arguments, keywords, pure=False, like=opaque_like(), **options)
     like = like_annotation(trace, _declared_result(function))
     like = opaque_like() if like is NOTHING else like
-    return call_back(trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options)
+    return callbacks.call_back(
+        trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options
+    )
 
 
 def _report_like(function: Any, arguments: tuple[Any, ...]) -> Opaque:
@@ -285,7 +285,7 @@ def _call_tried(
     # A container can hand back what it was given earlier.
     world = package if stateful and package in ("builtins", "collections") else None
     pure = pure and _is_data(trial.result) and trial.result is not None
-    return call_back(
+    return callbacks.call_back(
         trace,
         function,
         arguments,
@@ -337,7 +337,7 @@ def typed(trace: Trace, value: Opaque, like: Any) -> Any:
     diagnostic = trace.error(
         "opaque-call", "cannot differentiate this foreign value", "register a rule for what made it"
     )
-    return call_back(
+    return callbacks.call_back(
         trace, _identity, (value,), description="the foreign code", pure=True, like=like, diagnostic=diagnostic
     )
 
@@ -358,7 +358,7 @@ def convert(trace: Trace, cls: type, *values: Any, by: Any = None) -> Any:
         and not trace.handlers
     )
     pure = pure and (cls is str or all(type_of(value) is not None for value in values))
-    return call_back(
+    return callbacks.call_back(
         trace, function, values, description=f"`{cls.__name__}`", pure=pure, like=like, diagnostic=diagnostic
     )
 
@@ -424,7 +424,9 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
         )
         if is_method:
             return Native(_call_method, owner, name)
-        return call_back(trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=opaque_like())
+        return callbacks.call_back(
+            trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=opaque_like()
+        )
     if not hasattr(owner.example, name):
         return missing()
     found = getattr(owner.example, name)
@@ -433,7 +435,7 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
     if _is_table(owner):
         return trace.inputs.part_of(owner, f".{name}", lambda: found)
     like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
-    return call_back(
+    return callbacks.call_back(
         trace,
         getattr,
         (owner, name),
@@ -454,7 +456,9 @@ def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
     if _is_table(owner):
         trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
     world = (_subject_module(function, (owner,)) or "").partition(".")[0]
-    call_back(trace, function, (owner, *arguments), description="this assignment", pure=False, writes=True, world=world)
+    callbacks.call_back(
+        trace, function, (owner, *arguments), description="this assignment", pure=False, writes=True, world=world
+    )
 
 
 def operate(trace: Trace, name: str, *operands: Any) -> Any:
@@ -478,13 +482,15 @@ def iterable(trace: Trace, value: Opaque) -> Any:
 def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
     if value.cls is not None or count is None:
         return call(trace, tuple, (value,), {}) if value.cls is not None else iterable(trace, value)
-    return call_back(trace, tuple, (value,), description="the foreign code", pure=False, like=(opaque_like(),) * count)
+    return callbacks.call_back(
+        trace, tuple, (value,), description="the foreign code", pure=False, like=(opaque_like(),) * count
+    )
 
 
 def enter_context(trace: Trace, manager: Opaque) -> Any:
     like = Opaque(patterns.Hole(FLOAT64), _reported(getattr(manager.cls, "__module__", "")))
-    return call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", pure=False, like=like)
+    return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", pure=False, like=like)
 
 
 def exit_context(trace: Trace, manager: Opaque) -> None:
-    call_back(trace, MethodCall("__exit__"), (manager, None, None, None), description="`with`", pure=False)
+    callbacks.call_back(trace, MethodCall("__exit__"), (manager, None, None, None), description="`with`", pure=False)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 from typing import Any
 
+import tangential._frontend as frontend
 from tangential._diagnostics import Location
-from tangential._frontend import failures, flow, heap, rules
+from tangential._frontend import failures, flow, heap
 from tangential._frontend.scopes import Definition, assigned_in
 from tangential._frontend.tracing import LIBRARY, Poisoned, Trace, users_location
 from tangential._frontend.values import POISON, UNBOUND, Cells, Closure, Object, Variables, Variant
@@ -106,7 +107,7 @@ def load_global(trace: Trace, space: dict[str, Any], name: str) -> Any:
 def store_global(trace: Trace, holder: Any, name: str, value: Any) -> None:
     if trace.depth:
         fix = "return it instead, or store tg.without_derivative(...)"
-        rules.forbid(
+        frontend.rules.forbid(
             trace,
             value,
             None,

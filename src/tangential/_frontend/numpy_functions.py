@@ -10,6 +10,7 @@ import numpy as np
 
 from tangential._frontend import (
     arrays,
+    callbacks,
     calls,
     containers,
     conversion,
@@ -325,7 +326,7 @@ def _primitive(trace: Trace, name: str, *operands: Any) -> Any:
 
 @native(intrinsics.call_python)
 def _call_python(trace: Trace, function: Any, *arguments: Any, like: Any, pure: bool = True) -> Any:
-    return foreign.call_back(
+    return callbacks.call_back(
         trace, function, arguments, description=f"`{foreign.name_of(function)}`", pure=pure, like=like
     )
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend import (
+    callbacks,
     calls,
     containers,
     conversion,
@@ -130,7 +131,7 @@ def _reflect(trace: Trace, *arguments: Any, **keywords: Any) -> None:
 
 @native(print)
 def _print(trace: Trace, *values: Any, **options: Any) -> None:
-    foreign.call_back(trace, print, values, options, description="`print`", pure=False)
+    callbacks.call_back(trace, print, values, options, description="`print`", pure=False)
 
 
 def _text_function(function: Callable[..., str]) -> None:
@@ -151,7 +152,7 @@ def _set(trace: Trace, iterable: Any = UNBOUND) -> Any:
     static = containers.static_items(items)
     if static and is_known(tuple(static)):
         return foreign.evaluate_now(trace, frozenset, (static,))
-    return foreign.call_back(trace, set, (items,), description="`set`", pure=False, like=foreign.opaque_like(set()))
+    return callbacks.call_back(trace, set, (items,), description="`set`", pure=False, like=foreign.opaque_like(set()))
 
 
 @native(functools.partial)

@@ -27,6 +27,7 @@ from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
     arrays,
+    callbacks,
     calls,
     examples,
     flow,
@@ -314,7 +315,7 @@ def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> 
     kind, like = _value_like(trace, rule, call, values)
     arguments, keywords = call.split(values)
     name = f"the rule `{foreign.name_of(rule.function)}`"
-    pair = foreign.call_back(
+    pair = callbacks.call_back(
         trace,
         _run_rule_in_python,
         (rule.function, *arguments),
@@ -351,7 +352,7 @@ def _tangent_by_rule(
 
 
 def _call_map_back(trace: Trace, linear_map: Opaque, like: Any, name: str, *tangents: Any) -> Any:
-    return foreign.call_back(
+    return callbacks.call_back(
         trace, _run_on_copies, (linear_map, *tangents), description=f"the linear map of `{name}`", pure=True, like=like
     )
 
@@ -369,10 +370,8 @@ def _keep_captures(trace: Trace, value: Any, seen: set[Object]) -> Any:
         seen.add(value)
         for key in keys_of(value.fields):
             value.fields[key] = _keep_captures(trace, value.fields[key], seen)
-    elif (parts := parts_of(value)) and any(
-        new is not old for new, old in zip(kept := [_keep_captures(trace, part, seen) for part in parts], parts)
-    ):
-        return with_parts(value, kept)
+    elif parts := parts_of(value):
+        return with_parts(value, [_keep_captures(trace, part, seen) for part in parts])
     return value
 
 

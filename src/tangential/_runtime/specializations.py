@@ -16,15 +16,13 @@ from tangential._frontend.derivatives import Operator, Request
 from tangential._frontend.entry import Traced, compiling, trace_call
 from tangential._frontend.inputs import MISS
 from tangential._frontend.tracing import Hints
-from tangential._runtime import linear_maps, pipeline
+from tangential._runtime import linear_maps, manifolds, pipeline
 
 Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any]], Any]
 _MOST_VERSIONS = 32
 _MOST_FUNCTIONS = 512
 _ONE_MODE_ERRORS = ("missing-rule", "forward-hook")
 _EITHER_MODE = ("jacobian", "hessian", "hessian_vector_product")
-# Given the manifolds that a new version differentiates, and its arguments.
-validate: Callable[[set[type], Any], None]
 
 
 class Versions:
@@ -82,7 +80,14 @@ class Versions:
         if report.errors:
             raise combined(report.errors)
         if traced.trace.manifolds:
-            validate(traced.trace.manifolds, (function, arguments, dict(keywords)))
+            differential = functools.partial(
+                self.request.make, self.request._replace(kind="differential", wrt=None, has_aux=False)
+            )
+            manifolds.validate(
+                traced.trace.manifolds,
+                (getattr(function, "__self__", function), arguments, dict(keywords)),
+                differential,
+            )
         inputs, ending = traced.trace.inputs, "return {}"
         if traced.escaping is not None:
             escape = functools.partial(linear_maps.escaped, self.request.kind, traced.escaping.bare, executable)
