@@ -403,6 +403,8 @@ class Inputs:
                 shape.append(self._integer(f"{extents}[{axis}]", (site, axis), extent).bounded(2, LARGEST_EXTENT))
         self.unless(" or ".join(tests))
         flags = READ_ONLY if site in hints.written and not value.flags.writeable else 0
+        if flags:
+            self.unless(f"{variable}.flags.writeable")
         if site in hints.spans:
             group = hints.spans[site]
             if group not in self.spans:

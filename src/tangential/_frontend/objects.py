@@ -167,6 +167,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
         return flow.split(trace, value, lambda one: get_attribute(trace, one, name, otherwise))
     if isinstance(value, Super):
         after, instance = value.parts
+        if isinstance(instance, Variant):
+            return flow.split(trace, instance, lambda one: get_attribute(trace, Super(None, after, one), name))
         cls = instance if isinstance(instance, type) else type_of(instance)
         member = frames.defined(trace, class_member(trace, cls, name, after), missing)
         return _bind(trace, member, UNBOUND if isinstance(instance, type) else instance, cls, name)

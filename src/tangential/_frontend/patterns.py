@@ -23,6 +23,8 @@ from tangential._frontend.values import (
     Abstract,
     Array,
     Compound,
+    Method,
+    Native,
     Object,
     Opaque,
     Reference,
@@ -91,6 +93,8 @@ def kind_of(value: Any) -> object:
     """Values of one kind merge. Others become the alternatives of a variant."""
     if is_number(value):
         return Scalar
+    if isinstance(value, Variant):
+        return Variant
     if isinstance(value, Array):
         return Array, value.dtype, value.ndim, value.flags & DETACHED
     if isinstance(value, Object | Record | Reference):
@@ -98,6 +102,9 @@ def kind_of(value: Any) -> object:
         return Object, value.cls, tuple(value.fields) if keyed else None  # type: ignore[union-attr]
     if isinstance(value, Opaque):
         return Opaque, value.cls
+    if isinstance(value, Method | Native):
+        # A function must stay with the receiver that it was found on.
+        return type(value), value.label, tuple(map(kind_of, value.parts))
     if (parts := parts_of(value)) is not None:
         return type(value), value.label if isinstance(value, Compound) else None, len(parts)
     return (type(value), value) if isinstance(value, str | bytes | range | frozenset | np.dtype) else id(value)

@@ -1,0 +1,120 @@
+"""Iterators, generators and the builtins that fold them."""
+
+import functools
+import itertools
+import math
+import operator
+
+import numpy as np
+import pytest
+
+import tangential as tg
+from support.agreement import differentiated_at, evaluated_at
+
+X = np.linspace(0.3, 1.7, 12)
+
+
+@differentiated_at(X)
+def test_zip_enumerate_reversed(x):
+    total = 0.0
+    for k, (a, b, c) in enumerate(zip(x, reversed(x), x[2:]), start=1):
+        total += k * a * b / c
+    for weight, value in zip((1.0, 2.0, x[0]), x):
+        total += weight * value
+    return total
+
+
+@differentiated_at(X)
+def test_an_iterator_remembers_its_place(x):
+    items = iter(x)
+    total = next(items)
+    for value in items:
+        total += value * next(items, 5.0)
+    return total + sum(items)
+
+
+def decay(start, rate, count):
+    state = start
+    for _ in range(count):
+        yield state
+        state = state * rate
+    yield from (rate, start)
+
+
+def forever(x):
+    while True:
+        x = math.cos(x)
+        yield x
+
+
+@differentiated_at(0.7, 20)
+def test_generators(x, count):
+    total = sum(k * value for k, value in enumerate(decay(x, x, count)))
+    for value, weight in zip(forever(x), X):
+        total += value * weight
+    return total + next(v for v in decay(x, 0.5, count) if v < 0.1) + sum(itertools.islice(forever(x), 2, 15, 3))
+
+
+@differentiated_at(X)
+def test_comprehensions(x):
+    pairs = [a * b for k, a in enumerate(x) if a > 0.5 for b in x[:k] if b < 1.5]
+    late = [lambda: k for k in range(3)]
+    running = [(last := value * 2) for value in x]
+    return sum(pairs) + late[0]() * last + running[1]
+
+
+@differentiated_at(X)
+def test_folds(x):
+    total = (
+        max(x) * min(v * v for v in x) + max(x, key=lambda v: -abs(v - 1.02)) + min(x[0], 2, x[3]) + max([], default=0)
+    )
+    if any(v > 1 for v in x) and all(x > 0):
+        total += functools.reduce(operator.mul, x) + math.prod(x[:3]) + math.fsum(map(math.sin, x))
+    return total + sum(filter(lambda v: v > 1, x))
+
+
+@differentiated_at(X)
+def test_itertools(x):
+    total = sum(a * b**2 for a, b in itertools.combinations(x, 2))
+    total += sum((b - a) ** 2 for a, b in itertools.pairwise(itertools.accumulate(x)))
+    total += sum(x[i] / x[j] for i, j in itertools.product(range(len(x)), repeat=2))
+    total += sum(a - 2 * b * b for a, b in itertools.permutations(x[:3], 2))
+    total += sum(itertools.chain(x, [x[0]], itertools.repeat(x[1], 3)))
+    for k, value in zip(itertools.count(5), itertools.takewhile(lambda v: v < 1, x)):
+        total += k * value
+    return total
+
+
+@evaluated_at((7, 2), (-7, 2), (7, -3))
+def test_ranges_and_integers(a, b):
+    steps = range(a, 40, abs(b))
+    return list(range(a, -a, -b)), len(steps), steps[-1], 9 in steps, divmod(a, b), a**2, round(a / b), a >> 1
+
+
+def test_ties_in_the_builtins_share_the_derivative():
+    assert tg.gradient(lambda a, b: max(a, b), wrt=(0, 1))(1.0, 1.0) == (0.5, 0.5)
+    assert tg.gradient(lambda x: min(x[0], x[1], x[2], 7.0))(np.ones(3)) == pytest.approx([1 / 3] * 3)
+    assert tg.gradient(lambda x: max(v for v in x))(np.ones(10)) == pytest.approx([0.1] * 10)
+
+
+def test_a_generator_cannot_be_resumed():
+    def function(x):
+        items = forever(x)
+        return next(items) + next(items)
+
+    with pytest.raises(tg.DifferentiationError, match="cannot be resumed"):
+        tg.gradient(function)(1.0)
+
+
+def test_a_progress_bar_counts_the_turns(capsys):
+    from tqdm import tqdm
+
+    def function(x, count):
+        bar = tqdm(range(count), desc="steps")
+        for _ in bar:
+            x = x * 1.01
+            bar.set_postfix(x=x)
+        return x
+
+    assert tg.gradient(function)(1.0, 30) == pytest.approx(1.01**30)
+    assert "30/30" in capsys.readouterr().err

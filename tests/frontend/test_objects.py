@@ -1,0 +1,224 @@
+"""Classes, their attributes and their instances."""
+
+import abc
+import collections
+import copy
+import dataclasses
+import enum
+import functools
+import types
+from dataclasses import InitVar, dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import tangential as tg
+from support.agreement import differentiated_at, evaluated_at
+
+X = np.linspace(0.3, 1.7, 12)
+
+
+class Body(abc.ABC):
+    gravity = 9.81
+
+    def __init__(self, mass):
+        self.mass = mass
+        self.__private = 2 * mass
+
+    @abc.abstractmethod
+    def drag(self): ...
+
+    def force(self):
+        return self.mass * self.gravity - self.drag() + self.__private
+
+    @classmethod
+    def unit(cls, size):
+        return cls(1.0, size)
+
+    @functools.cached_property
+    def weight(self):
+        return self.mass**2
+
+
+class Sphere(Body):
+    def __init__(self, mass, radius):
+        super().__init__(mass)
+        self.radius = radius
+
+    def drag(self):
+        return self.radius**2
+
+    def force(self):
+        return 2 * super().force()
+
+
+class Cube(Sphere):
+    gravity = 1.6
+
+    def drag(self):
+        return Sphere.drag(self) * self.radius
+
+
+@differentiated_at(X)
+def test_inheritance(x):
+    bodies = [Sphere(x[0], x[1]), Cube.unit(x[2])]
+    for value in x:
+        bodies.append(Cube(value, value) if value > 1 else Sphere(2.0, value))
+    return sum(body.force() * (2 if isinstance(body, Cube) else 1) + body.weight for body in bodies)
+
+
+class Dual:
+    __slots__ = ("a", "b")
+
+    def __init__(self, a, b):
+        self.a, self.b = a, b
+
+    def __add__(self, other):
+        return Dual(self.a + other.a, self.b + other.b) if isinstance(other, Dual) else NotImplemented
+
+    def __radd__(self, other):
+        return Dual(self.a + other, self.b)
+
+    def __imul__(self, factor):
+        self.a *= factor
+        return self
+
+    def __neg__(self):
+        return Dual(-self.a, -self.b)
+
+    def __lt__(self, other):
+        return self.a < other.a
+
+    def __getitem__(self, k):
+        return (self.a, self.b)[k]
+
+    def __len__(self):
+        return 2
+
+    def __call__(self, t):
+        return self.a + t * self.b
+
+    def __float__(self):
+        return float(self.a * self.b)
+
+
+@differentiated_at(X)
+def test_operators(x):
+    total = sum(Dual(value, value**2) for value in x)
+    alias = total
+    total *= x[0]
+    a, b = -max(alias, Dual(0.0, 1.0))
+    return a * b + total(2.0) + float(total)
+
+
+@dataclass(frozen=True)
+class Base:
+    a: float
+    scale: InitVar[float] = 1.0
+    history: list = field(default_factory=list)
+
+    def __post_init__(self, scale):
+        object.__setattr__(self, "a", self.a * scale)
+
+
+@dataclass(frozen=True, order=True)
+class State:
+    position: float
+    speed: float = 0.5
+
+
+@differentiated_at(1.3, 25)
+def test_dataclasses(x, steps):
+    state, base = State(x), Base(x, scale=x)
+    for _ in range(steps):
+        state = dataclasses.replace(state, position=state.position + 0.1 * state.speed * x)
+        base.history.append(state.position)
+    fields = sum(getattr(state, each.name) for each in dataclasses.fields(state))
+    return (
+        base.a * sum(base.history)
+        + fields
+        + dataclasses.astuple(state)[0]
+        + (state > State(0.0))
+        + len(Base(x).history)
+    )
+
+
+class Point(NamedTuple):
+    x: float
+    y: float = 2.0
+
+    def norm(self):
+        return (self.x**2 + self.y**2) ** 0.5
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+@differentiated_at(1.3, 20)
+def test_named_tuples_and_namespaces(x, steps):
+    point, space = Point(x), types.SimpleNamespace(total=0.0)
+    for _ in range(steps):
+        point = point._replace(y=0.5 * point.y + point.x)
+        space.total += point.norm()
+    space.extra = Pair._make(point)._asdict()["second"]
+    return space.total * space.extra + getattr(space, "missing", 1.0) + hasattr(space, "extra")
+
+
+@differentiated_at(X)
+def test_copies(x):
+    original = types.SimpleNamespace(data=x.copy(), parts=[x[0]])
+    shallow, deep = copy.copy(original), copy.deepcopy(original)
+    original.data *= 2
+    original.parts.append(x[1])
+    return np.sum(shallow.data * deep.data) + sum(shallow.parts) * sum(deep.parts)
+
+
+class Phase(enum.Enum):
+    SOLID = 1.5
+    LIQUID = 2.5
+
+    @property
+    def twice(self):
+        return 2 * self.value
+
+
+@differentiated_at(X)
+def test_a_state_machine(x):
+    phase, name, total = Phase.SOLID, "cold", 0.0
+    for value in x:
+        if phase is Phase.SOLID and value > 1:
+            phase, name = Phase.LIQUID, "warm"
+        total += value**2 * phase.twice * (2 if name == "warm" else 1)
+    return total + sum(each.value for each in Phase)
+
+
+class Counter:
+    def __init__(self):
+        self.count, self.log, self.last = 0, [], None
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.count += 1
+        if self.count > 10:
+            raise StopIteration
+        return self.count
+
+
+@evaluated_at((Counter(), 2.0))
+def test_an_argument_is_changed(counter, x):
+    for k in counter:
+        counter.log.append(k * x)
+    counter.last, counter.new = State(x), np.full(3, x)
+    return counter
+
+
+def test_a_frozen_dataclass_cannot_be_assigned():
+    def function(x):
+        State(x).speed = x
+        return x
+
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        tg.gradient(function)(1.0)
