@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from tangential._declarations import ALL, collecting_errors, declarations_in, rules_in
+from tangential._declarations import collecting_errors, declarations_in, rules_in
 from tangential._diagnostics import Diagnostic, DifferentiationError, Location
-from tangential._operators import check
+from tangential._operators.checking import check_declaration, check_rule
 
 _IMPORT_NOTICE = "It imports the files, so their top-level code runs. No declared function is called."
 _NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
@@ -77,10 +77,8 @@ def _check_file(file: Path) -> tuple[list[Diagnostic], int]:
             module = _import(file)
         except (Exception, SystemExit) as error:
             return [*refused, _import_failure(error, file)], len(refused)
-    subjects = [(each.function, each.wrt) for each in declarations_in(module)]
-    subjects += [(rule.target, rule.wrt) for rule in rules_in(module)]
-    found = [diagnostic for function, wrt in subjects for diagnostic in check(function, wrt=wrt or ALL)]
-    return [*refused, *found], len(refused) + len(subjects)
+    results = [*map(check_declaration, declarations_in(module)), *map(check_rule, rules_in(module))]
+    return [*refused, *(diagnostic for found in results for diagnostic in found)], len(refused) + len(results)
 
 
 def _import(file: Path) -> ModuleType:

@@ -57,12 +57,12 @@ from tangential._ir.nodes import FLOAT64, INT, constant
 
 # These compute from their arguments alone.
 _PURE = frozenset(
-    "math cmath statistics _statistics bisect _bisect re string textwrap posixpath operator _operator".split()
+    ["math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath", "operator", "_operator"]
 )
 # These can be tried without harm, on copies.
-_TRIED = frozenset("builtins collections _collections random _random time datetime fractions decimal pandas".split())
+_TRIED = frozenset(["builtins", "collections", "_collections", "random", "_random", "time", "datetime", "fractions", "decimal", "pandas"])
 # These take values in, and never give them back.
-_REPORTING = frozenset("logging warnings _warnings tqdm matplotlib IPython pprint _io".split())
+_REPORTING = frozenset(["logging", "warnings", "_warnings", "tqdm", "matplotlib", "IPython", "pprint", "_io"])
 _NEVER_TRIED = (
     "save",
     "set_",

@@ -26,11 +26,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Operator(derivatives.Operator):
     """A compiled function. Its code is shared with every other that is made from the same code."""
 
-    def __init__(self, request: Request, function: Any) -> None:
+    def __init__(self, request: Request, function: Any, traces: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"tg.{request.kind} takes a function, and was given a {type(function).__name__}")
-        self._request, self._function = request, function
-        self._call = versions_of(request, function).call
+        self._request, self._function, self._traces = request, function, traces
+        self._call = versions_of(request, function, traces).call
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._call(self._function, arguments, keywords)
@@ -51,7 +51,7 @@ class Operator(derivatives.Operator):
         return signature.replace(parameters=[first, first.replace(name="direction"), *rest])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Operator, (self._request, self._function)
+        return Operator, (self._request, self._function, self._traces)
 
     def __repr__(self) -> str:
         return f"<{self.__name__}>"
@@ -137,6 +137,16 @@ def hessian_vector_product(f: Callable[..., Any]) -> Callable[..., Any]:
 def compiled(f: Callable[P, T]) -> Callable[P, T]:
     """The value alone, from native code."""
     return Operator(request("compiled"), f)
+
+
+def trace_nonfinite(f: Callable[P, T]) -> Callable[P, T]:
+    """An operator such as `gradient(g)`, which now raises FloatingPointError where a derivative stops being finite.
+
+    Any other function is compiled, and the derivatives that it takes are traced.
+    """
+    if isinstance(f, Operator):
+        return Operator(f._request, f._function, traces=True)
+    return Operator(request("compiled"), f, traces=True)
 
 
 @implements(nesting.slope)

@@ -1,0 +1,93 @@
+"""`explain`: what a derivative stores, where it calls back into Python, and its code."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tangential._autodiff.scope import is_counted
+from tangential._declarations.selection import Wrt
+from tangential._frontend.entry import Traced
+from tangential._frontend.tracing import users_location
+from tangential._ir.nodes import POINTER, Operation, Program, Value
+from tangential._ir.scalars import PRIMITIVES
+from tangential._operators.checking import analyse, subject_of
+from tangential._operators.listing import listing
+from tangential._operators.operators import Operator
+from tangential._runtime.specializations import combined
+
+
+def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
+    """Describes the gradient of `f`, its pullback if the result is not a number, or an operator. Nothing is run."""
+    asked, function = subject_of(f, "value_with_gradient", wrt)
+    traced, report = analyse(asked, function, args, {}, finish=True)
+    if function is f and any(error.code == "non-scalar-result" for error in report.errors):
+        asked = asked._replace(kind="value_with_pullback")
+        traced, report = analyse(asked, function, args, {}, finish=True)
+    if report.errors:
+        raise combined(report.errors).with_traceback(None)
+    sections = {
+        "Stores for the reverse pass": list(_storage(traced, report.stored)) or ["nothing that grows with a loop"],
+        "Calls back into Python": list(dict.fromkeys(_callbacks(traced.program))) or ["never"],
+        "Warnings": [line for warning in report.warnings for line in str(warning).splitlines()],
+        "Code": listing(traced.program),
+    }
+    paragraphs = ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines]
+    return "\n\n".join([Operator(asked, function).__name__, *paragraphs])
+
+
+def _callbacks(program: Program) -> Iterator[str]:
+    for function in program.functions():
+        for operation in function.body.walk():
+            if operation.name == "callback" and operation.attributes["description"] != "raise":
+                yield f"{users_location(operation.location) or 'on entry'}: {operation.attributes['description']}"
+
+
+def _storage(traced: Traced, stored: list[Any]) -> Iterator[str]:
+    if any(isinstance(each, str) for each in stored):
+        yield from stored
+        return
+    groups = defaultdict(list)
+    for each in stored:
+        groups[str(users_location(each.location) or "a loop"), bool(each.loops), _trips(traced, each.loops)].append(
+            each
+        )
+    total, is_whole = 0, True
+    for (where, in_loop, trips), values in groups.items():
+        size, has_arrays = sum(each.type.size for each in values), any(each.type is POINTER for each in values)
+        kinds = ", ".join("array" if each.type is POINTER else each.type.name for each in values)
+        line = f"{where}: {size} bytes per {'iteration' if in_loop else 'call'} ({kinds})"
+        yield line if trips is None else f"{line}, {trips:,} times"
+        total += size * (trips or 0)
+        is_whole = is_whole and trips is not None and not has_arrays
+    if groups:
+        rest = "" if is_whole else ", not counting whole arrays, or loops and calls whose number depends on the data"
+        yield f"The tape takes {total:,} bytes for these arguments{rest}."
+
+
+def _trips(traced: Traced, loops: list[Operation]) -> int | None:
+    """How often the body of a nest runs, if the arguments' sizes decide that."""
+    total, given = 1, {}
+    for parameter, (_, number) in traced.trace.inputs.integers.items():
+        if parameter.region is not None and parameter in parameter.region.parameters:
+            given[parameter.region.parameters.index(parameter)] = number
+
+    def evaluate(value: Value) -> Any:
+        if value.constant is not None:
+            return value.constant
+        if value.operation is None and value.region is not None and value.region.kind == "function":
+            return given[value.region.parameters.index(value)]
+        if value.operation is None or value.operation.name not in PRIMITIVES:
+            raise LookupError
+        operands = [evaluate(operand) for operand in value.operation.operands]
+        if value.operation.name == "select":
+            return operands[1] if operands[0] else operands[2]
+        return (PRIMITIVES[value.operation.name].fold or int)(*operands)
+
+    try:
+        for loop in loops:
+            total *= max(int(evaluate(loop.operands[0])), 0)
+    except LookupError:
+        return None
+    return total if loops and all(map(is_counted, loops)) else None
