@@ -63,7 +63,7 @@ def storage_dtype(dtype: np.dtype) -> np.dtype:
 
 def stored(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The array as compiled code reads it: itself if possible."""
-    return np.require(array, dtype, "CA")
+    return np.require(array, dtype, ["C", "A"])
 
 
 def view_of(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tangential._frontend import arrays, exchange
+from tangential._frontend import arrays, exchange, iteration
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     INTEGER,
@@ -151,11 +151,7 @@ class Exporter:
                     self.operand(array.pointer)
             text = self._original(value)
         else:
-            if (
-                value in self._enclosing
-                or hasattr(value.cls, "__next__")
-                and value.cls.__module__.startswith(("builtins", "tangential."))
-            ):
+            if value in self._enclosing or iteration.is_iterator(value):
                 self._refuse(value)
             self._enclosing.add(value)
             text = self._construction(value)

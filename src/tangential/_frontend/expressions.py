@@ -67,17 +67,15 @@ def test(trace: Trace, node: ast.expr) -> Value:
         return operators.truth(trace, value)
     result = test(trace, node.values[0])
     for operand in node.values[1:]:
-        result = _short_circuit(
-            trace, isinstance(node.op, ast.And), result, lambda operand=operand: test(trace, operand)
-        )  # type: ignore[misc]
+        result = _short_circuit(trace, isinstance(node.op, ast.And), result, operand)
     return result
 
 
-def _short_circuit(trace: Trace, both: bool, first: Value, second: Callable[[], Value]) -> Value:
+def _short_circuit(trace: Trace, both: bool, first: Value, second: ast.expr) -> Value:
     """The result is spelled with `and` or `or`, so that a branch on it learns about `first`."""
     builder = trace.builder
     needed = first if both else builder.invert(first)
-    rest = flow.branch(trace, needed, lambda: boolean(second()), lambda: not both)
+    rest = flow.branch(trace, needed, lambda: boolean(test(trace, second)), lambda: not both)
     return builder.scalar("and" if both else "or", first, operators.truth(trace, rest))
 
 

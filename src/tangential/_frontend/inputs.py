@@ -160,7 +160,7 @@ class Inputs:
     def is_unchanged(self, value: Object) -> bool:
         """The object and all that it holds."""
         seen: set[Object] = set()
-        in_memory = any([isinstance(leaf, Reference) for leaf in leaves_of(value, seen)])
+        in_memory = any(isinstance(leaf, Reference) for leaf in leaves_of(value, seen))
         return not in_memory and all(self.is_stand_in(each) and not self.has_changed(each) for each in seen)
 
     def arrays_in(self, value: Object) -> list[Array]:
@@ -391,7 +391,8 @@ class Inputs:
     def _array(self, record: Admitted) -> Array:
         site, variable, value, hints = record.site, record.variable, record.value, self.trace.hints
         dtype, name = value.dtype.newbyteorder("="), self.name_of(value.dtype)
-        tests, shape = [f"({variable}.dtype is not {name} and {variable}.dtype != {name})"], []
+        tests = [f"({variable}.dtype is not {name} and {variable}.dtype != {name})"]
+        shape: list[Value] = []
         extents = self._fetch(f"{variable}.shape", is_stable=False)
         tests.append(f"len({extents}) != {value.ndim}")
         for axis, extent in enumerate(value.shape):

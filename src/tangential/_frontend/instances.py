@@ -55,7 +55,7 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: ca
     elif issubclass(cls, tuple):
         return tuple.__new__(cls, iteration.unpack(trace, *arguments) if arguments else ())
     elif issubclass(cls, list):
-        return containers.list_of(trace, *(arguments or ((),)), cls=cls)
+        return containers.list_of(trace, arguments[0] if arguments else (), cls)
     elif issubclass(cls, dict):
         return containers.dict_of(trace, cls, *arguments, **keywords)
     elif objects.is_generated(cls.__init__):

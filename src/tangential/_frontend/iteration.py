@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterator
 from types import GeneratorType
 from typing import Any, NoReturn
@@ -19,7 +20,6 @@ from tangential._frontend import (
     prelude,
     specializing,
 )
-from tangential._frontend.natives import native
 from tangential._frontend.tracing import Restart, Trace
 from tangential._frontend.values import (
     UNBOUND,
@@ -27,7 +27,6 @@ from tangential._frontend.values import (
     Compound,
     Object,
     Opaque,
-    Raised,
     Range,
     Reference,
     Variant,
@@ -39,7 +38,7 @@ from tangential._frontend.values import (
     type_name,
     type_of,
 )
-from tangential._ir.nodes import INT, LARGEST_INT, NO_ATTRIBUTES, ONE, TRUE, ZERO, Value, constant
+from tangential._ir.nodes import INT, LARGEST_INT, NO_ATTRIBUTES, ONE, TRUE, Value, constant
 
 Items = tuple[Value, Callable[[Value], Any]]
 Body = Callable[[Any], Any]
@@ -121,7 +120,7 @@ def as_iterable(trace: Trace, value: Any) -> Any:
         return tuple(containers.entries(trace, value))
     if isinstance(value, containers.View):
         return containers.viewed(trace, value)
-    if isinstance(value, frozenset) or (isinstance(value, type) and hasattr(type(value), "__iter__")):
+    if isinstance(value, frozenset | enum.EnumType):
         return tuple(value)
     if objects.special_method(trace, value, "__getitem__") is not None:
         return calls.call(trace, prelude.until_out_of_range, (value,))
@@ -142,14 +141,14 @@ def take_sequence(trace: Trace, value: Any) -> Any:
     value = as_iterable(trace, value)
     if not is_cursor(value):
         return None if isinstance(value, Variant) or type_of(value) is GeneratorType else value
-    sequence, position = _cursor_fields(trace, value)
+    sequence, position = cursor_fields(trace, value)
     if isinstance(sequence, Variant):
         return None
     heap.write(trace, value, "sequence", UNBOUND)
     return sequence if position == 0 else Composite(_rest, sequence, position)
 
 
-def _cursor_fields(trace: Trace, cursor: Any) -> tuple[Any, Any]:
+def cursor_fields(trace: Trace, cursor: Any) -> tuple[Any, Any]:
     sequence = heap.read(trace, cursor, "sequence")
     if any(one is UNBOUND for one in (sequence.alternatives.values() if isinstance(sequence, Variant) else [sequence])):
         trace.refuse("this iterator has already been handed to `zip` or `enumerate`", "make a list of it first")
@@ -171,7 +170,7 @@ def iterate(trace: Trace, iterable: Any, body: Body, assigned: flow.Assigned = (
     elif type_of(iterable) is GeneratorType:
         generators.consume(trace, iterable, body, assigned)
     elif is_cursor(iterable):
-        sequence, start = _cursor_fields(trace, iterable)
+        sequence, start = cursor_fields(trace, iterable)
         flow.split(trace, sequence, lambda one: _run(trace, one, body, assigned, iterable, start))
     else:
         _run(trace, iterable, body, assigned, None, 0)
@@ -324,140 +323,3 @@ def destructure(trace: Trace, value: Any, count: int, star: int | None) -> tuple
     middle = containers.get_item(trace, containers.list_of(trace, sequence), slice(star, -after or None))
     ending = [item_at(builder.subtract(length, constant(back, INT))) for back in range(after, 0, -1)]
     return (*[item_at(constant(position, INT)) for position in range(star)], middle, *ending)
-
-
-# The builtins that make iterators.
-
-
-@native(range)
-def _range(trace: Trace, *bounds: Any) -> Any:
-    if not 1 <= len(bounds) <= 3:
-        failures.fail(trace, TypeError, f"range expected 1 to 3 arguments, got {len(bounds)}")
-    values = [indexing.as_index(trace, bound) for bound in bounds]
-    start, stop, step = (ZERO, values[0], ONE) if len(values) == 1 else (*values, ONE)[:3]
-    failures.check(trace, trace.builder.scalar("not_equal", step, ZERO), ValueError, "range() arg 3 must not be zero")
-    parts = [integer(value) for value in (start, stop, step)]
-    return range(*parts) if all(type(part) is int for part in parts) else Range(None, *parts)
-
-
-def _zipped(trace: Trace, *sequences: Any) -> Items:
-    lengths, getters = zip(*[as_sequence(trace, sequence) for sequence in sequences], strict=True)
-    shortest = lengths[0]
-    for length in lengths[1:]:
-        shortest = trace.builder.scalar("minimum", shortest, length)
-    return shortest, lambda position: tuple(item_at(position) for item_at in getters)
-
-
-@native(zip)
-def _zip(trace: Trace, *iterables: Any, strict: Any = False) -> Any:
-    if any(isinstance(iterable, Variant) for iterable in iterables):
-        return flow.split_all(trace, iterables, lambda *plain: _zip(trace, *plain, strict=strict))
-    iterables = tuple(as_iterable(trace, iterable) for iterable in iterables)
-    sequences = [take_sequence(trace, iterable) for iterable in iterables]
-    lazy = [position for position, sequence in enumerate(sequences) if sequence is None]
-    # Only one generator can drive the loop. An expression has no state of its own, so it can run ahead.
-    lazy.sort(key=lambda position: generators.is_expression(iterables[position]))
-    for position in lazy[1:]:
-        if not generators.is_expression(iterables[position]):
-            trace.refuse("`zip` cannot run two generators in step", "make a list of all but one")
-        sequences[position] = containers.list_of(trace, iterables[position])
-    if lazy:
-        others = tuple(sequence for sequence in sequences if sequence is not None)
-        rest = Composite(_zipped, *others) if others else None
-        return calls.call(trace, prelude.zip_generator, (iterables[lazy[0]], rest, lazy[0], strict))
-    if strict is not False:
-        lengths = [as_sequence(trace, sequence)[0] for sequence in sequences]
-        calls.call(trace, prelude.require_one_length, (strict, *map(integer, lengths)))
-    return new_cursor(trace, Composite(_zipped, *sequences) if sequences else ())
-
-
-def _counted(trace: Trace, start: Any, step: Any) -> Items:
-    return constant(2**62, INT), lambda position: calls.call(trace, prelude.nth_count, (start, step, integer(position)))
-
-
-def counting(start: Any, step: Any) -> Composite:
-    return Composite(_counted, start, step)
-
-
-def _enumerated(trace: Trace, sequence: Any, start: Any) -> Items:
-    (length, item_at), first = as_sequence(trace, sequence), indexing.as_index(trace, start)
-    return length, lambda position: (integer(trace.builder.add(first, position)), item_at(position))
-
-
-@native(enumerate)
-def _enumerate(trace: Trace, iterable: Any, start: Any = 0) -> Any:
-    if (
-        not isinstance(iterable, Variant)
-        and (sequence := take_sequence(trace, iterable := as_iterable(trace, iterable))) is not None
-    ):
-        return new_cursor(trace, Composite(_enumerated, sequence, start))
-    return calls.call(trace, prelude.enumerate_generator, (iterable, start))
-
-
-def _backwards(trace: Trace, sequence: Any, count: Any) -> Items:
-    builder, length, item_at = trace.builder, indexing.as_index(trace, count), as_sequence(trace, sequence)[1]
-
-    def item(position: Value) -> Any:
-        position = builder.subtract(builder.subtract(length, ONE), position)
-        return containers.get_item(trace, sequence, integer(position)) if is_list(sequence) else item_at(position)
-
-    return length, item
-
-
-@native(reversed)
-def _reversed(trace: Trace, value: Any) -> Any:
-    if isinstance(value, Variant):
-        return flow.split(trace, value, lambda one: _reversed(trace, one))
-    if (method := objects.special_method(trace, value, "__reversed__")) is not None:
-        return method()
-    if is_cursor(value) or type_of(value) is GeneratorType:
-        failures.fail(trace, TypeError, "an iterator is not reversible")
-    sequence = take_sequence(trace, value)
-    sequence = containers.list_of(trace, value) if sequence is None else sequence
-    return new_cursor(trace, Composite(_backwards, sequence, integer(as_sequence(trace, sequence)[0])))
-
-
-@native(iter)
-def _iter(trace: Trace, value: Any) -> Any:
-    def start(one: Any) -> Any:
-        one = as_iterable(trace, one)
-        return one if is_cursor(one) or type_of(one) is GeneratorType else new_cursor(trace, one)
-
-    return flow.split(trace, value, start)
-
-
-@native(next)
-def _next(trace: Trace, iterator: Any, default: Any = UNBOUND) -> Any:
-    if isinstance(iterator, Opaque):
-        return foreign.call(trace, next, (iterator,) if default is UNBOUND else (iterator, default), {})
-    if (method := objects.special_method(trace, iterator, "__next__")) is not None and not is_cursor(iterator):
-        return method() if default is UNBOUND else calls.call(trace, prelude.next_or, (iterator, default))
-
-    def exhausted() -> Any:
-        return failures.throw(trace, Raised((StopIteration, None))) if default is UNBOUND else default
-
-    if is_cursor(iterator):
-        sequence, start = _cursor_fields(trace, iterator)
-        position = indexing.as_index(trace, start)
-
-        def advance(one: Any) -> Any:
-            length, item_at = as_sequence(trace, one)
-
-            def take() -> Any:
-                heap.write(trace, iterator, "position", integer(trace.builder.add(position, ONE)))
-                return item_at(position)
-
-            return flow.branch(
-                trace, trace.builder.invert(trace.builder.scalar("less", position, length)), exhausted, take
-            )
-
-        return flow.split(trace, sequence, advance)
-    if type_of(iterator) is not GeneratorType:
-        failures.fail(trace, TypeError, f"'{type_name(iterator)}' object is not an iterator")
-    found = flow.new_target(trace)
-
-    def first() -> Any:
-        iterate(trace, iterator, lambda item: flow.escape(trace, found, item))
-        return exhausted()
-
-    return flow.catch(trace, found, first)

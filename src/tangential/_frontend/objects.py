@@ -41,7 +41,10 @@ from tangential._frontend.values import (
 from tangential._protocols import ClassProperty, Fill, InstanceProperty
 
 _BUILT_IN_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
-_CLASS_METHODS = {(dict, "fromkeys"): prelude.from_keys, (itertools.chain, "from_iterable"): prelude.chain_from}
+_CLASS_METHODS: dict[tuple[type, str], Any] = {
+    (dict, "fromkeys"): prelude.from_keys,
+    (itertools.chain, "from_iterable"): prelude.chain_from,
+}
 _NAMED_TUPLE_METHODS = {"_replace": prelude.replace_fields, "_asdict": prelude.named_as_dict}
 
 

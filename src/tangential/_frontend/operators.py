@@ -201,7 +201,7 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
         result: Value = FALSE
         for tag, alternative in variant.alternatives.items():
             if not isinstance(alternative, Abstract) and not isinstance(other, Abstract):
-                matches = TRUE if is_same_constant(alternative, other) else FALSE
+                matches: Value = TRUE if is_same_constant(alternative, other) else FALSE
             else:
                 matches = is_identical(trace, alternative, other)
             result = builder.scalar("or", result, builder.scalar("and", flow.has_tag(trace, variant, tag), matches))

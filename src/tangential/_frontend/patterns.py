@@ -454,9 +454,10 @@ class Extractor:
         else:
             tag = None
             for new, (old, _) in matched.items():
-                chosen = constant(new, INT)
-                is_it = tag and builder.scalar("equal", value.tag, constant(old, INT))
-                tag = builder.select(is_it, chosen, tag) if is_it else chosen
+                chosen: Value = constant(new, INT)
+                if tag is not None:
+                    chosen = builder.select(builder.scalar("equal", value.tag, constant(old, INT)), chosen, tag)
+                tag = chosen
         self._take(pattern.tag, tag)
         for new, alternative in pattern.alternatives.items():
             self.extract(alternative, matched[new][1] if new in matched else NOTHING)

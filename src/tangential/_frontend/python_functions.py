@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 import typing
@@ -21,7 +20,6 @@ from tangential._frontend import (
     flow,
     foreign,
     indexing,
-    iteration,
     objects,
     operators,
     prelude,
@@ -158,19 +156,6 @@ def _set(trace: Trace, iterable: Any = UNBOUND) -> Any:
 @native(functools.partial)
 def _partial(trace: Trace, function: Any, /, *arguments: Any, **keywords: Any) -> Partial:
     return Partial(tuple(keywords), function, arguments, tuple(keywords.values()))
-
-
-@native(itertools.count)
-def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
-    return iteration.new_cursor(trace, iteration.counting(start, step))
-
-
-@native(itertools.repeat)
-def _repeat(trace: Trace, item: Any, times: Any = None) -> Any:
-    sequence = iteration.counting(item, None)
-    if times is None:
-        return iteration.new_cursor(trace, sequence)
-    return calls.call(trace, prelude.first_of_each, (sequence, times))
 
 
 # Numbers.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
@@ -202,7 +203,7 @@ class Definition:
         self.is_library: bool = str(self.globals.get("__name__")).startswith("tangential._")
         self._children: dict[ast.AST, Definition] = {}
         path = self.code.co_qualname.split(".")
-        classes = [name for name, following in zip(path, path[1:]) if "<" not in name + following]
+        classes = [name for name, following in itertools.pairwise(path) if "<" not in name + following]
         self._private_prefix = "_" + classes[-1].lstrip("_") if classes else ""
 
     def mangled(self, name: str) -> str:

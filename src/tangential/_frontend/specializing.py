@@ -46,7 +46,7 @@ def known(trace: Trace, value: Any, what: str = "this argument", fix: str = "pas
 
 
 def try_to_know(trace: Trace, value: Value, unroll: object = None) -> bool:
-    """Trace again, if there is a hint that may make the value a constant. `unroll` is a loop that it is the length of."""
+    """Trace again, if a hint may make the value a constant. `unroll` is a loop that it is the length of."""
     hints = trace.hints
     before = len(hints.specialized), len(hints.unrolled)
     loops = {body: (site, limit) for site, limit, body in trace.rolled}

@@ -161,7 +161,7 @@ class Method(Compound):
 
 
 class Partial(Compound):
-    """The label is the names of the keywords, and the parts are the function, the arguments and the keywords' values."""
+    """The label is the keywords' names. The parts are the function, the arguments and the keywords' values."""
 
     cls = types.FunctionType
 

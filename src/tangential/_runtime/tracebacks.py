@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -26,7 +27,7 @@ def raise_at(location: Location | None, error: BaseException) -> NoReturn:
     go: Callable[[], None] | None = None
     for each in location.chain() if location else ():
         if each.function != LIBRARY:
-            go = lambda code=_frame_at(each), names={"go": go, "error": error}: exec(code, names)  # type: ignore[misc]  # noqa: E731
+            go = functools.partial(exec, _frame_at(each), {"go": go, "error": error})
     if go is not None:
         go()
     raise error

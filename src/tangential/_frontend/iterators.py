@@ -1,0 +1,186 @@
+"""The builtins that make and advance iterators."""
+
+from __future__ import annotations
+
+import itertools
+from types import GeneratorType
+from typing import Any
+
+from tangential._frontend import (
+    calls,
+    containers,
+    failures,
+    flow,
+    foreign,
+    generators,
+    heap,
+    indexing,
+    iteration,
+    objects,
+    prelude,
+)
+from tangential._frontend.natives import native
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import (
+    UNBOUND,
+    Opaque,
+    Raised,
+    Range,
+    Variant,
+    integer,
+    is_list,
+    type_name,
+    type_of,
+)
+from tangential._ir.nodes import INT, ONE, ZERO, Value, constant
+
+
+@native(range)
+def _range(trace: Trace, *bounds: Any) -> Any:
+    if not 1 <= len(bounds) <= 3:
+        failures.fail(trace, TypeError, f"range expected 1 to 3 arguments, got {len(bounds)}")
+    values = [indexing.as_index(trace, bound) for bound in bounds]
+    start, stop, step = (ZERO, values[0], ONE) if len(values) == 1 else (*values, ONE)[:3]
+    failures.check(trace, trace.builder.scalar("not_equal", step, ZERO), ValueError, "range() arg 3 must not be zero")
+    parts = [integer(value) for value in (start, stop, step)]
+    return range(*parts) if all(type(part) is int for part in parts) else Range(None, *parts)
+
+
+def _zipped(trace: Trace, *sequences: Any) -> iteration.Items:
+    lengths, getters = zip(*[iteration.as_sequence(trace, sequence) for sequence in sequences], strict=True)
+    shortest = lengths[0]
+    for length in lengths[1:]:
+        shortest = trace.builder.scalar("minimum", shortest, length)
+    return shortest, lambda position: tuple(item_at(position) for item_at in getters)
+
+
+@native(zip)
+def _zip(trace: Trace, *iterables: Any, strict: Any = False) -> Any:
+    if any(isinstance(iterable, Variant) for iterable in iterables):
+        return flow.split_all(trace, iterables, lambda *plain: _zip(trace, *plain, strict=strict))
+    iterables = tuple(iteration.as_iterable(trace, iterable) for iterable in iterables)
+    sequences = [iteration.take_sequence(trace, iterable) for iterable in iterables]
+    lazy = [position for position, sequence in enumerate(sequences) if sequence is None]
+    # Only one generator can drive the loop. An expression has no state of its own, so it can run ahead.
+    lazy.sort(key=lambda position: generators.is_expression(iterables[position]))
+    for position in lazy[1:]:
+        if not generators.is_expression(iterables[position]):
+            trace.refuse("`zip` cannot run two generators in step", "make a list of all but one")
+        sequences[position] = containers.list_of(trace, iterables[position])
+    if lazy:
+        others = tuple(sequence for sequence in sequences if sequence is not None)
+        rest = iteration.Composite(_zipped, *others) if others else None
+        return calls.call(trace, prelude.zip_generator, (iterables[lazy[0]], rest, lazy[0], strict))
+    if strict is not False:
+        lengths = [iteration.as_sequence(trace, sequence)[0] for sequence in sequences]
+        calls.call(trace, prelude.require_one_length, (strict, *map(integer, lengths)))
+    return iteration.new_cursor(trace, iteration.Composite(_zipped, *sequences) if sequences else ())
+
+
+def _counted(trace: Trace, start: Any, step: Any) -> iteration.Items:
+    return constant(2**62, INT), lambda position: calls.call(trace, prelude.nth_count, (start, step, integer(position)))
+
+
+def _counting(start: Any, step: Any) -> iteration.Composite:
+    return iteration.Composite(_counted, start, step)
+
+
+def _enumerated(trace: Trace, sequence: Any, start: Any) -> iteration.Items:
+    (length, item_at), first = iteration.as_sequence(trace, sequence), indexing.as_index(trace, start)
+    return length, lambda position: (integer(trace.builder.add(first, position)), item_at(position))
+
+
+@native(enumerate)
+def _enumerate(trace: Trace, iterable: Any, start: Any = 0) -> Any:
+    if (
+        not isinstance(iterable, Variant)
+        and (sequence := iteration.take_sequence(trace, iterable := iteration.as_iterable(trace, iterable))) is not None
+    ):
+        return iteration.new_cursor(trace, iteration.Composite(_enumerated, sequence, start))
+    return calls.call(trace, prelude.enumerate_generator, (iterable, start))
+
+
+def _backwards(trace: Trace, sequence: Any, count: Any) -> iteration.Items:
+    builder, length, item_at = trace.builder, indexing.as_index(trace, count), iteration.as_sequence(trace, sequence)[1]
+
+    def item(position: Value) -> Any:
+        position = builder.subtract(builder.subtract(length, ONE), position)
+        return containers.get_item(trace, sequence, integer(position)) if is_list(sequence) else item_at(position)
+
+    return length, item
+
+
+@native(reversed)
+def _reversed(trace: Trace, value: Any) -> Any:
+    if isinstance(value, Variant):
+        return flow.split(trace, value, lambda one: _reversed(trace, one))
+    if (method := objects.special_method(trace, value, "__reversed__")) is not None:
+        return method()
+    if iteration.is_cursor(value) or type_of(value) is GeneratorType:
+        failures.fail(trace, TypeError, "an iterator is not reversible")
+    sequence = iteration.take_sequence(trace, value)
+    sequence = containers.list_of(trace, value) if sequence is None else sequence
+    return iteration.new_cursor(
+        trace, iteration.Composite(_backwards, sequence, integer(iteration.as_sequence(trace, sequence)[0]))
+    )
+
+
+@native(iter)
+def _iter(trace: Trace, value: Any) -> Any:
+    def start(one: Any) -> Any:
+        one = iteration.as_iterable(trace, one)
+        return one if iteration.is_cursor(one) or type_of(one) is GeneratorType else iteration.new_cursor(trace, one)
+
+    return flow.split(trace, value, start)
+
+
+@native(next)
+def _next(trace: Trace, iterator: Any, default: Any = UNBOUND) -> Any:
+    if isinstance(iterator, Opaque):
+        return foreign.call(trace, next, (iterator,) if default is UNBOUND else (iterator, default), {})
+    if (method := objects.special_method(trace, iterator, "__next__")) is not None and not iteration.is_cursor(
+        iterator
+    ):
+        return method() if default is UNBOUND else calls.call(trace, prelude.next_or, (iterator, default))
+
+    def exhausted() -> Any:
+        return failures.throw(trace, Raised((StopIteration, None))) if default is UNBOUND else default
+
+    if iteration.is_cursor(iterator):
+        sequence, start = iteration.cursor_fields(trace, iterator)
+        position = indexing.as_index(trace, start)
+
+        def advance(one: Any) -> Any:
+            length, item_at = iteration.as_sequence(trace, one)
+
+            def take() -> Any:
+                heap.write(trace, iterator, "position", integer(trace.builder.add(position, ONE)))
+                return item_at(position)
+
+            return flow.branch(
+                trace, trace.builder.invert(trace.builder.scalar("less", position, length)), exhausted, take
+            )
+
+        return flow.split(trace, sequence, advance)
+    if type_of(iterator) is not GeneratorType:
+        failures.fail(trace, TypeError, f"'{type_name(iterator)}' object is not an iterator")
+    found = flow.new_target(trace)
+
+    def first() -> Any:
+        iteration.iterate(trace, iterator, lambda item: flow.escape(trace, found, item))
+        return exhausted()
+
+    return flow.catch(trace, found, first)
+
+
+@native(itertools.count)
+def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
+    return iteration.new_cursor(trace, _counting(start, step))
+
+
+@native(itertools.repeat)
+def _repeat(trace: Trace, item: Any, times: Any = None) -> Any:
+    sequence = _counting(item, None)
+    if times is None:
+        return iteration.new_cursor(trace, sequence)
+    return calls.call(trace, prelude.first_of_each, (sequence, times))
