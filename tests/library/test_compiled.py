@@ -1,8 +1,10 @@
 """The table of samples through the compiler: values against NumPy and SciPy, and derivatives in both modes.
 
-To keep this short, each sample takes one of its variants, through one mode. Set TANGENTIAL_FULL_TABLE=1 for them all.
+To keep this short, each sample is compiled once: as one of its variants, through one mode. Set TANGENTIAL_FULL_TABLE=1
+for them all.
 """
 
+import itertools
 import os
 
 import numpy as np
@@ -11,9 +13,18 @@ import pytest
 import tangential as tg
 from support.library_checks import assert_close, check, quietly
 from support.samples import arguments_of, table, variants_of
+from tangential._frontend import foreign
 
 FULL = bool(os.environ.get("TANGENTIAL_FULL_TABLE"))
-MODES = ("forward", "reverse")
+# Reverse mode is made from forward mode, so it gets most of the turns. An empty array reaches too little for one.
+TURNS = [
+    (None, "reverse"),
+    ("larger", "reverse"),
+    ("float32", "forward"),
+    ("strided", "reverse"),
+    ("larger", "forward"),
+]
+TURNS += [(None, "reverse"), ("float32", "reverse")]
 STEPS = (1e-5, 1e-6, 1e-4, 1e-7, 1e-3)
 
 
@@ -21,22 +32,26 @@ def is_inexact(value):
     return isinstance(value, (float, complex, np.ndarray, np.generic)) and np.asarray(value).dtype.kind in "fc"
 
 
-def cases(with_variants):
-    for turn, (topic, place, sample) in enumerate(table()):
-        if not with_variants:
-            yield pytest.param(sample, id=f"{topic}-{place}")
-            continue
-        pairs = [(variant, mode) for mode in MODES for variant in variants_of(sample)]
-        for variant, mode in pairs if FULL or not pairs else [pairs[turn % len(pairs)]]:
-            yield pytest.param(sample, variant, mode, id=f"{topic}-{place}-{variant}-{mode}")
+def cases():
+    for topic, place, sample in table():
+        variants, modes = [None, *variants_of(sample)], ("forward", "reverse") if has_derivative(sample) else ()
+        variant, mode = TURNS[(place + len(topic)) % len(TURNS)]
+        chosen = [(variant if variant in variants else None, mode if modes else "value")]
+        for variant, mode in itertools.product(variants, ("value", *modes)) if FULL else chosen:
+            yield pytest.param(sample, variant, mode, id=f"{topic}-{place}-{variant or 'plain'}-{mode}")
 
 
 def has_derivative(sample):
     return sample.differentiable and any(map(is_inexact, sample.arguments))
 
 
-def taking_a_tuple(function):
-    return lambda arguments: function(*arguments)
+def on_inexact(function):
+    """`function`, taking its inexact arguments and then the others, with None in the gaps of each."""
+    return lambda varied, rest: function(*[x if y is None else y for x, y in zip(varied, rest)])
+
+
+def inexact_only(arguments):
+    return tuple(x if is_inexact(x) else None for x in arguments)
 
 
 def random_tangent(value, seed):
@@ -87,41 +102,39 @@ def linear_map(sample, variant, mode):
     pairs = []
 
     def run(*arguments):
-        pairs.append(operator(taking_a_tuple(sample.function))(arguments))
+        rest = tuple(None if is_inexact(x) else x for x in arguments)
+        pairs.append(operator(on_inexact(sample.function))(inexact_only(arguments), rest))
         return pairs[0].value
 
     return pairs[0] if check(sample, variant, run) else None
 
 
-@pytest.mark.parametrize("sample", list(cases(False)))
-def test_value(sample):
-    check(sample, None, tg.compiled(sample.function))
+@pytest.fixture
+def fallbacks(monkeypatch):
+    """What the library refuses still runs in Python on constants, and would agree with NumPy for no good reason."""
+    found, call = [], foreign.call
+
+    def recording(trace, function, arguments, keywords, refusal=None):
+        found.extend([refusal] if refusal else [])
+        return call(trace, function, arguments, keywords, refusal)
+
+    monkeypatch.setattr(foreign, "call", recording)
+    return found
 
 
-@pytest.mark.parametrize("sample", [case for case in cases(False) if has_derivative(case.values[0])])
-def test_derivatives(sample):
-    arguments = arguments_of(sample)
-    direction = random_tangent(arguments, 0)
-    value, differential = linear_map(sample, None, "forward")
-    _, pullback = linear_map(sample, None, "reverse")
-    with quietly():
-        pushed = numbers(value, differential(direction))
-        assert_among(pushed, differences(sample, None, direction), max(sample.tolerance or 0.0, 1e-6))
-        weights = random_tangent((value,), 1)[0]
-        pulled = numbers(arguments, pullback(weights))
-    terms = numbers(value, weights) * pushed
-    assert abs(pulled @ numbers(arguments, direction) - terms.sum()) <= 1e-9 * (1.0 + np.abs(terms).sum())
-
-
-@pytest.mark.parametrize(("sample", "variant", "mode"), list(cases(True)))
-def test_variant(sample, variant, mode):
-    if not has_derivative(sample):
+@pytest.mark.parametrize(("sample", "variant", "mode"), list(cases()))
+def test_sample(sample, variant, mode, fallbacks):
+    if mode == "value":
         check(sample, variant, tg.compiled(sample.function))
+        assert fallbacks == []
         return
     if (pair := linear_map(sample, variant, mode)) is None:
         return
-    (value, linear), arguments = pair, arguments_of(sample, variant)
-    direction, tolerance = random_tangent(arguments, 0), 1e-2 if variant == "float32" else 1e-5
+    (value, linear), arguments = pair, inexact_only(arguments_of(sample, variant))
+    direction, tolerance = (
+        random_tangent(arguments, 0),
+        1e-2 if variant == "float32" else max(sample.tolerance or 0.0, 1e-5 if variant else 1e-6),
+    )
     with quietly():
         estimates = differences(sample, variant, direction)
         if mode == "forward":

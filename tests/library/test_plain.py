@@ -8,10 +8,9 @@ from support.plain_library import on_library
 from support.samples import table, variants_of
 from tangential import _library
 from tangential._frontend.intrinsics import ELEMENTS, FUNCTIONS, MEMBERS
-from tangential._library import nesting
 
 TABLE = table()
-_library.load()
+_library.load(everything=True)
 
 
 def target_of(key):
@@ -26,18 +25,12 @@ def is_ours(function):
 REGISTERED = {target_of(key) for key, function in (FUNCTIONS | MEMBERS | ELEMENTS).items() if is_ours(function)}
 
 
-def test_every_topic_is_loaded():
-    assert [topic for topic in _library._TOPICS if not hasattr(_library, topic)] == []
-
-
 def test_every_registered_function_has_samples():
     assert REGISTERED - {target for _, _, sample in TABLE for target in sample.targets} == set()
 
 
 @pytest.mark.parametrize(("topic", "place", "sample"), TABLE, ids=[f"{topic}-{place}" for topic, place, _ in TABLE])
-def test_sample(topic, place, sample, monkeypatch):
-    # This only shapes derivatives, which plain Python does not take.
-    monkeypatch.setattr(nesting, "slope", lambda function, x: 1.0)
+def test_sample(topic, place, sample):
     reached = set()
     for variant in [None, *variants_of(sample)]:
         print(sample, variant)

@@ -9,7 +9,7 @@ from scipy import optimize, signal
 
 from tangential import _library
 from tangential._frontend.intrinsics import FUNCTIONS
-from tangential._library import cumulative, indexing, nesting, polynomials, reshaping, scipy_signal
+from tangential._library import cumulative, indexing, polynomials, reshaping, scipy_signal
 
 
 def random_view(generator):
@@ -90,8 +90,7 @@ def test_unwrap_at_half_turns():
 
 
 @pytest.mark.parametrize("solver", [optimize.brentq, optimize.bisect])
-def test_searches_find_the_same_root_of_many(solver, monkeypatch):
-    monkeypatch.setattr(nesting, "slope", lambda function, x: 1.0)
+def test_searches_find_the_same_root_of_many(solver):
     _library.load()
     for rate, level in np.random.default_rng(4).uniform(0.5, 9.0, (200, 2)):
 
@@ -99,3 +98,19 @@ def test_searches_find_the_same_root_of_many(solver, monkeypatch):
             return 4 * math.sin(rate * x) + x - level
 
         assert FUNCTIONS[solver](function, -5.0, 15.0) == pytest.approx(solver(function, -5.0, 15.0), abs=1e-10)
+
+
+def test_a_system_has_the_same_root_of_many():
+    _library.load()
+    generator, solved = np.random.default_rng(5), 0
+    for _ in range(200):
+        matrix, start = generator.normal(size=(3, 3)), generator.normal(size=3)
+
+        def function(x):
+            return matrix @ x + np.sin(2 * x) + 0.1 * x**3 - 1
+
+        expected, _, status, _ = optimize.fsolve(function, start, full_output=True)
+        if status == 1:
+            solved += 1
+            np.testing.assert_allclose(FUNCTIONS[optimize.fsolve](function, start), expected, atol=1e-6)
+    assert solved > 100

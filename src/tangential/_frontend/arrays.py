@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -82,6 +84,8 @@ def from_values(trace: Trace, shape: Shape, dtype: np.dtype, values: list[Value]
 def _position(trace: Trace, array: Array, indices: Sequence[Value]) -> Value:
     builder = trace.builder
     if array.steps is not None:
+        if trace.unchecked and array.offset is ZERO and array.ndim > 1 and transposed(trace, array).steps is None:
+            return _position(trace, transposed(trace, array), indices[::-1])
         total = array.offset
         for index, step in zip(indices, array.steps, strict=True):
             total = builder.add(total, builder.multiply(index, step))
@@ -217,7 +221,9 @@ def generate(trace: Trace, shape: Shape, dtype: np.dtype, element: Element) -> A
     return Array(operation.result, ZERO, shape, None, dtype)
 
 
-def copy_of(trace: Trace, array: Array, dtype: np.dtype | None = None) -> Array:
+def copy_of(trace: Trace, array: Array, dtype: np.dtype | None = None, fortran: bool = False) -> Array:
+    if fortran:
+        return transposed(trace, copy_of(trace, transposed(trace, array), dtype))
     return generate(trace, array.shape, dtype or array.dtype, lambda indices: load(trace, array, indices))
 
 
@@ -315,13 +321,17 @@ def broadcast_to(trace: Trace, array: Array, shape: Shape) -> Array:
     )
 
 
-def map_elements(trace: Trace, operands: Sequence[Any], dtype: np.dtype, kernel: Callable[..., Any]) -> Any:
+def map_elements(
+    trace: Trace, operands: Sequence[Any], dtype: np.dtype, kernel: Callable[..., Any], fortran: bool = False
+) -> Any:
     """`kernel` of the operands' elements, broadcast. A result of rank 0 is a scalar."""
     shape = broadcast_shapes(trace, [shape_of(operand) for operand in operands])
 
     def element(indices: Sequence[Value]) -> Any:
         return kernel(*[load_broadcast(trace, operand, indices, shape) for operand in operands])
 
+    if fortran:
+        return transposed(trace, generate(trace, shape[::-1], dtype, lambda indices: element(indices[::-1])))
     return generate(trace, shape, dtype, element) if shape else settled(scalars.cast(trace, element(()), dtype))
 
 
@@ -346,6 +356,32 @@ def view(trace: Trace, array: Array, offset: Value, shape: Shape, steps: Shape, 
         if step is not dense and extent is not ONE and not _is_same_product(step, dense):
             result.steps = steps
     return result
+
+
+def transposed(trace: Trace, array: Array) -> Array:
+    return view(trace, array, array.offset, array.shape[::-1], steps_of(trace, array)[::-1])
+
+
+def prefers_fortran(operands: Sequence[Any]) -> bool:
+    """Whether NumPy would lay out a result of these in Fortran's order, which decides if `ravel` then gives a view."""
+    found = False
+    for array in (operand for operand in operands if isinstance(operand, Array)):
+        pairs = zip(array.shape, array.steps or array.shape, strict=True)
+        steps = [step for extent, step in pairs if extent is not ONE and step is not ZERO]
+        if len(steps) > 1:
+            if array.steps is None or not all(itertools.starmap(_is_shorter, itertools.pairwise(steps))):
+                return False
+            found = True
+    return found
+
+
+def _is_shorter(left: Value, right: Value) -> bool:
+    """Of two steps. A factor that is not known is taken to be an extent, and larger than any that is."""
+    unknown = [Counter(factor for factor in _factors(step) if factor.constant is None) for step in (left, right)]
+    if unknown[0] != unknown[1]:
+        return unknown[0] < unknown[1]
+    first, second = (math.prod(abs(factor.constant or 1) for factor in _factors(step)) for step in (left, right))
+    return bool(first < second)
 
 
 def _factors(value: Value) -> list[Value]:

@@ -85,11 +85,15 @@ def as_array(trace: Trace, value: Any, dtype: np.dtype | None = None, copy: bool
     shape = _measure(trace, value, dtypes)
     dtype = dtype or (np.result_type(*dict.fromkeys(dtypes)) if dtypes else DOUBLE)
     if is_small(shape) and (numbers := _flatten(trace, value)) is not None:
-        parts = [part for number in numbers for part in scalars.cast(trace, number, dtype).parts]
+        parts = [part for number in numbers for part in _element(trace, number, dtype).parts]
         return arrays.from_values(trace, shape, dtype, parts)
     result = arrays.allocate(trace, shape, dtype)
     _fill(trace, result, value)
     return result
+
+
+def _element(trace: Trace, number: Any, dtype: np.dtype) -> Scalar:
+    return (scalars.cast_checked if type_of(number) in (int, float) else scalars.cast)(trace, number, dtype)
 
 
 def _unwrapped(trace: Trace, value: Any) -> Any:
@@ -166,7 +170,7 @@ def _fill(trace: Trace, target: Array, value: Any) -> None:
     value = _unwrapped(trace, value)
     if is_numeric(value):
         arrays.require_same_shape(trace, target.shape, arrays.shape_of(value), _RAGGED)
-        shape = target.shape
+        shape, value = target.shape, _element(trace, value, target.dtype) if is_number(value) else value
         arrays.for_each(
             trace, shape, lambda at: arrays.store(trace, target, at, arrays.load_broadcast(trace, value, at, shape))
         )

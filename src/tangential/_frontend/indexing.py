@@ -149,7 +149,11 @@ def get_item(trace: Trace, array: Array, index: Any) -> Any:
         if not all(_is_basic(trace, part) for part in parts):
             return calls.call(trace, MEMBERS[np.ndarray, "__getitem__"], (array, parts))
         selected, indices = _locate(trace, array, parts)
-        return selected if indices is None else settled(arrays.load(trace, selected, indices))
+        if indices is not None:
+            return settled(arrays.load(trace, selected, indices))
+        # An array of rank 0 selects as an int does, but gives a copy.
+        has_array = any(isinstance(part, Array) for part in (index if isinstance(index, tuple) else (index,)))
+        return arrays.copy_of(trace, selected) if has_array else selected
 
     return flow.split_all(trace, _as_parts(trace, index), get)
 
@@ -164,6 +168,7 @@ def set_item(trace: Trace, array: Array, index: Any, value: Any) -> None:
         if not isinstance(source, Array):
             if type_of(source) is complex and array.dtype.kind != "c":
                 failures.fail(trace, TypeError, "float() argument must be a string or a real number, not 'complex'")
+            source = scalars.cast_checked(trace, source, array.dtype)
         elif indices is not None:
             source = conversion.only_element(trace, source, ValueError, "setting an array element with a sequence.")
         if indices is None:

@@ -18,7 +18,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 # An array, a scalar, or a sequence that NumPy would turn into one.
 Array = Any
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+
+class _Functions(dict[Any, Callable[..., Any]]):
+    """`waiting` holds what registers the functions of a module, where that is too slow to do for every program."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[str, list[Callable[[], None]]] = {}
+
+    def get(self, function: Any, default: Any = None) -> Any:
+        if callable(function) and isinstance(module := getattr(function, "__module__", None), str):
+            while function not in self and self.waiting.get(module):
+                self.waiting[module][0]()
+                del self.waiting[module][0]
+        return super().get(function, default)
+
+
+FUNCTIONS = _Functions()
 MEMBERS: dict[tuple[type, str], Any] = {}
 ELEMENTS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {}
 COMPILE_TIME: set[Callable[..., Any]] = set()
@@ -106,6 +121,16 @@ def is_dense(array: Array) -> bool:
     return bool(array.flags.c_contiguous)
 
 
+def prefers_fortran(array: Array) -> bool:
+    """Whether a copy that keeps the array's layout is known, while compiling, to be in Fortran's order."""
+    return bool(np.isfortran(np.empty_like(array)))
+
+
+def order_of_derivatives() -> int:
+    """How many derivatives are being taken of the code that calls this."""
+    return 0
+
+
 def reduce_axes(kind: str, array: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
     """The "sum", "prod", "max", "min", "any" or "all" over distinct axes, counted from 0, in the array's own dtype.
 
@@ -146,6 +171,11 @@ def is_known(value: Any) -> bool:
 def known(value: Any) -> Any:
     """A value, such as an axis, that must be a constant while compiling. An argument is specialized on to make it so."""
     return value
+
+
+def known_length(container: Any) -> int:
+    """The length of a foreign container that the call does not change, as a constant."""
+    return len(container)
 
 
 def refuse(message: str, fix: str) -> NoReturn:

@@ -27,7 +27,7 @@ from tangential._frontend import (
     specializing,
     ufuncs,
 )
-from tangential._frontend.natives import native
+from tangential._frontend.natives import Declined, native
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     BOOLEAN,
@@ -79,10 +79,14 @@ def attribute(trace: Trace, value: Any, name: str, missing: Callable[[], Any]) -
     return foreign.call(trace, getattr, (value, name), {})
 
 
-def _transposed(trace: Trace, value: Any) -> Any:
-    if not isinstance(value, Array):
-        return settled(value)
-    return arrays.view(trace, value, value.offset, value.shape[::-1], arrays.steps_of(trace, value)[::-1])
+def set_attribute(trace: Trace, array: Array, name: str, value: Any) -> None:
+    if name in ("real", "imag"):
+        indexing.set_item(trace, _complex_part(trace, array, int(name == "imag")), Ellipsis, value)
+    elif name == "flat":
+        containers.set_item(trace, objects.get_attribute(trace, array, name), slice(None), value)
+    else:
+        fix = "write `a = a.reshape(...)`" if name == "shape" else "make a new array instead"
+        trace.refuse(f"the attribute `{name}` of an array cannot be assigned", fix)
 
 
 def _complex_part(trace: Trace, value: Any, part: int) -> Any:
@@ -102,25 +106,38 @@ _ATTRIBUTES: dict[str, Callable[[Trace, Any], Any]] = {
     "size": lambda trace, value: integer(arrays.size_of(trace, arrays.shape_of(value))),
     "dtype": lambda trace, value: value.dtype,
     "itemsize": lambda trace, value: value.dtype.itemsize,
-    "T": _transposed,
+    "T": lambda trace, value: arrays.transposed(trace, value) if isinstance(value, Array) else settled(value),
     "real": lambda trace, value: _complex_part(trace, value, 0),
     "imag": lambda trace, value: _complex_part(trace, value, 1),
     "__class__": lambda trace, value: type_of(value),
 }
 
 
+def _order(trace: Trace, order: Any, default: str) -> str:
+    order = default if order is None else specializing.known(trace, order)
+    if not isinstance(order, str) or order.upper() not in ("C", "F", "A", "K"):
+        failures.fail(trace, ValueError, f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    return order.upper()
+
+
+def _copy_in_order(trace: Trace, array: Array, dtype: np.dtype | None, order: str) -> Array:
+    return arrays.copy_of(trace, array, dtype, order == "F" or (order != "C" and arrays.prefers_fortran([array])))
+
+
 def _copy(trace: Trace, value: Any, order: str = "C") -> Any:
-    return _in_order(trace, arrays.copy_of, value, order) if isinstance(value, Array) else value
+    return _copy_in_order(trace, value, None, _order(trace, order, "C")) if isinstance(value, Array) else value
 
 
-def _in_order(trace: Trace, make: Callable[..., Array], value: Array, order: Any) -> Any:
-    return _transposed(trace, make(trace, _transposed(trace, value))) if order == "F" else make(trace, value)
-
-
-def _astype(trace: Trace, value: Any, dtype: Any, *, copy: Any = True) -> Any:
-    dtype = as_dtype(trace, dtype)
+def _astype(
+    trace: Trace, value: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+) -> Any:
+    dtype, casting = as_dtype(trace, dtype), specializing.known(trace, casting)
+    source = ufuncs.result_type(trace, value)
+    if not foreign.evaluate_now(trace, np.can_cast, (source, dtype, casting)):
+        message = f"Cannot cast array data from {source!r} to {dtype!r} according to the rule '{casting}'"
+        failures.fail(trace, TypeError, message)
     if isinstance(value, Array):
-        return conversion.as_array(trace, value, dtype, bool(specializing.known(trace, copy)))
+        return _array(trace, value, dtype, copy=specializing.known(trace, copy) or None, order=order)
     return settled(scalars.cast(trace, value, dtype))
 
 
@@ -146,8 +163,10 @@ _METHODS: dict[str, Callable[..., Any]] = {"copy": _copy, "astype": _astype, "it
 def _new(trace: Trace, shape: Any, dtype: Any, order: str, zeroed: bool) -> Any:
     extents = conversion.as_shape(trace, shape)
     dtype = DOUBLE if dtype is None else as_dtype(trace, dtype)
+    if (order := _order(trace, order, "C")) not in ("C", "F"):
+        failures.fail(trace, ValueError, "only 'C' or 'F' order is permitted")
     if order == "F":
-        return _transposed(trace, arrays.allocate(trace, extents[::-1], dtype, zeroed))
+        return arrays.transposed(trace, arrays.allocate(trace, extents[::-1], dtype, zeroed))
     return arrays.allocate(trace, extents, dtype, zeroed)
 
 
@@ -163,11 +182,30 @@ def _empty(trace: Trace, shape: Any, dtype: Any = None, order: str = "C") -> Any
 
 
 @native(np.array)
-def _array(trace: Trace, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: Any = 0) -> Any:
+def _array(
+    trace: Trace,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = None,
+    subok: Any = False,  # no subclass gets this far
+    ndmin: Any = 0,
+) -> Any:
     dtype = None if dtype is None else as_dtype(trace, dtype)
-    result = conversion.as_array(trace, object, dtype, bool(specializing.known(trace, copy)))
-    if order == "F":
-        result = _in_order(trace, arrays.copy_of, result, order)
+    copy, order = specializing.known(trace, copy), _order(trace, order, "K")
+    converts = not isinstance(object, Array) or (dtype is not None and dtype != object.dtype)
+    if copy is not None and not copy:
+        if order in ("C", "F") or foreign.is_column(object):
+            raise Declined("has `copy=False`, with a layout that is not known")
+        if converts:
+            failures.fail(trace, ValueError, "Unable to avoid copy while creating an array as requested.")
+    if isinstance(object, Array) and (copy or converts):
+        result = _copy_in_order(trace, object, dtype, order)
+    else:
+        result = conversion.as_array(trace, object, dtype, bool(copy))
+        if order in ("C", "F") and isinstance(result, Array) and result.ndim:
+            result = calls.call(trace, np.ascontiguousarray if order == "C" else np.asfortranarray, (result,))
     added = specializing.known(trace, ndmin) - result.ndim if isinstance(result, Array) else 0
     return indexing.get_item(trace, result, (None,) * added) if added > 0 else result
 
@@ -229,7 +267,8 @@ def where(trace: Trace, condition: Any, *choices: Any) -> Any:
         sides = (scalars.cast(trace, side, dtype) for side in (chosen, otherwise))
         return scalars.select(trace.builder, scalars.cast(trace, holds, BOOLEAN).value, *sides)
 
-    return conversion.as_array(trace, arrays.map_elements(trace, operands, dtype, choose))
+    result = arrays.map_elements(trace, operands, dtype, choose, arrays.prefers_fortran(operands))
+    return conversion.as_array(trace, result)
 
 
 @native(np.errstate)
@@ -248,7 +287,8 @@ def _scalar_type(dtype: np.dtype) -> None:
         if isinstance(value, Opaque) and not foreign.is_column(value):
             value = conversion.as_number(trace, value, {"f": float, "c": complex}.get(dtype.kind, int))
         if is_number(value):
-            return settled(scalars.cast(trace, value, dtype))
+            is_checked = type_of(value) is int and not trace.frame.definition.is_library
+            return settled((scalars.cast_checked if is_checked else scalars.cast)(trace, value, dtype))
         return arrays.scalar_if_rank_zero(trace, conversion.as_array(trace, value, dtype))
 
 
@@ -304,6 +344,16 @@ def _is_dense(trace: Trace, array: Array) -> bool:
     return array.steps is None
 
 
+@native(intrinsics.prefers_fortran)
+def _prefers_fortran(trace: Trace, array: Array) -> bool:
+    return arrays.prefers_fortran([array])
+
+
+@native(intrinsics.order_of_derivatives)
+def _order_of_derivatives(trace: Trace) -> int:
+    return trace.depth
+
+
 @native(intrinsics.reduce_axes)
 def _reduce_axes(trace: Trace, kind: str, array: Any, axes: Any, keepdims: Any = False) -> Any:
     axes, keepdims = specializing.known(trace, (axes, keepdims))
@@ -340,6 +390,13 @@ def _is_known(trace: Trace, value: Any) -> bool:
 @native(intrinsics.known)
 def _known(trace: Trace, value: Any) -> Any:
     return specializing.known(trace, value)
+
+
+@native(intrinsics.known_length)
+def _known_length(trace: Trace, container: Any) -> Any:
+    if isinstance(container, Opaque) and container.source is not None and container.handle.constant is not None:
+        return specializing.known(trace, trace.inputs.part_of(container, ".__len__()", container.example.__len__))
+    return specializing.known(trace, calls.call(trace, len, (container,)))
 
 
 @native(intrinsics.refuse)

@@ -18,7 +18,7 @@ from tangential._frontend.values import (
     as_scalar,
 )
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, INT, ZERO, Value, constant
+from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, ONE, ZERO, Value, constant
 from tangential._ir.scalars import Term
 
 _RENAMED = {"negative": "negate", "fabs": "absolute", "arctan2": "atan2"}
@@ -55,9 +55,53 @@ def cast(trace: Trace, number: Any, dtype: np.dtype, weak: bool = False) -> Scal
     if dtype.kind == "b":
         return Scalar(is_nonzero(builder, scalar), dtype, weak)
     value = builder.convert(scalar.value, type_)
+    if scalar.dtype == np.uint64 and type_.is_float:
+        value = (Term(builder, value) + 2.0**64).where(_is_huge(builder, scalar), Term(builder, value)).value
     if dtype.kind == "c":
         return Scalar(value, dtype, weak, builder.convert(scalar.imaginary or constant(0, type_), type_))
     return Scalar(_wrap(builder, value, dtype), dtype, weak)
+
+
+def cast_checked(trace: Trace, number: Any, dtype: np.dtype) -> Scalar:
+    """As NumPy takes a number into an array of ints: one that does not fit is an error."""
+    if dtype.kind in "iu" and lift(trace, number).dtype not in (dtype, BOOLEAN):
+        number, limits = to_integer(trace, lift(trace, number)), np.iinfo(dtype)
+        low, high = (constant(min(limit, LARGEST_INT), INT) for limit in (limits.min, limits.max))
+        for pair in ((low, number.value), (number.value, high)):
+            message = f"Python integer {{}} out of bounds for {dtype}"
+            failures.check(trace, trace.builder.scalar("less_equal", *pair), OverflowError, message, number.value)
+    return cast(trace, number, dtype)
+
+
+def _is_huge(builder: Builder, scalar: Scalar) -> Term:
+    """Whether it is a uint64 from 2**63 up, whose bits are those of a negative int."""
+    return Term(builder, builder.scalar("less", scalar.value, ZERO) if scalar.dtype == np.uint64 else FALSE)
+
+
+def _compare(builder: Builder, name: str, operands: list[Scalar]) -> Value:
+    primitive, swapped = COMPARISONS[name]
+    operands = operands[::-1] if swapped else operands
+    result = builder.scalar(
+        primitive, *(builder.convert(x.value, INT) if x.dtype == BOOLEAN else x.value for x in operands)
+    )
+    if all(operand.dtype != np.uint64 for operand in operands):
+        return result
+    huge = [_is_huge(builder, operand).value for operand in operands]
+    by_size = builder.scalar(primitive, *(builder.convert(each, INT) for each in huge))
+    return builder.select(builder.scalar("xor", *huge), by_size, result)
+
+
+def _unsigned_operation(trace: Trace, name: str, operands: list[Scalar]) -> Value:
+    builder, first, last = trace.builder, operands[0].value, operands[-1].value
+    if name in ("maximum", "minimum"):
+        return builder.select(_compare(builder, "less" if name == "minimum" else "greater", operands), first, last)
+    if name == "right_shift":
+        halved = builder.scalar("and", builder.scalar("shift_right", first, ONE), constant(LARGEST_INT, INT))
+        shifted = builder.scalar("shift_right", halved, builder.scalar("wrapping_subtract", last, ONE))
+        return builder.select(builder.scalar("equal", last, ZERO), first, shifted)
+    if name in ("floor_divide", "remainder", "fmod", "power"):
+        trace.refuse(f"`{name}` on uint64 is not supported", "use np.int64")
+    return first if name == "absolute" else _wrapping_operation(builder, name, *(x.value for x in operands))
 
 
 def is_nonzero(builder: Builder, scalar: Scalar) -> Value:
@@ -82,9 +126,7 @@ def numpy_element(trace: Trace, name: str, operands: list[Scalar], dtype: np.dty
         truths = [is_nonzero(builder, operand) for operand in operands]
         value = builder.scalar(_LOGICAL[name], *truths) if name in _LOGICAL else builder.invert(truths[0])
     elif name in COMPARISONS:
-        primitive, swapped = COMPARISONS[name]
-        values = [builder.convert(value, INT) if value.type is BOOL else value for value in values]
-        value = builder.scalar(primitive, *(values[::-1] if swapped else values))
+        value = _compare(builder, name, operands)
     elif name == "positive" or (name in ("floor", "ceil", "trunc") and dtype.kind != "f"):
         value = values[0]
     elif dtype.kind == "f":
@@ -92,9 +134,9 @@ def numpy_element(trace: Trace, name: str, operands: list[Scalar], dtype: np.dty
     elif dtype.kind == "b":
         value = builder.scalar(_ON_BOOLS[name], *values) if name in _ON_BOOLS else values[0]
         value = builder.invert(value) if name == "invert" else value
+    elif dtype == np.uint64:
+        value = _unsigned_operation(trace, name, operands)
     else:
-        if dtype == np.uint64 and name not in ("add", "right_shift", *_BITWISE, "maximum", "minimum"):
-            trace.refuse(f"`{name}` on uint64 is not supported", "use np.int64")
         value = _wrap(builder, _wrapping_operation(builder, name, *values), dtype)
     return Scalar(value, dtype, False)
 

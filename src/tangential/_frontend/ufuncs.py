@@ -89,7 +89,10 @@ def call(trace: Trace, ufunc: Any, arguments: tuple[Any, ...], keywords: dict[st
     out = out[0] if isinstance(out, tuple) else out
     if len(operands) < ufunc.nin:
         failures.fail(trace, TypeError, f"{ufunc.__name__}() takes {ufunc.nin} positional arguments")
-    if options or ufunc.nout != 1 or ufunc.signature or not all(map(conversion.is_array_like, operands)):
+    if options:
+        message = f"cannot differentiate this form of `{ufunc.__name__}`: it got the keyword '{next(iter(options))}'"
+        return foreign.call(trace, ufunc, arguments, keywords, trace.error("unsupported", message, "leave that out"))
+    if ufunc.nout != 1 or ufunc.signature or not all(map(conversion.is_array_like, operands)):
         return foreign.call(trace, ufunc, arguments, keywords)
     operands = tuple(conversion.as_numeric(trace, operand) for operand in operands)
     dtype = None if dtype is None else numpy_functions.as_dtype(trace, dtype)
@@ -126,9 +129,6 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
         if is_known(operands) and dtype is None and not has_rules(ufunc):
             with np.errstate(all="ignore"):
                 return output.type(ufunc(*operands))
-        for operand, needed in zip(operands, inputs, strict=True):
-            if type(operand) is int and needed.kind in "iu" and output != BOOLEAN:
-                needed.type(operand)
     except (TypeError, OverflowError, ValueError) as error:
         failures.fail(
             trace, next(c for c in (TypeError, OverflowError, ValueError) if isinstance(error, c)), str(error)
@@ -137,12 +137,14 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
     if not supported or not (is_built_in(ufunc) or (ufunc, inputs[0].kind) in ELEMENTS):
         return foreign.call(trace, ufunc, operands, {} if dtype is None else {"dtype": dtype})
     if output == BOOLEAN:
-        inputs = [INTEGER if one.kind in "iu" else one for one in inputs]
+        pairs = zip(inputs, types, strict=True)
+        inputs = [INTEGER if one.kind in "iu" and (one != np.uint64 or given is int) else one for one, given in pairs]
     if ufunc is np.power and output.kind == "i":
         _require_natural(trace, operands[1])
     # A number is cast once, outside the loop.
     operands = tuple(
-        scalars.cast(trace, x, one) if is_number(x) else x for x, one in zip(operands, inputs, strict=True)
+        (scalars.cast_checked if given is int else scalars.cast)(trace, x, one) if is_number(x) else x
+        for x, one, given in zip(operands, inputs, types, strict=True)
     )
 
     def kernel(*elements: Scalar) -> Scalar:
@@ -150,7 +152,7 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
             trace, ufunc, [scalars.cast(trace, x, one) for x, one in zip(elements, inputs, strict=True)], output
         )
 
-    return arrays.map_elements(trace, operands, output, kernel)
+    return arrays.map_elements(trace, operands, output, kernel, arrays.prefers_fortran(operands))
 
 
 def _require_natural(trace: Trace, exponent: Any) -> None:

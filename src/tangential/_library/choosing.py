@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import Array, at, implements, implements_member, known, put, refuse
+from tangential._frontend.intrinsics import Array, at, implements, implements_member, known, known_length, put, refuse
 from tangential._library.axes import delivered, for_each, one_axis, operand, removed, require_cast, since
 
 
@@ -139,6 +139,6 @@ def vectorize(pyfunc: Callable[..., Any], otypes: Any = None) -> Callable[..., A
 
 @implements_member(np.vectorize, "__call__")
 def call_vectorized(self: Any, *arguments: Array) -> Array:
-    if self.signature is not None or len(self.excluded) > 0 or self.cache:
+    if self.signature is not None or known_length(self.excluded) > 0 or known(self.cache):
         refuse("`np.vectorize` is not supported with `signature`, `excluded` or `cache`", "write a loop")
     return _mapped(self.pyfunc, self.otypes, arguments)

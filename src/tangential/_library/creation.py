@@ -10,42 +10,57 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import Array, at, generate, implements, implements_member, known, refuse
+from tangential._frontend.intrinsics import (
+    Array,
+    at,
+    generate,
+    implements,
+    implements_member,
+    known,
+    prefers_fortran,
+    refuse,
+)
 from tangential._library.axes import as_shape, as_tuple, inexact, operand, replaced, since
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Array, dtype: Any = None) -> Array:
-    return np.broadcast_to(np.asarray(fill_value, dtype), as_shape(shape)).copy()
+def full(shape: Any, fill_value: Array, dtype: Any = None, order: str = "C") -> Array:
+    return np.broadcast_to(np.asarray(fill_value, dtype), as_shape(shape)).copy(order)
 
 
 @implements(np.ones)
-def ones(shape: Any, dtype: Any = None) -> Array:
-    return generate(as_shape(shape), np.dtype(dtype), lambda *_: 1)
+def ones(shape: Any, dtype: Any = None, order: str = "C") -> Array:
+    return np.asarray(generate(as_shape(shape), np.dtype(dtype), lambda *_: 1), order=order)
+
+
+def _like(a: Array, dtype: Any, order: str, shape: Any) -> tuple[Any, Any, str]:
+    """The shape, dtype and order of a new array."""
+    a = np.asarray(a)
+    if order in ("K", "A"):
+        order = "F" if prefers_fortran(a) else "C"
+    return a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order
 
 
 @implements(np.empty_like)
-def empty_like(prototype: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    like = np.asarray(prototype)
-    return np.empty(like.shape if shape is None else shape, like.dtype if dtype is None else dtype)
+def empty_like(prototype: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+    # Zeros, so that no result depends on what the memory held before.
+    return zeros_like(prototype, dtype, order, shape=shape)
 
 
 @implements(np.zeros_like)
-def zeros_like(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    a = np.asarray(a)
-    return np.zeros(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
+def zeros_like(a: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+    return np.zeros(*_like(a, dtype, order, shape))
 
 
 @implements(np.ones_like)
-def ones_like(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    a = np.asarray(a)
-    return ones(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
+def ones_like(a: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+    return ones(*_like(a, dtype, order, shape))
 
 
 @implements(np.full_like)
-def full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    a = np.asarray(a)
-    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+def full_like(a: Array, fill_value: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+    shape, dtype, order = _like(a, dtype, order, shape)
+    return full(shape, fill_value, dtype, order)
 
 
 @implements(np.eye)
@@ -194,8 +209,8 @@ def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Array:
 
 
 @implements(np.copy)
-def copy(a: Array) -> Array:
-    return np.array(a)
+def copy(a: Array, order: str = "K") -> Array:
+    return np.array(a, order=order)
 
 
 @implements(np.asanyarray)

@@ -43,7 +43,7 @@ def _pairwise(values: Array, element: Callable[[Any, Any, bool], Any]) -> Array:
     return generate((*values.shape, values.shape[-1]), values.dtype, entry)
 
 
-def _inverse_gaps(values: Array) -> Array:
+def inverse_gaps(values: Array) -> Array:
     """1 / (values[j] - values[i]) off the diagonal, and NaN where rounding could account for the gap."""
     gaps = values[..., None, :] - values[..., None]
     noise = 16 * np.finfo(values.dtype).eps * np.max(np.abs(values), -1, keepdims=True, initial=0)[..., None]
@@ -88,7 +88,7 @@ def _eigenpairs_rule(a: Array, lower: bool, driver: Callable[..., Any]) -> Value
 
     def differential(da: Array) -> tuple[Array, Array]:
         turned = product(adjoint(vectors), product(hermitian(da, lower), vectors))
-        change = product(vectors, _inverse_gaps(values) * turned)
+        change = product(vectors, inverse_gaps(values) * turned)
         if a.dtype.kind == "c":
             row = slice(0, 1) if lower else slice(-1, None)
             change = change + vectors * _phase_change(vectors[..., row, :], change[..., row, :])
@@ -112,33 +112,6 @@ def _hermitian_values_rule(a: Array, lower: bool) -> ValueWithDifferential:
     return ValueWithDifferential(
         values, lambda da: np.sum((conjugated(vectors) * product(hermitian(da, lower), vectors)).real, -2)
     )
-
-
-@implements(np.linalg.eigvals)
-def eigvals(a: Array) -> Array:
-    """Always complex: a dtype cannot depend on the numbers here, as it does in NumPy."""
-    return _general_eigenpairs(as_square(a))[0]
-
-
-def _general_eigenpairs(a: Array) -> tuple[Array, Array]:
-    dtype = np.result_type(a, 1j)
-    return call_python(_eig_by_numpy, a, like=(np.empty(a.shape[:-1], dtype), np.empty(a.shape, dtype)))
-
-
-def _eig_by_numpy(a: Array) -> tuple[Array, ...]:
-    return tuple(part.astype(np.result_type(a, 1j)) for part in np.linalg.eig(a))
-
-
-@derivative(of=_general_eigenpairs)
-def _general_eigenpairs_rule(a: Array) -> ValueWithDifferential:
-    """The vectors serve only higher derivatives of the values, to which their lengths do not matter."""
-    values, vectors = _general_eigenpairs(a)
-
-    def differential(da: Array) -> tuple[Array, Array]:
-        turned = product(np.linalg.inv(vectors), product(da, vectors))
-        return diagonal(turned), product(vectors, _inverse_gaps(values) * turned)
-
-    return ValueWithDifferential((values, vectors), differential)
 
 
 @implements(np.linalg.svd)
@@ -166,7 +139,7 @@ def _svd_rule(a: Array, full: bool) -> ValueWithDifferential:
         along_v, along_u = product(da, v), product(adjoint(da), u)
         turned = product(adjoint(u), along_v)
         sums = _pairwise(values, lambda x, y, same: 0 * x if same and not is_complex else 0.5 / (x + y))
-        even, odd = 0.5 * _inverse_gaps(values) * (turned + adjoint(turned)), sums * (turned - adjoint(turned))
+        even, odd = 0.5 * inverse_gaps(values) * (turned + adjoint(turned)), sums * (turned - adjoint(turned))
         inverse = 1 / values[..., None, :]
         du = product(u, even + odd) + (along_v - product(u, turned)) * np.where(m > k, inverse, 0)
         dv = product(v, even - odd) + (along_u - product(v, adjoint(turned))) * np.where(n > k, inverse, 0)

@@ -96,6 +96,11 @@ def reshape_method(a: Array, *shape: Any, order: str = "C") -> Array:
     return reshape(a, shape[0] if len(shape) == 1 else shape, order)
 
 
+@implements_member(np.ndarray, "view")
+def view_method(a: Array) -> Array:
+    return a[...]
+
+
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Array, dtype: Any = None) -> Array:
     a = _at_least(np.asarray(a, dtype), 1)

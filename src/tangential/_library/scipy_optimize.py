@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from tangential._frontend.intrinsics import implements, primitive, refuse
+from tangential._frontend.intrinsics import implements, order_of_derivatives, primitive, refuse
 from tangential._library import nesting
 
 Function = Callable[[float], float]
@@ -30,10 +30,12 @@ def _bound(function: Callable[..., Any], args: Any) -> Function:
 
 
 def _with_derivatives(f: Function, root: float) -> float:
-    """Steps of Newton's method from the root leave its value alone, and k of them make 2**k - 1 derivatives exact."""
-    x = root
-    for _ in range(3):
-        x = primitive("surrogate", root, x - f(x) / nesting.slope(f, x))
+    """Each step of the chord method from the root leaves its value alone, and makes one more derivative exact."""
+    if not order_of_derivatives():
+        return root
+    x, slope = root, _constant(nesting.slope(f, root))
+    for _ in (None,) * order_of_derivatives():
+        x = primitive("surrogate", root, x - f(x) / slope)
     return x
 
 

@@ -4,6 +4,7 @@ from numpy import linalg
 from support.samples import Sample, complexes, fixed, floats
 
 LOW_RANK = floats(5, 2) @ floats(2, 4)
+ROTATING = floats(3, 3) / 4 + [[0, -2, 0], [1, 0, 0], [0, 0, 1]]
 
 
 def leading_vectors(a):
@@ -25,6 +26,8 @@ SAMPLES = [
     fixed(
         linalg.eigvals, lambda a: (np.max(np.abs(linalg.eigvals(a))), np.sum(linalg.eigvals(a).real ** 2)), floats(4, 4)
     ),
+    fixed(linalg.eig, lambda a, z: (linalg.eig(a), linalg.eig(z).eigenvectors), ROTATING, complexes(2, 2, 2)),
+    fixed(linalg.eig, lambda a: [part.real for part in linalg.eig(a)], floats(3, 3) / 9 + np.diag([1.0, 2.0, 3.0])),
     fixed(
         linalg.svd,
         lambda a, b: (linalg.svd(a, full_matrices=False), linalg.svd(b, False)),

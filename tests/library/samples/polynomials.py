@@ -43,6 +43,8 @@ SAMPLES = [
         floats(4),
         floats(2),
     ),
+    fixed(np.polymul, lambda p, q: (np.polymul(p, q), np.polymul([1, -2], p)), floats(4), floats(2)),
+    fixed(np.roots, lambda p: np.roots(p), np.array([2.0, 0.5, 1.0, -0.7])),
     Sample([(type(curve), "__call__") for curve in FITTED], lambda x: [curve(x) for curve in FITTED], floats(3)),
     Sample(np.vander, lambda x: (np.vander(x), np.vander(x, 2, True)), np.array([0.5, 0.0, -2.0])),
     Sample(

@@ -69,4 +69,5 @@ SAMPLES = [
     ),
     Sample(np.size, lambda a: (np.size(a), np.size(a, -1)), floats(2, 3), differentiable=False),
     fixed(named(".flags .strides .nbytes"), layout, floats(4, 3), differentiable=False),
+    Sample(named(".view"), lambda a: a.view(), floats(2, 3)),
 ]

@@ -12,7 +12,25 @@ def simpsons(a, x):
     return integrate.simpson(a, x=x), integrate.simpson(a, dx=0.3), integrate.simpson(a, x=np.cumsum(a * a, 0), axis=0)
 
 
+def predation(t, state, birth, death):
+    hare, lynx = state
+    return [hare * (birth - lynx), lynx * (hare - death) + 0.1 * np.sin(t)]
+
+
+def sampled_orbit(start, birth, stop):
+    times = np.linspace(0, stop, 7)[1:-1]
+    solution = integrate.solve_ivp(predation, (0, stop), start, t_eval=times, args=(birth, 0.8), rtol=1e-5)
+    return solution.t, solution.y, solution.success, solution.nfev
+
+
+def backward_decay(start, rate):
+    solution = integrate.solve_ivp(lambda t, y: -rate * y * np.roll(y, 1), [1.0, 0.8], start, "RK23", max_step=0.07)
+    return solution.t, solution["y"], solution.status
+
+
 SAMPLES = [
+    fixed(integrate.solve_ivp, sampled_orbit, np.array([2.0, 0.5]), 1.1, 9.0, tolerance=1e-8),
+    fixed(integrate.solve_ivp, backward_decay, positives(12), 0.9, tolerance=1e-8),
     Sample(
         named("trapezoid cumulative_trapezoid", integrate),
         lambda a, x: (

@@ -26,7 +26,14 @@ def among_many(level):
     return [solve(lambda x: math.sin(x) - level, -1.0, 39.5) for solve in (optimize.brentq, optimize.bisect)]
 
 
+def crossing(point, radius, slope):
+    x, y = point
+    return [x * x + y * y - radius**2, y - slope * np.exp(x)]
+
+
 SAMPLES = [
+    Sample(optimize.fsolve, lambda r, k: optimize.fsolve(crossing, [1, 1], args=(r, k)), 2.0, 0.7, tolerance=1e-8),
+    Sample(optimize.fsolve, lambda c: optimize.fsolve(lambda x: x**3 + x - c, 0.5)[0], 1.3, tolerance=1e-8),
     Sample(optimize.brentq, lambda e, mean: optimize.brentq(kepler, 0.0, 2 * mean, args=(e, mean)), 0.6, 1.1),
     Sample(optimize.brentq, lambda x: optimize.brentq(lambda r: np.sum(x * x * np.exp(r)) - 1, -9, 9), floats(3)),
     Sample([optimize.brentq, optimize.bisect], among_many, 0.3),
