@@ -120,6 +120,7 @@ def test_results_keep_their_identity_and_their_views():
     same, made, again, view, tail = tg.compiled(function)(x)
     assert same is x and made is again and np.shares_memory(made, view) and np.shares_memory(x, tail)
     assert not np.shares_memory(made, tg.compiled(function)(x)[1])
+    assert np.shares_memory(BASE, tg.compiled(function)(BASE[:, 0])[4])
 
 
 def test_an_array_keeps_what_was_written_before_an_error():

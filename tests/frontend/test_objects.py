@@ -174,6 +174,15 @@ def test_copies(x):
     return np.sum(shallow.data * deep.data) + sum(shallow.parts) * sum(deep.parts)
 
 
+@differentiated_at(1.3)
+def test_an_instances_dict_is_a_view(x):
+    space = types.SimpleNamespace(a=x)
+    fields, before = vars(space), copy.copy(space.__dict__)
+    space.a *= x
+    fields.update(b=x**3)
+    return fields["a"] * space.b + before["a"] + sum(dict(**fields).values())
+
+
 class Phase(enum.Enum):
     SOLID = 1.5
     LIQUID = 2.5
@@ -191,6 +200,20 @@ def test_a_state_machine(x):
             phase, name = Phase.LIQUID, "warm"
         total += value**2 * phase.twice * (2 if name == "warm" else 1)
     return total + sum(each.value for each in Phase)
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+@differentiated_at(X)
+def test_an_integer_enum_keeps_its_identity(x):
+    level, total = Level.LOW, 0.0
+    for value in x:
+        level = Level.HIGH if value > 1 else level
+        total += value * level * (3 if level is Level.HIGH else 1) * len(level.name)
+    return total
 
 
 class Counter:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from tangential._protocols import stored_fields
 
 
 def assert_same(found, expected, tolerance=1e-11):
@@ -17,13 +18,15 @@ def assert_same(found, expected, tolerance=1e-11):
         assert type(found) is type(expected) and len(found) == len(expected), (found, expected)
         for these in zip(found, expected):
             assert_same(*these, tolerance)
+    elif isinstance(expected, np.ndarray) and expected.dtype.kind not in "fc":
+        np.testing.assert_array_equal(found, expected)
     elif isinstance(expected, np.ndarray | float | complex | np.number):
         assert np.shape(found) == np.shape(expected)
         np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
     elif dataclasses.is_dataclass(expected) or (hasattr(expected, "__dict__") and not callable(expected)):
         assert type(found) is type(expected)
         if type(expected).__module__.partition(".")[0] not in ("numpy", "pandas", "scipy"):
-            assert_same(vars(found), vars(expected), tolerance)
+            assert_same(stored_fields(found), stored_fields(expected), tolerance)
     elif not callable(expected) and not isinstance(expected, np.random.Generator):
         assert found == expected
 

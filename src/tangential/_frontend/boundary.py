@@ -77,6 +77,7 @@ class Boundary:
         self.effects: list[str] = []
         self.result = "None"
         self.written: list[Admitted] = []
+        self.viewed: list[Admitted] = []  # the result may hold a view of these
         self.changed: list[Admitted] = []
         self.writes_linked = False
 
@@ -106,6 +107,11 @@ class Boundary:
         operations = (operation for function in program.functions() for operation in function.body.walk())
         written = {group.root() for operation in operations for group in aliases.written_by(operation)}
         self.written = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in written]
+        viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
+        self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]
+        for record in self.viewed:
+            if not record.value.flags.c_contiguous and _can_span(record.value):
+                self._span([record])
         self.writes_linked = any(aliases.of(parameters[position]) in written for position in self.inputs.linked)
         for record in self.changed:
             if record.site not in hints.written:
@@ -152,11 +158,12 @@ class Boundary:
 
         for number, (_, members) in inputs.spans.items():
             guards.append(f"span{number} = {name(span)}{listed(members)}")
+        for record in (*self.written, *self.viewed):
+            if record.site not in spans and record.value.flags.c_contiguous:
+                guards.append(f"if not {record.variable}.flags.c_contiguous: return MISS")
         for record in self.written:
             writable = record.value.flags.writeable
             guards.append(f"if {'not ' * writable}{record.variable}.flags.writeable: return MISS")
-            if record.site not in spans and record.value.flags.c_contiguous:
-                guards.append(f"if not {record.variable}.flags.c_contiguous: return MISS")
             apart = [
                 each
                 for each in inputs.arrays

@@ -260,6 +260,8 @@ def _pop(trace: Trace, owner: Any, index: Any = -1) -> Any:
     item = item_at(trace, owner, position)
     if isinstance(owner, Reference) and index == -1:
         heap.set_length(trace, owner, position)
+    elif isinstance(owner, Reference) or position.constant is None:
+        calls.call(trace, prelude.close_gap, (owner, integer(position)))
     else:
         _splice(trace, owner, slice(integer(position), integer(trace.builder.add(position, ONE))), None)
     return item

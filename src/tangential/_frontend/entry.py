@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -36,12 +37,15 @@ class Traced:
 def compiling() -> Iterator[None]:
     """One thread compiles at a time, with room for the recursion that mirrors the user's calls."""
     with COMPILING:
-        limit = sys.getrecursionlimit()
+        limit, collects = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        gc.disable()  # the compiler makes objects by the million, and a collection would find nearly all alive
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
 
 
 def trace_call(

@@ -18,6 +18,7 @@ from tangential._frontend.values import (
     PYTHON_TYPES,
     UNBOUND,
     Array,
+    Attributes,
     Cells,
     Closure,
     Compound,
@@ -87,7 +88,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def construct(cls: Any, fields: Any) -> Any:
     """The object that an `Object` stands for."""
     if isinstance(fields, list):
-        return fields if cls is list else cls(fields)
+        return fields if cls is list else getattr(cls, "in_python", cls)(fields)
     fields = {key: value for key, value in fields.items() if value is not UNBOUND}
     if cls is Cells:
         return types.CellType(*fields.values())
@@ -99,7 +100,8 @@ def construct(cls: Any, fields: Any) -> Any:
 def overwrite(target: Any, fields: Any) -> None:
     """Give an existing object these fields or items, and no others."""
     if isinstance(fields, list):
-        list.__setitem__(target, slice(None), fields)
+        target.clear()
+        target.extend(fields)
         return
     fields = {key: value for key, value in fields.items() if value is not UNBOUND and key is not containers.FACTORY}
     if isinstance(target, dict):
@@ -147,6 +149,7 @@ _ASSEMBLERS: dict[type, Callable[..., Any]] = {
     Range: lambda _, *bounds: range(*bounds),
     Raised: lambda label, *parts: failures.exception_from(label, *parts),
     Derived: lambda request, function: request.make(request, function),
+    Attributes: lambda _, instance: vars(instance),
     Port: PortView,
 }
 

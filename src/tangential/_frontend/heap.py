@@ -11,7 +11,17 @@ from typing import Any
 
 from tangential._frontend import patterns
 from tangential._frontend.tracing import Stopped, Trace
-from tangential._frontend.values import NOTHING, UNBOUND, Marker, Object, Reference, Variant, keys_of, parts_of
+from tangential._frontend.values import (
+    NOTHING,
+    UNBOUND,
+    Attributes,
+    Marker,
+    Object,
+    Reference,
+    Variant,
+    keys_of,
+    parts_of,
+)
 from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Type, Value, constant
 
 ITEM = Marker("item")
@@ -181,12 +191,18 @@ def append(trace: Trace, target: Reference, item: Any) -> None:
     set_length(trace, target, count)
 
 
-def read(trace: Trace, source: Object | Reference, key: Any) -> Any:
+def _holder(value: Any) -> Any:
+    return value.parts[0] if isinstance(value, Attributes) else value
+
+
+def read(trace: Trace, source: Any, key: Any) -> Any:
     """A field of an instance or an entry of a dict, which may be UNBOUND."""
+    source = _holder(source)
     return source.fields.get(key, UNBOUND) if isinstance(source, Object) else load(trace, source, key)
 
 
-def write(trace: Trace, target: Object | Reference, key: Any, value: Any) -> None:
+def write(trace: Trace, target: Any, key: Any, value: Any) -> None:
+    target = _holder(target)
     if isinstance(target, Reference):
         store(trace, target, key, value)
     elif value is UNBOUND:
@@ -195,7 +211,8 @@ def write(trace: Trace, target: Object | Reference, key: Any, value: Any) -> Non
         trace.write(target)[key] = value
 
 
-def names(source: Object | Reference) -> list[Any]:
+def names(source: Any) -> list[Any]:
+    source = _holder(source)
     return list(source.fields) if isinstance(source, Object) else source.layout.names()
 
 

@@ -400,8 +400,10 @@ class Inputs:
                 tests.append(f"{extents}[{axis}] != {extent}")
                 shape.append(constant(extent, INT))
             else:
-                tests.append(f"{extents}[{axis}] < 2")
-                shape.append(self._integer(f"{extents}[{axis}]", (site, axis), extent).bounded(2, LARGEST_EXTENT))
+                # Past the static extents, a slice such as `u[2:-2]` is known not to broadcast.
+                least = 2 if extent <= examples.LONGEST_STATIC_EXTENT else examples.LONGEST_STATIC_EXTENT + 1
+                tests.append(f"{extents}[{axis}] < {least}")
+                shape.append(self._integer(f"{extents}[{axis}]", (site, axis), extent).bounded(least, LARGEST_EXTENT))
         self.unless(" or ".join(tests))
         flags = READ_ONLY if site in hints.written and not value.flags.writeable else 0
         if flags:

@@ -189,7 +189,7 @@ class _Copier:
             return tuple.__new__(type(value), [self.part(item, at) for at, item in enumerate(tuple.__iter__(value))])
         if isinstance(value, Opaque):
             return foreign.call(trace, copy.deepcopy if self.deep else copy.copy, (value,), {})
-        if not isinstance(value, Array) and not is_instance(value):
+        if not isinstance(value, Array) and not is_instance(value) and not is_dict(value):
             return value
         if id(value) not in self.copies:
             identity = value.layout.root() if isinstance(value, Reference) else value

@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend import calls, containers, failures, flow, foreign, frames, heap, numpy_functions, prelude
+from tangential._frontend import calls, failures, flow, foreign, frames, heap, numpy_functions, prelude
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.natives import is_foreign, module_of, native
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     UNBOUND,
     Abstract,
+    Attributes,
     Closure,
     Compound,
     Method,
@@ -162,9 +163,9 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
 
     if isinstance(value, types.ModuleType):
         return frames.defined(trace, trace.inputs.module_attribute(value, name), missing)
-    if is_numeric(value):
+    if is_numeric(value) and not isinstance(value, enum.Enum):
         return numpy_functions.attribute(trace, value, name, missing)
-    if is_instance(value) or isinstance(value, tuple):
+    if is_instance(value) or isinstance(value, tuple | Attributes):
         return _instance_attribute(trace, value, name, missing, otherwise)
     if isinstance(value, Variant):
         return flow.split(trace, value, lambda one: get_attribute(trace, one, name, otherwise))
@@ -224,7 +225,7 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
             return Method(None, _NAMED_TUPLE_METHODS[name], value)
     has_fields = is_instance(value) and not is_list(value) and not is_dict(value)
     if has_fields and name == "__dict__":
-        return fields_as_dict(trace, value)
+        return Attributes(None, value)
     owner = owner_of(cls, name)
     if (custom := owner_of(cls, "__getattribute__")) and not is_fixed(custom):
         trace.refuse(f"`{cls.__name__}` defines `__getattribute__`, which is not supported", "use `__getattr__`")
@@ -244,12 +245,6 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
     if not has_fields or (owner is not None and _overrides_fields(vars(owner)[name])):
         return from_class()
     return frames.defined(trace, heap.read(trace, value, name), from_class)
-
-
-def fields_as_dict(trace: Trace, value: Any) -> Any:
-    result = containers.new_dict(trace, {name: heap.read(trace, value, name) for name in heap.names(value)})
-    trace.watched[result if isinstance(result, Object) else None] = "vars"
-    return result
 
 
 def _part_of_fill(trace: Trace, fill: Any, name: str) -> Any:
@@ -287,8 +282,8 @@ def set_attribute(trace: Trace, target: Any, name: str, value: Any) -> None:
         foreign.mutate(trace, setattr, target, name, value)
     elif isinstance(target, tuple) or target is None or type_of(target) in (int, float, str):
         failures.fail(trace, AttributeError, f"cannot set the attribute '{name}' of a '{type_name(target)}' object")
-    elif type_of(target) is np.ndarray and name in ("real", "imag"):
-        containers.set_item(trace, get_attribute(trace, target, name), Ellipsis, value)
+    elif type_of(target) is np.ndarray:
+        numpy_functions.set_attribute(trace, target, name, value)
     else:
         trace.refuse(
             f"the attribute `{name}` of a `{type_name(target)}` cannot be assigned", "make a new value instead"

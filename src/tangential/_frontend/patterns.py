@@ -6,6 +6,7 @@ finds a pattern that covers both sides, `extract` gives a side's values for the 
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -91,7 +92,7 @@ class Record(Abstract):
 
 def kind_of(value: Any) -> object:
     """Values of one kind merge. Others become the alternatives of a variant."""
-    if is_number(value):
+    if is_number(value) and not isinstance(value, enum.Enum):
         return Scalar
     if isinstance(value, Variant):
         return Variant
@@ -337,7 +338,7 @@ class Merger:
 
     def loosen(self, value: Any, pointers: bool = False) -> Any:
         """A guess at the pattern of a value that is about to change."""
-        if is_number(value) and (isinstance(value, Abstract) or not isinstance(value, int) or abs(value) < 2**63):
+        if kind_of(value) is Scalar and not (isinstance(value, int) and abs(value) >= 2**63):
             scalar = as_scalar(value)
             return scalar if isinstance(scalar.value, Hole) else scalar_pattern(scalar.dtype, scalar.weak)
         if pointers and isinstance(value, Array) and self._travels(value):

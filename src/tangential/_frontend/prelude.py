@@ -1,10 +1,9 @@
-"""Python's builtins and the common parts of its standard library, written in the Python that the compiler reads."""
+"""Python's builtins and the methods of its containers, written in the Python that the compiler reads."""
 
 from __future__ import annotations
 
 import collections
 import functools
-import heapq
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +15,7 @@ from tangential._frontend.intrinsics import is_known, known, primitive
 
 # By the identity of what each stands in for.
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}
-_MISSING = object()
+MISSING = object()
 _LONGEST_NETWORK = 6
 
 
@@ -36,8 +35,8 @@ def truncate(items: list[Any], count: int) -> None:
 
 
 def replace_items(items: list[Any], new: list[Any]) -> None:
-    items.clear()
-    items.extend(new)
+    list.clear(items)
+    list.extend(items, new)
 
 
 def sliced(items: list[Any], start: int, step: int, count: int) -> list[Any]:
@@ -53,8 +52,8 @@ def splice(items: list[Any], start: int, step: int, count: int, new: list[Any] |
     if step == 1:
         tail = items[start + count :]
         truncate(items, start)
-        items.extend(() if new is None else new)
-        items.extend(tail)
+        list.extend(items, () if new is None else new)
+        list.extend(items, tail)
     elif new is None:
         gone = range(start, start + step * count, step)
         replace_items(items, [item for position, item in enumerate(items) if position not in gone])
@@ -63,6 +62,12 @@ def splice(items: list[Any], start: int, step: int, count: int, new: list[Any] |
             raise ValueError("attempt to assign a sequence to an extended slice of another size")
         for position in range(count):
             items[start + step * position] = new[position]
+
+
+def close_gap(items: list[Any], position: int) -> None:
+    for at in range(position, len(items) - 1):
+        items[at] = items[at + 1]
+    truncate(items, len(items) - 1)
 
 
 def to_list(array: Any) -> list[Any]:
@@ -158,16 +163,6 @@ def _merge_order(keys: list[Any], reverse: bool) -> list[int]:
     return order
 
 
-@replaces(heapq.nsmallest)
-def smallest(n: int, iterable: Iterable[Any], key: Any = None) -> list[Any]:
-    return sorted(iterable, key=key)[: max(n, 0)]
-
-
-@replaces(heapq.nlargest)
-def largest(n: int, iterable: Iterable[Any], key: Any = None) -> list[Any]:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
-
-
 # Dicts and objects.
 
 
@@ -179,8 +174,8 @@ def set_default(table: dict[Any, Any], key: Any, default: Any = None) -> Any:
 
 
 @replaces(dict.pop, collections.OrderedDict.pop)
-def pop_entry(table: dict[Any, Any], key: Any, default: Any = _MISSING) -> Any:
-    if default is not _MISSING and known(key) not in table:
+def pop_entry(table: dict[Any, Any], key: Any, default: Any = MISSING) -> Any:
+    if default is not MISSING and known(key) not in table:
         return default
     value = table[key]
     del table[key]
@@ -237,15 +232,15 @@ def all_true(iterable: Iterable[Any], /) -> bool:
 
 
 @replaces(functools.reduce)
-def reduce(function: Any, iterable: Iterable[Any], result: Any = _MISSING, /) -> Any:
+def reduce(function: Any, iterable: Iterable[Any], result: Any = MISSING, /) -> Any:
     for item in iterable:
-        result = item if result is _MISSING else function(result, item)
-    if result is _MISSING:
+        result = item if result is MISSING else function(result, item)
+    if result is MISSING:
         raise TypeError("reduce() of empty iterable with no initial value")
     return result
 
 
-def extreme(is_better: Any, iterable: Iterable[Any], key: Any = None, default: Any = _MISSING) -> Any:
+def extreme(is_better: Any, iterable: Iterable[Any], key: Any = None, default: Any = MISSING) -> Any:
     """Floats that tie share the derivative."""
     found = None
     for item in iterable:
@@ -255,7 +250,7 @@ def extreme(is_better: Any, iterable: Iterable[Any], key: Any = None, default: A
         elif key is None and _is_float(item) and rank == found[1]:
             found = (found[0], found[1], found[2] + item, found[3] + 1)
     if found is None:
-        if default is _MISSING:
+        if default is MISSING:
             raise ValueError("the argument of min() or max() is an empty sequence")
         return default
     best, _, tied, count = found
@@ -351,183 +346,8 @@ def filtered(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
     return (item for item in iterable if (item if function is None else function(item)))
 
 
-@replaces(itertools.filterfalse)
-def filtered_out(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in iterable if not (item if function is None else function(item)))
-
-
-@replaces(itertools.starmap)
-def starmap(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (function(*row) for row in iterable)
-
-
-@replaces(itertools.compress)
-def compress(data: Iterable[Any], selectors: Iterable[Any]) -> Iterator[Any]:
-    return (item for item, chosen in zip(data, selectors) if chosen)
-
-
-@replaces(itertools.chain)
-def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
-    return chain_from(iterables)
-
-
 def chain_from(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
     return (item for iterable in iterables for item in iterable)
-
-
-@replaces(itertools.cycle)
-def cycle(iterable: Iterable[Any]) -> Iterator[Any]:
-    items = list(iterable)
-    return (items[position % len(items)] for position in range(2**62 if items else 0))
-
-
-@replaces(itertools.islice)
-def islice(iterable: Iterable[Any], *bounds: Any) -> Iterator[Any]:
-    part = slice(*bounds)
-    if isinstance(iterable, (list, tuple, range, np.ndarray)):
-        return iter(iterable[part])
-    return _islice(iterable, part.start or 0, part.stop, part.step or 1)
-
-
-def _islice(iterable: Iterable[Any], start: int, stop: int | None, step: int) -> Iterator[Any]:
-    if stop is None or stop > 0:
-        for position, item in enumerate_generator(iterable, 0):
-            if position >= start and (position - start) % step == 0:
-                yield item
-            if stop is not None and position + 1 >= stop:
-                return
-
-
-@replaces(itertools.takewhile)
-def takewhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    for item in iterable:
-        if not predicate(item):
-            return
-        yield item
-
-
-@replaces(itertools.dropwhile)
-def dropwhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    dropping = True
-    for item in iterable:
-        dropping = dropping and bool(predicate(item))
-        if not dropping:
-            yield item
-
-
-@replaces(itertools.accumulate)
-def accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    if initial is not None:
-        yield initial
-    for item in iterable:
-        initial = item if initial is None else initial + item if func is None else func(initial, item)
-        yield initial
-
-
-def _indexable(iterable: Iterable[Any]) -> Any:
-    return iterable if isinstance(iterable, (tuple, range, np.ndarray)) else list(iterable)
-
-
-@replaces(itertools.pairwise)
-def pairwise(iterable: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    if isinstance(iterable, (list, tuple, range, np.ndarray)):
-        return zip(iterable[:-1], iterable[1:])  # noqa: RUF007
-    return _pairwise(iterable)
-
-
-def _pairwise(iterable: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    previous = _MISSING
-    for item in iterable:
-        if previous is not _MISSING:
-            yield previous, item
-        previous = item
-
-
-@replaces(itertools.product)
-def product(*iterables: Iterable[Any], repeat: int = 1) -> Iterator[tuple[Any, ...]]:
-    return _product(tuple([_indexable(iterable) for iterable in iterables]) * repeat)
-
-
-def _product(pools: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    if not pools:
-        yield ()
-        return
-    for item in pools[0]:
-        for rest in _product(pools[1:]):
-            yield (item, *rest)
-
-
-@replaces(np.ndindex)
-def ndindex(*shape: Any) -> Iterator[tuple[Any, ...]]:
-    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _product(tuple([range(extent) for extent in extents]))
-
-
-@replaces(np.ndenumerate)
-def ndenumerate(array: Any) -> Iterator[tuple[Any, Any]]:
-    array = np.asarray(array)
-    return ((place, array[place]) for place in ndindex(array.shape))
-
-
-def _choices(pool: Any, count: int, start: int, gap: int) -> Iterator[tuple[Any, ...]]:
-    if count == 0:
-        yield ()
-        return
-    for position in range(start, len(pool)):
-        for rest in _choices(pool, count - 1, position + gap, gap):
-            yield (pool[position], *rest)
-
-
-@replaces(itertools.combinations)
-def combinations(iterable: Iterable[Any], r: int) -> Iterator[tuple[Any, ...]]:
-    return _choices(_indexable(iterable), known(r), 0, 1)
-
-
-@replaces(itertools.combinations_with_replacement)
-def combinations_with_replacement(iterable: Iterable[Any], r: int) -> Iterator[tuple[Any, ...]]:
-    return _choices(_indexable(iterable), known(r), 0, 0)
-
-
-@replaces(itertools.permutations)
-def permutations(iterable: Iterable[Any], r: int | None = None) -> Iterator[tuple[Any, ...]]:
-    pool = _indexable(iterable)
-    for places in _product((range(len(pool)),) * known(len(pool) if r is None else r)):
-        if all(first != second for first, second in combinations(places, 2)):
-            yield tuple([pool[place] for place in places])
-
-
-@replaces(itertools.zip_longest)
-def zip_longest(*iterables: Iterable[Any], fillvalue: Any = None) -> Iterator[tuple[Any, ...]]:
-    pools = tuple([_indexable(iterable) for iterable in iterables])
-    longest = max([len(pool) for pool in pools], default=0)
-    return (tuple([pool[at] if at < len(pool) else fillvalue for pool in pools]) for at in range(longest))
-
-
-# Callables.
-
-
-@replaces(operator.itemgetter)
-def itemgetter(*keys: Any) -> Callable[[Any], Any]:
-    return lambda owner: owner[keys[0]] if len(keys) == 1 else tuple([owner[key] for key in keys])
-
-
-@replaces(operator.attrgetter)
-def attrgetter(*paths: str) -> Callable[[Any], Any]:
-    def get(owner: Any) -> Any:
-        found = tuple([reduce(getattr, path.split("."), owner) for path in paths])
-        return found[0] if len(paths) == 1 else found
-
-    return get
-
-
-@replaces(functools.wraps)
-def wraps(wrapped: Any) -> Callable[[Any], Any]:
-    return lambda wrapper: wrapper
-
-
-@replaces(functools.lru_cache, functools.cache)
-def cache(maxsize: Any = None, typed: bool = False) -> Any:
-    return maxsize if callable(maxsize) else wraps(None)
 
 
 class Progress:

@@ -182,6 +182,12 @@ class Port(Compound):
     """The tangent of one leaf, in the array that is its part. For a scalar, the label says whether it is weak."""
 
 
+class Attributes(Compound):
+    """The `__dict__` of the instance that is its part."""
+
+    cls = dict
+
+
 class Range(Compound):
     cls = range
 
@@ -223,7 +229,7 @@ def is_list(value: Any) -> bool:
 
 
 def is_dict(value: Any) -> bool:
-    return isinstance(value, Object | Reference) and issubclass(value.cls, dict)
+    return isinstance(value, Object | Reference | Attributes) and issubclass(value.cls, dict)
 
 
 def as_scalar(number: Any) -> Scalar:
