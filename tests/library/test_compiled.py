@@ -4,6 +4,7 @@ To keep this short, each sample is compiled once: as one of its variants, throug
 for them all.
 """
 
+import copy
 import itertools
 import os
 
@@ -12,7 +13,7 @@ import pytest
 
 import tangential as tg
 from support.library_checks import assert_close, check, quietly
-from support.samples import arguments_of, table, variants_of
+from support.samples import arguments_of, strided, table, variants_of
 from tangential._frontend import foreign
 
 FULL = bool(os.environ.get("TANGENTIAL_FULL_TABLE"))
@@ -48,6 +49,13 @@ def has_derivative(sample):
 def on_inexact(function):
     """`function`, taking its inexact arguments and then the others, with None in the gaps of each."""
     return lambda varied, rest: function(*[x if y is None else y for x, y in zip(varied, rest)])
+
+
+def on_strided(sample):
+    """The call boundary makes arguments contiguous, so the compiled code has to spread them out itself."""
+    function, result = sample.function, copy.copy(sample)
+    result.function = lambda *given: function(*[strided(x) if isinstance(x, np.ndarray) else x for x in given])
+    return result
 
 
 def inexact_only(arguments):
@@ -124,6 +132,8 @@ def fallbacks(monkeypatch):
 
 @pytest.mark.parametrize(("sample", "variant", "mode"), list(cases()))
 def test_sample(sample, variant, mode, fallbacks):
+    if variant == "strided":
+        sample, variant = on_strided(sample), None
     if mode == "value":
         check(sample, variant, tg.compiled(sample.function))
         assert fallbacks == []
@@ -144,3 +154,33 @@ def test_sample(sample, variant, mode, fallbacks):
             found = np.array([numbers(arguments, linear(weights)) @ numbers(arguments, direction)])
             estimates = (np.array([numbers(value, weights) @ estimate]) for estimate in estimates)
         assert_among(found, estimates, tolerance)
+
+
+def summary(result):
+    """One smooth number that depends on every part of a result."""
+    if isinstance(result, (tuple, list)):
+        return sum(summary(part) for part in tuple(result))
+    return np.sum(np.arctan(np.real(result) + 0.3 * np.imag(result) + 0.5))
+
+
+def curved_cases():
+    """Only rules can go wrong at second order alone, so the short table takes one sample of each."""
+    waiting = [np.linalg.solve, np.linalg.inv, np.linalg.slogdet, np.linalg.cholesky, np.linalg.eigvalsh, np.fft.rfft]
+    for topic, place, sample in table():
+        targets = [target for target in waiting if target in sample.targets]
+        if has_derivative(sample) and (FULL or (targets and max(map(np.size, sample.arguments)) > 16)):
+            waiting = [target for target in waiting if target not in targets]
+            yield pytest.param(sample, id=f"{topic}-{place}")
+
+
+@pytest.mark.parametrize("sample", list(curved_cases()))
+def test_second_derivative(sample):
+    function, arguments = sample.function, arguments_of(sample)
+    direction = tuple(random_tangent(inexact_only(arguments), 0))
+
+    def along(t):
+        return summary(function(*[x if v is None else x + t * v for x, v in zip(arguments, direction)]))
+
+    with quietly():
+        estimates = (np.array([along(h) - 2 * along(0.0) + along(-h)]) / h**2 for h in (1e-4, 1e-3, 1e-5))
+        assert_among(np.array([tg.hessian(along)(0.0)]), estimates, 1e-4)

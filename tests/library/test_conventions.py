@@ -69,3 +69,20 @@ def test_what_is_refused_still_works_on_constants():
         return np.sum(np.pad(KNOTS, 1, "median")) * x
 
     assert tg.gradient(function)(2.0) == 6.0
+
+
+def test_the_root_of_a_system_has_higher_derivatives():
+    def root(c):
+        return optimize.fsolve(lambda x: [x[0] * x[1] - c, x[0] ** 2 - x[1]], [1.0, 1.0])[0]
+
+    assert tg.hessian(root)(8.0) == pytest.approx(-2 / 9 * 8.0 ** (-5 / 3), rel=1e-7)
+
+
+def test_a_system_with_no_root_raises():
+    with pytest.raises(RuntimeError, match="did not converge"):
+        tg.gradient(lambda c: optimize.fsolve(lambda x: x * x + c, 0.3)[0])(1.0)
+
+
+def test_a_leading_zero_does_not_lose_its_derivative_in_silence():
+    with pytest.raises(ValueError, match="leading zeros"):
+        tg.gradient(lambda p: np.polyval(np.polymul(p, [1.0, 2.0]), 3.0))(HEIGHTS)

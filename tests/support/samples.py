@@ -89,7 +89,7 @@ def _in_float32(argument, _):
     return argument
 
 
-def _strided(array, _):
+def strided(array, _=None):
     """In Fortran's order, backwards, and with gaps."""
     memory = np.zeros([2 * extent for extent in array.shape], array.dtype, order="F")
     result = memory[(slice(None, None, -2),) * array.ndim]
@@ -111,7 +111,7 @@ def _empty(array, leading):
     return array[tuple(slice(0 if extent == leading else None) for extent in array.shape)].copy()
 
 
-VARIANTS = {"float32": _in_float32, "strided": _strided, "larger": _larger, "empty": _empty}
+VARIANTS = {"float32": _in_float32, "strided": strided, "larger": _larger, "empty": _empty}
 
 
 def variants_of(sample):

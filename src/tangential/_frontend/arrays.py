@@ -59,7 +59,8 @@ def as_extent(trace: Trace, value: Value) -> Value:
 
 
 def _checked_size(trace: Trace, shape: Sequence[Value]) -> Value:
-    builder, size = trace.builder, ONE
+    builder = trace.builder
+    size: Value = ONE
     for extent in shape:
         fits = builder.invert(builder.scalar("multiply_overflows", size, extent))
         if not trace.unchecked:

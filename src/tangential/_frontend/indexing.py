@@ -118,8 +118,9 @@ def _locate(trace: Trace, array: Array, parts: tuple[Any, ...]) -> tuple[Array, 
     if len(ellipses) > 1:
         failures.fail(trace, IndexError, "an index can only have a single ellipsis ('...')")
     parts = (*parts[: ellipses[0]], *[slice(None)] * (array.ndim - used), *parts[ellipses[0] + 1 :])
-    offset, old_steps, shape, steps = array.offset, arrays.steps_of(trace, array), [], []
-    axis = 0
+    offset, old_steps, axis = array.offset, arrays.steps_of(trace, array), 0
+    shape: list[Value] = []
+    steps: list[Value] = []
     for part in parts:
         if part is None:
             shape.append(ONE)

@@ -169,7 +169,7 @@ def is_known(value: Any) -> bool:
 
 
 def known(value: Any) -> Any:
-    """A value, such as an axis, that must be a constant while compiling. An argument is specialized on to make it so."""
+    """A value, such as an axis, that must be a constant while compiling. Arguments are specialized to make it so."""
     return value
 
 

@@ -76,13 +76,12 @@ def element(trace: Trace, ufunc: Any, operands: list[Scalar], dtype: np.dtype) -
 
 
 def call(trace: Trace, ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    for value in arguments:
-        if isinstance(value, Object | Reference | tuple):
-            if (method := objects.special_method(trace, value, "__array_ufunc__")) is not None:
-                result = method(ufunc, "__call__", *arguments, **keywords)
-                if result is NotImplemented:
-                    failures.fail(trace, TypeError, f"operand type(s) all returned NotImplemented for {ufunc.__name__}")
-                return result
+    for value in (value for value in arguments if isinstance(value, Object | Reference | tuple)):
+        if (method := objects.special_method(trace, value, "__array_ufunc__")) is not None:
+            result = method(ufunc, "__call__", *arguments, **keywords)
+            if result is NotImplemented:
+                failures.fail(trace, TypeError, f"operand type(s) all returned NotImplemented for {ufunc.__name__}")
+            return result
     options = dict(keywords)
     operands, outputs = arguments[: ufunc.nin], arguments[ufunc.nin :]
     out, where, dtype = options.pop("out", outputs or None), options.pop("where", True), options.pop("dtype", None)

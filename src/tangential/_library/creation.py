@@ -24,16 +24,16 @@ from tangential._library.axes import as_shape, as_tuple, inexact, operand, repla
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Array, dtype: Any = None, order: str = "C") -> Array:
+def full(shape: Any, fill_value: Array, dtype: Any = None, order: Any = "C") -> Array:
     return np.broadcast_to(np.asarray(fill_value, dtype), as_shape(shape)).copy(order)
 
 
 @implements(np.ones)
-def ones(shape: Any, dtype: Any = None, order: str = "C") -> Array:
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Array:
     return np.asarray(generate(as_shape(shape), np.dtype(dtype), lambda *_: 1), order=order)
 
 
-def _like(a: Array, dtype: Any, order: str, shape: Any) -> tuple[Any, Any, str]:
+def _like(a: Array, dtype: Any, order: Any, shape: Any) -> tuple[Any, Any, Any]:
     """The shape, dtype and order of a new array."""
     a = np.asarray(a)
     if order in ("K", "A"):
@@ -42,23 +42,23 @@ def _like(a: Array, dtype: Any, order: str, shape: Any) -> tuple[Any, Any, str]:
 
 
 @implements(np.empty_like)
-def empty_like(prototype: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+def empty_like(prototype: Array, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
     # Zeros, so that no result depends on what the memory held before.
     return zeros_like(prototype, dtype, order, shape=shape)
 
 
 @implements(np.zeros_like)
-def zeros_like(a: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+def zeros_like(a: Array, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
     return np.zeros(*_like(a, dtype, order, shape))
 
 
 @implements(np.ones_like)
-def ones_like(a: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+def ones_like(a: Array, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
     return ones(*_like(a, dtype, order, shape))
 
 
 @implements(np.full_like)
-def full_like(a: Array, fill_value: Array, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+def full_like(a: Array, fill_value: Array, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
     shape, dtype, order = _like(a, dtype, order, shape)
     return full(shape, fill_value, dtype, order)
 
@@ -209,8 +209,16 @@ def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Array:
 
 
 @implements(np.copy)
-def copy(a: Array, order: str = "K") -> Array:
+def copy(a: Array, order: Any = "K") -> Array:
     return np.array(a, order=order)
+
+
+@implements(np.asarray_chkfinite)
+def asarray_chkfinite(a: Array, dtype: Any = None) -> Array:
+    a = np.asarray(a, dtype)
+    if not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
 
 
 @implements(np.asanyarray)

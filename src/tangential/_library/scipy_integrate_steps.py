@@ -86,6 +86,8 @@ def solve_ivp(
     y0: Array,
     method: str = "RK45",
     t_eval: Array = None,
+    dense_output: bool = False,
+    events: Any = None,
     *,
     args: Any = None,
     rtol: float = 1e-3,
@@ -95,6 +97,8 @@ def solve_ivp(
 ) -> Solution:
     if known(method) not in ("RK45", "RK23"):
         refuse(f"`solve_ivp` has no derivative with the method {method!r}", 'use "RK45" or "RK23"')
+    if known(dense_output) or events is not None:
+        refuse("`solve_ivp` has no derivative with `dense_output` or `events`", "pass the times in `t_eval`")
     order, nodes, stages, error_weights, powers = _tableau(method)
     start, stop = t_span
     t, stop, y = float(start), float(stop), np.asarray(y0)

@@ -310,6 +310,21 @@ def eigvalsh(a: Array, b: Array = None, *, lower: bool = True, check_finite: boo
     return eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite)
 
 
+def _eigh_of_bands(a: Array, lower: bool) -> tuple[Array, Array]:
+    return scipy.linalg.eigh_tridiagonal(np.diag(a), np.diag(a, -1), check_finite=False)
+
+
+@implements(scipy.linalg.eigh_tridiagonal)
+def eigh_tridiagonal(d: Array, e: Array, eigvals_only: bool = False, *, check_finite: bool = True) -> Any:
+    d, e = _checked(d, check_finite), _checked(e, check_finite)
+    if d.dtype.kind == "c" or e.dtype.kind == "c":
+        raise TypeError("Only real arrays currently supported")
+    if d.ndim != 1 or e.ndim != 1 or len(d) != len(e) + 1:
+        raise ValueError("d and e must be vectors, and d must have one more element than e")
+    values, vectors = eigenpairs(np.diag(d) + np.diag(e, -1), True, _eigh_of_bands)
+    return values if known(eigvals_only) else (values, vectors)
+
+
 @implements(scipy.linalg.eigvals)
 def eigvals(a: Array, *, check_finite: bool = True) -> Array:
     return np.linalg.eigvals(_square(a, check_finite))

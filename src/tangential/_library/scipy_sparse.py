@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from tangential._declarations import transpose
-from tangential._frontend.intrinsics import Array, call_python, implements, implements_member, refuse
+from tangential._frontend.intrinsics import Array, call_python, implements, implements_member, is_known, refuse
 from tangential._library.matrices import inexact
 
 
@@ -25,7 +25,7 @@ def _times(matrix: Any, other: Array, flipped: bool) -> Array:
     if len(x) != columns:
         raise ValueError("matmul: dimension mismatch")
     x = np.asarray(x, np.result_type(matrix.dtype, x))
-    if matrix.format not in ("csr", "csc"):
+    if not is_known(matrix.format) or matrix.format not in ("csr", "csc"):
         return _by_scipy(matrix, x, flipped)
     result = np.zeros((rows, *x.shape[1:]), x.dtype)
     by_rows = (matrix.format == "csr") != flipped

@@ -52,6 +52,7 @@ SAMPLES = [
         floats(2, 3),
         variants=False,
     ),
+    Sample(named("asarray_chkfinite isrealobj"), lambda x: (np.asarray_chkfinite(x), np.isrealobj(x)), floats(3)),
 ]
 if hasattr(np, "astype"):
     SAMPLES.append(Sample(np.astype, lambda x: (np.astype(x, complex), np.astype(x, x.dtype, copy=False)), floats(3)))

@@ -67,6 +67,7 @@ SAMPLES = [
         floats(4, 3),
     ),
     fixed([linalg.eigh, linalg.eigvalsh, linalg.eigvals], eigenproblems, floats(4, 4), definite(4)),
+    fixed(linalg.eigh_tridiagonal, lambda d, e: linalg.eigh_tridiagonal(d, e), floats(10), floats(9)),
     fixed(
         [linalg.block_diag, linalg.toeplitz],
         lambda a, x: (linalg.block_diag(a, x, 2.0), linalg.toeplitz(x), linalg.toeplitz(x, a[0])),
