@@ -164,8 +164,8 @@ def summary(result):
 
 
 def curved_cases():
-    """Only rules can go wrong at second order alone, so the short table takes one sample of each."""
-    waiting = [np.linalg.solve, np.linalg.inv, np.linalg.slogdet, np.linalg.cholesky, np.linalg.eigvalsh, np.fft.rfft]
+    """Only rules can go wrong at second order alone, so the short table takes a few that reach them."""
+    waiting = [np.linalg.solve, np.linalg.inv, np.linalg.eigvalsh, np.fft.rfft]
     for topic, place, sample in table():
         targets = [target for target in waiting if target in sample.targets]
         if has_derivative(sample) and (FULL or (targets and max(map(np.size, sample.arguments)) > 16)):

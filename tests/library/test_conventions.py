@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import linalg, optimize
 
 import tangential as tg
 
@@ -86,3 +86,18 @@ def test_a_system_with_no_root_raises():
 def test_a_leading_zero_does_not_lose_its_derivative_in_silence():
     with pytest.raises(ValueError, match="leading zeros"):
         tg.gradient(lambda p: np.polyval(np.polymul(p, [1.0, 2.0]), 3.0))(HEIGHTS)
+
+
+def test_the_hessian_of_a_gaussian_process_likelihood():
+    places, heights = np.random.default_rng(0).normal(size=(2, 40))
+
+    def energy(p):
+        covariance = np.exp(p[0] - (places[:, None] - places) ** 2 * p[1]) + 0.1 * np.eye(40)
+        white = linalg.solve_triangular(np.linalg.cholesky(covariance), heights, lower=True)
+        return white @ white + np.linalg.slogdet(covariance)[1]
+
+    steps = 1e-3 * np.eye(2)
+    expected = [
+        [energy(1 + u + v) - energy(1 + u - v) - energy(1 - u + v) + energy(1 - u - v) for u in steps] for v in steps
+    ]
+    np.testing.assert_allclose(tg.hessian(energy)(np.ones(2)), np.array(expected) / 4e-6, rtol=1e-4)

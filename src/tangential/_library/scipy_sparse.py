@@ -17,6 +17,11 @@ def _dense(other: Array) -> Array:
     return np.asarray(other)
 
 
+def _dtype(matrix: Any) -> Any:
+    """That of a matrix made during the call is not a constant, but that of an array which it returns is."""
+    return matrix.dtype if is_known(matrix.dtype) else matrix.diagonal().dtype
+
+
 def _times(matrix: Any, other: Array, flipped: bool) -> Array:
     x = _dense(other)
     if len(matrix.shape) != 2:
@@ -24,7 +29,7 @@ def _times(matrix: Any, other: Array, flipped: bool) -> Array:
     rows, columns = matrix.shape[::-1] if flipped else matrix.shape
     if len(x) != columns:
         raise ValueError("matmul: dimension mismatch")
-    x = np.asarray(x, np.result_type(matrix.dtype, x))
+    x = np.asarray(x, np.result_type(_dtype(matrix), x))
     if not is_known(matrix.format) or matrix.format not in ("csr", "csc"):
         return _by_scipy(matrix, x, flipped)
     result = np.zeros((rows, *x.shape[1:]), x.dtype)
@@ -71,7 +76,7 @@ def sparse_solve(A: Any, b: Array) -> Array:
     b = inexact(_dense(b))
     if b.ndim == 2:
         refuse("`spsolve` is differentiable for one vector at a time", "loop over the columns")
-    return _solve(A, np.asarray(b, np.result_type(A.dtype, b)), False)
+    return _solve(A, np.asarray(b, np.result_type(_dtype(A), b)), False)
 
 
 def _solved(matrix: Any, b: Array, flipped: bool) -> Array:
