@@ -46,6 +46,7 @@ def runner(kind, name, wrt, **sizes):
     arguments = program.arguments(**sizes)
     if kind == "JAX":  # imported late, as the hand adjoints are, to keep them out of the processes that time ours
         import jax
+
         import jax_programs
 
         jitted, arguments = jax_programs.value_and_gradient(name), jax_programs.on_device(name, arguments)
@@ -137,6 +138,7 @@ def processor_name():
 
 def main():
     import jax
+
     from jax_programs import WRT
 
     parser = argparse.ArgumentParser(description=__doc__)

@@ -68,4 +68,4 @@ def test_forward_mode_matches_reverse(problem):
         directions = [unflatten(rng.standard_normal(vector.size).astype(vector.dtype)) for vector, unflatten in flat]
         expected = sum(map(tg.inner, gradients, directions))
         scale = sum(np.linalg.norm(vector) for vector, _ in flat)
-        assert differential(*directions) == pytest.approx(expected, rel=0, abs=problem.tolerance * scale)
+        assert differential(*directions) == pytest.approx(expected, rel=0, abs=problem.tolerance * float(scale))

@@ -1,5 +1,6 @@
 """Differentiation of the IR, in stages: activity, linearization, the choice of residuals, and transposition."""
 
 from tangential._autodiff.driver import Report, differentiate
+from tangential._autodiff.residuals import Stored
 
-__all__ = ["Report", "differentiate"]
+__all__ = ["Report", "Stored", "differentiate"]

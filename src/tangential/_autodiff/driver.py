@@ -13,7 +13,7 @@ from tangential._autodiff.memory import Memory
 from tangential._autodiff.primal import Primal
 from tangential._autodiff.replay import Linear
 from tangential._autodiff.request import Request
-from tangential._autodiff.residuals import Residuals
+from tangential._autodiff.residuals import Residuals, Stored
 from tangential._autodiff.scope import Scope, captured_by, with_callees
 from tangential._autodiff.suspend import split_at_suspend
 from tangential._autodiff.transpose import Sweep, Transposed
@@ -42,7 +42,7 @@ class Report:
     errors: list[DifferentiationError] = field(default_factory=list)
     warnings: list[DifferentiationWarning] = field(default_factory=list)
     active_parameters: set[int] = field(default_factory=set)  # the entry's pointers that lead to active memory
-    stored: list[str] = field(default_factory=list)
+    stored: list[Stored] = field(default_factory=list)
 
     def _add(self, diagnostic: Diagnostic, subject: str) -> None:
         diagnostic._request = f"differentiated with respect to {subject}"

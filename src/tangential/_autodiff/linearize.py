@@ -202,6 +202,8 @@ class Linearizer(Rewriter):
         assert rule is not None
         operands = self.values(operation.operands)
         counted = len(builder.region.operations)
+        if operation.name == "divide" and operation.operands[0] is not operation.operands[1]:
+            return self._quotient_rule(operation, result)
         partials = rule(*[Term(builder, value) for value in (result, *operands)])
         # A value that is an operand twice gets one product.
         factors: dict[Value, Value] = {}
@@ -216,6 +218,19 @@ class Linearizer(Rewriter):
         for tangent, factor in factors.items():
             total = self._linear("add", total, self._linear("scale", tangent, factor))
         return total
+
+    def _quotient_rule(self, operation: Operation, quotient: Value) -> Value:
+        """(da - q db) / b, which needs one coefficient fewer than the sum of two products."""
+        builder, inputs, zero = self.builder, self.activity.inputs[operation.result], constant(0, quotient.type)
+        above, below = (self._tangent(old) if old in inputs else zero for old in operation.operands)
+        if below.constant is None:
+            above = self._linear("add", above, self._linear("negate", self._linear("scale", below, quotient)))
+        if above.constant is not None:
+            return zero
+        counted = len(builder.region.operations)
+        reciprocal = builder.scalar("divide", constant(1, quotient.type), self.value(operation.operands[1]))
+        self.draft.coefficients.update(coefficient.result for coefficient in builder.region.operations[counted:])
+        return self._linear("scale", above, reciprocal)
 
     def _on_with_tangent(self, operation: Operation) -> Sequence[Value]:
         if operation.result in self.activity.active:

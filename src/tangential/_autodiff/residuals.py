@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tangential._autodiff.buffers import Record
 from tangential._autodiff.cut import SINK, SOURCE, UNBOUNDED, Network
@@ -16,7 +17,8 @@ from tangential._autodiff.dependence import Node, reach
 from tangential._autodiff.draft import Draft, Role
 from tangential._autodiff.request import Request
 from tangential._autodiff.scope import Scope, captured_by, is_counted
-from tangential._ir.nodes import POINTER, Function, Operation, Region, Value
+from tangential._diagnostics import Location
+from tangential._ir.nodes import POINTER, Function, Operation, Region, Type, Value
 from tangential._ir.scalars import PRIMITIVES
 
 FORWARD_ROLES = frozenset({Role.TANGENT, Role.SHADOW})
@@ -35,6 +37,14 @@ class Tape:
 
     value: Value
     pointer: Value
+    loops: list[Operation]
+
+
+class Stored(NamedTuple):
+    """One value on a tape. With no `loops` around it, it is stored once for each call of a recursive function."""
+
+    location: Location | None
+    type: Type
     loops: list[Operation]
 
 
@@ -246,24 +256,15 @@ class Residuals:
                     if call not in self._untaped:
                         self._store(self.call_records[call])
 
-    def describe(self) -> list[str]:
-        """What is stored in loops and calls, by line."""
-        sizes: dict[tuple[str, str], list[Value]] = defaultdict(list)
-        scope = self.scope
+    def describe(self) -> list[Stored]:
+        """What is stored in loops and calls."""
+        scope, found = self.scope, []
         for region, values in self.held.items():
             for value in values:
                 if self._is_taped(region) and (value.operation or value in region.parameters):
                     source = value.operation or scope.holder.get(region) or next(iter(region.operations), None)
-                    chain = source.location.chain() if source and source.location else ()
-                    where = next((str(location) for location in chain if location.function != "<library>"), "a loop")
-                    sizes[where, "iteration" if scope.loops_around(region) else "call"].append(value)
-        lines = []
-        for (where, unit), values in sizes.items():
-            kinds = ", ".join("array" if value.type is POINTER else value.type.name for value in values)
-            size = sum(value.type.size for value in values)
-            arrays = ", and the arrays themselves" if any(value.type is POINTER for value in values) else ""
-            lines.append(f"{where}: {size} bytes per {unit} ({kinds}){arrays}")
-        return lines
+                    found.append(Stored(source.location if source else None, value.type, scope.loops_around(region)))
+        return found
 
 
 def trips_of(loop: Operation) -> Value:

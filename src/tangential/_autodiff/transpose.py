@@ -74,7 +74,7 @@ class Transposed(Replay):
 
     def _scalar(self, operation: Operation, cotangent: Value) -> None:
         builder, name, operands = self.builder, operation.name, operation.operands
-        if name == "scale":
+        if name in ("scale", "multiply"):
             tangent, factor = operands if self._is_tangent(operands[0]) else operands[::-1]
             self._add(tangent, self.product(cotangent, self.value(factor)))
         elif name == "select":
@@ -156,6 +156,12 @@ class Transposed(Replay):
             user = self.users[value][0]
             if user is None:
                 return value is body.outputs[position]
+            if user.name == "loop" and user.result.region is body:
+                inner = user.operands.index(value)
+                if not self._is_total(user.regions[0], inner):
+                    break
+                value = user.results[inner]
+                continue
             adds = user.name in ("add", "sum") or (user.name == "subtract" and user.operands[0] is value)
             if not adds or user.result.region is not body:
                 break

@@ -6,7 +6,7 @@ from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tangential._backend.support import core, provide_products
+from tangential._backend.support import core, provide_extras
 from tangential._backend.target import LOCK, load_object_code
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def load(object_code: bytes, sites: Sequence[Callable[..., Any]]) -> Executable:
     """
     _memory_type()
     core().read_thread_setting()
-    provide_products(object_code)
+    provide_extras(object_code)
     engine = load_object_code(object_code)
     with LOCK:
         entry, resume = (engine.get_global_value_address(name) for name in (ENTRY_SYMBOL, RESUME_SYMBOL))

@@ -15,6 +15,7 @@ from tangential._backend.native.words import NESTS, RETURNS_POINTERS, RUNS_LONG
 from tangential._backend.plan import BRIEF, is_counted
 from tangential._ir.nodes import LARGEST_INT, POINTER, Function, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.rewriting import is_innermost, strides_in
 
 _STRIP = 2**16
 _STEP_FUEL = "16"  # for an iteration or a call, which may hold brief loops
@@ -160,10 +161,15 @@ class FunctionWriter(MemoryWriter):
     def iterations(self, operation: Operation, state: list[str], end: str) -> list[str]:
         """One or more iterations, up to `end`. A state is the counter and the carried values."""
         limit, body = operation.operands[0], operation.regions[0]
-        inner_work, steps = self.plan.effects[body].iterations, loops.strides(body)
+        inner_work, steps = self.plan.effects[body].iterations, strides_in(body)
         is_brief = limit.high * (1 + inner_work) <= BRIEF
         polls = not is_brief and (inner_work > BRIEF or not is_counted(operation))
         hints = [self.module.no_unrolling if polls else self.module.no_runtime_unrolling]
+        innermost = not polls and is_innermost(operation)
+        if innermost and self.module.target.has_masks:
+            hints.append(self.module.no_interleaving)
+            hints += [self.module.masked_tail] * loops.is_contiguous(body, steps)
+        may_vectorize = innermost and not loops.has_recurrence(body)
         group = ""
         if not polls and loops.is_parallel(self.plan, operation, steps, self.partial_sums):
             node = self.module.metadata("", identity=self.fresh("group"))
@@ -173,9 +179,9 @@ class FunctionWriter(MemoryWriter):
         def run_to(stop: str, start: list[str]) -> list[str]:
             def iteration(current: list[str]) -> tuple[str, list[str]]:
                 self.names.update(zip(body.parameters, current, strict=True))
-                self.access_group = group
+                self.access_group, self.may_vectorize = group, may_vectorize
                 again, *carried = self.region(body)
-                self.access_group = ""
+                self.access_group, self.may_vectorize = "", False
                 if polls:
                     self._poll(_STEP_FUEL)
                 counter = self.emit(f"add nuw nsw i64 {current[0]}, 1")

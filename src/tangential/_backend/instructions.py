@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from tangential._backend import vector_math
 from tangential._backend.module import TYPES, Module, is_special, literal
+from tangential._backend.symbols import OPTIMIZED
 from tangential._ir.nodes import BOOL, FLOAT64, INT, Operation, Type, Value
-from tangential._ir.scalars import PRIMITIVES
+from tangential._ir.scalars import PRIMITIVES, Primitive
 
 # LLVM reads a true `i1` as -1 where there is a sign, so other operations on bools are done on ints.
 _BITWISE = frozenset({"and", "or", "xor", "equal", "not_equal", "select"})
@@ -21,6 +22,7 @@ class InstructionWriter:
         self.names: dict[Value, str] = {}
         self.block = "start"
         self.repeats = False  # whether the code being written may run many times in one call
+        self.may_vectorize = False  # whether it is in an innermost loop with no recurrence
         self._count = 0
 
     def fresh(self, stem: str) -> str:
@@ -65,8 +67,11 @@ class InstructionWriter:
         self.begin(then)
         return after
 
+    def support(self, name: str) -> str:
+        return self.module.support(name + OPTIMIZED * (self.repeats and name in ("allocate", "release")))
+
     def call_support(self, name: str, *arguments: str) -> None:
-        self.do(f"call void {self.module.support(name)}({', '.join(['ptr %run', *arguments])})")
+        self.do(f"call void {self.support(name)}({', '.join(['ptr %run', *arguments])})")
 
     def scalar(self, operation: Operation) -> str:
         name, primitive = operation.name, PRIMITIVES[operation.name]
@@ -76,7 +81,7 @@ class InstructionWriter:
         if name == "convert":
             return self.convert(operands[0], type, operation.result.type)
         if primitive.external and type.is_float:
-            return self._call_math(primitive.external, operands, type)
+            return self._call_math(primitive, operands, type)
         template = primitive.floats if type.is_float else primitive.integers
         if not template:
             raise NotImplementedError(f"the IR has no `{name}` of {type}")
@@ -107,12 +112,17 @@ class InstructionWriter:
         self.lines += [f"  {step}" for step in steps]
         return self.emit(last)
 
-    def _call_math(self, name: str, operands: Sequence[str], type: Type) -> str:
+    def _call_math(self, primitive: Primitive, operands: Sequence[str], type: Type) -> str:
+        name = primitive.external
         function = self.module.math_function(name, type, len(operands))
         if is_special(name):
             arguments = ", ".join(f"double {self.convert(operand, type, FLOAT64)}" for operand in operands)
             return self.convert(self.emit(f"call double {function}({arguments})"), FLOAT64, type)
         arguments = ", ".join(f"{TYPES[type]} {operand}" for operand in operands)
-        # Inlining pays only in a loop, and elsewhere it multiplies the code that LLVM has to compile.
-        inlining = " noinline" if name in vector_math.NAMES and not self.repeats else ""
-        return self.emit(f"call {TYPES[type]} {function}({arguments}){inlining}")
+        attributes = ""
+        if name in vector_math.NAMES:
+            # Inlining pays only in a loop, and elsewhere it multiplies the code that LLVM has to compile.
+            attributes = "" if self.repeats else " noinline"
+        elif primitive.vectorizes and self.may_vectorize:
+            function, attributes = self.module.vectorizing(function, type, len(operands))
+        return self.emit(f"call {TYPES[type]} {function}({arguments}){attributes}")

@@ -5,36 +5,30 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tangential._backend.plan import Place, Plan
-from tangential._ir.nodes import INT, Operation, Region, Value
+from tangential._ir.nodes import Operation, Region, Value
+from tangential._optimize.rewriting import uses_of
 
 _ACCESSES = ("load", "store", "accumulate")
-
-
-def strides(body: Region) -> dict[Value, int | None]:
-    """The ints that change by the same amount in every iteration: that amount, or None if it is not a constant."""
-    found: dict[Value, int | None] = {body.parameters[0]: 1}
-    for operation in body.operations:
-        name, operands = operation.name, operation.operands
-        if name not in ("add", "subtract", "negate", "multiply") or operands[0].type is not INT:
-            continue
-        moving = [operand for operand in operands if operand in found]
-        if not moving or any(operand not in found and body.contains(operand) for operand in operands):
-            continue
-        first, last = found.get(operands[0], 0), found.get(operands[-1], 0)
-        if name == "multiply":
-            if len(moving) == 1:
-                stride, factor = found[moving[0]], operands[operands[0] is moving[0]].constant
-                found[operation.result] = None if stride is None or factor is None else stride * factor
-        elif first is None or last is None:
-            found[operation.result] = None
-        else:
-            found[operation.result] = {"add": first + last, "subtract": first - last, "negate": -first}[name]
-    return found
 
 
 def sweeps_memory(body: Region, steps: dict[Value, int | None]) -> bool:
     """Whether each iteration moves on through a buffer, so that the size of memory bounds the loop's time."""
     return any(access.name in _ACCESSES and steps.get(access.operands[1], 0) != 0 for access in body.operations)
+
+
+def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
+    """Whether every access stays in place or moves to the next element."""
+    indices = [access.operands[1] for access in body.walk() if access.name in _ACCESSES]
+    return all(steps.get(index) in (-1, 0, 1) or not body.contains(index) for index in indices)
+
+
+def has_recurrence(body: Region) -> bool:
+    """Whether an iteration waits for the last one, other than to add to a reduction."""
+    carried = set(body.parameters[1:])
+    for operation in body.operations:
+        if operation.name not in ("sum", "maximum", "minimum") and not carried.isdisjoint(uses_of(operation)):
+            carried.update(operation.results)
+    return any(output in carried and output.operation is not None for output in body.outputs)
 
 
 def find_reductions(plan: Plan, body: Region) -> list[Operation]:
@@ -65,7 +59,7 @@ def is_parallel(plan: Plan, loop: Operation, steps: dict[Value, int | None], red
             return False
         if operation.name == "accumulate" and operation not in reductions:
             element, place = operation.operands[:2], plan.place(operation)
-            if body.contains(element[0]) or not steps.get(element[1]) or place in plan.effects[body].accessed:
+            if body.contains(element[0]) or not steps.get(element[1]):
                 return False
             if accumulated.setdefault(place, element) != element:
                 return False

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tangential._backend.instructions import InstructionWriter
 from tangential._backend.module import TYPES, Module
 from tangential._backend.native.words import EVERY_SLOT, OFFSETS
+from tangential._backend.plan import LARGEST_STACK_BUFFER
 from tangential._ir.nodes import BOOL, FLOAT64, INT, POINTER, Operation, Type, Value
 
 _STORED_TYPES = {**TYPES, BOOL: "i8"}
@@ -25,6 +26,7 @@ class MemoryWriter(InstructionWriter):
         self.partial_sums: dict[Operation, str] = {}
         self._data: dict[Value, str] = {}
         self._given_away: set[Value] = set()
+        self._maybe_null: set[Value] = set()
 
     def field(self, structure: str, name: str) -> str:
         return self.emit(f"getelementptr inbounds i64, ptr {structure}, i64 {OFFSETS[name]}")
@@ -78,7 +80,11 @@ class MemoryWriter(InstructionWriter):
 
     def release(self, pointers: Sequence[Value]) -> None:
         for pointer in pointers:
-            if pointer not in self._given_away:
+            if pointer in self._maybe_null:
+                after = self.only_if(self.emit(f"icmp ne {self.typed(pointer)}, null"))
+                self.call_support("release", self.typed(pointer))
+                self.fall_into(after)
+            elif pointer not in self._given_away:
                 self.call_support("release", self.typed(pointer))
 
     # Addresses.
@@ -87,6 +93,8 @@ class MemoryWriter(InstructionWriter):
         """Load each new pointer's data address once, unless `reserve` may change it."""
         plan = self.plan
         for value in values:
+            if value in self._maybe_null:
+                continue
             if value in plan.dereferenced and value not in plan.on_stack and plan.aliases.of(value) not in plan.growing:
                 self._data[value] = self._load_header(self._readable_header(value), value, "data")
 
@@ -101,6 +109,10 @@ class MemoryWriter(InstructionWriter):
         """In bytes."""
         if pointer in self.plan.on_stack:
             return str(stack_size(pointer))
+        if pointer in self._maybe_null:
+            assert pointer.operation is not None
+            count, element = pointer.operation.operands[0], pointer.operation.attributes["element"]
+            return self.emit(f"shl {self.typed(count)}, {_shift(element)}")
         return self._load_header(self._readable_header(pointer), pointer, "capacity")
 
     def _readable_header(self, pointer: Value) -> str:
@@ -135,7 +147,35 @@ class MemoryWriter(InstructionWriter):
             return
         references = EVERY_SLOT if element is POINTER else attributes.get("references", 0)
         arguments = f"ptr %run, {self.typed(count)}, i64 {_shift(element)}, i64 {int(zeroed)}, i64 {references}"
-        self.names[result] = self.emit(f"call ptr {self.module.support('allocate')}({arguments})")
+        call = f"call ptr {self.support('allocate')}({arguments})"
+        if result in self.plan.scratch and self.keeps_local(result):
+            self._allocate_scratch(operation, call)
+        else:
+            self.names[result] = self.emit(call)
+
+    def keeps_local(self, pointer: Value) -> bool:
+        """Whether every use of the pointer is written by this writer."""
+        return True
+
+    def _allocate_scratch(self, operation: Operation, call: str) -> None:
+        """If the buffer fits on the stack, its header is null."""
+        count, result, shift = operation.operands[0], operation.result, _shift(operation.attributes["element"])
+        local = self.local(f"[{LARGEST_STACK_BUFFER} x i8], align 64")
+        small, large, after = self.fresh("small"), self.fresh("large"), self.fresh("after")
+        fits = self.emit(f"icmp ule {self.typed(count)}, {LARGEST_STACK_BUFFER >> shift}")
+        self.do(f"br i1 {fits}, label %{small}, label %{large}")
+        self.begin(small)
+        if operation.attributes.get("zeroed"):
+            size = self.emit(f"shl {self.typed(count)}, {shift}")
+            self.do(f"call void @llvm.memset.p0.i64(ptr {local}, i8 0, i64 {size}, i1 false)")
+        self.jump(after)
+        self.begin(large)
+        header = self.emit(call)
+        data = self._load_header(header, result, "data")
+        self.fall_into(after)
+        self.names[result] = self.emit(f"phi ptr [null, %{small}], [{header}, %{large}]")
+        self._data[result] = self.emit(f"phi ptr [{local}, %{small}], [{data}, %{large}]")
+        self._maybe_null.add(result)
 
     def stack_buffer(self, pointer: Value) -> str:
         return self.local(f"[{stack_size(pointer)} x i8], align 16")

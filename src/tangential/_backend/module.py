@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from tangential._backend import vector_math
 from tangential._backend.native.words import OFFSETS
 from tangential._backend.plan import Plan
-from tangential._backend.symbols import LINKED, SPECIAL, SUPPORT
+from tangential._backend.symbols import LINKED, OPTIMIZED, SPECIAL, SUPPORT
 from tangential._backend.target import Target
+from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
 
 TYPES = {FLOAT64: "double", FLOAT32: "float", INT: "i64", BOOL: "i1", POINTER: "ptr"}
@@ -30,6 +31,7 @@ _SUPPORT_FUNCTIONS = {
     "too_deep": ("void", "ptr", _STOPS),
 }
 _PURE = "nounwind willreturn nosync nofree memory(none)"
+_TOTAL = f"{_PURE} speculatable"
 # fmt: off
 _C_FUNCTIONS = frozenset({
     "fmod", "pow", "hypot", "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "erf", "erfc",
@@ -66,17 +68,26 @@ class Module:
         self.names = {function: f"@function.{number}" for number, function in enumerate(self.plan.called)}
         self.definitions: list[str] = []
         self._globals: dict[str, str] = {}
+        self._variants: dict[str, str] = {}
         self._metadata: list[str] = []
         self._nodes: dict[tuple[str, str | None], str] = {}
         self.tags = Tags(self, "program")
         self.parts: dict[str, str] = {}  # the names of the parts of large functions, by their code
         self.no_runtime_unrolling = self.metadata('!"llvm.loop.unroll.runtime.disable"')
         self.no_unrolling = self.metadata('!"llvm.loop.unroll.disable"')
+        # One masked copy of a loop takes less time to compile than three, and short loops spend no time in a tail.
+        self.masked_tail = self.metadata('!"llvm.loop.vectorize.predicate.enable", i1 true')
+        self.no_interleaving = self.metadata('!"llvm.loop.interleave.count", i32 1')
         self.unlikely = self.metadata('!"branch_weights", i32 1, i32 2000')
 
     def text(self) -> str:
         attributes = 'attributes #0 = {nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"}'
-        return "\n".join([*self.definitions, *self._globals.values(), attributes, *self._metadata, ""])
+        declarations = [*self._globals.values(), *self._variants.values()]
+        if self._variants:
+            # Nothing calls them until the vectorizer has run.
+            kept = f"[{len(self._variants)} x ptr] [{', '.join(f'ptr {symbol}' for symbol in self._variants)}]"
+            declarations.append(f'@llvm.compiler.used = appending global {kept}, section "llvm.metadata"')
+        return "\n".join([*self.definitions, *declarations, attributes, *self._metadata, ""])
 
     def metadata(self, contents: str, identity: str | None = None) -> str:
         """Nodes with different identities are distinct. In `contents`, SELF stands for the node."""
@@ -86,7 +97,7 @@ class Module:
         return self._nodes[contents, identity]
 
     def support(self, name: str) -> str:
-        returned, parameters, attributes = _SUPPORT_FUNCTIONS[name]
+        returned, parameters, attributes = _SUPPORT_FUNCTIONS[name.removesuffix(OPTIMIZED)]
         self._globals[name] = f"declare {returned} @{SUPPORT}{name}({parameters}) {attributes}"
         return f"@{SUPPORT}{name}"
 
@@ -111,8 +122,18 @@ class Module:
             self._globals[symbol] = _special_function(symbol, f"@{LINKED}{SPECIAL}{name}", arity)
         else:
             symbol = f"@{name}{'f' * (type is FLOAT32)}"
-            self._globals[symbol] = f"declare {TYPES[type]} {symbol}({', '.join([TYPES[type]] * arity)}) {_PURE}"
+            self._globals[symbol] = f"declare {TYPES[type]} {symbol}({', '.join([TYPES[type]] * arity)}) {_TOTAL}"
         return symbol
+
+    def vectorizing(self, function: str, type: Type, arity: int) -> tuple[str, str]:
+        """The callee and the attributes that let a call of the C library's function be vectorized."""
+        variant = variant_of(name := function.removeprefix("@"), TYPES[type], arity, self.target)
+        if variant is None:
+            return function, ""
+        # Under its own name it would become an intrinsic, and lose the attributes.
+        self._globals[f"@{LINKED}{name}"] = self._globals[function].replace(function, f"@{LINKED}{name}")
+        self._variants[variant.symbol] = variant.declaration
+        return f"@{LINKED}{name}", variant.attributes
 
 
 def is_special(name: str) -> bool:

@@ -14,7 +14,7 @@ Place = tuple[AliasClass, object]  # the buffers, and the field, that an access 
 UNBOUNDED = 2**62
 BRIEF = 4096  # iterations that are over too soon to matter to signals or to other threads
 LARGEST_STACK_BUFFER = 1024
-_ENTRY_STACK, _CALLEE_STACK = 16384, 2048
+_ENTRY_STACK, _CALLEE_STACK = 24576, 2048
 _NEEDS_ONLY_DATA = frozenset({"load", "store", "accumulate", "matmul"})
 
 
@@ -69,9 +69,11 @@ class Plan:
         self.growing: set[AliasClass] = set()
         self.dereferenced: set[Value] = set()
         self.on_stack: set[Value] = set()
+        self.scratch: set[Value] = set()  # made again and again, and put on the stack whenever they are small
         self.owned: dict[Value, Lifetime] = {}
         self.dying: dict[Operation | Region, list[Value]] = defaultdict(list)
         self._escaping: set[Value] = set()
+        self._measured: set[Value] = set()
         self._lenders: dict[Value, Value] = {}
         self._current: dict[Region | None, Operation | None] = {}
 
@@ -102,7 +104,9 @@ class Plan:
             effects.weight += _own_weight(operation)
             if name in _NEEDS_ONLY_DATA:
                 self.dereferenced.update(operands[0:12:4])
-            elif name not in ("clear", "capacity"):
+            elif name in ("clear", "capacity"):
+                self._measured.add(operands[0])
+            else:
                 self._escaping.update(operand for operand in operands if operand.type is POINTER)
             if name in ("load", "store"):
                 effects.accessed.add(self.place(operation))
@@ -166,7 +170,12 @@ class Plan:
         if operation.name != "allocate" or result in self._escaping:
             return False
         count, element = operation.operands[0].constant, operation.attributes["element"]
-        if count is None or element is POINTER or operation.attributes.get("references"):
+        if element is POINTER or operation.attributes.get("references"):
+            return False
+        if count is None:
+            if region.kind == "loop" and result not in self._measured and self._stack_left >= LARGEST_STACK_BUFFER:
+                self._stack_left -= LARGEST_STACK_BUFFER
+                self.scratch.add(result)
             return False
         if not 0 <= count * element.size <= min(LARGEST_STACK_BUFFER, self._stack_left):
             return False

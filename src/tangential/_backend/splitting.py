@@ -53,6 +53,9 @@ class _Caller(FunctionWriter):
             self.do(f"store volatile {self.typed(value)}, ptr {self._address(value)}")
             del self.names[value]
 
+    def keeps_local(self, pointer: Value) -> bool:
+        return False
+
     def reductions(self, body: Region) -> list[Operation]:
         return []
 
@@ -166,6 +169,9 @@ class _Part(SharingWriter):
     def known_data(self, pointer: Value) -> str | None:
         self._fetch(pointer)
         return super().known_data(pointer)
+
+    def keeps_local(self, pointer: Value) -> bool:
+        return pointer not in self.shared
 
     def stack_buffer(self, pointer: Value) -> str:
         return self._address(pointer) if pointer in self.shared else super().stack_buffer(pointer)

@@ -141,8 +141,11 @@ def core() -> Core:
     return _core
 
 
-def provide_products(object_code: bytes) -> None:
-    """Load the matrix products that this code calls. Most programs have none, and never wait for them."""
+def provide_extras(object_code: bytes) -> None:
+    """Load the matrix products and the optimized allocator if this code calls them. Other code does not wait."""
+    with LOCK:
+        if symbols.OPTIMIZED.encode() in object_code and symbols.OPTIMIZED not in _engines:
+            _engines[symbols.OPTIMIZED] = _load((pools, buffers), {}, symbols.OPTIMIZED, Effort(1, 1))
     wanted = symbols.names_in(object_code, symbols.SUPPORT + "matmul")
     for suffix, letter, shift in (("_float64", "d", 3), ("_float32", "s", 2)):
         with LOCK:

@@ -10,8 +10,10 @@ from functools import cache
 import llvmlite.binding as llvm
 
 SUPPORT = "tangential.support."  # defined by the code in `native/`
+OPTIMIZED = "_optimized"  # after one of those names, for the version that is called in loops
 LINKED = "tangential.linked."  # found here
 SPECIAL = "special_"  # after LINKED, for a function of `scipy.special`
+VECTOR = "vector"  # after LINKED, for a function of libmvec
 
 _NUMPY_API = {
     "PyArray_Type": 2,
@@ -55,7 +57,16 @@ def address(name: str) -> int:
         return _blas(name)
     if name.startswith(SPECIAL):
         return _special_function(name.removeprefix(SPECIAL))
-    return ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
+    library = vector_library() if name.startswith(VECTOR) else None
+    return ctypes.addressof(ctypes.c_char.in_dll(library or ctypes.pythonapi, name.removeprefix(VECTOR)))
+
+
+@cache
+def vector_library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libmvec.so.1")
+    except OSError:
+        return None
 
 
 def _unwrap(capsule: object) -> int:

@@ -17,7 +17,10 @@ from tangential._backend import symbols
 
 # A fork waits for LLVM to be idle, or the child would inherit locks that no thread is left to release.
 LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+# llvmlite's own lock is also taken outside ours, whenever one of its objects dies. The last one here is taken first.
+for _lock in (llvm.ffi.lib._lock._lock, LOCK):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 # The loader reserves an object's memory in advance, but forgets the addresses that its call stubs need, and aborts
 # if they do not fit. It rounds writable data up to a page, so one such byte leaves room for 500 of them.
@@ -38,10 +41,20 @@ class Target:
     def has_fma(self) -> bool:
         return not self.is_x86 or "+fma" in self.features.split(",") or self.cpu in ("x86-64-v3", "x86-64-v4")
 
+    @property
+    def has_masks(self) -> bool:
+        return "+avx512vl" in self.features.split(",") or self.cpu == "x86-64-v4"
+
+    @property
+    def has_avx2(self) -> bool:
+        return self.has_fma and ("+avx2" in self.features.split(",") or self.cpu in ("x86-64-v3", "x86-64-v4"))
+
     def machine(self, level: int = 2) -> Any:
         # The large code model, a JIT's default, spends an instruction and a register on every constant's address.
         model = {"reloc": "pic", "codemodel": "small"} if self.is_x86 else {}
-        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=level, **model)
+        # Gathers and scatters are seldom faster than scalar code, and with some microcode they are many times slower.
+        features = ",".join(filter(None, [self.features, "+prefer-no-gather,+prefer-no-scatter" * self.is_x86]))
+        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, features, opt=level, **model)
 
 
 @cache
@@ -49,6 +62,8 @@ def _host() -> Target:
     with LOCK:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
+        # A test for overlap that covers a whole nest always fails where the loop works on two rows of one array.
+        llvm.set_option("tangential", "-hoist-runtime-checks=false")
         return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
@@ -65,7 +80,9 @@ def current_target() -> Target:
 
 def target_description() -> str:
     target = current_target()
-    return f"{target.triple} {target.cpu} {target.features} llvmlite {llvmlite.__version__} {llvm.llvm_version_info}"
+    # The C library's version decides which vector functions there are.
+    library = os.confstr("CS_GNU_LIBC_VERSION") if symbols.vector_library() else ""
+    return f"{target.triple} {target.cpu} {target.features} {library} {llvmlite.__version__} {llvm.llvm_version_info}"
 
 
 @dataclass(frozen=True)

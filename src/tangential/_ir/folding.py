@@ -89,6 +89,11 @@ def _fold_integer(builder: Builder, name: str, left: Value, right: Value) -> Val
             return FALSE if name in _ORDERED else builder.scalar(exact, left, right)
     elif name == "floor_divide" and right.constant == 1:
         return left
+    elif name == "modulo" and right.low > 0 and integers.compare("less", left, right):
+        if left.low >= 0:
+            return left
+        if left.high < 0 and left.low >= -right.low:
+            return builder.add(left, right)
     return None
 
 
@@ -116,6 +121,8 @@ def _fold_float(builder: Builder, name: str, left: Value, right: Value) -> Value
         return left if number > 0 else builder.scalar("negate", left)
     if name in ("scale", "quick_scale") and number == 0.0:
         return right
+    if name in ("scale", "quick_scale") and math.isfinite(number):
+        return builder.multiply(left, right)
     if name == "divide" and abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
         return builder.scalar("multiply", left, constant(1.0 / number, left.type))
     if name == "power" and number in (0.0, 1.0, 2.0):

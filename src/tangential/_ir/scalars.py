@@ -22,6 +22,14 @@ if TYPE_CHECKING:
     from tangential._ir.builder import Builder
 
 
+# fmt: off
+_VECTOR_FUNCTIONS = frozenset({
+    "exp", "log", "tanh", "pow", "expm1", "log1p", "erf", "erfc",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh",
+})
+# fmt: on
+
+
 class Term:
     """A float value with operators, so that a partial derivative reads as a formula."""
 
@@ -81,6 +89,11 @@ class Primitive:
     commutative: bool = False
     cost: int = 1  # roughly, in additions
 
+    @property
+    def vectorizes(self) -> bool:
+        """Whether it is a costly function that the backend can compute for many operands at once."""
+        return self.external in _VECTOR_FUNCTIONS
+
 
 def _intrinsic(name: str, arity: int = 1) -> str:
     arguments = ", ".join(f"{{type}} {{{position}}}" for position in range(arity))
@@ -113,17 +126,12 @@ def _comparison(fold: Callable[..., Any], floats: str, integers: str, commutativ
     )
 
 
-def _extreme(fold: Callable[..., Any], comparison: str, intrinsic: str) -> Primitive:
+def _extreme(fold: Callable[..., Any], name: str, intrinsic: str) -> Primitive:
     def partials(result: Term, a: Term, b: Term) -> tuple[Term, Term]:
         share = a.like(0.5).where(a.apply("equal", b), a.like(1.0).where(a.apply("equal", result), 0.0))
         return share, 1.0 - share
 
-    floats = (
-        f"%wins{{t}} = fcmp {comparison} {{type}} {{0}}, {{1}}\n"
-        "%nan{t} = fcmp uno {type} {0}, {0}\n"
-        "%first{t} = or i1 %wins{t}, %nan{t}\n"
-        "select i1 %first{t}, {type} {0}, {type} {1}"
-    )
+    floats = f"call nsz {{type}} @llvm.{name}.{{suffix}}({{type}} {{0}}, {{type}} {{1}})"
     return Primitive(fold, partials, floats, f"call i64 @llvm.{intrinsic}.i64(i64 {{0}}, i64 {{1}})", cost=2)
 
 
@@ -213,8 +221,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "modulo": Primitive(lambda a, b: a % b if b else 0, integers=_DIVISION + _MODULO, cost=8),
     "shift_left": Primitive(_wrapping(lambda a, b: a << b if 0 <= b < 64 else 0, "").fold, integers=_SHIFT_LEFT),
     "shift_right": Primitive(lambda a, b: a >> (b if 0 <= b < 64 else 63), integers=_SHIFT_RIGHT),
-    "maximum": _extreme(np.maximum, "ogt", "smax"),
-    "minimum": _extreme(np.minimum, "olt", "smin"),
+    "maximum": _extreme(np.maximum, "maximum", "smax"),
+    "minimum": _extreme(np.minimum, "minimum", "smin"),
     "absolute": Primitive(abs, lambda _, x: (_sign(x),), _intrinsic("fabs")),
     "copysign": Primitive(np.copysign, lambda r, x, _: (_sign(x) * _sign(r), None), _intrinsic("copysign", 2)),
     "floor": Primitive(np.floor, None, _intrinsic("floor")),

@@ -12,12 +12,17 @@ from tangential._optimize.build_fusion import fuse_builds
 from tangential._optimize.collapsing import collapse_nests
 from tangential._optimize.contraction import contract_buffers
 from tangential._optimize.dead_code import remove_dead_code
+from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
+from tangential._optimize.independence import mark_independent
 from tangential._optimize.loop_fusion import fuse_loops
 from tangential._optimize.lowering import lower_builds
 from tangential._optimize.markers import drop_markers
+from tangential._optimize.powers import expand_powers
 from tangential._optimize.promotion import promote_buffers
 from tangential._optimize.reductions import carry_accumulations
+from tangential._optimize.scattering import defer_scatters
+from tangential._optimize.segmenting import segment_loops
 from tangential._optimize.stencils import gather_stencils
 from tangential._optimize.unrolling import unroll_for_promotion, unroll_short_loops
 from tangential._optimize.zero_filling import fold_zeroing
@@ -43,13 +48,13 @@ def optimize(program: Program) -> None:
     _run(program, remove_dead_code)
     _promote(program)
     _tidy(program)
-    if _run(program, merge_branches, fuse_loops) | _promote(program):
+    if _run(program, merge_branches, mark_independent, fuse_loops) | _promote(program):
         _tidy(program)
 
 
 def finish(program: Program) -> None:
     """After the last level of differentiation."""
-    _run(program, drop_markers)
+    _run(program, drop_markers, expand_powers)
     optimize(program)
     if _run(program, contract_buffers, fold_zeroing, carry_accumulations):
         _promote(program)
@@ -57,7 +62,9 @@ def finish(program: Program) -> None:
     if _run(program, collapse_nests, unroll_short_loops):
         _promote(program)
         _tidy(program)
-    if _run(program, gather_stencils):
+    if _run(program, segment_loops):
+        _tidy(program)
+    if _run(program, distribute_loops, gather_stencils, defer_scatters):
         _run(program, remove_dead_code)
 
 

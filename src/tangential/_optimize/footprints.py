@@ -162,7 +162,21 @@ def iterations_stay_apart(these: Accesses, those: Accesses, accumulations_too: b
     return True
 
 
+def are_distinct(first: Value, second: Value) -> bool:
+    return _is_newer(first, second) or _is_newer(second, first)
+
+
+def _is_newer(pointer: Value, other: Value) -> bool:
+    """Whether the pointer, of two that are in scope together, is a buffer that was made after the other existed."""
+    if pointer is other or not pointer.made_by("allocate") or pointer.region is None or other.region is None:
+        return False
+    earlier = other.region.depth < pointer.region.depth or (other.region is pointer.region and other.operation is None)
+    return earlier or other.made_by("allocate")
+
+
 def _stay_apart(first: Access, second: Access) -> bool:
+    if first.footprint and second.footprint and are_distinct(first.pointer, second.pointer):
+        return True
     if first.pointer is not second.pointer or first.footprint is None or second.footprint is None:
         return False
     if (first.exclusive or second.exclusive) and first.footprint == second.footprint:

@@ -34,6 +34,7 @@ class _Group:
         self._accesses: Accesses | None = None
         self._examined = False
         self.steps: list[Operation | _Group] = []
+        self.trailing: list[Operation] = []  # arithmetic on its results, which waits with it
 
     def accesses(self) -> Accesses | None:
         """None if the iterations are not known to be independent. Found only when needed, as it is slow."""
@@ -79,6 +80,7 @@ class _Group:
         self.loops = earlier.loops + self.loops
         self.summary.include(earlier.summary)
         self.results |= earlier.results
+        self.trailing += earlier.trailing
         self.size += earlier.size
         self.is_innermost &= earlier.is_innermost
 
@@ -117,10 +119,16 @@ class _Fusion(Pass):
         def release(group: _Group) -> None:
             waiting.remove(group)
             steps.append(group if len(group.loops) > 1 else group.loops[0])
+            steps.extend(group.trailing)
 
         for operation in operations:
             used = set(uses_of(operation)) if waiting else set()
-            for group in [group for group in waiting if not used.isdisjoint(group.results)]:
+            needed = [group for group in waiting if not used.isdisjoint(group.results)]
+            if operation.name in PRIMITIVES and len(needed) == 1:
+                needed[0].trailing.append(operation)
+                needed[0].results.add(operation.result)
+                continue
+            for group in needed:
                 release(group)
             if operation.name in PRIMITIVES:
                 steps.append(operation)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tangential._ir.nodes import POINTER, TRUE, Operation, Region, Value
+from tangential._ir.nodes import INT, POINTER, TRUE, Operation, Region, Value
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
 
@@ -54,6 +54,32 @@ def is_counted(operation: Operation) -> bool:
         and operation.regions[0].outputs[0] is TRUE
         and not operation.attributes.get("checkpointed")
     )
+
+
+def is_innermost(loop: Operation) -> bool:
+    return not any(operation.name == "loop" for operation in loop.regions[0].walk())
+
+
+def strides_in(body: Region) -> dict[Value, int | None]:
+    """The ints that change by the same amount in every iteration: that amount, or None if it is not a constant."""
+    found: dict[Value, int | None] = {body.parameters[0]: 1}
+    for operation in body.operations:
+        name, operands = operation.name.removeprefix("wrapping_"), operation.operands
+        if name not in ("add", "subtract", "negate", "multiply") or operands[0].type is not INT:
+            continue
+        moving = [operand for operand in operands if operand in found]
+        if not moving or any(operand not in found and body.contains(operand) for operand in operands):
+            continue
+        first, last = found.get(operands[0], 0), found.get(operands[-1], 0)
+        if name == "multiply":
+            if len(moving) == 1:
+                stride, factor = found[moving[0]], operands[operands[0] is moving[0]].constant
+                found[operation.result] = None if stride is None or factor is None else stride * factor
+        elif first is None or last is None:
+            found[operation.result] = None
+        else:
+            found[operation.result] = {"add": first + last, "subtract": first - last, "negate": -first}[name]
+    return found
 
 
 def uses_of(operation: Operation) -> Iterator[Value]:

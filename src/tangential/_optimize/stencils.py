@@ -12,11 +12,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from tangential._ir.nodes import INT, NO_ATTRIBUTES, ZERO, Operation, Program, Value, constant
+from tangential._ir.aliases import AliasClass
+from tangential._ir.nodes import INT, ZERO, Operation, Program, Value, constant
+from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import UNIT, Polynomial
-from tangential._optimize.rewriting import Pass, is_counted
+from tangential._optimize.rewriting import Pass, is_counted, is_innermost
 
 _WIDEST = 8
 
@@ -28,23 +30,33 @@ class _Stencil:
     delays: dict[Operation, int]  # in how many iterations each accumulation's element will be finished
 
 
-def _stencils_in(loop: Operation, effects: Effects) -> list[_Stencil]:
-    body = loop.regions[0]
-    accumulations = [operation for operation in body.operations if operation.name == "accumulate"]
-    if len(accumulations) < 2 or any(operation.name == "loop" for operation in body.walk()):
-        return []
-    summary = effects.summary(loop)
+def movable_accumulations(loop: Operation, effects: Effects) -> list[Operation]:
+    """Those at the top of the body that may be made in a later iteration, or after the loop."""
+    body, summary = loop.regions[0], effects.summary(loop)
     if summary.ordered:
         return []
-    excluded = summary.reads.union(
-        *[effects.aliases.written_by(operation) for operation in body.walk() if operation.name != "accumulate"]
-    )
+    accessed: dict[AliasClass, int] = {}  # the last position at which anything but an accumulation touches it
+    for position, outer in enumerate(body.operations):
+        for operation in (outer, *(inner for region in outer.regions for inner in region.walk())):
+            if operation.name != "accumulate" and operation.name not in PRIMITIVES:
+                touched = [*effects.reads(operation), *effects.aliases.written_by(operation)]
+                accessed.update(dict.fromkeys(touched, position))
+    independent = loop.attributes.get("independent")
+    return [
+        operation
+        for position, operation in enumerate(body.operations)
+        if operation.name == "accumulate" and not operation.attributes and not body.contains(operation.operands[0])
+        if accessed.get(effects.of(operation.operands[0]), -1) < (position if independent else 0)
+    ]
+
+
+def _stencils_in(loop: Operation, effects: Effects) -> list[_Stencil]:
+    if not is_innermost(loop):
+        return []
     nest = Nest([loop])
     rows: dict[tuple[Value, int, Polynomial], dict[Operation, int]] = defaultdict(dict)
-    for operation in accumulations:
+    for operation in movable_accumulations(loop, effects):
         pointer, index = operation.operands[:2]
-        if effects.of(pointer) in excluded or body.contains(pointer) or operation.attributes:
-            continue
         if (found := nest.strides(nest.polynomial(index))) and found[0][0] in (UNIT, -UNIT):
             direction, start = found[0][0].shift, found[1]
             rows[pointer, direction, start - Polynomial.number(start.shift)][operation] = start.shift * direction
@@ -85,7 +97,7 @@ class _Gathering(Pass):
                         value = body.add_parameter(value.type)
                     due.append(value)
                 self._accumulate(stencil, body.parameters[0], reduce(partial(builder.scalar, "add"), due))
-        results = builder.close_loop(limit, initial, body, NO_ATTRIBUTES)
+        results = builder.close_loop(limit, initial, body, operation.attributes)
 
         def settle() -> Sequence[Value]:
             for (stencil, remaining), value in zip(owed, results[len(operation.results) :], strict=True):

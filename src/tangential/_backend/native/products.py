@@ -14,7 +14,7 @@ SHIFT: Any = None
 GEMM: Any = None
 GEMV: Any = None
 
-SMALL = 256  # multiplications, below which calling BLAS costs more than it saves
+SMALL = 32  # multiplications, below which calling BLAS costs more than it saves
 LARGEST_BLAS_INT = 2**31 - 1
 INFINITY = math.inf
 
@@ -113,6 +113,7 @@ def _make_dense(run: Word, matrix: Word, rows: Word, columns: Word) -> Word:
     return buffer
 
 
+@inline
 def _leading(matrix: Word, rows: Word, columns: Word, transposed: Word) -> Word:
     """The leading dimension of the matrix, or of its transpose, in Fortran order. Zero if it is not in that order."""
     down, across = word[matrix, 1], word[matrix, 2]

@@ -1,0 +1,151 @@
+"""Takes `exp`, `log` and their like out of a scalar recurrence, into loops of their own that vectorize.
+
+What does not depend on the recurrence goes before it, and what only adds to totals goes after it. The three loops
+take turns over strips of the iterations, and pass values through buffers of a strip's length.
+
+The totals of a loop that holds such a function may be added in any order, since they are not exact in any case.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Operation, Program, Region, Value, constant
+from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.effects import Effects
+from tangential._optimize.footprints import accesses_of, iterations_stay_apart
+from tangential._optimize.rewriting import ACCESSES, Pass, is_counted, uses_of
+from tangential._optimize.totals import total_chains
+
+_STRIP = 128
+_FEWEST_TRIPS = 32
+_MOST_PASSED = 8
+
+
+def _is_costly(operation: Operation) -> bool:
+    return operation.name in PRIMITIVES and PRIMITIVES[operation.name].vectorizes
+
+
+def _sources(body: Region, values: Iterable[Value], given: set[Value]) -> set[Operation]:
+    """The operations of the body that these values are computed by, as far back as those that are given."""
+    needed, found = set(values) - given, set()
+    for operation in reversed(body.operations):
+        if not needed.isdisjoint(operation.results):
+            found.add(operation)
+            needed.update(value for value in uses_of(operation) if value not in given)
+    return found
+
+
+class _Stages:
+    """`early` are the results that the first loop passes on, and `late` the values that the last one is passed."""
+
+    def __init__(self, loop: Operation, effects: Effects, chains: dict[int, list[Operation]]) -> None:
+        body, written = loop.regions[0], effects.summary(loop).writes
+        self.totals = list(chains)
+        self.others = [position for position in range(1, len(body.parameters)) if position not in chains]
+        free, movable = {body.parameters[0]}, set()
+        for operation in body.operations:
+            stable = operation.name == "load" and effects.of(operation.operands[0]) not in written
+            if operation.name in PRIMITIVES or (stable and operation.result.type is not POINTER):
+                movable.add(operation)
+                if all(each in free or not body.contains(each) for each in operation.operands):
+                    free.add(operation.result)
+        fixed = [operation for operation in body.operations if operation not in movable]
+        roots = [body.outputs[position] for position in self.others] + [v for each in fixed for v in uses_of(each)]
+        serial = _sources(body, roots, set()).union(fixed)
+        self.early = [each.result for each in body.operations if each in serial and _is_costly(each)]
+        self.early = [value for value in self.early if value in free]
+        self.first = _sources(body, self.early, set())
+        bound = {value for each in serial for value in each.results if value not in free}
+        bound.update(self.early, (body.parameters[position] for position in self.others))
+        self.last = _sources(body, [body.outputs[position] for position in self.totals], bound)
+        if not any(map(_is_costly, self.last)):
+            self.last, self.totals, self.others = set(), [], list(range(1, len(body.parameters)))
+            roots += body.outputs
+        used = [value for each in body.operations if each in self.last for value in each.operands if value in bound]
+        self.late = [value for value in dict.fromkeys(used) if value not in self.early]
+        self.middle = _sources(body, roots + self.late, set(self.early)).union(fixed)
+
+    def pay(self) -> bool:
+        passed = self.early + self.late
+        return bool(self.first or self.last) and len(passed) <= _MOST_PASSED and POINTER not in [v.type for v in passed]
+
+
+class _Distribution(Pass):
+    def __init__(self, stages: dict[Operation, _Stages]) -> None:
+        super().__init__()
+        self.stages = stages
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        if operation not in self.stages:
+            return self.copy(operation)
+        builder, old, stages = self.builder, operation.regions[0], self.stages[operation]
+        limit, *initial = self.values(operation.operands)
+        trips, size = builder.scalar("maximum", limit, ZERO), constant(_STRIP, INT)
+
+        def strip(number: Value, carried: list[Value]) -> list[Value]:
+            start = builder.multiply(number, size)
+            length = builder.scalar("minimum", builder.subtract(trips, start), size)
+            buffers = {value: builder.allocate(size, value.type) for value in stages.early + stages.late}
+            state = dict(enumerate(carried, 1))
+
+            def run(members: set[Operation], positions: list[int], loaded: list[Value], stored: list[Value]) -> None:
+                def step(counter: Value, current: list[Value]) -> list[Value]:
+                    self.bind(
+                        [old.parameters[each] for each in (0, *positions)], [builder.add(start, counter), *current]
+                    )
+                    self.bind(loaded, [builder.load(buffers[value], counter, value.type) for value in loaded])
+                    self.inline_operations(each for each in old.operations if each in members)
+                    for value in stored:
+                        builder.store(buffers[value], counter, self.value(value))
+                    return self.values(old.outputs[each] for each in positions)
+
+                if members or positions:
+                    apart = members is not stages.middle
+                    state.update(zip(positions, builder.repeat(length, [state[p] for p in positions], step, apart)))
+
+            run(stages.first, [], [], stages.early)
+            run(stages.middle, stages.others, stages.early, stages.late)
+            run(stages.last, stages.totals, stages.early + stages.late, [])
+            return list(state.values())
+
+        strips = builder.add(builder.scalar("floor_divide", builder.subtract(trips, ONE), size), ONE)
+        return [trips, *builder.repeat(strips, initial, strip)]
+
+
+def _free_order(chains: dict[int, list[Operation]], body: Region) -> None:
+    for operation in (operation for chain in chains.values() for operation in chain):
+        if operation.name == "subtract":
+            negation = Operation("negate", operation.operands[1:], location=operation.location)
+            negation.results = [Value(operation.result.type, body, negation)]
+            body.operations.insert(body.operations.index(operation), negation)
+            operation.operands[1] = negation.result
+        operation.name = "sum"
+
+
+def _is_recurrence(loop: Operation, effects: Effects, totals: int) -> bool:
+    if totals < len(loop.operands) - 1:
+        return True
+    found = None if loop.attributes.get("independent") else accesses_of(loop, effects.aliases, {})
+    return found is not None and not iterations_stay_apart(found, found)
+
+
+def distribute_loops(program: Program) -> bool:
+    effects, changed = None, False
+    for function in program.functions():
+        planned = {}
+        for loop in list(filter(is_counted, function.body.walk())):
+            body = loop.regions[0]
+            if loop.operands[0].high < _FEWEST_TRIPS or not any(map(_is_costly, body.operations)):
+                continue
+            if not all(each.name in PRIMITIVES or each.name in (*ACCESSES, "if", "reserve") for each in body.walk()):
+                continue
+            effects = effects or Effects(program)
+            chains = total_chains(body)
+            _free_order(chains, body)
+            if _is_recurrence(loop, effects, len(chains)) and (stages := _Stages(loop, effects, chains)).pay():
+                planned[loop] = stages
+        if planned:
+            _Distribution(planned).run(function)
+            changed = True
+    return changed

@@ -1,0 +1,36 @@
+"""Finds the floats that a loop only adds to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from tangential._ir.nodes import Operation, Region, Value
+from tangential._optimize.rewriting import uses_of
+
+
+def total_chains(body: Region) -> dict[int, list[Operation]]:
+    """For the position of each such carried value, the additions that lead from the parameter to the output."""
+    if not any(parameter.type.is_float for parameter in body.parameters):
+        return {}
+    users: dict[Value, list[Operation | None]] = defaultdict(list)
+    for operation in body.operations:
+        for value in uses_of(operation):
+            users[value].append(operation)
+    for value in body.outputs:
+        users[value].append(None)
+    chains = {}
+    for position, value in enumerate(body.parameters):
+        chain = []
+        while value.type.is_float and len(users[value]) == 1:
+            user = users[value][0]
+            if user is None:
+                if value is body.outputs[position]:
+                    chains[position] = chain
+                break
+            if user.name not in ("add", "sum") and (user.name, user.operands[0]) != ("subtract", value):
+                break
+            chain.append(user)
+            value = user.result
+    # Two totals that are added together are neither.
+    shared = [operation for chain in chains.values() for operation in chain]
+    return {position: chain for position, chain in chains.items() if all(shared.count(each) == 1 for each in chain)}
