@@ -65,6 +65,9 @@ class Diagnostic(Exception):
     def lineno(self) -> int | None:
         return self._location.line if self._location else None
 
+    def __repr__(self) -> str:
+        return f"<{self.severity}[{self.code}] at {self.filename}:{self.lineno}>"
+
     def __str__(self) -> str:
         lines = [f"{self.severity}[{self.code}]: {self.message}"]
         if self._location:
@@ -85,6 +88,10 @@ class DifferentiationError(Diagnostic, TypeError):
     """Code that cannot be compiled or differentiated. `code` names its entry in the manual."""
 
     __module__ = "tangential"
+
+
+class TangentShapeError(DifferentiationError, ValueError):
+    """A tangent of the wrong shape, which elsewhere is a ValueError."""
 
 
 class DifferentiationWarning(Diagnostic, UserWarning):

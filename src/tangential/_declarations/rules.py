@@ -136,7 +136,8 @@ def _add(rule: Rule) -> None:
             if alike and rule.kind is not None and _slot(old) == _slot(rule):
                 raise _ambiguity(old, rule, rule.parameters.possible)
         registry.rules[key_of(rule.target)] = (*kept, rule)
-        registry.version += 1
+        # The library's rules come with their originals, which nothing compiled so far can have called.
+        registry.version += not rule.builtin
 
 
 def _slot(rule: Rule) -> tuple[Any, ...]:

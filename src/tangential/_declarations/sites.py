@@ -93,6 +93,9 @@ def definition_of(function: Any) -> ast.FunctionDef | ast.Lambda | None:
 
 
 def _nodes_by_line(filename: str, module_globals: dict[str, Any]) -> dict[int, list[ast.AST]]:
+    # The library's rules are annotated, and reading their files would slow every process's first call.
+    if str(module_globals.get("__name__")).startswith("tangential._library."):
+        return {}
     linecache.checkcache(filename)
     return _index("".join(linecache.getlines(filename, module_globals)))
 

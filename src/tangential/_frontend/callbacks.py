@@ -12,6 +12,7 @@ from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import exchange, exporting, failures, flow, heap, patterns
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
+    ELEMENT_TYPES,
     NOTHING,
     READ_ONLY,
     Array,
@@ -64,6 +65,8 @@ def call_back(
     operands = [*exporter.operands, *([] if world is None else [_world(trace, world)])]
     types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in patterns.holes_of(pattern)]
     attributes = {"handler": handler, "description": description, "writes": writes, "pure": pure}
+    elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
+    attributes["elements"] = tuple(elements.get(operand) for operand in operands)
     results = builder.emit(
         "callback", operands, types, attributes | ({"diagnostic": diagnostic} if diagnostic else {})
     ).results

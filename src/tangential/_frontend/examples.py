@@ -233,8 +233,13 @@ class Inventor:
         self._enclosing.pop()
         return exchange.construct(value.cls, list(built.values()) if isinstance(fields, list) else built)
 
+    def _usual_extent(self) -> int:
+        """An extent that a loop carries is most often that of an input."""
+        extents = [record.value.shape[-1] for record in self.trace.inputs.arrays if record.value.ndim]
+        return extents[0] if extents and self.style == 0 else _GUESSED_EXTENT
+
     def _array(self, array: Array) -> np.ndarray:
-        shape = tuple(max(self.integer(extent, _GUESSED_EXTENT), 0) for extent in array.shape)
+        shape = tuple(max(self.integer(extent, self._usual_extent()), 0) for extent in array.shape)
         if not self.with_data:
             return np.broadcast_to(array.dtype.type(1), shape)
         given = self.trace.inputs.example_of(array)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import io
 import operator
 import random
 import types
@@ -19,12 +20,15 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from tangential._declarations import example_from_annotation, result_annotation
+from tangential._declarations import Rule, example_from_annotation, has_rules, registry, result_annotation
+from tangential._declarations.annotations import rank_of
+from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
     arrays,
     callbacks,
     calls,
+    captures,
     containers,
     conversion,
     examples,
@@ -57,10 +61,24 @@ from tangential._ir.nodes import FLOAT64, INT, constant
 
 # These compute from their arguments alone.
 _PURE = frozenset(
-    ["math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath", "operator", "_operator"]
+    {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath"}
+    | {"operator", "_operator"}
 )
 # These can be tried without harm, on copies.
-_TRIED = frozenset(["builtins", "collections", "_collections", "random", "_random", "time", "datetime", "fractions", "decimal", "pandas"])
+_TRIED = frozenset(
+    {
+        "builtins",
+        "collections",
+        "_collections",
+        "random",
+        "_random",
+        "time",
+        "datetime",
+        "fractions",
+        "decimal",
+        "pandas",
+    }
+)
 # These take values in, and never give them back.
 _REPORTING = frozenset(["logging", "warnings", "_warnings", "tqdm", "matplotlib", "IPython", "pprint", "_io"])
 _NEVER_TRIED = (
@@ -190,6 +208,30 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
     return None
 
 
+def try_quietly(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Trial | None:
+    """For the user's own code, whose effects must happen once."""
+    with captures.undone(function), contextlib.redirect_stdout(io.StringIO()):
+        return try_on_examples(trace, function, arguments, keywords)
+
+
+def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rule: Rule | None = None) -> Any:
+    """The pattern of what a function with rules returns: by an annotation, a trial, or else like its argument."""
+    hints = [_declared_result(function)]
+    for each in [rule] if rule else registry.rules[key_of(function)]:
+        hints += [each.parameters.interface.result]
+        hints += [each.written.parameters[-1].annotation] if each.kind == "transpose" else []
+    for hint in hints:
+        if hint in (float, complex) or rank_of(hint):
+            return like_annotation(trace, hint)
+    if trial := try_quietly(trace, rule.function if rule else function, arguments, keywords):
+        result = trial.result[0] if rule and isinstance(trial.result, tuple) else trial.result
+        return examples.Describer(trace, is_result=True).pattern(result, trace.site("value"))
+    annotated = [like for hint in hints if (like := like_annotation(trace, hint)) is not NOTHING]
+    first = next((value for value in arguments if isinstance(value, Array)), 0.0)
+    example = examples.Inventor(trace).example(first)
+    return annotated[0] if annotated else examples.Describer(trace, is_result=True).pattern(example, None)
+
+
 def _holds_callable(value: Any) -> bool:
     return (
         isinstance(value, types.FunctionType)
@@ -240,6 +282,8 @@ def call(
     if is_scientific(module):
         return callbacks.call_back(trace, function, arguments, keywords, pure=False, like=opaque_like(), **options)
     like = like_annotation(trace, _declared_result(function))
+    if (like is not None and not is_numeric(like)) or isinstance(like, Array):
+        like = ruled_result(trace, function, arguments, keywords) if has_rules(function) else like
     like = opaque_like() if like is NOTHING else like
     return callbacks.call_back(
         trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options

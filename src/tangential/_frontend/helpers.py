@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from tangential._frontend import calls, heap, iteration, ports, rules, scalars
+from tangential._diagnostics import DifferentiationError, TangentShapeError
+from tangential._frontend import callbacks, calls, iteration, ports, python_rules, ruled_calls, scalars, tangent_maps
 from tangential._frontend.natives import native
 from tangential._frontend.structures import Walk
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     DETACHED,
-    SEALED,
     Array,
     Object,
     Range,
-    Reference,
     is_instance,
-    leaves_of,
     settled,
 )
 
@@ -72,21 +70,29 @@ def _without_derivative(trace: Trace, x: Any) -> Any:
 
 @native(with_derivative)
 def _with_derivative(trace: Trace, x: Any, hook: Any) -> Any:
-    if not trace.levels:
+    if not trace.levels or not ruled_calls.may_vary(x):
         return x
-    level = trace.levels[-1]
-    with rules.at_levels(trace, trace.levels[:-1], None, "hook"):
-        tangent = rules.by_adjoint(trace, level, [x], x, lambda given: calls.call(trace, hook, (given,)), linear=False)
+    level, location = trace.levels[-1], trace.location
+
+    def complain(detail: str) -> DifferentiationError:
+        message = f"the hook of `with_derivative` does not return a tangent like the one that it is given: {detail}"
+        return TangentShapeError("hook-result", message, location, "return the tangent, changed or not")
+
+    def run_hook(given: Any) -> Any:
+        if is_compiled:
+            return calls.call(trace, hook, (given,))
+        arguments = (complain, hook, given)
+        return callbacks.call_back(
+            trace, python_rules.run_hook, arguments, description="a hook", pure=False, like=given
+        )
+
+    with (
+        tangent_maps.at_levels(trace, trace.levels[:-1], None, "hook"),
+        python_rules.compiled_if_possible(trace, "hook") as is_compiled,
+    ):
+        tangent = tangent_maps.by_adjoint(trace, level, [x], x, run_hook, complain)
     result = ports.attach(trace, level, x, tangent)
-    seen: set[Object] = set()
-    for leaf in leaves_of((x, result), seen):
-        if isinstance(leaf, Array | Reference):
-            keys = [leaf.pointer] if isinstance(leaf, Array) else heap.layouts_in(leaf)
-            trace.watched.update(dict.fromkeys(keys, "with_derivative"))
-    trace.watched.update(dict.fromkeys(seen, "with_derivative"))
-    for leaf in leaves_of(result):
-        if isinstance(leaf, Array) and leaf.dtype.kind in "fc":
-            leaf.flags |= SEALED
+    ruled_calls.seal(trace, x, result, "with_derivative")
     return result
 
 

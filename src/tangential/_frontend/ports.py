@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tangential._frontend import arrays, protocol_functions, scalars
+from tangential._frontend import arrays, operators, protocol_functions, scalars
 from tangential._frontend.protocol_functions import as_float, element_of, like_leaf
 from tangential._frontend.structures import BY_VALUE, Walk
 from tangential._frontend.tracing import Trace
@@ -70,6 +70,14 @@ def write(trace: Trace, ports: Any, tangent: Any, accumulate: bool = False) -> N
         arrays.for_each(trace, array.shape, element)
 
     each_port(trace, "write", leaf, ports, tangent)
+
+
+def total(trace: Trace, tangents: list[Any]) -> Any:
+    found = tangents[0]
+    for position, tangent in enumerate(tangents[1:]):
+        walk = Walk(trace, f"total {position}", lambda left, right: operators.binary(trace, "add", left, right))
+        found = walk.visit(found, (tangent,))
+    return found
 
 
 def clear(trace: Trace, ports: Any) -> None:

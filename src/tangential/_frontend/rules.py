@@ -6,13 +6,10 @@ result its tangent. While it runs only the outer levels remain, so a rule that c
 
 from __future__ import annotations
 
-import copy
+import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, get_args
-
-import numpy as np
+import itertools
+from typing import Any
 
 from tangential._declarations import (
     Rule,
@@ -21,78 +18,36 @@ from tangential._declarations import (
     applicable_rules,
     check_declared,
     registry,
-    result_annotation,
 )
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
-    arrays,
     callbacks,
     calls,
     examples,
     flow,
     foreign,
-    iteration,
     ports,
     protocol_functions,
+    python_rules,
+    ruled_calls,
     structures,
+    tangent_maps,
+    transposes,
 )
 from tangential._frontend.ports import Level
-from tangential._frontend.structures import FLOAT, Walk
-from tangential._frontend.tracing import Restart, Trace
-from tangential._frontend.values import (
-    DETACHED,
-    NOTHING,
-    Array,
-    Cells,
-    Native,
-    Object,
-    Opaque,
-    Reference,
-    Scalar,
-    Variant,
-    is_list,
-    keys_of,
-    leaves_of,
-    parts_of,
-    type_name,
-    with_parts,
-)
+from tangential._frontend.ruled_calls import Call
+from tangential._frontend.ruled_calls import forbid as forbid
+from tangential._frontend.structures import FLOAT
+from tangential._frontend.tangent_maps import at_levels, each
+from tangential._frontend.tracing import Trace
+from tangential._frontend.values import NOTHING, Native, Opaque, Variant, is_number, leaves_of, type_name
 
-
-def forbid(trace: Trace, value: Any, level: Level | None, error: DifferentiationError) -> None:
-    """An error if the value is varied at that level, or at any."""
-    operands = []
-    for leaf in leaves_of(value):
-        if isinstance(leaf, Scalar):
-            operands += [part for part in leaf.parts if part.type.is_float and part.constant is None]
-        elif isinstance(leaf, Reference) or (
-            isinstance(leaf, Array) and leaf.dtype.kind in "fc" and not leaf.flags & DETACHED
-        ):
-            operands.append(leaf.pointer)
-    if operands:
-        trace.builder.emit("forbid", operands, (), {"level": level and level.number, "diagnostic": error})
-
-
-class Call:
-    """A call's values, in the order of the original's parameters. Raises TypeError if they do not fit."""
-
-    def __init__(
-        self, trace: Trace, signature: inspect.Signature, arguments: tuple[Any, ...], keywords: calls.Keywords
-    ) -> None:
-        bound = signature.bind(*arguments, **keywords)
-        for name, parameter in signature.parameters.items():
-            if name not in bound.arguments and parameter.default is not parameter.empty:
-                bound.arguments[name] = trace.inputs.trusted(parameter.default)
-        self.count, self.names = len(bound.args), tuple(bound.kwargs)
-        self.values = [*bound.args, *bound.kwargs.values()]
-        self.examples = examples.Inventor(trace, with_data=False).example(tuple(self.values))
-
-    def split(self, values: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return tuple(values[: self.count]), dict(zip(self.names, values[self.count :], strict=True))
+_MOST_TOGETHER = 3
 
 
 def enforce_declarations(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> None:
+    """Forbids each smallest set of arguments that no declaration permits to vary together."""
     declarations = registry.declarations.get(key_of(function))
     if not declarations or not trace.levels:
         return
@@ -100,23 +55,18 @@ def enforce_declarations(trace: Trace, function: Any, arguments: tuple[Any, ...]
         call = Call(trace, inspect.Signature(declarations[0].parameters.interface.parameters), arguments, keywords)
     except TypeError:
         return
-    for position, value in enumerate(call.values):
-        if position or function.__name__ != "__init__":
+    first = int(getattr(function, "__name__", None) == "__init__")
+    varying = [at for at in range(first, len(call.values)) if ruled_calls.may_vary(call.values[at])]
+    refused: list[set[int]] = []
+    for size in range(1, min(len(declarations), _MOST_TOGETHER) + 1):
+        for positions in itertools.combinations(varying, size):
             try:
-                check_declared(function, call.examples, [position], trace.location)
+                if not any(smaller.issubset(positions) for smaller in refused):
+                    check_declared(function, call.examples, positions, trace.location)
             except DifferentiationError as error:
+                refused.append(set(positions))
                 for level in trace.levels:
-                    forbid(trace, value, level, error)
-
-
-@contextmanager
-def at_levels(trace: Trace, levels: list[Level], linear: Level | None, step: object) -> Iterator[None]:
-    outer = trace.levels, trace.linear, trace.path
-    trace.levels, trace.linear, trace.path = levels, linear, trace.extend_path(trace.node, step, len(levels))
-    try:
-        yield
-    finally:
-        trace.levels, trace.linear, trace.path = outer
+                    ruled_calls.forbid_together(trace, [call.values[at] for at in positions], level, error)
 
 
 def apply(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Any:
@@ -125,132 +75,86 @@ def apply(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: cal
         return NotImplemented
     if any(isinstance(argument, Variant) for argument in arguments):
         return flow.split_all(trace, arguments, lambda *plain: calls.call(trace, function, plain, keywords))
-    registered = registry.rules[key_of(function)]
-    try:
-        call = Call(trace, registered[0].signature, arguments, keywords)
-    except TypeError as error:
-        if all(rule.builtin for rule in registered) or not trace.levels:
-            return NotImplemented
-        message = f"the rule for `{foreign.name_of(function)}` does not take these arguments: {error}"
-        for level in trace.levels:
-            forbid(
-                trace,
-                (arguments, tuple(keywords.values())),
-                level,
-                trace.error("rule-parameters", message, "add them to the rule"),
-            )
+    given = arguments, tuple(keywords.values())
+    if not ruled_calls.may_vary(given):
         return NotImplemented
-    found = applicable_rules(function, call.examples)
+    call, found = _rules_for(trace, function, arguments, keywords)
     derivatives = [rule for rule in found if rule.kind != "transpose"]
-    if derivatives and trace.levels:
-        return _apply_derivatives(trace, function, call, derivatives)
-    if len(derivatives) < len(found):
-        return _apply_transpose(trace, function, call, next(rule for rule in found if rule.kind == "transpose"))
-    return NotImplemented
-
-
-def _forbid_others(trace: Trace, function: Any, call: Call, covered: Any, levels: list[Level], rule: Rule) -> None:
-    for position, value in enumerate(call.values):
-        if position not in covered:
-            spelled = rule.parameters.interface.spell_positions((position,))
-            message = f"`{foreign.name_of(function)}` is given a differentiated value for {spelled}, which no rule of it covers"
-            error = trace.error(
-                "outside-rule", message, "add it to the rule's `wrt`, or pass it through tg.without_derivative"
-            )
-            for level in levels:
-                forbid(trace, value, level, error)
-
-
-def _positions(rule: Rule, call: Call) -> list[int]:
-    return [position % len(call.values) for position in rule.positions(call.examples) if position < len(call.values)]
-
-
-def _each(trace: Trace, step: str, function: Callable[[Any], Any], values: Any) -> list[Any]:
-    """Each value's objects get sites of their own."""
-    results = []
-    for position, value in enumerate(values):
-        with at_levels(trace, trace.levels, trace.linear, (step, position)):
-            results.append(function(value))
-    return results
-
-
-@contextmanager
-def _unwritten(trace: Trace, function: Any, values: Any) -> Iterator[None]:
-    seen: set[Object] = set()
-    keys = [
-        leaf.pointer if isinstance(leaf, Array) else leaf.layout.root()
-        for leaf in leaves_of(tuple(values), seen)
-        if isinstance(leaf, Array | Reference)
-    ]
-    before, clock = {each: each.fields.copy() for each in seen if each.cls is not Cells}, trace.clock
-    callbacks = trace.callback_writes
-    yield
-    changed = any(
-        len(each.fields) != len(old)
-        or any(each.fields[key] is not old[key] for key in keys_of(old) if key in keys_of(each.fields))
-        for each, old in before.items()
-    )
-    if changed or any(trace.written.get(key, 0) > clock and trace.written[key] not in callbacks for key in keys):
-        message = f"`{foreign.name_of(function)}` has a rule, so it may not write to its arguments"
-        trace.refuse(message, "have it return a new value", "ruled-write")
-
-
-def _apply_derivatives(trace: Trace, function: Any, call: Call, found: list[Rule]) -> Any:
-    *outer, level = trace.levels
-    preferred = "pullback" if level.mode == "reverse" else "differential"
-    chosen: list[tuple[Rule, list[int]]] = []
-    covered: set[int] = set()
-    for rule in sorted(found, key=lambda rule: (-len(_positions(rule, call)), rule.kind != preferred)):
-        if fresh := [position for position in _positions(rule, call) if position not in covered]:
-            chosen.append((rule, fresh))
-            covered.update(fresh)
-    if not chosen:
+    if call is None or not ((derivatives and trace.levels) or len(derivatives) < len(found)):
         return NotImplemented
-    _forbid_others(trace, function, call, covered, [level], chosen[0][0])
+    location = trace.builder.location
+    trace.builder.location = location or (None if found[0].builtin else found[0].location)
+    try:
+        if derivatives and trace.levels:
+            return _apply_derivatives(trace, call, derivatives)
+        return transposes.apply(trace, call, [rule for rule in found if rule.kind == "transpose"])
+    finally:
+        trace.builder.location = location
+
+
+def _rules_for(trace: Trace, function: Any, arguments: Any, keywords: Any) -> tuple[Call | None, list[Rule]]:
+    registered = registry.rules[key_of(function)]
+    own = [rule for rule in registered if not rule.builtin]
+    try:
+        call = Call(trace, (own or registered)[0].signature, arguments, keywords)
+    except TypeError as mismatch:
+        problem = f"the rule for `{foreign.name_of(function)}` does not take these arguments: {mismatch}"
+        for level in trace.levels if own else ():
+            error = python_rules.rule_error(own[0], "rule-parameters", problem, "add them to the rule")
+            error._location = trace.location or error._location
+            forbid(trace, (arguments, tuple(keywords.values())), level, error)
+        return None, []
+    return call, applicable_rules(function, call.examples)
+
+
+def _choose(call: Call, found: list[Rule], level: Level) -> dict[Rule, list[int]]:
+    """Rules that cover as many positions as possible, each with those that no earlier one has."""
+    preferred = "pullback" if level.mode == "reverse" else "differential"
+    chosen: dict[Rule, list[int]] = {}
+    for rule in sorted(found, key=lambda rule: (-len(call.positions(rule)), rule.kind != preferred)):
+        if fresh := [at for at in call.positions(rule) if not any(at in earlier for earlier in chosen.values())]:
+            chosen[rule] = fresh
+    return chosen
+
+
+def _apply_derivatives(trace: Trace, call: Call, found: list[Rule]) -> Any:
+    *outer, level = trace.levels
+    if not (chosen := _choose(call, found, level)):
+        return NotImplemented
+    covered, name = sorted(itertools.chain(*chosen.values())), foreign.name_of(found[0].target)
+    ruled_calls.forbid_others(trace, call, covered, [level], next(iter(chosen)))
     values = [
         protocol_functions.as_float(trace, value) if position in covered and structures.is_leaf(value, FLOAT) else value
         for position, value in enumerate(call.values)
     ]
-    fixed = list(values)
-    for position, copied in zip(
-        sorted(covered),
-        _each(trace, "detach", lambda value: ports.detach(trace, level, value), [values[p] for p in sorted(covered)]),
-        strict=True,
-    ):
-        fixed[position] = copied
-    value, total = NOTHING, NOTHING
-    for rule, fresh in chosen:
-        with at_levels(trace, outer, None, rule), _compiled_or_called_back(trace, rule) as is_compiled:
-            with _unwritten(trace, function, fixed):
+    copies = each(trace, "detach", lambda value: ports.detach(trace, level, value), [values[at] for at in covered])
+    fixed = list((dict(enumerate(values)) | dict(zip(covered, copies, strict=True))).values())
+    value, tangents = NOTHING, []
+    for rule, fresh in chosen.items():
+        with (
+            at_levels(trace, outer, None, rule),
+            python_rules.compiled_if_possible(trace, "rule", rule.builtin) as is_compiled,
+        ):
+            with ruled_calls.unwritten(trace, rule.target, fixed, values):
                 pair = _run_rule(trace, rule, call, fixed) if is_compiled else _call_rule_back(trace, rule, call, fixed)
-            value = pair[0] if value is NOTHING else value
-            points = [values[p] if p in fresh else fixed[p] for p in _positions(rule, call)]
-            tangent = _tangent_by_rule(trace, level, outer, rule, pair, points, is_compiled)
-        total = (
-            tangent
-            if total is NOTHING
-            else Walk(trace, "total", lambda a, b: calls.call(trace, np.add, (a, b))).visit(total, (tangent,))
-        )
-    return value if total is None else ports.attach(trace, level, value, total)
+            result = _as_value(trace, pair[0])
+            value = result if value is NOTHING else value
+            points = [values[at] if at in fresh else fixed[at] for at in call.positions(rule)]
+            if structures.has_tangent(value):
+                tangents.append(_tangent_by_rule(trace, level, rule, type(pair)(result, pair[1]), points, is_compiled))
+    if not found[0].builtin:
+        message = f"`{name}` reads a differentiated value that is not among its arguments, so its rule cannot cover it"
+        forbid(trace, value, level, trace.error("outside-rule", message, "pass that value as an argument in `wrt`"))
+    result = ports.attach(trace, level, value, ports.total(trace, tangents)) if tangents else value
+    for original, copy in zip(values, fixed, strict=True) if tangents and not found[0].builtin else ():
+        if ruled_calls.shares_memory(value, copy):
+            ruled_calls.seal(trace, original, result, name)
+    return result
 
 
-@contextmanager
-def _compiled_or_called_back(trace: Trace, rule: Rule) -> Iterator[bool]:
-    """A user's rule that cannot be compiled runs in Python."""
-    site = trace.site("rule")
-    if rule.builtin or site in trace.hints.refused:
-        yield rule.builtin
-        return
-    recovers, trace.recovers = trace.recovers, False
-    try:
-        yield True
-    except DifferentiationError as error:
-        if error.code not in ("unsupported", "opaque-value", "not-constant", "unstable-type", "float-exception"):
-            raise
-        trace.hints.refused[site] = error
-        raise Restart from None
-    finally:
-        trace.recovers = recovers
+def _as_value(trace: Trace, value: Any) -> Any:
+    """A straight-through rule for `math.floor` gives an int, which would have no tangent."""
+    return protocol_functions.as_float(trace, value) if is_number(value) and structures.is_leaf(value, FLOAT) else value
 
 
 def _run_rule(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
@@ -258,215 +162,66 @@ def _run_rule(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
     pair = calls.call(trace, function, *call.split(values))
     if isinstance(pair, Opaque | Variant):
         trace.refuse("the result of this rule is not known while compiling", "return one kind of pair")
-    if type(pair) not in (ValueWithDifferential, ValueWithPullback):
-        message = (
-            f"a rule must return one of the two pairs\n  expected: {rule.expected}\n  found:    a `{type_name(pair)}`"
-        )
-        raise DifferentiationError(
-            "rule-result", message, rule.location, "return tg.ValueWithDifferential or tg.ValueWithPullback"
-        )
-    if isinstance(pair[0], Opaque):
-        return type(pair)(foreign.typed(trace, pair[0], _value_like(trace, rule, call, values)[1]), pair[1])
+    if type(pair) not in python_rules.PAIRS:
+        raise python_rules.not_a_pair(rule, type_name(pair))
+    if any(isinstance(leaf, Opaque) and leaf.cls is None for leaf in leaves_of(pair[0])):
+        trace.refuse("the type of this rule's value is not known", "annotate it", "opaque-value")
     return pair
 
 
-def _value_like(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> tuple[Any, Any]:
-    """The kind of pair that a rule in Python returns, and the pattern of its value. It is tried if need be."""
-    hints = (*get_args(result_annotation(rule.function))[:1], result_annotation(rule.target))
-    like = next(
-        (
-            each
-            for hint in hints
-            if hint in (float, complex) or get_args(hint)
-            if (each := foreign.like_annotation(trace, hint)) is not NOTHING
-        ),
-        NOTHING,
-    )
-    if like is not NOTHING and rule.kind is not None:
-        return ValueWithPullback if rule.kind == "pullback" else ValueWithDifferential, like
-    trial = foreign.try_on_examples(trace, rule.function, *call.split(values))
-    if trial is None or type(trial.result) not in (ValueWithDifferential, ValueWithPullback):
-        message = f"this rule runs in Python, and the type of its value is not known\n  expected: {rule.expected}"
-        raise DifferentiationError("rule-result", message, rule.location, "annotate its result")
-    return type(trial.result), examples.Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))
-
-
-def _run_on_copies(function: Any, *arguments: Any, **keywords: Any) -> Any:
-    """What a linear map captures must outlive the buffers that it came from."""
-    return function(
-        *[np.array(x) if isinstance(x, np.ndarray) else copy.copy(x) if isinstance(x, list) else x for x in arguments],
-        **keywords,
-    )
-
-
-def _run_rule_in_python(function: Any, *arguments: Any, **keywords: Any) -> Any:
-    value, linear_map = _run_on_copies(function, *arguments, **keywords)
-    for cell in getattr(linear_map, "__closure__", None) or ():
-        if (
-            cell != type(cell)()
-            and isinstance(cell.cell_contents, np.ndarray)
-            and cell not in (function.__closure__ or ())
-        ):
-            cell.cell_contents = cell.cell_contents.copy()
-    return value, linear_map
-
-
 def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
-    kind, like = _value_like(trace, rule, call, values)
     arguments, keywords = call.split(values)
-    name = f"the rule `{foreign.name_of(rule.function)}`"
+    kind = {"pullback": ValueWithPullback, "differential": ValueWithDifferential}.get(rule.kind or "")
+    if kind is not None:
+        like = foreign.ruled_result(trace, rule.target, arguments, keywords, rule)
+    elif trial := foreign.try_quietly(trace, rule.function, arguments, keywords):
+        if (kind := type(trial.result)) not in python_rules.PAIRS:
+            raise python_rules.not_a_pair(rule, kind.__name__)
+        like = examples.Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))
+    else:
+        problem = "this rule runs in Python, and does not show which pair it returns"
+        raise python_rules.rule_error(rule, "rule-result", problem, "annotate its result")
+    name = foreign.name_of(rule.function)
+    message = f"cannot take a higher derivative through the rule `{name}`, which runs in Python"
+    fix = "move what cannot be compiled out of the rule, into a function with a rule of its own"
     pair = callbacks.call_back(
         trace,
-        _run_rule_in_python,
-        (rule.function, *arguments),
+        python_rules.run_rule,
+        (rule, kind, tuple(call.positions(rule)), trace.location, *arguments),
         keywords,
-        description=name,
+        description=f"the rule `{name}`",
         pure=False,
         like=(like, foreign.opaque_like()),
+        diagnostic=trace.error("opaque-call", message, fix),
     )
     return kind(*pair)
 
 
-def _tangent_by_rule(
-    trace: Trace, level: Level, outer: list[Level], rule: Rule, pair: Any, points: list[Any], is_compiled: bool
-) -> Any:
-    value, linear_map = pair
-    if not structures.has_tangent(value):
-        return None
-    is_pullback = type(pair) is ValueWithPullback
+def _tangent_by_rule(trace: Trace, level: Level, rule: Rule, pair: Any, points: list[Any], is_compiled: bool) -> Any:
+    (value, linear_map), is_pullback = pair, type(pair) is ValueWithPullback
+    complain = functools.partial(python_rules.wrong_tangent, rule)
     if not is_compiled:
-        like = _each(
-            trace, "like", lambda each: protocol_functions.zero_tangent(trace, each), points if is_pullback else [value]
-        )
-        linear_map = Native(
-            _call_map_back, linear_map, like[0] if len(like) == 1 else tuple(like), foreign.name_of(rule.function)
-        )
+        results = points if is_pullback else [value]
+        like = each(trace, "like", lambda result: protocol_functions.zero_tangent(trace, result), results)
+        linear_map = Native(_call_map_back, linear_map, like[0] if len(like) == 1 else tuple(like), rule)
+    elif isinstance(linear_map, Opaque):
+        trace.refuse("this linear map is not known while compiling", "let the rule run in Python")
     if is_pullback:
-        _keep_captures(trace, linear_map, set())
-        return by_adjoint(trace, level, points, value, lambda tangent: calls.call(trace, linear_map, (tangent,)))
-    tangents = _each(trace, "tangent", lambda point: ports.tangents_of(trace, level, point), points)
-    with at_levels(trace, outer, level, "differential"):
-        tangent = calls.call(trace, linear_map, tuple(tangents))
-    # Its shape is checked while an error can still send the rule to Python.
-    return Walk(trace, "checked", lambda _, leaf: leaf).visit(value, (tangent,))
+        kept = tangent_maps.keep_lists(trace, linear_map, set())
+        pull_back = lambda tangent: calls.call(trace, kept, (tangent,))  # noqa: E731
+        return tangent_maps.by_adjoint(trace, level, points, value, pull_back, complain, rule)
+
+    def differential() -> Any:
+        tangents = tuple(each(trace, "tangent", lambda point: ports.tangents_of(trace, level, point), points))
+        with at_levels(trace, trace.levels, level, "differential"):
+            if rule.builtin:
+                return calls.call(trace, linear_map, tangents)
+            tangent = tangent_maps.must_return(trace, lambda: calls.call(trace, linear_map, tangents), complain)
+        return tangent_maps.conformed(trace, value, tangent, complain)
+
+    return tangent_maps.linear(trace, rule, differential, tangent_maps.is_tangent_at(level), transposable=True)
 
 
-def _call_map_back(trace: Trace, linear_map: Opaque, like: Any, name: str, *tangents: Any) -> Any:
-    return callbacks.call_back(
-        trace, _run_on_copies, (linear_map, *tangents), description=f"the linear map of `{name}`", pure=True, like=like
-    )
-
-
-def _keep_captures(trace: Trace, value: Any, seen: set[Object]) -> Any:
-    """A pullback runs later, so it gets copies of the arrays that something else may write to by then."""
-    if isinstance(value, Array):
-        is_own = (
-            value.pointer.operation is not None
-            and value.pointer.region is trace.builder.region
-            and trace.is_sole_pointer(value.pointer)
-        )
-        return value if is_own and not value.pointer.made_by("with_shadow") else arrays.copy_of(trace, value)
-    if isinstance(value, Object) and value not in seen and value.born is trace.epochs[-1] and value.frozen is None:
-        seen.add(value)
-        for key in keys_of(value.fields):
-            value.fields[key] = _keep_captures(trace, value.fields[key], seen)
-    elif parts := parts_of(value):
-        return with_parts(value, [_keep_captures(trace, part, seen) for part in parts])
-    return value
-
-
-def by_adjoint(
-    trace: Trace, level: Level, points: list[Any], value: Any, pull_back: Callable[[Any], Any], linear: bool = True
-) -> Any:
-    """The tangent of `value`, by a linear map from those of `points` that is given by its transpose."""
-    builder = trace.builder
-    sources = _each(trace, "source", lambda point: ports.send(trace, level, point), points)
-    target = ports.ports_for(trace, level, value)
-
-    def body() -> None:
-        tangents = pull_back(ports.read(trace, target))
-        if len(sources) > 1 and not isinstance(tangents, tuple | Variant) and not is_list(tangents):
-            trace.refuse(
-                f"this pullback must return a tuple of {len(sources)} tangents",
-                "return one for each parameter in `wrt`",
-                "rule-result",
-            )
-        for source, tangent in zip(
-            sources,
-            iteration.destructure(trace, tangents, len(sources), None) if len(sources) > 1 else (tangents,),
-            strict=True,
-        ):
-            ports.write(trace, source, tangent, accumulate=True)
-
-    handlers, trace.handlers = trace.handlers, []
-    try:
-        arm = flow.run_inside(trace, builder.open("adjoint"), body)
-    finally:
-        trace.handlers = handlers
-    if any(trace.inputs.is_stand_in(changed) or changed.cls is Cells or is_list(changed) for changed in arm.changes):
-        trace.refuse(
-            "this runs in the reverse pass, where it cannot change objects from outside", "write to an array, or print"
-        )
-    builder.emit("adjoint", (), (), {"level": level.number, "linear": linear}, (arm.region,))
-    return ports.read(trace, target)
-
-
-def _apply_transpose(trace: Trace, function: Any, call: Call, rule: Rule) -> Any:
-    positions = _positions(rule, call)
-    levels = [*trace.levels, *([trace.linear] if trace.linear else [])]
-    _forbid_others(trace, function, call, positions, trace.levels, rule)
-    others = tuple(value for position, value in enumerate(call.values) if position not in positions)
-    transposed = rule.function if rule.builtin else trace.inputs.constant(rule.function)
-
-    def forward(points: list[Any]) -> list[Any]:
-        values = list(call.values)
-        for position, point in zip(positions, points, strict=True):
-            values[position] = point
-        with _unwritten(trace, function, values):
-            result = calls.call_without_rules(trace, function, *call.split(values))
-        if isinstance(result, Opaque):
-            trial = foreign.try_on_examples(trace, function, *call.split(values))
-            like = (
-                examples.Describer(trace, is_result=True).pattern(trial.result, trace.site("value")) if trial else 0.0
-            )
-            result = foreign.typed(trace, result, like)
-        return [result]
-
-    def backward(tangents: list[Any]) -> list[Any]:
-        result = calls.call(trace, transposed, (*others, *tangents))
-        results = iteration.destructure(trace, result, len(positions), None) if len(positions) > 1 else (result,)
-        return [
-            foreign.typed(trace, one, call.values[p]) if isinstance(one, Opaque) else one
-            for one, p in zip(results, positions, strict=True)
-        ]
-
-    return _linear_call(trace, levels, forward, backward, [call.values[position] for position in positions])[0]
-
-
-def _linear_call(trace: Trace, levels: list[Level], forward: Any, backward: Any, points: list[Any]) -> list[Any]:
-    """A linear function is its own differential, and the transpose of its transpose."""
-    if not levels:
-        with at_levels(trace, [], None, forward.__name__):
-            results: list[Any] = forward(points)
-            return results
-    *outer, level = levels
-    with at_levels(trace, outer, None, "value"):
-        values = _linear_call(
-            trace,
-            outer,
-            forward,
-            backward,
-            _each(trace, "detach", lambda point: ports.detach(trace, level, point), points),
-        )
-    with at_levels(trace, outer, None, "tangent"):
-        if level.mode == "forward":
-            tangents = _each(trace, "tangent", lambda point: ports.tangents_of(trace, level, point), points)
-            tangent = tuple(_linear_call(trace, outer, forward, backward, tangents))
-        else:
-
-            def pull_back(given: Any) -> Any:
-                found = _linear_call(trace, outer, backward, forward, list(tuple.__iter__(given)))
-                return tuple(found) if len(found) > 1 else found[0]
-
-            tangent = by_adjoint(trace, level, points, tuple(values), pull_back)
-        return list(ports.attach(trace, level, tuple(values), tangent))
+def _call_map_back(trace: Trace, linear_map: Opaque, like: Any, rule: Rule, *tangents: Any) -> Any:
+    description = f"the linear map of `{foreign.name_of(rule.function)}`"
+    return callbacks.call_back(trace, linear_map, tangents, description=description, pure=True, like=like)

@@ -78,11 +78,12 @@ class Selected:
         self.roles = [FLOAT if wrt is not None or self.bare else BY_VALUE for _ in self.slots]
         if selection.positions is None:
             self.roles = [self._role(slot) for slot in self.slots]
-        for name, point, role in zip(self.names, self.points, self.roles, strict=True):
-            self._require_tangent(name, point, role)
         if is_whole and declared is not None and declared_sets(declared) and selection.positions:
             values = examples.Inventor(trace, with_data=False).example(tuple(self._values_in_order()))
+            values = [float(x) if type(x) is int and at in selection.positions else x for at, x in enumerate(values)]
             check_declared(declared, values, selection.positions, trace.location)
+        for name, point, role in zip(self.names, self.points, self.roles, strict=True):
+            self._require_tangent(name, point, role)
 
     def _innermost(self, function: Any) -> tuple[Any, Signature]:
         """The function that gives the parameters their names, and those of them that are left to pass."""

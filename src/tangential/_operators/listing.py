@@ -12,9 +12,22 @@ from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Re
 from tangential._ir.scalars import PRIMITIVES
 
 _SYMBOLS = {
-    "add": "+", "sum": "+", "subtract": "-", "divide": "/", "floor_divide": "//", "modulo": "%",
-    "multiply": "*", "scale": "*", "quick_scale": "*", "and": "&", "or": "|", "xor": "^",
-    "less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=",
+    "add": "+",
+    "sum": "+",
+    "subtract": "-",
+    "divide": "/",
+    "floor_divide": "//",
+    "modulo": "%",
+    "multiply": "*",
+    "scale": "*",
+    "quick_scale": "*",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "less": "<",
+    "less_equal": "<=",
+    "equal": "==",
+    "not_equal": "!=",
 }
 _LONGEST_INLINED = 48
 
