@@ -4,7 +4,9 @@ import collections
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
+import tangential as tg
 from support.agreement import differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
@@ -175,3 +177,16 @@ def test_arguments_are_written_back(x, log, counts):
 def test_containers_are_returned(x):
     rows = [(k, x[k], x[k : k + 2], None if k % 2 else "even") for k in range(len(x))]
     return {"rows": rows, "object": Particle(x * 2, 1.0), "set": 3 in {1, 2, 3}}
+
+
+def test_a_dict_whose_order_depends_on_the_data_is_not_listed():
+    def function(x):
+        table = {}
+        if x > 1:
+            table["a"], table["b"] = 1.0, x
+        else:
+            table["b"], table["a"] = x, 2.0
+        return list(table.values())[0]
+
+    with pytest.raises(tg.DifferentiationError, match="order of this dict"):
+        tg.gradient(function)(0.5)

@@ -19,6 +19,7 @@ from tangential._frontend import (
     iteration,
     objects,
     operators,
+    patterns,
     prelude,
     specializing,
 )
@@ -335,7 +336,7 @@ def entries(trace: Trace, owner: Any) -> dict[Any, Any]:
     for key in heap.names(owner):
         value = heap.read(trace, owner, key)
         value = flow.narrowed(trace, value) if isinstance(value, Variant) else value
-        if isinstance(value, Variant) and any(one is UNBOUND for one in value.alternatives.values()):
+        if value is not UNBOUND and patterns.may_be_unbound(value):
             message = f"whether this dict has the key {key!r} depends on the data, so its keys cannot be listed"
             trace.refuse(message, "give it all its keys from the start")
         if value is not UNBOUND and key is not FACTORY:
@@ -423,6 +424,8 @@ class View(Compound):
 
 
 def viewed(trace: Trace, view: View) -> tuple[Any, ...]:
+    if heap.site_of(view.parts[0]) in trace.hints.unordered:
+        trace.refuse("the order of this dict's keys depends on the data", "give it all its keys from the start")
     return tuple(getattr(entries(trace, view.parts[0]), view.label)())
 
 

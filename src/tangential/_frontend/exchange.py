@@ -90,6 +90,8 @@ def construct(cls: Any, fields: Any) -> Any:
     if isinstance(fields, list):
         return fields if cls is list else getattr(cls, "in_python", cls)(fields)
     fields = {key: value for key, value in fields.items() if value is not UNBOUND}
+    if hasattr(cls, "in_python"):
+        return cls.in_python(fields)
     if cls is Cells:
         return types.CellType(*fields.values())
     if cls is collections.defaultdict:
@@ -100,8 +102,7 @@ def construct(cls: Any, fields: Any) -> Any:
 def overwrite(target: Any, fields: Any) -> None:
     """Give an existing object these fields or items, and no others."""
     if isinstance(fields, list):
-        target.clear()
-        target.extend(fields)
+        list.__setitem__(target, slice(None), fields)
         return
     fields = {key: value for key, value in fields.items() if value is not UNBOUND and key is not containers.FACTORY}
     if isinstance(target, dict):
@@ -116,7 +117,7 @@ def overwrite(target: Any, fields: Any) -> None:
 
 
 def fields_of(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | set | collections.deque):
         return list(value)
     if isinstance(value, collections.defaultdict):
         return {containers.FACTORY: value.default_factory, **value}
@@ -391,6 +392,8 @@ class Exchange:
             original = self.originals.get(address)
             if original is not None and not self.writes:
                 return original
+            if hasattr(layout.cls, "in_python"):
+                return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))
             empty: Any = (
                 [] if layout.is_list else {containers.FACTORY: None} if layout.cls is collections.defaultdict else {}
             )

@@ -105,7 +105,9 @@ def _compare_once(trace: Trace, operator: ast.cmpop, left: Any, right: Any) -> A
 
 def _compare(trace: Trace, node: ast.Compare) -> Any:
     def from_position(position: int, left: Any) -> Any:
-        right = evaluate(trace, node.comparators[position])
+        operand = node.comparators[position]
+        is_literal = isinstance(operand, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn)
+        right = _items(trace, operand.elts) if is_literal else evaluate(trace, operand)  # type: ignore[attr-defined]
         frames.locate(trace, node)
         result = _compare_once(trace, node.ops[position], left, right)
         if position == len(node.ops) - 1:

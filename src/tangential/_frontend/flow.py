@@ -245,7 +245,10 @@ def _field(target: Object, fields: Any, key: Any) -> Any:
 
 def _keys(trace: Trace, target: Object, versions: list[Any]) -> Iterable[Any]:
     if not isinstance(target.fields, list):
-        return dict.fromkeys(key for fields in versions for key in fields)
+        keys = dict.fromkeys(key for fields in versions for key in fields)
+        for fields in versions if issubclass(target.cls, dict) else ():
+            trace.note_order(target.site, fields, keys)
+        return keys
     if len({len(fields) for fields in versions}) > 1:
         trace.move_to_heap({target.site})
     return keys_of(versions[0])

@@ -111,6 +111,8 @@ def new(trace: Trace, cls: Any, fields: Any, site: object) -> Object | Reference
         for item in fields:
             append(trace, result, item)
         return result
+    if issubclass(cls, dict):
+        trace.note_order(layout.root().site, fields, dict.fromkeys([*layout.names(), *fields]))
     fields = fields | {key: UNBOUND for key in layout.names() if key not in fields}
     for key, value in fields.items():
         layout.widen(trace, key, value)
@@ -195,6 +197,15 @@ def _holder(value: Any) -> Any:
     return value.parts[0] if isinstance(value, Attributes) else value
 
 
+def _held(source: Object | Reference, key: Any) -> Any:
+    return source.fields.get(key) if isinstance(source, Object) else source.layout.pattern(key)
+
+
+def site_of(source: Any) -> object:
+    source = _holder(source)
+    return source.site if isinstance(source, Object) else source.layout.root().site
+
+
 def read(trace: Trace, source: Any, key: Any) -> Any:
     """A field of an instance or an entry of a dict, which may be UNBOUND."""
     source = _holder(source)
@@ -203,6 +214,8 @@ def read(trace: Trace, source: Any, key: Any) -> Any:
 
 def write(trace: Trace, target: Any, key: Any, value: Any) -> None:
     target = _holder(target)
+    if issubclass(target.cls, dict) and patterns.may_be_unbound(_held(target, key)):
+        trace.note_order(site_of(target), [*(name for name in names(target) if name != key), key], names(target))
     if isinstance(target, Reference):
         store(trace, target, key, value)
     elif value is UNBOUND:

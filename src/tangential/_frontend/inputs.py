@@ -170,6 +170,11 @@ class Inputs:
         """The trace relies on these not being the same as any other input."""
         self.distinct += [self._by_stand_in[id(value)] for value in values if self.is_stand_in(value)]
 
+    def require_natural(self, value: Value) -> None:
+        """The trace relies on this int not being negative. An argument that is gets code of its own."""
+        if value in self.integers:
+            self.unless(f"{self.parameters[self.trace.entry.body.parameters.index(value)]} < 0")
+
     # Admitting.
 
     def argument(self, site: str, expression: str, value: Any) -> Any:

@@ -17,6 +17,7 @@ from tangential._frontend import (
     heap,
     indexing,
     objects,
+    patterns,
     prelude,
     specializing,
 )
@@ -117,7 +118,7 @@ def as_iterable(trace: Trace, value: Any) -> Any:
     if isinstance(value, tuple) or is_list(value):
         return value
     if is_dict(value):
-        return tuple(containers.entries(trace, value))
+        return containers.viewed(trace, containers.View("keys", value))
     if isinstance(value, containers.View):
         return containers.viewed(trace, value)
     if isinstance(value, frozenset | enum.EnumType):
@@ -150,7 +151,7 @@ def take_sequence(trace: Trace, value: Any) -> Any:
 
 def cursor_fields(trace: Trace, cursor: Any) -> tuple[Any, Any]:
     sequence = heap.read(trace, cursor, "sequence")
-    if any(one is UNBOUND for one in (sequence.alternatives.values() if isinstance(sequence, Variant) else [sequence])):
+    if patterns.may_be_unbound(sequence):
         trace.refuse("this iterator has already been handed to `zip` or `enumerate`", "make a list of it first")
     return sequence, heap.read(trace, cursor, "position")
 

@@ -115,6 +115,10 @@ def alternatives_of(value: Any) -> list[Any]:
     return list(value.alternatives.values()) if isinstance(value, Variant) else [value]
 
 
+def may_be_unbound(value: Any) -> bool:
+    return any(alternative is UNBOUND for alternative in alternatives_of(value))
+
+
 def absent(cls: Any) -> Any:
     return NOTHING if cls is Variables else UNBOUND
 

@@ -67,6 +67,8 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     classes = specializing.known(trace, classes, "the class", "name it")
     if type_of(value) is None:
         return foreign.convert(trace, bool, value, classes, by=isinstance)
+    if hasattr(type_of(value), "stands_for"):
+        return issubclass(type_of(value).stands_for, classes) or issubclass(type_of(value), classes)
     if is_known(value):
         return foreign.evaluate_now(trace, isinstance, (value, classes))
     if type_of(value) is Fill and is_known(annotation := objects.get_attribute(trace, value, "__annotation__")):
@@ -142,15 +144,6 @@ def _text_function(function: Callable[..., str]) -> None:
 
 for _function in (str, repr, format):
     _text_function(_function)
-
-
-@native(set, frozenset)
-def _set(trace: Trace, iterable: Any = UNBOUND) -> Any:
-    items = () if iterable is UNBOUND else containers.list_of(trace, iterable)
-    static = containers.static_items(items)
-    if static and is_known(tuple(static)):
-        return foreign.evaluate_now(trace, frozenset, (static,))
-    return callbacks.call_back(trace, set, (items,), description="`set`", pure=False, like=foreign.opaque_like(set()))
 
 
 @native(functools.partial)

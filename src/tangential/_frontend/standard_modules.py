@@ -285,6 +285,7 @@ replaces(bisect.insort_right)(_insertion(replaces(bisect.bisect_right)(_search(T
 class Deque(list[Any]):
     """A list in place of a `collections.deque`, with a class for each `maxlen`. Its left end takes linear time."""
 
+    stands_for = collections.deque
     maxlen: int | None = None
 
     @classmethod

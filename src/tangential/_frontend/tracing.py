@@ -44,6 +44,7 @@ class Hints:
     by_pointer: set[object] = field(default_factory=set)
     unrolled: set[object] = field(default_factory=set)
     resized: set[object] = field(default_factory=set)
+    unordered: set[object] = field(default_factory=set)  # dicts whose order of keys depends on the data
     specialized: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
@@ -139,6 +140,12 @@ class Trace:
             epoch.saved[target] = target.fields, target.epoch
             target.fields, target.epoch = target.fields.copy(), epoch
         return target.fields
+
+    def note_order(self, site: object, keys: Any, assumed: Any) -> None:
+        """On some path a dict has these keys. It is listed in the `assumed` order."""
+        if site not in self.hints.unordered and list(keys) != [key for key in assumed if key in keys]:
+            self.hints.unordered.add(site)
+            self.stale = True
 
     def begin(self) -> None:
         self.epochs.append(Epoch(len(self.epochs)))
