@@ -38,6 +38,8 @@ def layouts(a):
     """A result has its operands' order, which decides whether writing to its flattened form reaches it."""
     results = [a.T * 2, a.T + a.T.copy(), np.array(a.T), np.zeros_like(a.T), a.T.astype(complex), -a[:, ::2].T]
     results += [np.where(a.T > 0, a.T, 0), a.copy("F"), np.ones((2, 3), order="F"), a.T * a[:, 0]]
+    results[0] += a.T
+    results[2][1:] = results[2][:-1] - a.T.sum(0) * a.T.max(1, keepdims=True)[1:]
     for result in tuple(results):
         result.reshape(-1)[1] = 100.0
         result.T.ravel()[2] = 200.0
@@ -101,6 +103,13 @@ AGREE = {
 def test_agrees_with_numpy(name):
     sample = AGREE[name]
     assert check(sample, None, tg.compiled(sample.function)) == (sample.raises is None)
+
+
+def test_an_int_to_a_power_that_may_be_negative():
+    power = tg.compiled(lambda k: 10**k)
+    assert [repr(power(k)) for k in (2, 3, -3)] == ["100", "1000", "0.001"]
+    powers = tg.compiled(lambda x: [2**k for k in range(-2, len(x))])
+    assert powers(floats(20)) == [2**k for k in range(-2, 20)]
 
 
 def stored_as_ints(x, index):

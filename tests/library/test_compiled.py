@@ -168,7 +168,11 @@ def curved_cases():
     waiting = [np.linalg.solve, np.linalg.inv, np.linalg.eigvalsh, np.fft.rfft]
     for topic, place, sample in table():
         targets = [target for target in waiting if target in sample.targets]
-        if has_derivative(sample) and (FULL or (targets and max(map(np.size, sample.arguments)) > 16)):
+        if (
+            has_derivative(sample)
+            and not sample.repeated
+            and (FULL or (targets and max(map(np.size, sample.arguments)) > 16))
+        ):
             waiting = [target for target in waiting if target not in targets]
             yield pytest.param(sample, id=f"{topic}-{place}")
 

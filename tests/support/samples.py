@@ -18,14 +18,26 @@ class Sample:
     `target` is a function, a pair of a class and a member's name, or a list of those. The result is an array, a number
     or a nest of tuples and lists of them. If `differentiable`, the function is smooth at its float and complex
     arguments. `raises` is the class of the error that it must raise. `tolerance` loosens the comparison in float64.
-    Without `variants`, it is not tried on float32, strided, larger and empty arguments.
+    Without `variants`, it is not tried on float32, strided, larger and empty arguments. If `repeated`, an eigenvalue
+    or singular value is, and second derivatives are NaN.
     """
 
-    def __init__(self, target, function, *arguments, differentiable=True, raises=None, tolerance=None, variants=True):
+    def __init__(
+        self,
+        target,
+        function,
+        *arguments,
+        differentiable=True,
+        raises=None,
+        tolerance=None,
+        variants=True,
+        repeated=False,
+    ):
         self.targets = target if isinstance(target, list) else [target]
         self.function = function
         self.arguments = arguments
         self.differentiable = differentiable and raises is None
+        self.repeated = repeated
         self.raises = raises
         self.tolerance = tolerance
         self.variants = variants and raises is None

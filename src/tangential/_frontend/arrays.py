@@ -339,15 +339,20 @@ def map_elements(
 def assign(trace: Trace, target: Array, source: Any, is_fresh: bool = False) -> None:
     """`target[...] = source`. Unless `is_fresh`, the source may overlap the target, and is read first."""
     prepare_to_write(trace, target)
+    fortran = prefers_fortran([target])
     if isinstance(source, Array):
         require_broadcast(trace, source.shape, target.shape)
         sole = trace.is_sole_pointer(source.pointer) and trace.is_sole_pointer(target.pointer)
         if not is_fresh and not (sole and source.pointer is not target.pointer):
-            source = copy_of(trace, source)
+            source = copy_of(trace, source, fortran=fortran)
     else:
         source = scalars.cast(trace, source, target.dtype)
-    shape = target.shape
-    for_each(trace, shape, lambda indices: store(trace, target, indices, load_broadcast(trace, source, indices, shape)))
+    shape, turn = target.shape, -1 if fortran else 1
+
+    def write(indices: Sequence[Value]) -> None:
+        store(trace, target, indices[::turn], load_broadcast(trace, source, indices[::turn], shape))
+
+    for_each(trace, shape[::turn], write)
 
 
 def view(trace: Trace, array: Array, offset: Value, shape: Shape, steps: Shape, flags: int = 0) -> Array:

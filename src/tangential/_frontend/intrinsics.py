@@ -173,6 +173,11 @@ def known(value: Any) -> Any:
     return value
 
 
+def hidden(count: int) -> int:
+    """The count, but not as a constant, so that the loops over it are compiled once and not unrolled."""
+    return count
+
+
 def known_length(container: Any) -> int:
     """The length of a foreign container that the call does not change, as a constant."""
     return len(container)

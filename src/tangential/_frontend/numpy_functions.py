@@ -46,7 +46,7 @@ from tangential._frontend.values import (
     settled,
     type_of,
 )
-from tangential._ir.nodes import ZERO, Value
+from tangential._ir.nodes import INT, ZERO, Value, constant
 
 
 def as_dtype(trace: Trace, dtype: Any) -> np.dtype:
@@ -390,6 +390,15 @@ def _is_known(trace: Trace, value: Any) -> bool:
 @native(intrinsics.known)
 def _known(trace: Trace, value: Any) -> Any:
     return specializing.known(trace, value)
+
+
+@native(intrinsics.hidden)
+def _hidden(trace: Trace, count: Any) -> Any:
+    if not is_known(count):
+        return count
+    # The optimizer sees through this offset, so native code still has the constant.
+    operands = constant(count, INT), constant(count + 1, INT)
+    return integer(trace.builder.emit("offset", operands, (INT,)).result.bounded(0, count + 1))
 
 
 @native(intrinsics.known_length)

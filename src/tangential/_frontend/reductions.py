@@ -105,6 +105,10 @@ def extreme(builder: Builder, kind: str, fold: Any, element: Any, dtype: np.dtyp
 def reduce_axes(trace: Trace, kind: str, array: Array, axes: Any, keepdims: bool = False) -> Any:
     builder, dtype = trace.builder, BOOLEAN if kind in ("any", "all") else array.dtype
     axes = tuple(range(array.ndim) if axes is None else sorted(axes))
+    if arrays.prefers_fortran([array]):
+        # In the order of memory.
+        result = reduce_axes(trace, kind, arrays.transposed(trace, array), [array.ndim - 1 - a for a in axes], keepdims)
+        return arrays.transposed(trace, result) if isinstance(result, Array) else result
     inner = tuple(array.shape[axis] for axis in axes)
     kept = [axis for axis in range(array.ndim) if keepdims or axis not in axes]
     shape = tuple(ONE if axis in axes else array.shape[axis] for axis in kept)

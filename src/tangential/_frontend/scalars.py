@@ -36,6 +36,7 @@ _ON_INTEGERS |= {"left_shift": "shift_left", "right_shift": "shift_right"} | _BI
 _OTHERS = {"positive", "power", "square", "floor_divide", "remainder", "invert", "logical_not"}
 BUILT_IN = frozenset({*FLOAT_PRIMITIVES, *COMPARISONS, *_LOGICAL, *_ON_INTEGERS, *_OTHERS})
 _LONGEST_PRODUCT = 16
+_LOWEST_EXPONENT = -1100  # a bound below this says only that little is known
 _OVERFLOW = "the result does not fit the 64 bits that an int has in compiled code"
 
 
@@ -215,7 +216,7 @@ def python_operation(trace: Trace, name: str, *numbers: Any) -> Scalar:
         failures.fail(trace, TypeError, "unsupported operand type for a bitwise operator: 'float'")
     if kinds == {"b"} and name in _BITWISE:
         return Scalar(builder.scalar(_BITWISE[name], *(lift(trace, x).value for x in numbers)), BOOLEAN, True)
-    negative_power = name == "power" and "f" not in kinds and _is_negated(cast(trace, numbers[1], INTEGER).value)
+    negative_power = name == "power" and "f" not in kinds and _is_negated(trace, cast(trace, numbers[1], INTEGER).value)
     dtype = DOUBLE if "f" in kinds or name == "divide" or negative_power else INTEGER
     operands = [cast(trace, number, dtype) for number in numbers]
     values = [operand.value for operand in operands]
@@ -234,10 +235,14 @@ def python_operation(trace: Trace, name: str, *numbers: Any) -> Scalar:
     return Scalar(values[0] if name == "positive" else float_operation(builder, name, *values), DOUBLE, True)
 
 
-def _is_negated(value: Value) -> bool:
-    """Whether an exponent is meant to be negative, as in `2**-k`."""
-    if value.high < 0 or value.low >= 0:
-        return value.high < 0
+def _is_negated(trace: Trace, value: Value) -> bool:
+    """Whether an exponent is meant to be negative, as in `2**-k` or for `k` in `range(-2, n)`."""
+    if value.low >= 0 or value.high < 0 or value.low > _LOWEST_EXPONENT:
+        return value.low < 0
+    if value in trace.inputs.integers:
+        if trace.inputs.integers[value][1] < 0:
+            return True
+        trace.inputs.require_natural(value)
     return value.form is not None and value.form[0] <= 0 and all(factor < 0 for factor in value.form[1].values())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
-from tangential._frontend.intrinsics import Array, at, call_python, generate, put, reduce_axes
+from tangential._frontend.intrinsics import Array, at, call_python, generate, hidden, put, reduce_axes
 from tangential._library.matrices import adjoint, detached, hermitian, identity, is_tiny, triangle
 from tangential._library.products import conjugated, product
 
@@ -61,9 +61,14 @@ def rows_of(a: Array) -> tuple[Any, ...]:
     return tuple(tuple(at(a, i, j) for j in range(a.shape[1])) for i in range(len(a)))
 
 
+def _size(a: Array) -> int:
+    """Unrolled, these nests of loops take seconds to compile for a matrix of eight rows."""
+    return len(a) if is_tiny(a) else hidden(len(a))
+
+
 def substitute(t: Array, b: Array, lower: bool, unit: bool = False) -> Array:
     """Solve with one triangle of `t`, for a vector or a matrix of the same dtype."""
-    n, x = len(t), b.copy()
+    n, x = _size(t), b.copy()
     if b.ndim == 1:
         for step in range(n):
             i = step if lower else n - 1 - step
@@ -120,7 +125,7 @@ def lu(a: Array) -> tuple[Array, Array]:
 
 
 def _lu_natively(a: Array) -> tuple[Array, Array]:
-    n, factors, pivots = len(a), a.copy(), np.empty(len(a), np.int32)
+    n, factors, pivots = _size(a), a.copy(), np.empty(len(a), np.int32)
     for k in range(n):
         best = k
         for i in range(k + 1, n):
@@ -193,7 +198,7 @@ def _cholesky(a: Array) -> Array:
 
 def _cholesky_natively(a: Array) -> Array:
     factor = np.zeros(a.shape, a.dtype)
-    for i in range(len(a)):
+    for i in range(_size(a)):
         for j in range(i + 1):
             rest = at(a, i, j)
             for k in range(j):

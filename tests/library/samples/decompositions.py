@@ -22,6 +22,7 @@ SAMPLES = [
         [linalg.eigh, linalg.eigvalsh],
         lambda a: (np.sum(linalg.eigh(a)[0] ** 2), np.sum(np.exp(linalg.eigvalsh(a)))),
         np.eye(3),
+        repeated=True,
     ),
     fixed(
         linalg.eigvals, lambda a: (np.max(np.abs(linalg.eigvals(a))), np.sum(linalg.eigvals(a).real ** 2)), floats(4, 4)
@@ -46,8 +47,14 @@ SAMPLES = [
     Sample(linalg.qr, lambda a, b: (linalg.qr(a), linalg.qr(b, "r")), floats(5, 3), floats(2, 2, 4)),
     fixed(linalg.qr, lambda a, z: (linalg.qr(a, "complete"), linalg.qr(z)), floats(4, 3), complexes(4, 3)),
     Sample(linalg.pinv, lambda a, z: (linalg.pinv(a), linalg.pinv(z)), floats(5, 3), complexes(2, 4)),
-    fixed(linalg.pinv, lambda a, b: (linalg.pinv(a, 1e-2), linalg.pinv(b, rtol=0.5)), LOW_RANK, floats(4, 4)),
-    fixed(linalg.pinv, lambda a: linalg.pinv(a), np.eye(4, 3)),
+    fixed(
+        linalg.pinv,
+        lambda a, b: (linalg.pinv(a, 1e-2), linalg.pinv(b, rtol=0.5)),
+        LOW_RANK,
+        floats(4, 4),
+        repeated=True,
+    ),
+    fixed(linalg.pinv, lambda a: linalg.pinv(a), np.eye(4, 3), repeated=True),
     Sample(linalg.lstsq, lambda a, x: linalg.lstsq(a, x, rcond=None), floats(6, 3), floats(6)),
     fixed(linalg.lstsq, lambda a, b: linalg.lstsq(a, b), floats(2, 4), complexes(2, 3)),
     Sample(linalg.lstsq, lambda a, x: linalg.lstsq(a, x), floats(6, 3), floats(5), raises=linalg.LinAlgError),
