@@ -31,6 +31,17 @@ class Memory(metaclass=ABCMeta):  # noqa: B024
         def view(self, address: int, dtype: DTypeLike, /) -> np.ndarray:
             """The whole buffer, without a copy. It keeps only that data alive, and does not follow a `reserve`."""
 
+        def dense(self, address: int, dtype: np.dtype, /, *shape: int) -> np.ndarray:
+            """Like `view`, in a shape that the caller knows to fit the buffer."""
+
+        @staticmethod
+        def fits(expected: np.ndarray, /, *arrays: np.ndarray) -> bool:
+            """Whether the arrays are dense, aligned and as expected, and none that is written overlaps another.
+
+            For each, `expected` has the int64s: whether it is written, its dtype's `id`, its rank, and its extents,
+            where -n is any from n up.
+            """
+
         def allocate(self, nbytes: int, /, references: int = 0) -> int:
             """A zeroed buffer whose first `references` slots are pointers, or all of them if that is -1."""
 

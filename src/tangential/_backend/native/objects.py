@@ -187,17 +187,23 @@ def memory_view(memory: Word, arguments: Word, count: Word) -> Word:
         return 0
     if not header:
         return complain(c.PyExc_ValueError, "a null pointer has no view")
-    if not header.owner and not _share(header):
-        return 0
     found = stack(2)
     if not c.PyArray_DescrConverter(word[arguments, 1], found):
         return 0
     dtype = word[found, 0]
     word[found, 1] = header.capacity // max(word[dtype, ITEM_SIZE], 1)
+    return view_with_shape(header, dtype, 1, found + 8)
+
+
+def view_with_shape(header: Word, dtype: Word, rank: Word, shape: Word) -> Word:
+    """Takes over a reference to `dtype`."""
+    if not header.owner and not _share(header):
+        c.Py_DecRef(dtype)
+        return 0
     flags = WRITABLE
     if is_array(header.owner):
         flags &= int32[header.owner, ARRAY_FLAGS]
-    view = c.PyArray_NewFromDescr(c.PyArray_Type, dtype, 1, found + 8, 0, header.data, flags, 0)
+    view = c.PyArray_NewFromDescr(c.PyArray_Type, dtype, rank, shape, 0, header.data, flags, 0)
     if not view:
         return 0
     c.Py_IncRef(header.owner)
