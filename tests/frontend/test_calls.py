@@ -167,3 +167,18 @@ def test_runaway_recursion_raises():
         tg.gradient(runaway)(1.0, 0)
     with pytest.raises(RecursionError):
         tg.gradient(fibonacci)(1.0, 10**7)
+
+
+@functools.singledispatch
+def size(value):
+    return 0.0
+
+
+@size.register
+def _(value: float):
+    return value * value
+
+
+@differentiated_at(1.3)
+def test_single_dispatch(x):
+    return size(x) + size("text")

@@ -4,9 +4,7 @@ import collections
 from dataclasses import dataclass
 
 import numpy as np
-import pytest
 
-import tangential as tg
 from support.agreement import differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
@@ -179,14 +177,68 @@ def test_containers_are_returned(x):
     return {"rows": rows, "object": Particle(x * 2, 1.0), "set": 3 in {1, 2, 3}}
 
 
-def test_a_dict_whose_order_depends_on_the_data_is_not_listed():
-    def function(x):
-        table = {}
-        if x > 1:
-            table["a"], table["b"] = 1.0, x
-        else:
-            table["b"], table["a"] = x, 2.0
-        return list(table.values())[0]
+@differentiated_at(np.linspace(0.1, 2, 300))
+def test_a_tuple_of_any_length(x):
+    return np.array(tuple(v * v for v in x)).sum()
 
-    with pytest.raises(tg.DifferentiationError, match="order of this dict"):
-        tg.gradient(function)(0.5)
+
+@differentiated_at(np.linspace(0.1, 2, 300))
+def test_unzipping(x):
+    a, b = zip(*[(v, v * v) for v in x])
+    return np.dot(a, b)
+
+
+@differentiated_at(X)
+def test_removing_while_looping(x):
+    L = list(x)
+    for v in L:
+        if v < 1:
+            L.remove(v)
+    return sum(k * v for k, v in enumerate(L))
+
+
+@differentiated_at(X)
+def test_an_item_changes_after_it_is_appended(x):
+    b = Particle(x, x[0])
+    L = []
+    for v in x:
+        L.append(b)
+    b.mass = x[1] ** 2
+    return L[4].mass
+
+
+@differentiated_at(X)
+def test_small_arrays_swap_and_alias(x):
+    a = x[:3].copy()
+    b = np.ones(3)
+    for k in range(len(x)):
+        c = a if x[k] > 1 else b
+        c += x[k]
+        a, b = b, a
+    return a @ a + 2 * b @ b
+
+
+@differentiated_at(X)
+def test_an_alias_of_a_carried_array(x):
+    s = x[:2] * 1
+    old = s
+    tot = 0.0
+    for k in range(len(x)):
+        old = s
+        if k % 2:
+            s = s * x[k]
+        s[0] += 1
+        tot += old[0] * s[1]
+    return tot
+
+
+@differentiated_at(X)
+def test_a_view_outlives_a_rebinding(x):
+    s = x[:4].copy()
+    v = s[1:3]
+    for k in range(len(x)):
+        v *= 1.01
+        if k == 5:
+            s = s + 1
+        s[1] += x[k]
+    return s.sum() * v.sum()

@@ -118,3 +118,37 @@ def test_a_progress_bar_counts_the_turns(capsys):
 
     assert tg.gradient(function)(1.0, 30) == pytest.approx(1.01**30)
     assert "30/30" in capsys.readouterr().err
+
+
+@differentiated_at(X)
+def test_a_generator_expression_is_lazy_and_runs_once(x):
+    a = x.copy()
+    k = 1.0
+    g = (v * k for v in a)
+    a *= 2
+    k = x[0]
+    return sum(g) + sum(g)
+
+
+@differentiated_at(X)
+def test_a_loop_sees_writes_to_its_array(x):
+    a = x.copy()
+    t = 0.0
+    for k, v in enumerate(a):
+        a[(k + 1) % 12] *= v
+        t += v
+    for row in a.reshape(4, 3):
+        row *= 2
+    return t + a.sum()
+
+
+@differentiated_at(X)
+def test_tee(x):
+    a, b = itertools.tee(x)
+    next(b)
+    return sum(p * q for p, q in zip(a, b))
+
+
+@differentiated_at(X)
+def test_groupby(x):
+    return sum(len(list(g)) * x[0] for k, g in itertools.groupby([1, 1, 2]))

@@ -272,3 +272,63 @@ def test_every_refused_statement_is_reported():
         tg.gradient(function)(1.0)
     assert caught.value.lineno == function.__code__.co_firstlineno + 1
     assert len(caught.value.__notes__) == 1 and 'eval("x")' in caught.value.__notes__[0]
+
+
+@differentiated_at(X)
+def test_a_return_in_finally_wins(x):
+    def f():
+        try:
+            return x[0]
+        finally:
+            if x[1] > 0:
+                return x[1] ** 2
+
+    return f()
+
+
+@differentiated_at(X)
+def test_suppress(x):
+    t = x[0]
+    with contextlib.suppress(IndexError):
+        t = x[50]
+    return t
+
+
+@contextlib.contextmanager
+def scaled(circle, factor):
+    before = circle.radius
+    circle.radius *= factor
+    try:
+        yield circle
+    except KeyError:
+        before *= 3
+    finally:
+        circle.radius = before
+
+
+@differentiated_at(X)
+def test_a_generator_as_a_context_manager(x):
+    def inside(circle, value):
+        with scaled(circle, value) as same:
+            if value > 1.5:
+                raise KeyError
+            if value > 1:
+                return same.radius
+        return -circle.radius
+
+    circle = Circle(x[0])
+    return sum(inside(circle, value) * circle.radius for value in x)
+
+
+class Stop(Exception):
+    def __init__(self, value):
+        super().__init__("stop")
+        self.value = value
+
+
+@differentiated_at(X)
+def test_an_exception_carries_a_value(x):
+    try:
+        raise Stop(x[0] * 2)
+    except Stop as e:
+        return e.value**2

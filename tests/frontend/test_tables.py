@@ -1,9 +1,13 @@
-"""Sets that compiled code makes."""
+"""Sets, and dicts whose keys depend on the data."""
+
+import collections
+import math
 
 import numpy as np
 
 from support.agreement import differentiated_at, evaluated_at
 
+X = np.linspace(0.3, 1.7, 12)
 NUMBERS = np.random.default_rng(0).integers(-40, 40, 200)
 
 
@@ -25,7 +29,65 @@ def test_algebra(n):
     return evens & small, evens <= small, list(small)
 
 
-@differentiated_at(np.linspace(0.3, 1.7, 12))
+@differentiated_at(X)
 def test_pairs_as_items(x):
     edges = {(min(k, k * k % 12), max(k, k * k % 12)) for k in range(len(x))}
     return sum(x[i] * x[j] ** 2 for i, j in edges)
+
+
+@differentiated_at(X)
+def test_order_of_keys_depends_on_the_data(x):
+    d = {}
+    if x[0] > 1:
+        d["a"] = 1.0
+        d["b"] = x[1]
+    else:
+        d["b"] = x[2]
+        d["a"] = 2.0
+    return sum(k * v for k, v in enumerate(d.values()))
+
+
+@differentiated_at(np.linspace(0.1, 2, 300))
+def test_computed_keys(x):
+    d = {}
+    for k in range(len(x)):
+        d[k] = x[k] ** 2 + d.get(k - 1, 0.0) * 0.5
+    return d[len(x) - 1]
+
+
+@differentiated_at(X)
+def test_cell_lists(x):
+    cells = {}
+    for i, v in enumerate(x):
+        cells.setdefault((math.floor(v), math.floor(2 * v)), []).append(i)
+    return sum(x[i] * x[j] for members in cells.values() for i in members for j in members)
+
+
+@differentiated_at(X)
+def test_keys_that_may_be_absent(x):
+    d = collections.defaultdict(list)
+    for v in x:
+        d["hi" if v > 1 else "lo"].append(v)
+    return sum(np.mean(v) ** 2 for v in d.values())
+
+
+@differentiated_at(X)
+def test_a_memo(x):
+    memo = {}
+
+    def f(n):
+        if n not in memo:
+            memo[n] = x[0] if n < 2 else f(n - 1) * 0.5 + f(n - 2) * x[1]
+        return memo[n]
+
+    return f(len(x) * 2)
+
+
+@evaluated_at((NUMBERS,))
+def test_a_table_comes_back_as_a_dict(numbers):
+    counts = {}
+    for number in numbers:
+        counts[number] = counts.get(number, 0) + 1
+        if counts[number] == 3:
+            del counts[number]
+    return counts, list(counts.items())[:3], isinstance(counts, dict), len(counts)

@@ -92,9 +92,7 @@ class Boundary:
             elif isinstance(value, Reference) or inputs.has_changed(value):
                 self.changed.append(record)
                 if record.store is None:
-                    self.effects.append(
-                        f"{inputs.name_of(exchange.overwrite)}({record.variable}, {exporter.fields(value)})"
-                    )
+                    self.effects += exporter.assignments(value, record.variable, record.initial)
                 elif (new := heap.read(trace, value, "value")) is not UNBOUND:
                     self.effects.append(f"new = {exporter.expression(new)}")
                     self.effects.append(f"if new is not {inputs.name_of(UNBOUND)}: {record.store.format('new')}")
@@ -150,7 +148,7 @@ class Boundary:
     def _sharing_guards(self, active: set[int]) -> tuple[list[str], list[str]]:
         """Guards, and then the tests for a call that has to be refused."""
         inputs, spans, name = self.inputs, self.trace.hints.spans, self.inputs.name_of
-        guards, refusals = [], []
+        guards, refusals = list(inputs.array_lines), []
         error = f"raise {name(_aliased_write)}({name(self.location)})"
 
         def listed(records: Any) -> str:
@@ -178,6 +176,7 @@ class Boundary:
                     refusals.append(error)
                 elif len(members) > 1:
                     refusals.append(f"if {name(_any_share)}({listed(members)}): {error}")
+        guards = self._with_shortcut(guards)
         for record in {id(each): each for each in (*self.changed, *inputs.distinct)}.values():
             others = [
                 o for o in (*inputs.objects, *inputs.arrays) if o is not record and type(o.value) is type(record.value)
@@ -201,6 +200,25 @@ class Boundary:
                 f"if {' or '.join(tests)}: raise {name(_aliased_write)}({name(self.location)}, 'an item of a list')"
             )
         return guards, refusals
+
+    def _with_shortcut(self, guards: list[str]) -> list[str]:
+        """One native call stands for all the guards of the arrays, if they need no conversion."""
+        inputs, written, expected = self.inputs, set(map(id, self.written)), []
+        for record in inputs.arrays:
+            array, is_written = record.value, id(record) in written
+            if not _can_span(array) or (is_written and not array.flags.carray):
+                return guards
+            extents = [-extent.low if extent.constant is None else extent.constant for extent in record.stand_in.shape]
+            expected += [is_written, id(array.dtype), array.ndim, *extents]
+        if inputs.spans or not expected:
+            return guards
+        variables = [record.variable for record in inputs.arrays]
+        return [
+            f"if fits({inputs.name_of(np.array(expected, np.int64))}, {', '.join(variables)}):",
+            *(f"    {variable}_data = {variable}" for variable in variables),
+            "else:",
+            *(f"    {guard}" for guard in guards),
+        ]
 
     def note_positions(self) -> None:
         """Before the program is rewritten."""

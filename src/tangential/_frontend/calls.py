@@ -7,7 +7,7 @@ import linecache
 import weakref
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType, MappingProxyType, MethodType
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 
@@ -15,7 +15,8 @@ import tangential._frontend as frontend
 from tangential._declarations import has_rules
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import (
-    containers,
+    dicts,
+    exceptions,
     expressions,
     failures,
     flow,
@@ -47,6 +48,7 @@ from tangential._frontend.values import (
     Variant,
     is_known,
     type_name,
+    type_of,
 )
 
 Keywords = Mapping[str, Any]
@@ -93,7 +95,10 @@ def _call_abstract(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
 
 
 def implementation_of(function: Any) -> Any:
-    return FUNCTIONS.get(function) if type(function).__hash__ is not None and not isinstance(function, tuple) else None
+    try:
+        return FUNCTIONS.get(function)
+    except TypeError:  # not hashable
+        return None
 
 
 def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
@@ -120,6 +125,15 @@ def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], 
             return instances.call_generated(trace, function, arguments[0], arguments[1:], keywords)
         if not is_foreign(module_of(function)):
             return _call_python(trace, function, arguments, keywords)
+        if function.__code__.co_qualname == "contextmanager.<locals>.helper":
+            inner = exceptions.manager_from(trace, trace.inputs.constant(function.__wrapped__))  # type: ignore[attr-defined]
+            return call(trace, inner, arguments, keywords)
+        if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and arguments:
+            return flow.split(
+                trace, arguments[0], lambda one: _dispatch(trace, function, (one, *arguments[1:]), keywords)
+            )
+    elif isinstance(origin := get_origin(function), type):
+        return call(trace, origin, arguments, keywords)
     elif (inner := _wrapped_by(function)) is not None:
         return call(trace, trace.inputs.constant(inner), arguments, keywords)
     elif isinstance(function, MethodType) and not is_foreign(module_of(function.__func__)):
@@ -132,6 +146,17 @@ def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], 
     if not callable(function):
         failures.fail(trace, TypeError, f"'{type_name(function)}' object is not callable")
     return foreign.call(trace, function, arguments, keywords)
+
+
+def _dispatch(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
+    inputs, cls = trace.inputs, type_of(arguments[0]) or object
+    expression = f"{inputs.name_of(function)}.dispatch({inputs.name_of(cls)})"
+    return call(
+        trace,
+        inputs.at_site(f"{id(function)}.{id(cls)}", expression, lambda: function.dispatch(cls)),
+        arguments,
+        keywords,
+    )
 
 
 def _wrapped_by(function: Any) -> Any:
@@ -262,7 +287,7 @@ def _bind(trace: Trace, function: Any, definition: Definition, arguments: Any, k
         else:
             raise Mismatch(f"got an unexpected keyword argument '{name}'")
     if given.kwarg:
-        values[given.kwarg.arg] = containers.new_dict(trace, extra)
+        values[given.kwarg.arg] = dicts.new_dict(trace, extra)
     return {name: values[name] if name in values else default_of(trace, function, definition, name) for name in names}
 
 

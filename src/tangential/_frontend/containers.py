@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,16 +9,14 @@ from typing import Any
 from tangential._frontend import (
     calls,
     conversion,
+    dicts,
     failures,
     flow,
     foreign,
-    frames,
     heap,
     indexing,
     iteration,
     objects,
-    operators,
-    patterns,
     prelude,
     specializing,
 )
@@ -28,16 +25,12 @@ from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import (
     UNBOUND,
     Array,
-    Compound,
-    Marker,
     Object,
     Opaque,
-    Raised,
     Range,
     Reference,
     Scalar,
     Variant,
-    boolean,
     integer,
     is_dict,
     is_known,
@@ -48,17 +41,12 @@ from tangential._frontend.values import (
 )
 from tangential._ir.nodes import INT, ONE, Value, constant
 
-FACTORY = Marker("factory")  # the key under which a defaultdict keeps its factory
 LONGEST_STATIC = 32
 _MOST_CHOICES = 8
 
 
 def new_list(trace: Trace, items: Iterable[Any], cls: type = list) -> Any:
     return heap.new(trace, cls, list(items), trace.site("list"))
-
-
-def new_dict(trace: Trace, fields: dict[Any, Any], cls: type = dict) -> Any:
-    return heap.new(trace, cls, fields, trace.site("dict"))
 
 
 def static_items(value: Any) -> Sequence[Any] | None:
@@ -81,8 +69,8 @@ def _len(trace: Trace, value: Any) -> Any:
         value = foreign.column_values(trace, value)
     if isinstance(value, Opaque):
         return foreign.convert(trace, int, value, by=len)
-    if is_dict(value) or isinstance(value, View):
-        return len(entries(trace, value.parts[0] if isinstance(value, View) else value))
+    if is_dict(value) or isinstance(value, dicts.View):
+        return len(dicts.entries(trace, value.parts[0] if isinstance(value, dicts.View) else value))
     if isinstance(value, Array | Range | tuple) or is_list(value):
         if isinstance(value, Array) and not value.ndim:
             failures.fail(trace, TypeError, "len() of unsized object")
@@ -141,7 +129,7 @@ def get_item(trace: Trace, owner: Any, index: Any) -> Any:
     if isinstance(owner, Opaque):
         return foreign.subscript(trace, owner, index)
     if is_dict(owner):
-        return _entry(trace, owner, index)
+        return dicts.entry(trace, owner, index)
     if isinstance(owner, tuple | Range) or is_list(owner) or (isinstance(owner, range | str) and not is_known(index)):
         return _stored_item(trace, owner, index)
     if isinstance(owner, Scalar) and not owner.weak:
@@ -175,7 +163,7 @@ def set_item(trace: Trace, owner: Any, index: Any, value: Any) -> None:
     elif isinstance(owner, Opaque):
         foreign.mutate(trace, operator.setitem, owner, index, value)
     elif is_dict(owner):
-        heap.write(trace, owner, as_key(trace, index), value)
+        dicts.store(trace, owner, index, value)
     elif not is_list(owner):
         failures.fail(trace, TypeError, f"'{type_name(owner)}' object does not support item assignment")
     elif isinstance(index, slice):
@@ -208,8 +196,8 @@ def delete_item(trace: Trace, owner: Any, index: Any) -> None:
     elif isinstance(owner, Opaque):
         foreign.mutate(trace, operator.delitem, owner, index)
     elif is_dict(owner):
-        _entry(trace, owner, index)
-        heap.write(trace, owner, as_key(trace, index), UNBOUND)
+        dicts.entry(trace, owner, index)
+        dicts.store(trace, owner, index, UNBOUND)
     elif not is_list(owner):
         failures.fail(trace, TypeError, f"'{type_name(owner)}' object does not support item deletion")
     elif isinstance(index, slice):
@@ -285,7 +273,23 @@ def _truncate(trace: Trace, owner: Any, count: Any = 0) -> None:
 
 @native(tuple)
 def _tuple(trace: Trace, iterable: Any = ()) -> Any:
-    return iteration.unpack(trace, iterable)
+    if type(iterable) is tuple or type_of(iterable) is prelude.Row:
+        return iterable
+    sequence = iteration.take_sequence(trace, iterable)
+    sequence = list_of(trace, iterable) if sequence is None else sequence
+    if has_short_length(trace, sequence):
+        return iteration.unpack(trace, sequence)
+    return list_of(trace, sequence, prelude.Row)
+
+
+def has_short_length(trace: Trace, sequence: Any) -> bool:
+    """Whether the items can be separate values. If specializing would make them so, the function is traced again."""
+    if isinstance(sequence, Reference):
+        specializing.try_to_keep_static(trace, sequence, LONGEST_STATIC)
+        return False
+    count = iteration.as_sequence(trace, sequence)[0]
+    specializing.try_to_know(trace, count, longest=LONGEST_STATIC)
+    return count.constant is not None and (count.constant <= LONGEST_STATIC or iteration.is_structural(sequence))
 
 
 def operate(trace: Trace, name: str, left: Any, right: Any) -> Any:
@@ -311,124 +315,18 @@ def operate(trace: Trace, name: str, left: Any, right: Any) -> Any:
             return foreign.evaluate_now(trace, getattr(operator, name), (tuple(left), tuple(right)))
         return calls.call(trace, prelude.compare_sequences, (getattr(operator, name), left, right))
     if is_dict(left) and is_dict(right) and name in ("or", "eq", "ne"):
-        these, those = entries(trace, left), entries(trace, right)
+        these, those = dicts.entries(trace, left), dicts.entries(trace, right)
         if name == "or":
-            return new_dict(trace, these | those)
+            return dicts.new_dict(trace, these | those)
         if these.keys() != those.keys():
             return name == "ne"
         return operate(trace, name, tuple(these.values()), tuple(those[key] for key in these))
     return NotImplemented
 
 
-# Dicts.
-
-
-def as_key(trace: Trace, key: Any) -> Any:
-    if is_list(key) or isinstance(key, Array):
-        failures.fail(trace, TypeError, f"unhashable type: '{type_name(key)}'")
-    return specializing.known(trace, key, "the key of a dict", "use a list or an array for computed keys")
+def new_dict(trace: Trace, fields: dict[Any, Any]) -> Any:
+    return dicts.new_dict(trace, fields)
 
 
 def entries(trace: Trace, owner: Any) -> dict[Any, Any]:
-    if not is_dict(owner):
-        trace.refuse(f"a dict is needed here, and this is {type_name(owner)}", "pass a dict with fixed keys")
-    found = {}
-    for key in heap.names(owner):
-        value = heap.read(trace, owner, key)
-        value = flow.narrowed(trace, value) if isinstance(value, Variant) else value
-        if value is not UNBOUND and patterns.may_be_unbound(value):
-            message = f"whether this dict has the key {key!r} depends on the data, so its keys cannot be listed"
-            trace.refuse(message, "give it all its keys from the start")
-        if value is not UNBOUND and key is not FACTORY:
-            found[key] = value
-    return found
-
-
-def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
-    if not isinstance(key, Scalar) or FACTORY in heap.names(owner):
-        return frames.defined(trace, heap.read(trace, owner, as_key(trace, key)), otherwise)
-    candidates = [name for name in heap.names(owner) if is_number(name)]
-
-    def search(position: int) -> Any:
-        if position == len(candidates):
-            return otherwise()
-        is_it = operators.truth(trace, operators.binary(trace, "eq", key, candidates[position]))
-        return flow.branch(
-            trace, is_it, lambda: _lookup(trace, owner, candidates[position], otherwise), lambda: search(position + 1)
-        )
-
-    return search(0)
-
-
-@native(dict.__getitem__)
-def _entry(trace: Trace, owner: Any, key: Any) -> Any:
-    def missing() -> Any:
-        if (factory := heap.read(trace, owner, FACTORY)) is UNBOUND or factory is None:
-            failures.throw(trace, Raised((KeyError, None), key))
-        value = calls.call(trace, factory, ())
-        heap.write(trace, owner, as_key(trace, key), value)
-        return value
-
-    return _lookup(trace, owner, key, missing)
-
-
-@native(dict.get)
-def _get(trace: Trace, owner: Any, key: Any, default: Any = None) -> Any:
-    return _lookup(trace, owner, key, lambda: default)
-
-
-def has_key(trace: Trace, owner: Any, key: Any) -> Any:
-    return boolean(trace.builder.invert(operators.is_identical(trace, heap.read(trace, owner, key), UNBOUND)))
-
-
-@native(dict.update, collections.OrderedDict.update)
-def update(trace: Trace, owner: Any, other: Any = (), /, **more: Any) -> None:
-    pairs = tuple(entries(trace, other).items()) if is_dict(other) else iteration.unpack(trace, other)
-    for pair in (*pairs, *more.items()):
-        key, value = iteration.destructure(trace, pair, 2, None)
-        heap.write(trace, owner, as_key(trace, key), value)
-
-
-def dict_of(trace: Trace, cls: type, other: Any = (), /, **more: Any) -> Any:
-    pairs = tuple(entries(trace, other).items()) if is_dict(other) else iteration.unpack(trace, other)
-    split = [iteration.destructure(trace, pair, 2, None) for pair in pairs]
-    return new_dict(trace, {as_key(trace, key): value for key, value in split} | more, cls)
-
-
-@native(dict, collections.OrderedDict)
-def _dict(trace: Trace, other: Any = (), /, **more: Any) -> Any:
-    return dict_of(trace, dict, other, **more)
-
-
-@native(collections.defaultdict)
-def _defaultdict(trace: Trace, factory: Any = None, other: Any = (), /, **more: Any) -> Any:
-    result = new_dict(trace, {FACTORY: factory}, collections.defaultdict)
-    update(trace, result, other, **more)
-    return result
-
-
-@native(dict.copy, collections.OrderedDict.copy, collections.defaultdict.copy)
-def _copy(trace: Trace, owner: Any) -> Any:
-    return new_dict(trace, {key: heap.read(trace, owner, key) for key in heap.names(owner)}, owner.cls)
-
-
-@native(dict.clear, collections.OrderedDict.clear)
-def _clear(trace: Trace, owner: Any) -> None:
-    for key in heap.names(owner):
-        if key is not FACTORY:
-            heap.write(trace, owner, key, UNBOUND)
-
-
-class View(Compound):
-    """The keys, values or items of a dict. The label is the name of the method."""
-
-
-def viewed(trace: Trace, view: View) -> tuple[Any, ...]:
-    if heap.site_of(view.parts[0]) in trace.hints.unordered:
-        trace.refuse("the order of this dict's keys depends on the data", "give it all its keys from the start")
-    return tuple(getattr(entries(trace, view.parts[0]), view.label)())
-
-
-for _name in ("keys", "values", "items"):
-    _methods = (vars(cls)[_name] for cls in (dict, collections.OrderedDict))
-    native(*_methods)(lambda trace, owner, *, _name=_name: View(_name, owner))
+    return dicts.entries(trace, owner)

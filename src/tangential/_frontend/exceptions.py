@@ -7,9 +7,43 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from tangential._frontend import calls, expressions, failures, flow, foreign, frames, objects, operators, statements
+from tangential._frontend import (
+    calls,
+    expressions,
+    failures,
+    flow,
+    foreign,
+    frames,
+    generators,
+    objects,
+    operators,
+    statements,
+)
+from tangential._frontend.natives import native
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import Opaque, Raised, is_known, type_of
+from tangential._frontend.values import Compound, Native, Opaque, Raised, Variables, is_known
+
+
+class Managed(Compound):
+    """What a function under `contextlib.contextmanager` returns. The part is its generator."""
+
+
+class Suppressing(Compound):
+    """The parts are the classes that `contextlib.suppress` was given."""
+
+
+@native(contextlib.suppress)
+def _suppress(trace: Trace, *classes: type) -> Suppressing:
+    return Suppressing(None, *classes)
+
+
+@native(contextlib.contextmanager)
+def manager_from(trace: Trace, function: Any) -> Native:
+    return Native(_start_manager, function)
+
+
+def _start_manager(trace: Trace, function: Any, /, *arguments: Any, **keywords: Any) -> Managed:
+    return Managed(None, calls.call(trace, function, arguments, keywords))
 
 
 def raise_statement(trace: Trace, node: ast.Raise) -> None:
@@ -122,9 +156,11 @@ def with_statement(trace: Trace, node: ast.With, position: int = 0) -> None:
 
     if isinstance(manager, contextlib.nullcontext):
         return body(manager.enter_result)
+    if isinstance(manager, Suppressing):
+        return failures.catching(trace, manager.parts, lambda: body(None), lambda: None)  # type: ignore[no-any-return]
+    if isinstance(manager, Managed):
+        return _with_generator(trace, manager.parts[0], body)
     if isinstance(manager, Opaque):
-        if type_of(manager) is contextlib.suppress:
-            trace.refuse("`contextlib.suppress` is not supported", "write `try` and `except`")
         entered = foreign.enter_context(trace, manager)
         return finally_(trace, lambda: body(entered), lambda: foreign.exit_context(trace, manager))
     leave = objects.get_attribute(trace, manager, "__exit__")
@@ -154,3 +190,29 @@ def with_statement(trace: Trace, node: ast.With, position: int = 0) -> None:
         flow.branch(trace, swallowed, lambda: None, lambda: failures.throw(trace, raised))
 
     flow.catch(trace, done, lambda: flow.split(trace, flow.catch(trace, caught, attempt), offer))
+
+
+def _with_generator(trace: Trace, generator: Any, body: Callable[[Any], None]) -> None:
+    """The body runs at the `yield`. Its exceptions go to the generator, and its other exits wait until that ends."""
+    frame, first = trace.frame, trace.targets
+    waiting = trace.new_object(Variables, {"exit": 0}, trace.site("with"))
+    postponed: set[int] = set()
+    catching = {handler.target for handler in trace.handlers}
+
+    def at_yield(entered: Any) -> None:
+        frame.finals += 1
+        ending = flow.run(trace, lambda: body(entered))
+        frame.finals -= 1
+        jumps = {target for target in ending.targets if target <= first and target not in catching}
+        postponed.update(jumps)
+        for target in sorted(jumps):
+
+            def postpone(target: int = target) -> None:
+                trace.write(waiting)["exit"], trace.write(trace.control)["exit"] = target, 0
+
+            flow.branch(trace, flow.exits_to(trace, target), postpone, lambda: None)
+        flow.proceed(trace, flow.Ending(None, ending.falls or bool(jumps), ending.targets - jumps))
+
+    generators.consume(trace, generator, at_yield, (), throws_in=True)
+    trace.write(trace.control)["exit"] = waiting.fields["exit"]
+    flow.proceed(trace, flow.Ending(None, True, frozenset(postponed)))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tangential._frontend import containers, failures, heap, patterns
+from tangential._frontend import dicts, failures, heap, patterns
 from tangential._frontend.values import (
     ELEMENT_TYPES,
     INTEGER,
@@ -95,7 +96,7 @@ def construct(cls: Any, fields: Any) -> Any:
     if cls is Cells:
         return types.CellType(*fields.values())
     if cls is collections.defaultdict:
-        return cls(fields.pop(containers.FACTORY), fields)
+        return cls(fields.pop(dicts.FACTORY), fields)
     return cls(fields) if issubclass(cls, dict) else new_struct(cls, fields)
 
 
@@ -104,7 +105,7 @@ def overwrite(target: Any, fields: Any) -> None:
     if isinstance(fields, list):
         list.__setitem__(target, slice(None), fields)
         return
-    fields = {key: value for key, value in fields.items() if value is not UNBOUND and key is not containers.FACTORY}
+    fields = {key: value for key, value in fields.items() if value is not UNBOUND and key is not dicts.FACTORY}
     if isinstance(target, dict):
         for key in target.keys() - fields.keys():
             del target[key]
@@ -120,7 +121,7 @@ def fields_of(value: Any) -> Any:
     if isinstance(value, list | set | collections.deque):
         return list(value)
     if isinstance(value, collections.defaultdict):
-        return {containers.FACTORY: value.default_factory, **value}
+        return {dicts.FACTORY: value.default_factory, **value}
     if isinstance(value, Fill):
         return {"value": value.value, "__annotation__": value.__annotation__}
     if isinstance(value, types.CellType):
@@ -395,7 +396,7 @@ class Exchange:
             if hasattr(layout.cls, "in_python"):
                 return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))
             empty: Any = (
-                [] if layout.is_list else {containers.FACTORY: None} if layout.cls is collections.defaultdict else {}
+                [] if layout.is_list else {dicts.FACTORY: None} if layout.cls is collections.defaultdict else {}
             )
             target = self._built[address] = construct(layout.cls, empty) if original is None else original
             fields = self._fields(layout, address)
@@ -408,7 +409,8 @@ class Exchange:
     def forget(self) -> None:
         """Compiled code is about to go on, and may change what has been read."""
         self._built.clear()
-        self.watched.clear()
+        # Foreign code that has kept an object can change it later. The list and the test each hold one reference.
+        self.watched = list({id(pair[0]): pair for pair in self.watched if sys.getrefcount(pair[0]) > 2}.values())
         self.narrowed.clear()
 
     def write_back(self) -> None:

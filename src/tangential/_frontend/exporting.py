@@ -124,8 +124,9 @@ class Exporter:
                 self._tuple(map(self.operand, array.steps)) if array.steps else "None",
             ]
         text = f"{self._constant(exchange.view_of)}{self._tuple(parts)}"
-        if array.steps is None and array.offset is ZERO and array.ndim == 1 and array.pointer.made_by("build"):
-            text = f"memory.view({parts[1]}, {parts[2]})[: {self.operand(array.shape[0])}]"
+        is_new = any(map(array.pointer.made_by, ("allocate", "build", "port")))
+        if is_new and array.steps is None and array.offset is ZERO:
+            text = f"memory.dense({', '.join([*parts[1:3], *map(self.operand, array.shape)])})"
         if dtype is INTEGER and array.dtype != INTEGER:
             narrow = self._constant(array.dtype)
             text = f"{text}.astype({narrow})" if self.at_end else self._exchange(f"narrow({text}, {narrow})")
@@ -141,6 +142,16 @@ class Exporter:
             for key, item in value.fields.items()
         )
         return f"{{{', '.join(pairs)}}}"
+
+    def assignments(self, value: Object, variable: str, initial: Any) -> list[str]:
+        """Statements that bring the caller's object up to date."""
+        fields = value.fields
+        is_plain = not issubclass(value.cls, list | dict) and fields.keys() == initial.keys()
+        if not is_plain or any(isinstance(item, Variant | Marker) for item in fields.values()):
+            return [f"{self._constant(exchange.overwrite)}({variable}, {self.fields(value)})"]
+        changed = {name: item for name, item in fields.items() if item is not initial[name]}
+        assign = self._constant(_set)
+        return [f"{assign}({variable}, {name!r}, {self.expression(item)})" for name, item in changed.items()]
 
     def _object(self, value: Object) -> str:
         inputs = self.trace.inputs
@@ -160,9 +171,12 @@ class Exporter:
 
     def _construction(self, value: Object) -> str:
         cls, fields = value.cls, self.fields(value)
-        certain = not any(isinstance(item, Variant | Marker) for item in getattr(value.fields, "values", tuple)())
+        if isinstance(value.fields, list):
+            return fields if cls is list else f"{self._constant(cls)}({fields})"
+        certain = not any(isinstance(item, Variant | Marker) for item in value.fields.values())
         if (
             certain
+            and not cls.__module__.startswith(__package__)
             and is_struct(cls)
             and cls.__new__ is object.__new__
             and not any(vars(base).get("__slots__") for base in cls.__mro__)

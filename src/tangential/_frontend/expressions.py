@@ -9,6 +9,7 @@ from typing import Any
 from tangential._frontend import (
     calls,
     containers,
+    dicts,
     failures,
     flow,
     foreign,
@@ -17,9 +18,10 @@ from tangential._frontend import (
     iteration,
     objects,
     operators,
+    prelude,
 )
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import Closure, Marker, Variant, boolean, is_known
+from tangential._frontend.values import Closure, Marker, Reference, Variant, boolean, is_known
 from tangential._ir.nodes import Value
 
 OPERATORS: dict[type, str] = {
@@ -206,24 +208,30 @@ def _set(trace: Trace, node: ast.Set) -> Any:
 
 
 def _dict(trace: Trace, node: ast.Dict) -> Any:
-    fields: dict[Any, Any] = {}
+    pairs: list[tuple[Any, Any]] = []
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            fields |= containers.entries(trace, evaluate(trace, value))
+            pairs += dicts.entries(trace, evaluate(trace, value)).items()
         else:
-            name = evaluate(trace, key)
-            frames.locate(trace, key)
-            name = containers.as_key(trace, name)
-            fields[name] = evaluate(trace, value)
+            pairs.append((evaluate(trace, key), evaluate(trace, value)))
     frames.locate(trace, node)
-    return containers.new_dict(trace, fields)
+    return dicts.from_pairs(trace, pairs)
 
 
 def _call(trace: Trace, node: ast.Call) -> Any:
-    function, arguments, keywords = evaluate(trace, node.func), _items(trace, node.args), {}
+    function, keywords = evaluate(trace, node.func), {}
+    arguments: tuple[Any, ...]
+    if any(function is each for each in (zip, max, min)) and [type(each) for each in node.args] == [ast.Starred]:
+        rows = containers.list_of(trace, evaluate(trace, node.args[0].value))  # type: ignore[attr-defined]
+        if isinstance(rows, Reference) and (function is not zip or not node.keywords):
+            function, arguments = prelude.columns_of if function is zip else function, (rows,)
+        else:
+            arguments = iteration.unpack(trace, rows)
+    else:
+        arguments = _items(trace, node.args)
     for keyword in node.keywords:
         value = evaluate(trace, keyword.value)
-        for name, item in ({keyword.arg: value} if keyword.arg else containers.entries(trace, value)).items():
+        for name, item in ({keyword.arg: value} if keyword.arg else dicts.entries(trace, value)).items():
             if name in keywords:
                 failures.fail(trace, TypeError, f"got multiple values for keyword argument '{name}'")
             keywords[name] = item

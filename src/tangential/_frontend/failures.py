@@ -23,12 +23,12 @@ def handler_for(trace: Trace, cls: type) -> Handler | None:
     return next((h for h in reversed(trace.handlers) if h.classes is None or issubclass(cls, h.classes)), None)
 
 
-def catching(trace: Trace, cls: type, body: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def catching(trace: Trace, classes: tuple[type, ...], body: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     done, caught = flow.new_target(trace), flow.new_target(trace)
 
     def attempt() -> None:
         flow.catch(
-            trace, caught, lambda: flow.escape(trace, done, guarded(trace, [Handler((cls,), caught, False)], body))
+            trace, caught, lambda: flow.escape(trace, done, guarded(trace, [Handler(classes, caught, False)], body))
         )
         flow.escape(trace, done, otherwise())
 

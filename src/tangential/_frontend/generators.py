@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import GeneratorType
 from typing import Any
 
-from tangential._frontend import calls, containers, expressions, flow, frames, heap, iteration, statements
+from tangential._frontend import calls, containers, dicts, expressions, flow, frames, heap, iteration, statements
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import Compound, Object, Reference
 
@@ -19,8 +19,10 @@ from tangential._frontend.values import Compound, Object, Reference
 class Consumer:
     """The body of a loop over a generator, with the context that it is traced in."""
 
-    def __init__(self, trace: Trace, body: Callable[[Any], Any], assigned: flow.Assigned) -> None:
-        self.trace, self.body, self.assigned = trace, body, assigned
+    def __init__(
+        self, trace: Trace, body: Callable[[Any], Any], assigned: flow.Assigned, throws_in: bool = False
+    ) -> None:
+        self.trace, self.body, self.assigned, self.throws_in = trace, body, assigned, throws_in
         self.context = self._context()
 
     def _context(self) -> tuple[Any, ...]:
@@ -33,7 +35,10 @@ class Consumer:
 
     def take(self, item: Any) -> None:
         own = self._context()
+        handlers = self.trace.handlers
         self._switch(self.context)
+        if self.throws_in:
+            self.trace.handlers = handlers
         try:
             self.body(item)
         finally:
@@ -46,7 +51,13 @@ def new_generator(trace: Trace, run: Callable[..., Any], *parts: Any) -> Object:
     return trace.new_object(GeneratorType, fields, trace.site("generator"))
 
 
-def consume(trace: Trace, generator: Object | Reference, body: Callable[[Any], Any], assigned: flow.Assigned) -> None:
+def consume(
+    trace: Trace,
+    generator: Object | Reference,
+    body: Callable[[Any], Any],
+    assigned: flow.Assigned,
+    throws_in: bool = False,
+) -> None:
     state = heap.read(trace, generator, "state")
     if state == "finished":
         return
@@ -56,7 +67,7 @@ def consume(trace: Trace, generator: Object | Reference, body: Callable[[Any], A
     heap.write(trace, generator, "state", "started")
 
     def run(code: Compound) -> None:
-        code.label(trace, Consumer(trace, body, assigned), *code.parts)
+        code.label(trace, Consumer(trace, body, assigned, throws_in), *code.parts)
 
     flow.split(trace, heap.read(trace, generator, "code"), run)
     heap.write(trace, generator, "state", "finished")
@@ -70,7 +81,7 @@ def comprehension(trace: Trace, node: Any) -> Any:
     function = Compound(parent) if inline else frames.make_closure(trace, node, (), ())
     if isinstance(node, ast.GeneratorExp):
         return new_generator(trace, _run_clauses, node, function, first)
-    result = containers.new_dict(trace, {}) if isinstance(node, ast.DictComp) else containers.new_list(trace, ())
+    result = dicts.new_dict(trace, {}) if isinstance(node, ast.DictComp) else containers.new_list(trace, ())
 
     def add(item: Any) -> None:
         if isinstance(node, ast.DictComp):

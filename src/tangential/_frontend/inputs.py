@@ -63,6 +63,7 @@ class Inputs:
         self.trace, self.history, self.load_library = trace, history, load_library
         self.namespace: dict[str, Any] = {"MISS": MISS, "ndarray": np.ndarray}
         self.lines: list[str] = []
+        self.array_lines: list[str] = []  # run after `lines`
         self.parameters: list[str] = []
         self.handles: list[str] = []
         self.stable: list[str] = []  # conditions that foreign code must leave true
@@ -71,6 +72,7 @@ class Inputs:
         self.arrays: list[Admitted] = []
         self.objects: list[Admitted] = []
         self.linked: list[int] = []
+        self.lengths: dict[object, int] = {}  # of the lists in memory
         self.distinct: list[Admitted] = []
         self.seeded: set[Value] = set()
         self.spans: dict[int, tuple[Value, list[Admitted]]] = {}
@@ -398,7 +400,7 @@ class Inputs:
         dtype, name = value.dtype.newbyteorder("="), self.name_of(value.dtype)
         tests = [f"({variable}.dtype is not {name} and {variable}.dtype != {name})"]
         shape: list[Value] = []
-        extents = self._fetch(f"{variable}.shape", is_stable=False)
+        extents = f"{variable}.shape"
         tests.append(f"len({extents}) != {value.ndim}")
         for axis, extent in enumerate(value.shape):
             if extent < 2 or self._is_static((site, axis), "extent", extent, extent <= examples.LONGEST_STATIC_EXTENT):
@@ -409,7 +411,7 @@ class Inputs:
                 least = 2 if extent <= examples.LONGEST_STATIC_EXTENT else examples.LONGEST_STATIC_EXTENT + 1
                 tests.append(f"{extents}[{axis}] < {least}")
                 shape.append(self._integer(f"{extents}[{axis}]", (site, axis), extent).bounded(least, LARGEST_EXTENT))
-        self.unless(" or ".join(tests))
+        self.array_lines.append(f"if {' or '.join(tests)}: return MISS")
         flags = READ_ONLY if site in hints.written and not value.flags.writeable else 0
         if flags:
             self.unless(f"{variable}.flags.writeable")
@@ -424,7 +426,7 @@ class Inputs:
             return Array(pointer, offset, tuple(shape), tuple(steps), dtype, flags)
         storage = exchange.storage_dtype(dtype)
         converted = f"{self.name_of(exchange.stored)}({variable}, {self.name_of(storage)})"
-        self.lines.append(
+        self.array_lines.append(
             f"{variable}_data = "
             + f"{variable} if {variable}.flags.carray else " * (storage == value.dtype)
             + converted
@@ -445,6 +447,7 @@ class Inputs:
         cls, fields = type(value), exchange.fields_of(value)
         if isinstance(value, list) and self._is_dynamic_list(site, value):
             layout = examples.Describer(trace, is_result=False).pattern(value, site).layout
+            self.lengths[site] = len(value)
             self.linked.append(len(self.parameters))
             self.lines.append(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
             record.stand_in = Reference(self._parameter(f"{variable}_address", POINTER), layout)

@@ -10,7 +10,19 @@ import inspect
 import types
 from typing import Any
 
-from tangential._frontend import arrays, calls, containers, failures, flow, foreign, heap, iteration, objects, prelude
+from tangential._frontend import (
+    arrays,
+    calls,
+    containers,
+    dicts,
+    failures,
+    flow,
+    foreign,
+    heap,
+    iteration,
+    objects,
+    prelude,
+)
 from tangential._frontend.natives import Declined, is_foreign, native
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -57,7 +69,7 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: ca
     elif issubclass(cls, list):
         return containers.list_of(trace, arguments[0] if arguments else (), cls)
     elif issubclass(cls, dict):
-        return containers.dict_of(trace, cls, *arguments, **keywords)
+        return dicts.dict_of(trace, cls, *arguments, **keywords)
     elif objects.is_generated(cls.__init__):
         return _initialize_dataclass(trace, cls, objects.owner_of(cls, "__init__"), None, arguments, keywords)
     else:
@@ -154,7 +166,7 @@ def _as_tuple(trace: Trace, value: Any) -> Any:
 
 @native(dataclasses.asdict)
 def _as_dict(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=True, flatten=lambda fields: containers.new_dict(trace, fields)).copy(value)
+    return _Copier(trace, deep=True, flatten=lambda fields: dicts.new_dict(trace, fields)).copy(value)
 
 
 @native(copy.copy)

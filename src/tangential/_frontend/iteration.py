@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from tangential._frontend import (
     calls,
     containers,
+    dicts,
     failures,
     flow,
     foreign,
@@ -97,7 +98,7 @@ def is_cursor(value: Any) -> bool:
 
 
 def is_iterator(value: Any) -> bool:
-    return (is_instance(value) and value.cls in (Cursor, GeneratorType)) or isinstance(value, containers.View)
+    return (is_instance(value) and value.cls in (Cursor, GeneratorType)) or isinstance(value, dicts.View)
 
 
 def as_iterable(trace: Trace, value: Any) -> Any:
@@ -118,9 +119,9 @@ def as_iterable(trace: Trace, value: Any) -> Any:
     if isinstance(value, tuple) or is_list(value):
         return value
     if is_dict(value):
-        return containers.viewed(trace, containers.View("keys", value))
-    if isinstance(value, containers.View):
-        return containers.viewed(trace, value)
+        return dicts.viewed(trace, dicts.View("keys", value))
+    if isinstance(value, dicts.View):
+        return dicts.viewed(trace, value)
     if isinstance(value, frozenset | enum.EnumType):
         return tuple(value)
     if objects.special_method(trace, value, "__getitem__") is not None:

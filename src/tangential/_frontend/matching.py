@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 from typing import Any
 
-from tangential._frontend import containers, expressions, flow, frames, iteration, objects, operators, statements
+from tangential._frontend import containers, dicts, expressions, flow, frames, iteration, objects, operators, statements
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import is_dict, is_known, is_list, type_of
 from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
@@ -75,11 +75,11 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
         require(is_dict(subject))
         keys = [expressions.evaluate(trace, key) for key in pattern.keys]
         for key in keys:
-            require(operators.truth(trace, containers.has_key(trace, subject, key)))
+            require(operators.truth(trace, dicts.has_key(trace, subject, key)))
         match_all(pattern.patterns, [containers.get_item(trace, subject, key) for key in keys])
         if pattern.rest:
-            rest = {key: value for key, value in containers.entries(trace, subject).items() if key not in keys}
-            frames.store(trace, pattern.rest, containers.new_dict(trace, rest))
+            rest = {key: value for key, value in dicts.entries(trace, subject).items() if key not in keys}
+            frames.store(trace, pattern.rest, dicts.new_dict(trace, rest))
     else:
         cls = expressions.evaluate(trace, pattern.cls)
         if not is_known(cls) or type_of(subject) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import enum
 import functools
@@ -192,6 +193,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
     if isinstance(value, Closure) and name in ("__name__", "__qualname__"):
         return getattr(value.label.code, "co_" + name.strip("_"))
     if isinstance(value, Raised):
+        if value.label[1] is None and not is_fixed(owner_of(value.cls, "__init__") or object):
+            return get_attribute(trace, _initialized(trace, value), name, otherwise)
         return (
             value.parts
             if name == "args" and value.label[1] is None
@@ -206,6 +209,24 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
     if isinstance(value, types.FunctionType) and name in vars(value) and not is_foreign(module_of(value)):
         return heap.read(trace, trace.inputs.entry(value, name), "value")
     return foreign.adopt(trace, getattr(value, name)) if hasattr(value, name) else missing()
+
+
+def _initialized(trace: Trace, raised: Raised) -> Any:
+    """An instance with the attributes that an exception's own `__init__` gives it."""
+    instance = heap.new(trace, raised.cls, {"args": raised.parts}, trace.site("exception"))
+    calls.call(trace, class_member(trace, raised.cls, "__init__"), (instance, *raised.parts))
+    return instance
+
+
+@native(
+    *{
+        vars(cls)["__init__"]
+        for cls in vars(builtins).values()
+        if isinstance(cls, type) and issubclass(cls, BaseException) and "__init__" in vars(cls)
+    }
+)
+def _initialize_exception(trace: Trace, instance: Any, *arguments: Any) -> None:
+    heap.write(trace, instance, "args", arguments)
 
 
 def _make(trace: Trace, cls: type, iterable: Any) -> Any:
@@ -240,7 +261,7 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
         method = _bind(trace, class_member(trace, cls, "__getattr__"), value, cls, name)
         if otherwise is None:
             return calls.call(trace, method, (name,))
-        return failures.catching(trace, AttributeError, lambda: calls.call(trace, method, (name,)), otherwise)
+        return failures.catching(trace, (AttributeError,), lambda: calls.call(trace, method, (name,)), otherwise)
 
     if not has_fields or (owner is not None and _overrides_fields(vars(owner)[name])):
         return from_class()

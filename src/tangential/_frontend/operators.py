@@ -13,6 +13,7 @@ from tangential._frontend import (
     calls,
     containers,
     conversion,
+    dicts,
     failures,
     flow,
     foreign,
@@ -167,7 +168,7 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     elif is_list(left) and name == "mul":
         calls.call(trace, prelude.replace_items, (left, binary(trace, name, left, right)))
     elif is_dict(left) and name == "or":
-        containers.update(trace, left, right)
+        dicts.update(trace, left, right)
     else:
         return binary(trace, name, left, right)
     return left
@@ -187,7 +188,7 @@ def truth(trace: Trace, value: Any) -> Value:
     for special in ("__bool__", "__len__"):
         if (method := objects.special_method(trace, value, special)) is not None:
             return truth(trace, method())
-    if is_list(value) or is_dict(value) or isinstance(value, Range | containers.View):
+    if is_list(value) or is_dict(value) or isinstance(value, Range | dicts.View):
         return builder.scalar("less", ZERO, containers.length(trace, value))
     return TRUE if isinstance(value, Abstract) or value else FALSE
 
@@ -248,7 +249,7 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     if (method := objects.special_method(trace, container, "__contains__")) is not None:
         return boolean(truth(trace, method(item)))
     if is_dict(container) and is_known(item):
-        return containers.has_key(trace, container, item)
+        return dicts.has_key(trace, container, item)
     if is_known(container) and is_known(item):
         return foreign.fold(trace, operator.contains, (container, item), {})
     if isinstance(container, Opaque | str):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import is_known, known, primitive
+from tangential._frontend.intrinsics import is_known, primitive
 
 # By the identity of what each stands in for.
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}
@@ -68,6 +68,51 @@ def close_gap(items: list[Any], position: int) -> None:
     for at in range(position, len(items) - 1):
         items[at] = items[at + 1]
     truncate(items, len(items) - 1)
+
+
+class Row(list[Any]):
+    """A list in place of a tuple whose length depends on the data."""
+
+    stands_for = tuple
+
+    @classmethod
+    def in_python(cls, items: list[Any]) -> tuple[Any, ...]:
+        return tuple(items)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = list.__getitem__(self, index)
+        return Row(found) if isinstance(index, slice) else found
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError("'tuple' object does not support item assignment")
+
+    def __add__(self, other: Any) -> Any:
+        return Row([*self, *other]) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return Row([*other, *self]) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, count: Any) -> Any:
+        return Row(list(self) * count) if isinstance(count, (int, np.integer)) else NotImplemented
+
+    def __eq__(self, other: Any) -> Any:
+        return (
+            NotImplemented if isinstance(other, np.ndarray) else isinstance(other, tuple) and list(self) == list(other)
+        )
+
+    __iadd__, __imul__, __rmul__ = __add__, __mul__, __mul__
+
+
+Row.__name__ = "tuple"
+
+
+def columns_of(rows: list[Any]) -> Iterator[Any]:
+    """`zip(*rows)`."""
+    if not rows:
+        raise ValueError("zip(*rows) needs at least one row in compiled code")
+    if isinstance(rows[0], tuple) and is_known(len(rows[0])):
+        return iter(tuple([Row([row[at] for row in rows]) for at in tuple(range(len(rows[0])))]))
+    return iter([Row([row[at] for row in rows]) for at in range(min([len(row) for row in rows]))])
 
 
 def to_list(array: Any) -> list[Any]:
@@ -168,14 +213,14 @@ def _merge_order(keys: list[Any], reverse: bool) -> list[int]:
 
 @replaces(dict.setdefault, collections.OrderedDict.setdefault)
 def set_default(table: dict[Any, Any], key: Any, default: Any = None) -> Any:
-    if known(key) not in table:
+    if key not in table:
         table[key] = default
     return table[key]
 
 
 @replaces(dict.pop, collections.OrderedDict.pop)
 def pop_entry(table: dict[Any, Any], key: Any, default: Any = MISSING) -> Any:
-    if default is not MISSING and known(key) not in table:
+    if default is not MISSING and key not in table:
         return default
     value = table[key]
     del table[key]
@@ -183,7 +228,7 @@ def pop_entry(table: dict[Any, Any], key: Any, default: Any = MISSING) -> Any:
 
 
 def from_keys(keys: Iterable[Any], value: Any = None) -> dict[Any, Any]:
-    return {key: value for key in tuple(keys)}  # noqa: C420
+    return {key: value for key in keys}  # noqa: C420
 
 
 def compare_fields(compare: Any, names: tuple[str, ...], left: Any, right: Any) -> Any:

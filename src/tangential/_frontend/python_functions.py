@@ -59,7 +59,7 @@ COMPILE_TIME.add(prelude.constant_order)
 def _type(trace: Trace, value: Any) -> Any:
     if type_of(value) is None:
         conversion.refuse_opaque(trace, value, "with `type`")
-    return type_of(value)
+    return getattr(type_of(value), "stands_for", type_of(value))
 
 
 @native(isinstance)
@@ -68,7 +68,8 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     if type_of(value) is None:
         return foreign.convert(trace, bool, value, classes, by=isinstance)
     if hasattr(type_of(value), "stands_for"):
-        return issubclass(type_of(value).stands_for, classes) or issubclass(type_of(value), classes)
+        ours = classes if isinstance(classes, type) and hasattr(classes, "stands_for") else ()
+        return issubclass(type_of(value).stands_for, classes) or issubclass(type_of(value), ours)
     if is_known(value):
         return foreign.evaluate_now(trace, isinstance, (value, classes))
     if type_of(value) is Fill and is_known(annotation := objects.get_attribute(trace, value, "__annotation__")):

@@ -45,9 +45,9 @@ def known(trace: Trace, value: Any, what: str = "this argument", fix: str = "pas
     trace.refuse(f"{what} has to be known when the function is compiled, but depends on the data", fix, "not-constant")
 
 
-def try_to_know(trace: Trace, value: Value, unroll: object = None) -> bool:
+def try_to_know(trace: Trace, value: Value, unroll: object = None, longest: int | None = None) -> bool:
     """Trace again, if a hint may make the value a constant. `unroll` is a loop that it is the length of."""
-    hints = trace.hints
+    hints, longest = trace.hints, longest or (None if unroll is None else LONGEST_UNROLLED)
     before = len(hints.specialized), len(hints.unrolled)
     loops = {body: (site, limit) for site, limit, body in trace.rolled}
     sources, sites = set(), {unroll} - {None}
@@ -59,12 +59,12 @@ def try_to_know(trace: Trace, value: Value, unroll: object = None) -> bool:
             continue
         if current in trace.inputs.integers:
             source, number = trace.inputs.integers[current]
-            if unroll is not None and abs(number) > LONGEST_UNROLLED:
+            if longest and abs(number) > longest:
                 return False
             sources.add(source)
         elif operation is None and current.region in loops:
             site, limit = loops[current.region]
-            if limit.constant is not None and LONGEST_UNROLLED < limit.constant < 2**62:
+            if limit.constant is not None and (longest or LONGEST_UNROLLED) < limit.constant < 2**62:
                 return False
             sites.add(site)
             inputs = [limit]
@@ -76,7 +76,7 @@ def try_to_know(trace: Trace, value: Value, unroll: object = None) -> bool:
             return False
         pending += [each for each in inputs if each not in seen]
         seen.update(inputs)
-    if unroll is not None and (value.constant or 0) > LONGEST_UNROLLED:
+    if longest and (value.constant or 0) > longest:
         return False
     hints.specialized |= sources
     hints.unrolled |= sites
@@ -85,16 +85,17 @@ def try_to_know(trace: Trace, value: Value, unroll: object = None) -> bool:
     return False
 
 
-def try_to_keep_static(trace: Trace, items: Reference) -> None:
+def try_to_keep_static(trace: Trace, items: Reference, longest: int | None = None) -> None:
     """A list's length is needed. That of an argument can be specialized on."""
     site = items.layout.site
-    if isinstance(site, str) and site not in trace.hints.specialized and site not in trace.hints.on_heap:
+    is_short = isinstance(site, str) and trace.inputs.lengths.get(site, 0) <= (longest or 8 * LONGEST_UNROLLED)
+    if is_short and site not in trace.hints.specialized and site not in trace.hints.on_heap:
         trace.hints.specialized.add(site)
         trace.hints.layouts.clear()
         raise Restart
     for loop, limit in trace.filled_by.get(site, {}).items():
         try:
-            try_to_know(trace, limit, unroll=loop)
+            try_to_know(trace, limit, loop, longest)
         except Restart:
             trace.hints.on_heap.discard(site)
             trace.hints.layouts.clear()

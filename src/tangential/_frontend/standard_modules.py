@@ -168,6 +168,36 @@ def zip_longest(*iterables: Iterable[Any], fillvalue: Any = None) -> Iterator[tu
     return (tuple([pool[at] if at < len(pool) else fillvalue for pool in pools]) for at in range(longest))
 
 
+@replaces(itertools.tee)
+def tee(iterable: Iterable[Any], n: int = 2, /) -> tuple[Iterator[Any], ...]:
+    items = list(iterable)
+    return tuple([iter(items) for _ in range(known(n))])
+
+
+@replaces(itertools.groupby)
+def groupby(iterable: Iterable[Any], key: Any = None) -> Iterator[tuple[Any, Any]]:
+    groups: list[tuple[Any, list[Any]]] = []
+    for item in iterable:
+        label = item if key is None else key(item)
+        if not groups or groups[-1][0] != label:
+            groups.append((label, []))
+        groups[-1][1].append(item)
+    return ((label, iter(members)) for label, members in groups)
+
+
+@replaces(collections.namedtuple)
+def namedtuple(typename: str, field_names: Any) -> type:
+    return _named_tuple_type(typename, field_names)
+
+
+@at_compile_time
+def _named_tuple_type(name: str, fields: Any) -> type:
+    return _NAMED_TUPLE_TYPES.setdefault((name, fields), collections.namedtuple(name, fields))
+
+
+_NAMED_TUPLE_TYPES: dict[Any, type] = {}
+
+
 # Callables.
 
 

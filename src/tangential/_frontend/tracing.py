@@ -45,6 +45,7 @@ class Hints:
     unrolled: set[object] = field(default_factory=set)
     resized: set[object] = field(default_factory=set)
     unordered: set[object] = field(default_factory=set)  # dicts whose order of keys depends on the data
+    tables: set[object] = field(default_factory=set)
     specialized: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one

@@ -98,6 +98,7 @@ class Versions:
             )
         source = traced.boundary.source(report.active_parameters, ending)
         inputs.namespace.update(entry=executable.entry, Memory=_backend.Memory, __name__=__name__)
+        inputs.namespace["fits"] = _backend.Memory().fits
         exec(compile(source, "<compiled call>", "exec"), inputs.namespace)
         run: Run = inputs.namespace.pop("run")
         for site, fact in inputs.facts.items():
