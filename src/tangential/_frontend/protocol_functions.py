@@ -1,28 +1,22 @@
-"""The walks that tangent algebra ends in, and moving along a tangent, inside compiled code."""
+"""Zero tangents, and the walks that tangent algebra ends in, inside compiled code."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-import numpy as np
-
 from tangential import _protocols as protocols
 from tangential._frontend import (
     arrays,
     calls,
-    containers,
     conversion,
     failures,
-    flow,
     foreign,
     heap,
-    instances,
     objects,
     operators,
     scalars,
     structures,
-    ufuncs,
 )
 from tangential._frontend.intrinsics import COMPILE_TIME
 from tangential._frontend.natives import native
@@ -30,18 +24,13 @@ from tangential._frontend.structures import BY_VALUE, FLOAT, Walk, class_of
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     DOUBLE,
-    READ_ONLY,
     Array,
-    Object,
-    Reference,
+    Partial,
     Scalar,
     Variant,
-    is_instance,
-    is_list,
     is_number,
     is_numeric,
     settled,
-    type_name,
 )
 from tangential._protocols import FieldRole, Fill, is_struct
 from tangential._protocols.structs import declared_fields, is_closed, own_member
@@ -81,6 +70,17 @@ def _zero_leaf(trace: Trace, leaf: Any) -> Any:
 
 
 @native(protocols.zero_tangent_vector)
+def _zero_tangent_vector(trace: Trace, value: Any, /) -> Any:
+    if value is not None:
+        structures.require_tangent(trace, value)
+    return zero_tangent(trace, value)
+
+
+@native(protocols.zero_tangent_vector_initializer)
+def _zero_initializer(trace: Trace, value: Any, /) -> Any:
+    return Partial((), protocols.zero_tangent_vector, (_zero_tangent_vector(trace, value),), ())
+
+
 def zero_tangent(trace: Trace, value: Any, role: FieldRole = BY_VALUE) -> Any:
     walk = Walk(trace, "zero", functools.partial(_zero_leaf, trace))
     walk.manifold = lambda manifold, _, trail: zero_of_manifold(trace, manifold)
@@ -115,7 +115,24 @@ def _as_tangent(trace: Trace, value: Any) -> Any:
 class _Memberwise(Walk):
     """In a user's own struct every number takes part, and containers keep their types."""
 
+    is_strict = True
+    misfit = "{} does not match {}"
     in_users_struct = False
+
+    def accepts(self, cls: type, found: type) -> bool:
+        return found is cls
+
+    def left_over(self, other: Any, trail: str) -> None:
+        self.mismatch(trail, self.misfit, None, other)
+
+    def wrong_struct(self, value: Any, other: Any, trail: str) -> None:
+        self.mismatch(trail, self.misfit, value, other)
+
+    def aligned(self, value: Any, other: Any, trail: str) -> Any:
+        found = super().aligned(value, other, trail)
+        # `zero` and `one` leave a count a count.
+        is_whole = not structures.is_leaf(value, BY_VALUE) and class_of(other) is Fill
+        return int(found) if is_whole and type(found) is float and found in (0.0, 1.0) else found
 
     def is_leaf(self, value: Any, role: FieldRole) -> bool:
         return is_numeric(value) if self.in_users_struct else super().is_leaf(value, FLOAT)
@@ -138,6 +155,10 @@ class _Memberwise(Walk):
         return cls if is_struct(cls) or cls is Fill or self.in_users_struct else structures.container_tangent_type(cls)
 
     def visit(self, value: Any, others: tuple[Any, ...] = (), role: FieldRole = BY_VALUE, trail: str = "") -> Any:
+        if any(isinstance(each, Variant) for each in (value, *others)):
+            return super().visit(value, others, role, trail)
+        if any(other is None for other in others) and structures.holds_nothing(self.trace, value):
+            value = None
         if class_of(value) is Fill and any(class_of(other) is not Fill for other in others):
             # A fill inside a struct takes the shape of what it meets.
             shaped = next(other for other in others if class_of(other) is not Fill)
@@ -174,6 +195,17 @@ def _apply_to_leaves(trace: Trace, label: str, function: Any, operands: tuple[An
     )
 
 
+def add_at(trace: Trace, tangent: Any, other: Any, trail: str) -> Any:
+    """The sum of two parts of larger tangents, where a scalar is a leaf and is not spread."""
+
+    def add(leaf: Any, step: Any) -> Any:
+        return like_leaf(
+            trace, leaf, lambda at: operators.binary(trace, "add", *(element_of(trace, x, at) for x in (leaf, step)))
+        )
+
+    return _Memberwise(trace, "add", add, makes_tangent=False).visit(tangent, (other,), FLOAT, trail)
+
+
 def _fill_values(trace: Trace, operands: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(heap.read(trace, x, "value") if class_of(x) is Fill else x for x in operands)
 
@@ -199,7 +231,7 @@ def _memberwise(trace: Trace, function: Any, *operands: Any) -> Any:
 
 
 @native(protocols.sum_over_leaves)
-def _sum_over_leaves(trace: Trace, function: Any, *operands: Any) -> Any:
+def sum_over_leaves(trace: Trace, function: Any, *operands: Any) -> Any:
     total = trace.new_object(dict, {"total": 0.0}, trace.site("total"))
 
     def leaf(template: Any, leaves: tuple[Any, ...]) -> None:
@@ -215,98 +247,3 @@ def _sum_over_leaves(trace: Trace, function: Any, *operands: Any) -> Any:
         )
     result = scalars.lift(trace, total.fields["total"])
     return settled(Scalar(result.value, result.dtype, result.dtype == DOUBLE, result.imaginary))
-
-
-# Moving.
-
-
-class _Mover(Walk):
-    """Moves in place what it can, and returns what has to be rebuilt. A leaf with two paths moves along both."""
-
-    def __init__(self, trace: Trace) -> None:
-        super().__init__(trace, "move", self._move_leaf, makes_tangent=False)
-        self.manifold = self._move_manifold
-
-    def _move_leaf(self, leaf: Any, step: Any) -> Any:
-        trace = self.trace
-        moved = operators.binary(trace, "add", as_float(trace, leaf), step)
-        if ufuncs.result_type(trace, moved).kind == "c" and ufuncs.result_type(trace, leaf).kind != "c":
-            self.mismatch("", "a real value cannot move along a complex tangent")
-        if isinstance(leaf, Array) and not leaf.flags & READ_ONLY and not self._in_tangent():
-            arrays.assign(trace, leaf, moved, is_fresh=True)
-            return leaf
-        return like_leaf(trace, leaf, lambda indices: element_of(trace, moved, indices))
-
-    def _in_tangent(self) -> bool:
-        """A tangent is a pure value, whose arrays may be shared."""
-        return any(issubclass(class_of(each), protocols.Tangent) for each in self._enclosing)
-
-    def _move_manifold(self, value: Any, others: tuple[Any, ...], trail: str) -> Any:
-        trace = self.trace
-        step = _memberwise(trace, np.add, zero_of_manifold(trace, value), others[0])
-        calls.call(trace, objects.class_member(trace, class_of(value), "move"), (value, step))
-        return value
-
-    def built(self, value: Any, result: Any) -> Any:
-        trace = self.trace
-        frozen = getattr(getattr(class_of(value), "__dataclass_params__", None), "frozen", False)
-        if not is_instance(value) or frozen or (self._in_tangent() and len(self._enclosing) > 1):
-            return result
-        if is_list(value):
-            if isinstance(value, Reference) or any(
-                a is not b for a, b in zip(value.fields, containers.static_items(result) or ())
-            ):
-                containers.set_item(trace, value, slice(None), result)
-        else:
-            for key, part in structures.stored_parts(trace, result).items():
-                if not isinstance(value, Object) or value.fields[key] is not part:
-                    heap.write(trace, value, key, part)
-        return value
-
-
-def _require_mutable(trace: Trace, value: Any) -> None:
-    frozen = getattr(getattr(class_of(value), "__dataclass_params__", None), "frozen", False)
-    if not isinstance(value, Array) and (not is_instance(value) or frozen):
-        failures.fail(
-            trace, TypeError, f"cannot move a {type_name(value)} in place, since it is immutable: use `moved`"
-        )
-
-
-@native(protocols.move)
-def _move(trace: Trace, value: Any, /, along: Any) -> None:
-    _require_mutable(trace, value)
-    _Mover(trace).visit(value, (along,))
-
-
-@native(protocols.move_fields)
-def _move_fields(trace: Trace, value: Any, /, along: Any) -> None:
-    _require_mutable(trace, value)
-    flow.split(trace, along, lambda one: _Mover(trace).visit_parts(value, (one,), BY_VALUE, ""))
-
-
-class _Copy(Walk):
-    """Copies the differentiable part, and keeps what is shared in it shared."""
-
-    def __init__(self, trace: Trace) -> None:
-        super().__init__(
-            trace, "moved", lambda leaf: arrays.copy_of(trace, leaf) if isinstance(leaf, Array) else leaf, False
-        )
-        self.manifold = lambda value, _, trail: instances.deep_copy(trace, value)
-        self.region = trace.builder.region
-        self.copies: dict[int, tuple[Any, Any]] = {}
-
-    def visit(self, value: Any, others: tuple[Any, ...] = (), role: FieldRole = BY_VALUE, trail: str = "") -> Any:
-        in_tangent = any(issubclass(class_of(each), protocols.Tangent) for each in self._enclosing)
-        if not isinstance(value, Array | Object) or self.trace.builder.region is not self.region or in_tangent:
-            return super().visit(value, others, role, trail)
-        if id(value) not in self.copies:
-            self.trace.inputs.distinguish(value)
-            self.copies[id(value)] = value, super().visit(value, others, role, trail)
-        return self.copies[id(value)][1]
-
-
-@native(protocols.moved)
-def _moved(trace: Trace, value: Any, /, along: Any) -> Any:
-    if isinstance(value, Variant) or isinstance(along, Variant):
-        return flow.split_all(trace, (value, along), lambda *both: _moved(trace, *both))
-    return _Mover(trace).visit(_Copy(trace).visit(value), (along,))

@@ -16,12 +16,14 @@ from tangential._frontend import (
     flow,
     heap,
     instances,
-    objects,
     ports,
     prelude,
     protocol_functions,
+    ties,
 )
-from tangential._frontend.structures import BY_VALUE, Walk, class_of, stored_parts
+from tangential._frontend import flattening as flattening
+from tangential._frontend import moving as moving
+from tangential._frontend.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     DETACHED,
@@ -37,6 +39,7 @@ from tangential._frontend.values import (
     is_list,
     keys_of,
     parts_of,
+    with_parts,
 )
 from tangential._ir.nodes import TRUE, ZERO, Value
 
@@ -78,6 +81,9 @@ class Seeds(Walk):
         )
         seeded = Array(pointer, ZERO, leaf.shape, None, leaf.dtype, leaf.flags & ~DETACHED)
         trace.inputs.seeded.add(leaf.pointer)
+        ties.note_copy(trace, seeded, leaf)
+        if not is_copy:
+            ties.note_copy(trace, pointer, leaf.pointer)
         if not trace.is_sole_pointer(dense.pointer):
             trace.escaped.add(pointer)
         if trace.builder.region is self.region:
@@ -90,14 +96,20 @@ class Seeds(Walk):
         trace = self.trace
         trace.manifolds.add(class_of(value))
         step = ports.attach(trace, self.level, protocol_functions.zero_of_manifold(trace, value), others[0])
-        copy = instances.deep_copy(trace, value)
-        calls.call(trace, objects.class_member(trace, class_of(value), "move"), (copy, step))
+        outer, trace.path = trace.path, trace.extend_path(trail)
+        try:
+            copy = instances.deep_copy(trace, value)
+            moving.call_move(trace, copy, step)
+        finally:
+            trace.path = outer
         for name, part in stored_parts(trace, copy).items() if trace.builder.region is self.region else ():
             if isinstance(part, Array) and isinstance(original := heap.read(trace, value, name), Array):
                 self.arrays.append((original, part, True))
         return self.built(value, copy)
 
     def built(self, value: Any, result: Any) -> Any:
+        if is_instance(value):
+            ties.note_copy(self.trace, result, value)
         if is_instance(value) and self.trace.builder.region is self.region:
             self.objects.append((value, result, _snapshot(value), _snapshot(result)))
         return result
@@ -141,17 +153,18 @@ class Seeds(Walk):
             if isinstance(copy, Reference):
                 self._restore(original, copy)
             elif self._has_changed(copy, copied):
-                fields = {key: originals.get(id(copy.fields[key]), copy.fields[key]) for key in keys_of(copy.fields)}
+                now = _snapshot(copy)
+                fields = {key: _with_originals(now[key], originals) for key in keys_of(now)}
                 if is_list(copy):
                     calls.call(trace, prelude.replace_items, (original, tuple(fields.values())))
                 for key in () if is_list(copy) else {**copied, **fields}:
-                    if copy.fields.get(key) is not copied.get(key):
+                    if now.get(key) is not copied.get(key):
                         heap.write(trace, original, key, fields.get(key, UNBOUND))
 
     def _has_changed(self, value: Any, before: Any) -> bool:
         if isinstance(value, Reference):
             return self._was_written(value.layout.root())
-        now = value.fields
+        now = _snapshot(value)
         return len(now) != len(before) or any(
             key not in keys_of(now) or now[key] is not before[key] for key in keys_of(before)
         )
@@ -183,5 +196,16 @@ class Seeds(Walk):
                     heap.write(trace, original, key, part)
 
 
+def _with_originals(value: Any, originals: dict[int, Any]) -> Any:
+    if isinstance(value, tuple):
+        return with_parts(value, [_with_originals(item, originals) for item in tuple.__iter__(value)])
+    return originals.get(id(value), value)
+
+
 def _snapshot(value: Any) -> Any:
-    return value.fields.copy() if isinstance(value, Object) else None
+    """Without cached properties: those of a copy are recomputed, so that they have a derivative, and stay with it."""
+    if not isinstance(value, Object):
+        return None
+    if isinstance(value.fields, list):
+        return value.fields.copy()
+    return {key: part for key, part in value.fields.items() if not is_cache(value.cls, key)}

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-import functools
+import collections
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
-from tangential._frontend import arrays, containers, conversion, failures, flow, foreign, heap, iteration, patterns
-from tangential._frontend.tracing import Trace
+from tangential._frontend import (
+    arrays,
+    containers,
+    conversion,
+    failures,
+    flow,
+    foreign,
+    heap,
+    iteration,
+    objects,
+    patterns,
+    specializing,
+)
+from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import (
     NOTHING,
     UNBOUND,
@@ -19,18 +32,22 @@ from tangential._frontend.values import (
     Variant,
     as_scalar,
     is_instance,
+    is_known,
     is_number,
     is_numeric,
-    type_name,
+    keys_of,
+    leaves_of,
     type_of,
 )
-from tangential._ir.nodes import TRUE, Value
+from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
 from tangential._protocols import (
     DictTangent,
     FieldRole,
     Fill,
     ListTangent,
+    StructTangent,
     StructureError,
+    Tangent,
     TupleTangent,
     fieldwise_tangent_type,
     is_manifold,
@@ -38,8 +55,12 @@ from tangential._protocols import (
     omits_empty_field,
     tangent_fields,
 )
+from tangential._protocols.hints import describe
+from tangential._protocols.leafwise import is_unrelated
+from tangential._protocols.structs import cached_properties
 
 BY_VALUE, FLOAT = FieldRole.BY_VALUE, FieldRole.FLOAT
+_ANY_ITEM = "[...]"
 
 
 def class_of(value: Any) -> Any:
@@ -71,6 +92,7 @@ def has_tangent(value: Any, role: FieldRole = BY_VALUE, seen: tuple[Any, ...] = 
     else:
         fields = value if isinstance(value, tuple) else value.fields
         parts, seen = list(fields.values() if isinstance(fields, dict) else tuple(fields)), (*seen, value)
+        parts = parts[issubclass(cls, collections.defaultdict) :]
     return not parts or any(part is None or has_tangent(part, role, seen) for part in parts)
 
 
@@ -99,29 +121,123 @@ def container_tangent_type(cls: type) -> type:
     return DictTangent if issubclass(cls, dict) else ListTangent if issubclass(cls, list) else TupleTangent
 
 
+def is_frozen(value: Any) -> bool:
+    return bool(getattr(getattr(class_of(value), "__dataclass_params__", None), "frozen", False))
+
+
+def is_cache(cls: type, name: Any) -> bool:
+    return is_struct(cls) and name in cached_properties(cls)
+
+
+def holds_nothing(trace: Trace, tangent: Any) -> bool:
+    """Whether a tangent can stand for a value that has none."""
+    if isinstance(tangent, Variant):
+        return all(holds_nothing(trace, one) for one in tangent.alternatives.values())
+    if tangent is None or tangent is UNBOUND or class_of(tangent) is Fill:
+        return True
+    if not issubclass(class_of(tangent), list | tuple | dict | StructTangent) or not _has_parts(tangent):
+        return False
+    if isinstance(tangent, Reference):
+        return all(holds_nothing(trace, tangent.layout.pattern(name)) for name in tangent.layout.names())
+    fields = tuple(tuple.__iter__(tangent)) if isinstance(tangent, tuple) else tangent.fields
+    return all(holds_nothing(trace, fields[key]) for key in keys_of(fields if type(fields) is dict else list(fields)))
+
+
+class Text(NamedTuple):
+    """Part of a message, with `{}` for each of the ints that are known only at run time."""
+
+    template: str
+    details: tuple[Value, ...] = ()
+
+
+def _literal(text: str) -> Text:
+    return Text(text.replace("{", "{{").replace("}", "}}"))
+
+
+def summarize(trace: Trace, value: Any) -> Text:
+    cls = class_of(value)
+    if isinstance(value, Port):
+        return summarize(trace, value.parts[0]) if value.label is None else Text("a number")
+    if isinstance(value, Array):
+        shape = ", ".join(["{}"] * value.ndim) + "," * (value.ndim == 1)
+        return Text(f"an array of {value.dtype} with shape ({shape})", value.shape)
+    if _has_parts(value) and issubclass(cls, dict):
+        return _literal(f"a dict with keys {list(containers.entries(trace, value))}")
+    if _has_parts(value) and issubclass(cls, list | tuple) and not is_struct(cls):
+        kind = "list" if issubclass(cls, list) else "tuple"
+        return Text(f"a {kind} of length {{}}", (containers.stored_length(trace, value),))
+    return _literal("None" if value is None else f"a value of type {describe(cls)}")
+
+
+def fail_about(trace: Trace, problem: str, value: Any) -> None:
+    template, details = summarize(trace, value)
+    failures.check(trace, FALSE, TypeError, problem.format(template), *details)
+
+
+def require_tangent(trace: Trace, value: Any) -> None:
+    if not has_tangent(value):
+        fail_about(trace, "{} is not differentiable: it has no tangent", value)
+
+
 class Walk:
-    """Builds a tangent, or else a copy, with `leaf(value, *others)` at each leaf. `others` are shaped like tangents."""
+    """Builds a tangent, or else a copy, with `leaf(value, *others)` at each leaf. `others` are shaped like tangents.
+
+    Unless it `is_strict`, a sequence serves for an array, a struct for its tangent, and what is left over is ignored.
+    """
+
+    is_strict = False
+    misfit = "the value is {}, but the tangent is {}"
 
     def __init__(self, trace: Trace, label: str, leaf: Callable[..., Any], makes_tangent: bool = True) -> None:
         self.trace, self.site, self.leaf, self.makes_tangent = trace, trace.site(label), leaf, makes_tangent
         self.manifold: Callable[[Any, tuple[Any, ...], str], Any] | None = None
-        self._enclosing: list[Any] = []
+        self.enclosing: list[Any] = []
+        self._positions: list[Value] = []  # in the enclosing lists that are in memory
 
-    def mismatch(self, trail: str, message: str) -> Any:
-        failures.fail(self.trace, StructureError, f"at {trail.lstrip('.')}: {message}" if trail else message)
+    def require(self, condition: Value, trail: str, problem: str, *values: Any) -> None:
+        """`problem` has `{}` for each of the values."""
+        if condition is TRUE:
+            return
+        place = _literal(f"`{trail.lstrip('.')}`" if trail else "the top level").template
+        positions = self._positions[len(self._positions) - place.count(_ANY_ITEM) :]
+        texts = [summarize(self.trace, value) for value in values]
+        template = f"at {place.replace(_ANY_ITEM, '[{}]')}: " + problem.format(*(text.template for text in texts))
+        details = [*positions, *(detail for text in texts for detail in text.details)]
+        failures.check(self.trace, condition, StructureError, template, *details)
+
+    def mismatch(self, trail: str, problem: str, *values: Any) -> NoReturn:
+        self.require(FALSE, trail, problem, *values)
+        raise Stopped
+
+    @property
+    def in_tangent(self) -> bool:
+        """A tangent is a pure value: one array in two of its fields is no tie, and is never written to."""
+        return any(issubclass(class_of(each), Tangent) for each in self.enclosing)
 
     def visit(self, value: Any, others: tuple[Any, ...] = (), role: FieldRole = BY_VALUE, trail: str = "") -> Any:
         trace = self.trace
         if any(isinstance(each, Variant) for each in (value, *others)):
             return flow.split_all(trace, (value, *others), lambda one, *rest: self.visit(one, rest, role, trail))
+        others = tuple(None if other is UNBOUND else other for other in others)
         if self.is_leaf(value, role):
-            return self.leaf(value, *[self._aligned(value, other, trail) for other in others])
+            return self.leaf(value, *[self.aligned(value, other, trail) for other in others])
         if value is UNBOUND or not self.is_branch(value, role):
+            for other in others:
+                self._require_nothing(other, trail)
             return None if self.makes_tangent and value is not UNBOUND else value
         cls = class_of(value)
         if self.manifold is not None and is_struct(cls) and foreign.evaluate_now(trace, is_manifold, (cls,)):
             return self.manifold(value, others, trail)
         return self.visit_parts(value, others, role, trail)
+
+    def _require_nothing(self, other: Any, trail: str) -> None:
+        if self.is_strict and isinstance(other, Variant):
+            flow.split(self.trace, other, lambda one: self._require_nothing(one, trail))
+        elif self.is_strict and not holds_nothing(self.trace, other):
+            self.left_over(other, trail)
+
+    def left_over(self, other: Any, trail: str) -> None:
+        self.mismatch(trail, "there is nothing to move, but the tangent is {}", other)
 
     def is_leaf(self, value: Any, role: FieldRole) -> bool:
         return is_leaf(value, role)
@@ -141,94 +257,144 @@ class Walk:
         return fieldwise_tangent_type(cls) if is_struct(cls) else container_tangent_type(cls)
 
     def visit_parts(self, value: Any, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
-        identity = value.layout.root() if isinstance(value, Reference) else value
-        if is_instance(value) and any(identity is each for each in self._enclosing):
-            message = f"this structure holds itself at {trail.lstrip('.')}, so its tangent has no fixed shape"
-            self.trace.refuse(message, "mark the field that closes the cycle NoDerivative", "cyclic-structure")
-        self._enclosing.append(identity)
+        if is_instance(value) and any(_identity(value) is _identity(each) for each in self.enclosing):
+            self._refuse_cycle(trail)
+        self.enclosing.append(value)
         try:
             if isinstance(value, Reference) and value.layout.is_list:
                 return self._visit_items(value, others, role, trail)
             return self._visit_fields(value, others, role, trail)
         finally:
-            self._enclosing.pop()
+            self.enclosing.pop()
+
+    def _refuse_cycle(self, trail: str) -> NoReturn:
+        # A tree holds itself only as far as its layout can tell, and has no layout once its lists are unrolled.
+        for each in self.enclosing:
+            if isinstance(each, Reference) and each.layout.is_list:
+                specializing.try_to_keep_static(self.trace, each)
+        message = f"the structure is cyclic at `{trail.lstrip('.')}`, so its tangent has no fixed shape"
+        self.trace.refuse(message, "mark the field that closes the cycle NoDerivative", "cyclic-structure")
 
     def _visit_fields(self, value: Any, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
         cls, parts = class_of(value), stored_parts(self.trace, value)
-        roles = self.roles(value, parts, role)
+        roles, made = self.roles(value, parts, role), self.result_class(cls)
         columns = [self._columns(value, parts, other, trail) for other in others]
         results = {}
         for key, part in parts.items():
             if key in roles:
-                step = f".{key}" if is_struct(cls) else f"[{key!r}]"
-                result = self.visit(part, tuple(column(key) for column in columns), roles[key], trail + step)
+                row = tuple(column.get(key) for column in columns)
+                result = self.visit(part, row, roles[key], trail + _step(cls, key))
                 if result is not None or not (self.makes_tangent and is_struct(cls) and omits_empty_field(cls, key)):
                     results[key] = result
-            elif self.result_class(cls) is cls and not isinstance(getattr(cls, key, None), functools.cached_property):
+            elif made is cls and not is_cache(cls, key):
                 results[key] = part
-        return self.built(value, rebuilt(self.trace, self.result_class(cls), results, (self.site, trail)))
+        for column, other in zip(columns, others, strict=True):
+            for key in column.keys() - roles.keys() if issubclass(class_of(other), Tangent) else ():
+                self._require_nothing(column[key], trail + _step(cls, key))
+        if issubclass(made, collections.defaultdict):
+            results = {containers.FACTORY: heap.read(self.trace, value, containers.FACTORY), **results}
+        return self.built(value, rebuilt(self.trace, made, results, (self.site, trail)))
 
     def built(self, value: Any, result: Any) -> Any:
         return result
 
-    def _columns(self, value: Any, parts: dict[Any, Any], other: Any, trail: str) -> Callable[[Any], Any]:
+    def accepts(self, cls: type, found: type) -> bool:
+        """Whether an instance of `found` goes beside a struct."""
+        return found is fieldwise_tangent_type(cls) or (found is cls and not self.is_strict)
+
+    def _columns(self, value: Any, parts: dict[Any, Any], other: Any, trail: str) -> dict[Any, Any]:
+        """The parts of `other`, by the keys of the value's."""
         trace, cls, found = self.trace, class_of(value), class_of(other)
-        if found is Fill or other is None or (cls is Fill and is_number(other)):
-            return lambda key: other
-        if is_struct(cls) and found in (cls, fieldwise_tangent_type(cls)):
-            return stored_parts(trace, other).get
+        if found is Fill and is_known(annotation := heap.read(trace, other, "__annotation__")):
+            if is_unrelated(annotation, cls):
+                self.mismatch(trail, f"a fill of {describe(annotation)} does not match {describe(cls)}")
+            other = objects.new_fill(trace, heap.read(trace, other, "value"), Any) if annotation is not Any else other
+        if found is Fill or (cls is Fill and is_number(other)) or (other is None and not self._needs(value)):
+            return dict.fromkeys(parts, other)
+        if is_struct(cls) and is_struct(found) and self.accepts(cls, found):
+            stored = stored_parts(trace, other)
+            return stored if issubclass(found, Tangent) else {key: stored.get(key) for key in parts}
         if issubclass(cls, dict) and issubclass(found, dict):
             if (entries := stored_parts(trace, other)).keys() == parts.keys():
-                return entries.get
-        elif issubclass(cls, list | tuple) and (issubclass(found, list | tuple) or isinstance(other, Array)):
-            self._require_length(other, containers.stored_length(trace, value), trail)
-            return lambda key: containers.get_item(trace, other, list(parts).index(key))
-        return self.mismatch(trail, f"the tangent is a {type_name(other)} that does not match this {type_name(value)}")  # type: ignore[no-any-return]
+                return entries
+        elif issubclass(cls, list | tuple) and self._is_sequence(other):
+            self._require_length(value, other, trail)
+            item = iteration.as_sequence(trace, other)[1]
+            return {key: item(constant(position, INT)) for position, key in enumerate(parts)}
+        elif is_struct(cls):
+            self.wrong_struct(value, other, trail)
+        self.mismatch(trail, self.misfit, value, other)
 
-    def _require_length(self, other: Any, length: Value, trail: str) -> None:
-        found = containers.length(self.trace, other)
-        template = f"at {trail.lstrip('.') or 'the top'}: the value has {{}} items, but the tangent has {{}}"
-        failures.check(
-            self.trace, self.trace.builder.scalar("equal", length, found), StructureError, template, length, found
-        )
+    def wrong_struct(self, value: Any, other: Any, trail: str) -> None:
+        expected = describe(fieldwise_tangent_type(class_of(value)))
+        self.mismatch(trail, f"expected a {expected}, but the tangent is {{}}", other)
+
+    def _needs(self, value: Any) -> bool:
+        """Whether None is an error here already, rather than at the first leaf."""
+        return self.is_strict and any(is_leaf(leaf, BY_VALUE) for leaf in leaves_of(value))
+
+    def _is_sequence(self, other: Any) -> bool:
+        if isinstance(other, Array):
+            return other.ndim > 0 and not self.is_strict
+        return _has_parts(other) and issubclass(class_of(other), list | tuple)
+
+    def _require_length(self, value: Any, other: Any, trail: str) -> None:
+        lengths = containers.stored_length(self.trace, value), containers.length(self.trace, other)
+        self.require(self.trace.builder.scalar("equal", *lengths), trail, self.misfit, value, other)
 
     def _visit_items(self, value: Reference, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
         trace, site = self.trace, (self.site, trail)
-        length = heap.length(trace, value)
         shaped = [other is not None and class_of(other) is not Fill for other in others]
-        for other, has_shape in zip(others, shaped, strict=True):
-            if has_shape:
-                self._require_length(other, length, trail)
+        for other in itertools.compress(others, shaped):
+            if not self._is_sequence(other):
+                self.mismatch(trail, self.misfit, value, other)
+            self._require_length(value, other, trail)
         trace.hints.on_heap.add(site)
         result = heap.new(trace, self.result_class(value.cls), [], site)
 
         def step(position: Value) -> Value:
             row = [
-                iteration.as_sequence(trace, o)[1](position) if s else o for o, s in zip(others, shaped, strict=True)
+                iteration.as_sequence(trace, other)[1](position) if has_shape else other
+                for other, has_shape in zip(others, shaped, strict=True)
             ]
-            item = self.visit(containers.item_at(trace, value, position), tuple(row), role, trail + "[...]")
+            self._positions.append(position)
+            try:
+                item = self.visit(containers.item_at(trace, value, position), tuple(row), role, trail + _ANY_ITEM)
+            finally:
+                self._positions.pop()
             containers.append(trace, result, item)
             return TRUE
 
         if value.layout.pattern(heap.ITEM) is not NOTHING:
-            flow.loop(trace, length, step)
+            flow.loop(trace, heap.length(trace, value), step)
         return self.built(value, result)
 
-    def _aligned(self, value: Any, other: Any, trail: str) -> Any:
+    def aligned(self, value: Any, other: Any, trail: str) -> Any:
         """The other's leaf. That of a fill is a scalar, whatever the shape."""
+        trace, builder = self.trace, self.trace.builder
         if class_of(other) is Fill:
-            return heap.read(self.trace, other, "value")
+            return heap.read(trace, other, "value")
         if isinstance(other, Port):
             return other
-        if isinstance(other, Opaque):
-            conversion.refuse_opaque(self.trace, other, "as a tangent")
+        if isinstance(other, Opaque) and other.cls is not str:
+            conversion.refuse_opaque(trace, other, "as a tangent")
+        like = value.parts[0] if isinstance(value, Port) else value
         if not is_numeric(other):
-            if not conversion.is_sequence(other) or not isinstance(value, Array):
-                self.mismatch(trail, f"the value is a {type_name(value)}, but the tangent is a {type_name(other)}")
-            other = conversion.as_array(self.trace, other)
-        shape = arrays.shape_of(value.parts[0] if isinstance(value, Port) else value)
-        where = f"at {trail.lstrip('.')}: ".replace("{", "{{").replace("}", "}}") if trail else ""
-        arrays.require_same_shape(
-            self.trace, shape, arrays.shape_of(other), where + "the value has shape {}, but the tangent has shape {}"
-        )
-        return other
+            if self.is_strict or not conversion.is_sequence(other) or not arrays.shape_of(like):
+                self.mismatch(trail, self.misfit, value, other)
+            other = conversion.as_array(trace, other)
+        shape, found = arrays.shape_of(like), arrays.shape_of(other)
+        same = TRUE if len(shape) == len(found) else FALSE
+        for pair in zip(shape, found, strict=False):
+            same = builder.scalar("and", same, builder.scalar("equal", *pair))
+        self.require(same, trail, self.misfit, value, other)
+        # With the value's own extents, nothing that follows has to allow for broadcasting.
+        return Array(other.pointer, other.offset, shape, other.steps, other.dtype, other.flags) if shape else other
+
+
+def _identity(value: Any) -> Any:
+    return value.layout.root() if isinstance(value, Reference) else value
+
+
+def _step(cls: type, key: Any) -> str:
+    return f".{key}" if is_struct(cls) else f"[{key!r}]"

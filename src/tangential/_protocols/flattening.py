@@ -1,5 +1,6 @@
 """Listing the leaves of a value, and packing them into one vector."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 def key_paths(x: Any, /, to: Any = None) -> list[KeyPath]:
     """Every path to a differentiable leaf of a value or tangent, in declaration order; `to` keeps one type of leaf."""
-    return [key_path(trail) for trail, leaf in walk(_shaped_graph(x).root) if to is None or _is_a(leaf.value, to)]
+    return [key_path(trail) for trail, leaf in walk(_shaped_graph(x).root) if to is None or is_a(leaf.value, to)]
 
 
 def manifold_paths(x: Any, /) -> list[KeyPath]:
@@ -24,11 +25,11 @@ def manifold_paths(x: Any, /) -> list[KeyPath]:
     return [key_path(trail) for trail, leaf in walk(Graph(x).root) if leaf.kind is Kind.MANIFOLD]
 
 
-def _is_a(leaf: Any, hint: Any) -> bool:
+def is_a(leaf: Any, hint: Any) -> bool:
     hint = unwrap(hint)
     members = hint if isinstance(hint, tuple) else alternatives(hint)
     if members is not None:
-        return any(_is_a(leaf, member) for member in members)
+        return any(is_a(leaf, member) for member in members)
     if not isinstance(leaf, class_of(hint) or hint):
         return False
     element = class_of(element_hint(hint))
@@ -49,41 +50,47 @@ def flatten(x: T, /) -> tuple[np.ndarray, Callable[[ArrayLike], T]]:
     Tied weights appear once, and a complex number as its real and imaginary parts.
     """
     graph = _shaped_graph(x)
-    arrays = copy_arrays(graph.leaves)
-    # `unflatten` works from a copy, so that later changes to `x` do not reach it.
-    graph = _shaped_graph(rebuild(require_root(graph, x), lambda leaf: arrays.get(leaf, leaf.value)))
-    root = require_root(graph, x)
-    masks = _first_appearances(graph.leaves)
+    root, masks, arrays = require_root(graph, x), _first_appearances(graph.leaves), copy_arrays(graph.leaves)
+    pieces = [_real_elements(leaf, masks) for leaf in graph.leaves]
+    # A copy, so that later changes to `x` do not reach it.
+    like = rebuild(root, lambda leaf: arrays.get(leaf, leaf.value))
+    return np.concatenate(pieces) if pieces else np.zeros(0), Unflatten(like)
 
-    pieces = []
-    places: dict[Node, slice] = {}
-    length = 0
-    for leaf in graph.leaves:
-        elements = np.ascontiguousarray(leaf.value[masks[leaf]] if leaf in masks else leaf.value).ravel()
-        pieces.append(elements.view(elements.real.dtype))
-        places[leaf] = slice(length, length + pieces[-1].size)
-        length += pieces[-1].size
 
-    def unflatten(vector: ArrayLike) -> T:
-        given = np.asarray(vector)
-        if given.shape != (length,):
-            raise ValueError(f"expected a vector of shape {(length,)}, but got shape {given.shape}")
-        if given.dtype.kind not in "fiu":
-            raise TypeError(f"expected a vector of real numbers, but got dtype {given.dtype}")
-        copies = copy_arrays(graph.leaves)
+def _real_elements(leaf: Node, masks: dict[Node, np.ndarray]) -> np.ndarray:
+    elements = np.ascontiguousarray(leaf.value[masks[leaf]] if leaf in masks else leaf.value).ravel()
+    return elements.view(elements.real.dtype)
 
-        def new_leaf(leaf: Node) -> Any:
-            old = np.asarray(leaf.value)
-            elements = given[places[leaf]].astype(old.real.dtype).view(old.dtype)
-            if leaf.kind is Kind.SCALAR:
-                return elements[0] if isinstance(leaf.value, np.generic) else elements.item()
-            copies[leaf][masks.get(leaf, ...)] = elements if leaf in masks else elements.reshape(old.shape)
-            return copies[leaf]
 
-        result: T = rebuild(root, new_leaf)
-        return result
+class Unflatten:
+    """An object rather than a closure, so that it pickles, and the compiler can see `like`."""
 
-    return np.concatenate(pieces) if pieces else np.zeros(0), unflatten
+    def __init__(self, like: Any) -> None:
+        self.like = like
+
+    def __call__(self, vector: ArrayLike) -> Any:
+        return from_vector(self.like, vector)
+
+
+def from_vector(like: Any, vector: ArrayLike) -> Any:
+    given, graph = np.asarray(vector), _shaped_graph(like)
+    masks, copies = _first_appearances(graph.leaves), copy_arrays(graph.leaves)
+    ends = list(itertools.accumulate((_real_elements(leaf, masks).size for leaf in graph.leaves), initial=0))
+    places = dict(zip(graph.leaves, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
+    if given.shape != (ends[-1],):
+        raise ValueError(f"expected a vector of shape {(ends[-1],)}, but got shape {given.shape}")
+    if given.dtype.kind not in "fiu":
+        raise TypeError(f"expected a vector of real numbers, but got dtype {given.dtype}")
+
+    def new_leaf(leaf: Node) -> Any:
+        old = np.asarray(leaf.value)
+        elements = given[places[leaf]].astype(old.real.dtype).view(old.dtype)
+        if leaf.kind is Kind.SCALAR:
+            return elements[0] if isinstance(leaf.value, np.generic) else elements.item()
+        copies[leaf][masks.get(leaf, ...)] = elements if leaf in masks else elements.reshape(old.shape)
+        return copies[leaf]
+
+    return rebuild(require_root(graph, like), new_leaf)
 
 
 def _first_appearances(leaves: list[Node]) -> dict[Node, np.ndarray]:

@@ -61,8 +61,8 @@ class Graph:
         if isinstance(x, protocols.Fill):
             return self._leaf(Kind.FILL, x, in_tangent)
         in_tangent = in_tangent or isinstance(x, protocols.Tangent)
-        # CPython merges equal constant tuples, so their identity means nothing.
-        if in_tangent or type(x) is tuple:
+        # A tuple, named or not, is a value as a float is: CPython merges equal constant ones.
+        if in_tangent or isinstance(x, tuple):
             return self._visit_object(x, trail, role, in_tangent)
         if id(x) not in self._shared:
             self._shared[id(x)] = self._visit_object(x, trail, role, in_tangent)

@@ -56,14 +56,18 @@ def holds_nothing(tangent: Any) -> bool:
     return isinstance(tangent, protocols.StructTangent) and all(map(holds_nothing, vars(tangent).values()))
 
 
-def check_fill(fill: "protocols.Fill", cls: type, trail: Trail) -> None:
+def is_unrelated(annotation: Any, cls: type) -> bool:
     """A fill has no shape, but one made for one struct is no tangent of an unrelated one."""
-    own = class_of(fill.__annotation__)
+    own = class_of(annotation)
     if own is None or not is_struct(own) or not is_struct(cls):
-        return
+        return False
     ours, theirs = getattr(own, "__primal__", own), getattr(cls, "__primal__", cls)
-    if theirs not in ours.__mro__ and ours not in theirs.__mro__:
-        raise StructureError.at(trail, f"a fill of {describe(own)} does not match {describe(cls)}")
+    return theirs not in ours.__mro__ and ours not in theirs.__mro__
+
+
+def check_fill(fill: "protocols.Fill", cls: type, trail: Trail) -> None:
+    if is_unrelated(fill.__annotation__, cls):
+        raise StructureError.at(trail, f"a fill of {describe(fill.__annotation__)} does not match {describe(cls)}")
 
 
 def _spread_scalars(operands: Sequence[Any]) -> list[Any]:

@@ -59,6 +59,17 @@ def overlapping_spans(leaves: Iterable[Node]) -> list[Span]:
     return [span for span in spans if len(span.nodes) > 1]
 
 
+def sharing(*values: Any) -> tuple[tuple[int, ...], ...] | None:
+    """The positions of the writable arrays that lie in each shared range of memory. None if a value comes twice."""
+    if len(set(map(id, values))) < len(values):
+        return None
+    views = [value for value in values if isinstance(value, np.ndarray) and value.base is not None]
+    if not views or len({*map(owner_id, views), *map(id, values)}) == len(views) + len(values):
+        return ()
+    positions = {Node(Kind.ARRAY, value): at for at, value in enumerate(values) if isinstance(value, np.ndarray)}
+    return tuple(sorted(tuple(sorted(positions[node] for node in span.nodes)) for span in overlapping_spans(positions)))
+
+
 def is_written_in_place(node: Node) -> bool:
     return node.kind is Kind.ARRAY and not node.in_tangent and node.value.flags.writeable
 

@@ -35,7 +35,7 @@ def validate(classes: set[type], arguments: Any, differential: Callable[[Any], A
 
 def _manifolds_in(arguments: Any) -> list[Any]:
     found = []
-    for argument in (arguments[0], *arguments[1], *arguments[2].values()):
+    for argument in arguments:
         try:
             found += [leaf.value for leaf in Graph(argument).leaves if leaf.kind is Kind.MANIFOLD]
         except ValueError:  # a cyclic argument, which is not one that is differentiated
