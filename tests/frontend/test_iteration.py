@@ -97,13 +97,13 @@ def test_ties_in_the_builtins_share_the_derivative():
     assert tg.gradient(lambda x: max(v for v in x))(np.ones(10)) == pytest.approx([0.1] * 10)
 
 
-def test_a_generator_cannot_be_resumed():
-    def function(x):
-        items = forever(x)
-        return next(items) + next(items)
-
-    with pytest.raises(tg.DifferentiationError, match="cannot be resumed"):
-        tg.gradient(function)(1.0)
+@differentiated_at(X)
+def test_generators_are_resumed(x):
+    source, squares = forever(x[0]), (value**2 for value in x if value > 0.5)
+    total = sum(value * next(source) for value in x) + next(squares)
+    for a, b in zip(decay(x[1], x[2], len(x)), squares):
+        total += a * b
+    return total + sum(a * b for a, b in zip(*[iter(x)] * 2))
 
 
 def test_a_progress_bar_counts_the_turns(capsys):

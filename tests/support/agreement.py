@@ -1,82 +1,87 @@
-"""A function against CPython for its value and its effects, and against central differences for its gradient."""
+"""Comparing a function of structs under the operators with the same function in plain Python."""
 
 import copy
-import dataclasses
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import tangential as tg
-from tangential._protocols import stored_fields
+from support.structures import flat, random_tangent
+from tangential._protocols import Fill, is_struct, stored_fields
 
 
-def assert_same(found, expected, tolerance=1e-11):
-    if isinstance(expected, dict):
-        assert list(found) == list(expected)
-        found, expected = list(found.values()), list(expected.values())
-    if isinstance(expected, list | tuple):
-        assert type(found) is type(expected) and len(found) == len(expected), (found, expected)
-        for these in zip(found, expected):
-            assert_same(*these, tolerance)
-    elif isinstance(expected, np.ndarray) and expected.dtype.kind not in "fc":
-        np.testing.assert_array_equal(found, expected)
-    elif isinstance(expected, np.ndarray | float | complex | np.number):
-        assert np.shape(found) == np.shape(expected)
-        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
-    elif dataclasses.is_dataclass(expected) or (hasattr(expected, "__dict__") and not callable(expected)):
-        assert type(found) is type(expected)
-        if type(expected).__module__.partition(".")[0] not in ("numpy", "pandas", "scipy"):
-            assert_same(stored_fields(found), stored_fields(expected), tolerance)
-    elif not callable(expected) and not isinstance(expected, np.random.Generator):
-        assert found == expected
-
-
-def slope_along(function, point, rest, direction, step):
-    def at(distance):
-        return function(tg.moved(copy.deepcopy(point), along=distance * direction), *copy.deepcopy(rest))
-
-    return (8 * (at(step) - at(-step)) - (at(2 * step) - at(-2 * step))) / (12 * step)
-
-
-def assert_gradient_agrees(function, point, *rest, step=1e-5, tolerance=1e-6):
-    """With respect to the first argument, along two random directions."""
-    ours, theirs = copy.deepcopy((point, *rest)), copy.deepcopy((point, *rest))
-    value, gradient = tg.value_with_gradient(function)(*ours)
-    assert_same((value, *ours), (function(*theirs), *theirs), 1e-9)
-    vector, unflatten = tg.flatten(tg.zero_tangent_vector(point))
-    for numbers in np.random.default_rng(0).standard_normal((2, len(vector))):
-        direction = unflatten(numbers)
-        expected = slope_along(function, point, rest, direction, step)
-        assert tg.inner(gradient, direction) == pytest.approx(
-            expected, rel=tolerance, abs=tolerance * (1e-3 + abs(value))
+def assert_alike(found, expected, where="", seen=None):
+    """The same classes, dtypes and numbers, and the same objects shared outside tangents."""
+    seen = {} if seen is None else seen
+    assert type(found) is type(expected), f"{where}: {found!r} is not like {expected!r}"
+    if isinstance(expected, tg.AdditiveArithmetic):
+        seen = {}
+    elif isinstance(expected, np.ndarray | list | dict) or (is_struct(type(found)) and not isinstance(found, tuple)):
+        assert seen.get(("found", id(found))) == seen.get(("expected", id(expected))), f"{where}: the ties differ"
+        if ("found", id(found)) in seen:
+            return
+        seen["found", id(found)] = seen["expected", id(expected)] = where
+    if isinstance(expected, np.ndarray | np.generic | float | complex):
+        assert (np.shape(found), np.result_type(found)) == (np.shape(expected), np.result_type(expected)), where
+        assert_allclose(
+            found, expected, rtol=1e-5 if np.result_type(found) in "fF" else 1e-11, atol=1e-14, err_msg=where
         )
+    elif isinstance(expected, Fill):
+        assert repr(found) == repr(expected) or found.value == pytest.approx(expected.value), where
+    elif is_struct(type(expected)) or isinstance(expected, list | tuple | dict):
+        these, those = _parts(found), _parts(expected)
+        assert list(these) == list(those), where
+        for key in those:
+            inner = {} if isinstance(expected, tg.AdditiveArithmetic) else seen
+            assert_alike(these[key], those[key], f"{where}/{key}", inner)
+    else:
+        assert found == expected, where
 
 
-def assert_value_agrees(function, *arguments):
-    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
-    assert_same((tg.compiled(function)(*ours), ours), (function(*theirs), theirs))
+def _parts(x):
+    return stored_fields(x) if is_struct(type(x)) else dict(x) if isinstance(x, dict) else dict(enumerate(x))
 
 
-def differentiated_at(*arguments):
-    """Makes a test of a function, which is differentiated with respect to its first parameter."""
-
-    def make(function):
-        def test():
-            assert_gradient_agrees(function, *arguments)
-
-        return test
-
-    return make
+def _makers(arguments):
+    return arguments[0] if len(arguments) == 1 and callable(arguments[0]) else lambda: copy.deepcopy(arguments)
 
 
-def evaluated_at(*calls):
-    """Makes a test of a function's value, for each tuple of arguments."""
+def assert_compiles(f, *arguments):
+    """Its result and its writes. One callable in place of the arguments makes them, for views that a copy loses."""
+    make = _makers(arguments)
+    ours, theirs = make(), make()
+    assert_alike([tg.compiled(f)(*ours), *ours], [f(*theirs), *theirs])
 
-    def make(function):
-        def test():
-            for arguments in calls:
-                assert_value_agrees(function, *arguments)
 
-        return test
+def assert_fails_alike(f, *arguments):
+    make = _makers(arguments)
+    with pytest.raises(Exception) as expected:
+        f(*make())
+    ours = make()
+    with pytest.raises(expected.type) as found:
+        tg.compiled(f)(*ours)
+    assert str(found.value) == str(expected.value)
+    assert_alike(ours, make())
 
-    return make
+
+def assert_differentiates(f, *arguments):
+    """The value, the writes and the gradient's structure, and both modes against a central difference."""
+    make = _makers(arguments)
+    ours, theirs = make(), make()
+    value, gradient = tg.value_with_gradient(f)(*ours)
+    assert_alike([float(value), *ours], [float(f(*theirs)), *theirs])
+    x = make()[0]
+    assert_alike(0.0 * gradient, tg.zero_tangent_vector(x))
+
+    def along(tangent):
+        x, *rest = make()
+        return f(tg.moved(x, along=tangent), *rest)
+
+    direction = random_tangent(np.random.default_rng(0), x)
+    size, tolerance = (1e-6, 1e-6) if flat(x).dtype == float and "float32" not in repr(direction) else (1e-2, 1e-2)
+    expected = (along(size * direction) - along(-size * direction)) / (2 * size)
+    # Moving changes a tied weight along every path at once.
+    total = tg.sum_tied(x, direction)
+    assert tg.inner(gradient, total) == pytest.approx(expected, rel=tolerance, abs=tolerance)
+    assert tg.differential(f)(*make())(total) == pytest.approx(expected, rel=tolerance, abs=tolerance)

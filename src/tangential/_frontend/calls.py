@@ -27,6 +27,7 @@ from tangential._frontend import (
     objects,
     prelude,
     recursion,
+    resuming,
     specializing,
     statements,
     ufuncs,
@@ -293,6 +294,8 @@ def _bind(trace: Trace, function: Any, definition: Definition, arguments: Any, k
 
 def _run(trace: Trace, function: Any, definition: Definition, values: dict[str, Any]) -> Any:
     if definition.scope.is_generator:
+        if generators.is_resumed(trace):
+            return resuming.start(trace, function, definition, values)
         return generators.new_generator(trace, _run_generator, function, tuple(values.values()))
     result = recursion.call(trace, function, definition, values)
     if result is POISON:

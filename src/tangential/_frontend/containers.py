@@ -209,6 +209,12 @@ def delete_item(trace: Trace, owner: Any, index: Any) -> None:
 # Lists.
 
 
+@native(prelude.growing)
+def _growing(trace: Trace) -> Any:
+    trace.hints.on_heap.add(trace.site("list"))
+    return new_list(trace, ())
+
+
 @native(list.append)
 def append(trace: Trace, owner: Any, item: Any) -> None:
     if isinstance(owner, Object):

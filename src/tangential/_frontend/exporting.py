@@ -172,7 +172,7 @@ class Exporter:
     def _construction(self, value: Object) -> str:
         cls, fields = value.cls, self.fields(value)
         if isinstance(value.fields, list):
-            return fields if cls is list else f"{self._constant(cls)}({fields})"
+            return fields if cls is list else f"{self._constant(getattr(cls, 'in_python', cls))}({fields})"
         certain = not any(isinstance(item, Variant | Marker) for item in value.fields.values())
         if (
             certain

@@ -1,7 +1,7 @@
 """Generators and comprehensions.
 
 A generator is traced in the place of the loop that consumes it, and that loop's body in the place of each `yield`.
-So it cannot be resumed: once its consumer has left it, it cannot be used again.
+One that turns out to be used again after its consumer has left it is made anew by `resuming`.
 """
 
 from __future__ import annotations
@@ -9,10 +9,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from types import GeneratorType
-from typing import Any
+from typing import Any, NoReturn
 
-from tangential._frontend import calls, containers, dicts, expressions, flow, frames, heap, iteration, statements
-from tangential._frontend.tracing import Trace
+from tangential._frontend import (
+    calls,
+    containers,
+    dicts,
+    expressions,
+    flow,
+    frames,
+    heap,
+    iteration,
+    resuming,
+    statements,
+)
+from tangential._frontend.tracing import Restart, Trace
 from tangential._frontend.values import Compound, Object, Reference
 
 
@@ -51,6 +62,21 @@ def new_generator(trace: Trace, run: Callable[..., Any], *parts: Any) -> Object:
     return trace.new_object(GeneratorType, fields, trace.site("generator"))
 
 
+def is_resumed(trace: Trace) -> bool:
+    return trace.site("generator") in trace.hints.resumed
+
+
+def make_resumable(trace: Trace, generator: Any) -> NoReturn:
+    sites = {generator.site, *(generator.frozen or ())} - trace.hints.resumed
+    if not sites:
+        trace.refuse(
+            "this generator cannot be resumed in compiled code", "run it in one `for` loop, or make a list of it"
+        )
+    trace.hints.resumed |= sites
+    trace.hints.layouts.clear()
+    raise Restart
+
+
 def consume(
     trace: Trace,
     generator: Object | Reference,
@@ -62,8 +88,7 @@ def consume(
     if state == "finished":
         return
     if state != "new" or not isinstance(generator, Object) or generator.frozen is not None:
-        message = "a generator cannot be resumed in compiled code: this one may have been started already"
-        trace.refuse(message, "run it in one `for` loop, or make a list of it")
+        make_resumable(trace, generator)
     heap.write(trace, generator, "state", "started")
 
     def run(code: Compound) -> None:
@@ -80,6 +105,8 @@ def comprehension(trace: Trace, node: Any) -> Any:
     inline = parent.scope.children[node].inline
     function = Compound(parent) if inline else frames.make_closure(trace, node, (), ())
     if isinstance(node, ast.GeneratorExp):
+        if is_resumed(trace) and not inline:
+            return resuming.start(trace, function, function.label, {}, first)
         return new_generator(trace, _run_clauses, node, function, first)
     result = dicts.new_dict(trace, {}) if isinstance(node, ast.DictComp) else containers.new_list(trace, ())
 
@@ -128,7 +155,3 @@ def _run_clauses(trace: Trace, consumer: Consumer, node: Any, function: Compound
         clause(0, first)
 
     calls.in_frame(trace, frame, run)
-
-
-def is_expression(generator: Any) -> bool:
-    return isinstance(generator, Object) and getattr(generator.fields.get("code"), "label", None) is _run_clauses

@@ -12,7 +12,6 @@ from tangential._frontend import (
     failures,
     flow,
     foreign,
-    generators,
     heap,
     indexing,
     iteration,
@@ -58,15 +57,16 @@ def _zipped(trace: Trace, *sequences: Any) -> iteration.Items:
 def _zip(trace: Trace, *iterables: Any, strict: Any = False) -> Any:
     if any(isinstance(iterable, Variant) for iterable in iterables):
         return flow.split_all(trace, iterables, lambda *plain: _zip(trace, *plain, strict=strict))
-    iterables = tuple(iteration.as_iterable(trace, iterable) for iterable in iterables)
+    if len(set(map(id, filter(iteration.is_iterator, iterables)))) < len(
+        list(filter(iteration.is_iterator, iterables))
+    ):
+        return calls.call(trace, prelude.zip_in_step, (iterables, strict))
+    given, iterables = iterables, tuple(iteration.as_iterable(trace, iterable) for iterable in iterables)
+    is_lazy = [isinstance(each, Variant) or type_of(each) is GeneratorType for each in iterables]
+    if sum(is_lazy) > 1:
+        return calls.call(trace, prelude.zip_in_step, (given, strict))
     sequences = [iteration.take_sequence(trace, iterable) for iterable in iterables]
     lazy = [position for position, sequence in enumerate(sequences) if sequence is None]
-    # Only one generator can drive the loop. An expression has no state of its own, so it can run ahead.
-    lazy.sort(key=lambda position: generators.is_expression(iterables[position]))
-    for position in lazy[1:]:
-        if not generators.is_expression(iterables[position]):
-            trace.refuse("`zip` cannot run two generators in step", "make a list of all but one")
-        sequences[position] = containers.list_of(trace, iterables[position])
     if lazy:
         others = tuple(sequence for sequence in sequences if sequence is not None)
         rest = iteration.Composite(_zipped, *others) if others else None
@@ -128,6 +128,8 @@ def _reversed(trace: Trace, value: Any) -> Any:
 @native(iter)
 def _iter(trace: Trace, value: Any) -> Any:
     def start(one: Any) -> Any:
+        if objects.special_method(trace, one, "__next__") is not None:
+            return calls.call(trace, objects.get_attribute(trace, one, "__iter__"), ())
         one = iteration.as_iterable(trace, one)
         return one if iteration.is_cursor(one) or type_of(one) is GeneratorType else iteration.new_cursor(trace, one)
 

@@ -30,6 +30,11 @@ def replaces(*targets: Any) -> Callable[[Any], Any]:
 # Lists.
 
 
+def growing() -> list[Any]:
+    """An empty list that is in memory from the start, which saves the compiler an attempt."""
+    return []
+
+
 def truncate(items: list[Any], count: int) -> None:
     del items[count:]
 
@@ -320,6 +325,21 @@ def rounded(number: Any, digits: int) -> Any:
 # Iterators.
 
 
+class Resumable:
+    """A generator whose `advance` gives a tuple of the next item, or None."""
+
+    def __init__(self, advance: Callable[[], Any]) -> None:
+        self.advance = advance
+
+    def __iter__(self) -> Resumable:
+        return self
+
+    def __next__(self) -> Any:
+        if (found := self.advance()) is None:
+            raise StopIteration
+        return found[0]
+
+
 def until_stopped(iterator: Any) -> Iterator[Any]:
     while True:
         try:
@@ -365,6 +385,20 @@ def zip_generator(driver: Iterable[Any], others: Any, place: int, strict: bool) 
         yield (*row[:place], item, *row[place:])
     if others is not None and strict and next(rest, None) is not None:
         require_one_length(strict, 0, 1)
+
+
+def zip_in_step(iterables: tuple[Any, ...], strict: bool) -> Iterator[tuple[Any, ...]]:
+    """For when no one of them can drive the loop alone."""
+    iterators = tuple([iter(iterable) for iterable in iterables])
+    while True:
+        row: tuple[Any, ...] = ()
+        for iterator in iterators:
+            if (item := next(iterator, MISSING)) is MISSING:
+                if strict and (row or any(next(other, MISSING) is not MISSING for other in iterators[1:])):
+                    require_one_length(strict, 0, 1)
+                return
+            row += (item,)
+        yield row
 
 
 def enumerate_generator(iterable: Iterable[Any], position: int) -> Iterator[tuple[int, Any]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.intrinsics import at_compile_time, call_python, is_known
-from tangential._frontend.prelude import MISSING, replaces
+from tangential._frontend.prelude import MISSING, growing, replaces
 
 _MODULUS = 2**31 - 1
 
@@ -37,9 +37,9 @@ class _Hashed:
     """
 
     def __init__(self) -> None:
-        self.entries: list[Any] = []
-        self.present: list[bool] = []
-        self.links: list[int] = []
+        self.entries: list[Any] = growing()
+        self.present: list[bool] = growing()
+        self.links: list[int] = growing()
         self.heads = np.full(16, -1)
         self.count = 0
 
@@ -107,7 +107,7 @@ class Table(_Hashed):
 
     def __init__(self, pairs: Any = (), default_factory: Any = None) -> None:
         super().__init__()
-        self.held: list[Any] = []
+        self.held: list[Any] = growing()
         self.default_factory = default_factory
         self.update(pairs)
 

@@ -46,6 +46,7 @@ class Hints:
     resized: set[object] = field(default_factory=set)
     unordered: set[object] = field(default_factory=set)  # dicts whose order of keys depends on the data
     tables: set[object] = field(default_factory=set)
+    resumed: set[object] = field(default_factory=set)  # generators
     specialized: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
@@ -165,12 +166,18 @@ class Trace:
             target.fields, target.epoch = fields, epoch
 
     def move_to_heap(self, sites: Any) -> NoReturn:
-        if self.hints.on_heap.issuperset(sites):
+        if (
+            generators := {site for site in sites if isinstance(site, tuple) and site[-1] == "generator"}
+            - self.hints.resumed
+        ):
+            self.hints.resumed |= generators
+        elif self.hints.on_heap.issuperset(sites):
             self.refuse(
                 "this object changes in a way that depends on the data, which cannot be compiled for its type",
                 "keep what changes in an array, a list or a dataclass",
             )
-        self.hints.on_heap.update(sites)
+        else:
+            self.hints.on_heap.update(sites)
         self.hints.layouts.clear()
         raise Restart
 
