@@ -25,7 +25,7 @@ def assert_alike(found, expected, where="", seen=None):
     if isinstance(expected, np.ndarray | np.generic | float | complex):
         assert (np.shape(found), np.result_type(found)) == (np.shape(expected), np.result_type(expected)), where
         assert_allclose(
-            found, expected, rtol=1e-5 if np.result_type(found) in "fF" else 1e-11, atol=1e-14, err_msg=where
+            found, expected, rtol=1e-5 if np.result_type(found).char in "fF" else 1e-11, atol=1e-14, err_msg=where
         )
     elif isinstance(expected, Fill):
         assert repr(found) == repr(expected) or found.value == pytest.approx(expected.value), where

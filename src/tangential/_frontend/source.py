@@ -58,11 +58,10 @@ def source_line(filename: str, lineno: int) -> str:
 
 
 class _Compiled(NamedTuple):
-    """A code object made from the present text, the code that creates it, and the nodes that start on its line."""
+    """A code object made from the present text, and the code that creates it."""
 
     code: CodeType
     parent: CodeType
-    nodes: list[Definition]
 
 
 class _File:
@@ -101,8 +100,7 @@ class _File:
             for child in parent.co_consts:
                 if isinstance(child, CodeType):
                     parents.append(child)
-                    nodes = self._nodes[child.co_name, child.co_firstlineno]
-                    by_name[child.co_qualname].append(_Compiled(child, parent, nodes))
+                    by_name[child.co_qualname].append(_Compiled(child, parent))
         return by_name
 
     def _as_pytest_rewrites(self, module_globals: dict[str, Any]) -> ast.Module:
@@ -115,17 +113,6 @@ class _File:
             ast.copy_location(node, original)
         return tree
 
-    @cached_property
-    def _nodes(self) -> dict[tuple[str, int], list[Definition]]:
-        """Definitions by the name and first line that their code objects have."""
-        nodes: dict[tuple[str, int], list[Definition]] = defaultdict(list)
-        for node in ast.walk(self.tree):
-            if isinstance(node, ast.FunctionDef):
-                nodes[node.name, (node.decorator_list[0] if node.decorator_list else node).lineno].append(node)
-            elif isinstance(node, ast.Lambda):
-                nodes["<lambda>", node.lineno].append(node)
-        return nodes
-
 
 _definitions: dict[int, Definition] = {}
 _files: dict[str, _File] = {}
@@ -133,6 +120,8 @@ _files: dict[str, _File] = {}
 
 def _search(code: CodeType, module_globals: dict[str, Any]) -> Definition:
     filename, lines = code.co_filename, _current_lines(code, module_globals)
+    if str(module_globals.get("__name__")).startswith("tangential._") and (node := _own_definition(code, lines)):
+        return node
     if lines:
         if filename not in _files or _files[filename].lines != lines:
             _files[filename] = _File(filename, lines)
@@ -142,7 +131,7 @@ def _search(code: CodeType, module_globals: dict[str, Any]) -> Definition:
                 for candidates in _files[filename].candidates(code, module_globals):
                     for candidate in sorted(candidates, key=lambda candidate: _distance(candidate.code, code)):
                         if _fingerprint(candidate.code) == wanted:
-                            return _node_of(candidate)
+                            return _node_of(_files[filename].tree, candidate)
         except (SyntaxError, ValueError):  # ValueError is for a null byte
             pass
         except RecursionError:
@@ -151,6 +140,16 @@ def _search(code: CodeType, module_globals: dict[str, Any]) -> Definition:
     if os.path.isfile(filename):
         raise SourceError(f"`{code.co_qualname}` in {filename} has changed since it was imported", stale=True)
     raise SourceError(f"`{code.co_qualname}` was defined in {filename}, whose text Python did not keep", stale=False)
+
+
+def _own_definition(code: CodeType, lines: list[str]) -> Definition | None:
+    """The library's files are long and do not change, so only the `def` is parsed, and it is not compared."""
+    first = code.co_firstlineno - 1
+    if code.co_name == "<lambda>" or not lines or lines[first][0].isspace():
+        return None
+    header = next(at for at in range(first, len(lines)) if lines[at].startswith("def "))
+    last = next((at for at in range(header + 1, len(lines)) if lines[at][0] not in " \n)"), len(lines))
+    return _nodes_for(ast.parse("\n" * first + "".join(lines[first:last])), code)[0]
 
 
 def _current_lines(code: CodeType, module_globals: dict[str, Any]) -> list[str]:
@@ -175,8 +174,20 @@ def _distance(candidate: CodeType, code: CodeType) -> tuple[int, bool]:
     return abs(candidate.co_firstlineno - code.co_firstlineno), candidate.co_linetable != code.co_linetable
 
 
-def _node_of(compiled: _Compiled) -> Definition:
-    nodes = compiled.nodes
+def _nodes_for(tree: ast.AST, code: CodeType) -> list[Definition]:
+    """The definitions with the name and first line of the code."""
+    found, pending, line = [], [tree], code.co_firstlineno
+    for node in pending:
+        first = getattr((*getattr(node, "decorator_list", ()), node)[0], "lineno", 0)
+        if first <= line <= getattr(node, "end_lineno", line):
+            if isinstance(node, Definition) and first == line and getattr(node, "name", "<lambda>") == code.co_name:
+                found.append(node)
+            pending += ast.iter_child_nodes(node)
+    return found
+
+
+def _node_of(tree: ast.Module, compiled: _Compiled) -> Definition:
+    nodes = _nodes_for(tree, compiled.code)
     if len(nodes) > 1:
         # Several lambdas start on this line. The instruction that loads one's code has the position of its node.
         loads = (load for load in dis.get_instructions(compiled.parent) if load.argval is compiled.code)
