@@ -81,6 +81,7 @@ class _Chart:
 
     def __init__(self, start: Any) -> None:
         self.zero = tg.zero_tangent_vector_initializer(start)
+        self.start = [start]
         self.elements, self.unflatten = tg.flatten([start])
         self.manifolds = tg.manifold_paths([start])
         curved = {path.steps for path in self.manifolds}
@@ -193,6 +194,9 @@ class _Objective:
         def directly(x: Any, *rest: Any) -> Any:
             return f(x, *rest)
 
+        # A manifold's `move` is checked at zero, where the search starts, when it is first differentiated.
+        for manifold in {type(path.get(chart.start)): path.get(chart.start) for path in chart.manifolds}.values():
+            tg.differential(lambda point: point)(manifold)
         self.f, self.chart, self.args = f, chart, args
         self.differentiated = in_chart if chart.manifolds else directly
         self.latest = np.nan

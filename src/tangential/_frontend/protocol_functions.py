@@ -16,6 +16,7 @@ from tangential._frontend import (
     objects,
     operators,
     scalars,
+    specializing,
     structures,
 )
 from tangential._frontend.intrinsics import COMPILE_TIME
@@ -28,11 +29,13 @@ from tangential._frontend.values import (
     Partial,
     Scalar,
     Variant,
+    is_known,
     is_number,
     is_numeric,
     settled,
 )
 from tangential._protocols import FieldRole, Fill, is_struct
+from tangential._protocols.hints import item_hints
 from tangential._protocols.structs import declared_fields, is_closed, own_member
 from tangential._protocols.zeros import manifold_zero
 
@@ -110,6 +113,16 @@ def _as_tangent(trace: Trace, value: Any) -> Any:
 
 
 # Algebra.
+
+
+@native(Fill.__getitem__)
+def _item_of_fill(trace: Trace, fill: Any, index: Any) -> Any:
+    value, annotation = heap.read(trace, fill, "value"), heap.read(trace, fill, "__annotation__")
+    if isinstance(index, slice) or not is_known(annotation):
+        return fill
+    is_uniform = len(item_hints(annotation) or ()) < 2
+    part = Fill(0.0, annotation)[0 if is_uniform else specializing.known(trace, index, "the index of a tuple's fill")]
+    return objects.new_fill(trace, value, part.__annotation__) if isinstance(part, Fill) else value
 
 
 class _Memberwise(Walk):

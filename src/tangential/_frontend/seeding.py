@@ -13,16 +13,18 @@ from tangential._frontend import (
     arrays,
     calls,
     containers,
+    examples,
     flow,
     heap,
     instances,
+    moving,
     ports,
     prelude,
     protocol_functions,
+    specializing,
     ties,
 )
 from tangential._frontend import flattening as flattening
-from tangential._frontend import moving as moving
 from tangential._frontend.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -42,6 +44,9 @@ from tangential._frontend.values import (
     with_parts,
 )
 from tangential._ir.nodes import TRUE, ZERO, Value
+
+# A point of each manifold that has been seeded, for the check of its `move` to take.
+manifold_samples: dict[type, Any] = {}
 
 
 class Seeds(Walk):
@@ -95,6 +100,8 @@ class Seeds(Walk):
     def _seed_manifold(self, value: Any, others: tuple[Any, ...], trail: str) -> Any:
         trace = self.trace
         trace.manifolds.add(class_of(value))
+        given = trace.inputs.example_of(ties.origin(trace, value))
+        manifold_samples[class_of(value)] = examples.Inventor(trace).example(value) if given is None else given
         step = ports.attach(trace, self.level, protocol_functions.zero_of_manifold(trace, value), others[0])
         outer, trace.path = trace.path, trace.extend_path(trail)
         try:
@@ -135,7 +142,7 @@ class Seeds(Walk):
 
     def write_back(self) -> None:
         trace = self.trace
-        for original, seeded, is_copy in self.arrays:
+        for original, seeded, _ in self.arrays:
             written = self._was_written(seeded.pointer) or self._was_written(original.pointer)
             if written and self.paths[original.pointer] > 1 and original.pointer.operation is not None:
                 self._refuse_shared()
@@ -179,6 +186,9 @@ class Seeds(Walk):
         ):
             return
         if is_list(copy) and self._was_written(copy.layout.root()):
+            if isinstance(original, Reference) and ties.holds_objects(original):
+                # Only an unrolled list can get its own objects back, rather than their copies.
+                specializing.try_to_keep_static(trace, original)
             calls.call(trace, prelude.replace_items, (original, copy))
         elif is_list(copy):
 

@@ -11,6 +11,7 @@ from tangential._frontend import (
     arrays,
     containers,
     conversion,
+    dicts,
     failures,
     flow,
     foreign,
@@ -107,7 +108,7 @@ def stored_parts(trace: Trace, value: Any) -> dict[Any, Any]:
     if (items := containers.static_items(value)) is not None:
         return dict(enumerate(items))
     if issubclass(value.cls, dict):
-        return containers.entries(trace, value)
+        return dicts.entries(trace, value)
     return {name: part for name in heap.names(value) if (part := heap.read(trace, value, name)) is not UNBOUND}
 
 
@@ -162,7 +163,7 @@ def summarize(trace: Trace, value: Any) -> Text:
         shape = ", ".join(["{}"] * value.ndim) + "," * (value.ndim == 1)
         return Text(f"an array of {value.dtype} with shape ({shape})", value.shape)
     if _has_parts(value) and issubclass(cls, dict):
-        return _literal(f"a dict with keys {list(containers.entries(trace, value))}")
+        return _literal(f"a dict with keys {list(dicts.entries(trace, value))}")
     if _has_parts(value) and issubclass(cls, list | tuple) and not is_struct(cls):
         kind = "list" if issubclass(cls, list) else "tuple"
         return Text(f"a {kind} of length {{}}", (containers.stored_length(trace, value),))
@@ -292,7 +293,7 @@ class Walk:
             for key in column.keys() - roles.keys() if issubclass(class_of(other), Tangent) else ():
                 self._require_nothing(column[key], trail + _step(cls, key))
         if issubclass(made, collections.defaultdict):
-            results = {containers.FACTORY: heap.read(self.trace, value, containers.FACTORY), **results}
+            results = {dicts.FACTORY: heap.read(self.trace, value, dicts.FACTORY), **results}
         return self.built(value, rebuilt(self.trace, made, results, (self.site, trail)))
 
     def built(self, value: Any, result: Any) -> Any:
@@ -343,7 +344,7 @@ class Walk:
         self.require(self.trace.builder.scalar("equal", *lengths), trail, self.misfit, value, other)
 
     def _visit_items(self, value: Reference, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
-        trace, site = self.trace, (self.site, trail)
+        trace, site = self.trace, (self.site, trail, _ANY_ITEM)
         shaped = [other is not None and class_of(other) is not Fill for other in others]
         for other in itertools.compress(others, shaped):
             if not self._is_sequence(other):
@@ -384,7 +385,7 @@ class Walk:
                 self.mismatch(trail, self.misfit, value, other)
             other = conversion.as_array(trace, other)
         shape, found = arrays.shape_of(like), arrays.shape_of(other)
-        same = TRUE if len(shape) == len(found) else FALSE
+        same: Value = TRUE if len(shape) == len(found) else FALSE
         for pair in zip(shape, found, strict=False):
             same = builder.scalar("and", same, builder.scalar("equal", *pair))
         self.require(same, trail, self.misfit, value, other)

@@ -22,9 +22,7 @@ from tangential._protocols.memory import overlapping_spans, sharing
 # A derivative runs on a copy for each path. These lead from a copy, or from its pointer, back to what was copied.
 _origins: weakref.WeakKeyDictionary[Trace, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _PROBLEM = "this value has tied weights that compiled code cannot follow"
-_FIX = (
-    "move it in place with tg.move, keep the tied parts out of long or growing lists, or do this outside the function"
-)
+_FIX = "move it in place with tg.move, keep what is tied out of growing lists, or do this outside the function"
 
 
 def note_copy(trace: Trace, copy: Any, original: Any) -> None:
@@ -48,7 +46,7 @@ def placement(trace: Trace, array: Array) -> Array:
 
 def bounds(trace: Trace, views: list[Array]) -> tuple[Value, Value]:
     """The range of positions in their buffer that the views lie in."""
-    builder, lows, highs = trace.builder, [], []
+    builder, lows, highs = trace.builder, list[Value](), list[Value]()
     for view in views:
         low = high = view.offset
         for extent, step in zip(view.shape, arrays.steps_of(trace, view), strict=True):
@@ -152,7 +150,7 @@ class Ties:
     def _guard_memory(self, records: list[Any]) -> None:
         """Nothing in memory has an identity while tracing, so a list with ties has to be unrolled."""
         lists = [record.stand_in for record in records if isinstance(record.stand_in, Reference)]
-        if not any(map(_holds_objects, lists)):
+        if not any(map(holds_objects, lists)):
             return
         # Only the outermost, since a part that is listed beside its whole would count as tied.
         sites = {record.site for record in records}
@@ -188,7 +186,7 @@ class Ties:
                 is_given = isinstance(source, Reference) and source.pointer.region is trace.entry.body
                 is_intact = is_given and source.pointer.operation is None
                 is_intact = is_intact and not any(layout in trace.written for layout in heap.layouts_in(each))
-                is_unknown |= not is_intact and (_holds_objects(each) or peers[_kind(each)] > 1)
+                is_unknown |= not is_intact and (holds_objects(each) or peers[_kind(each)] > 1)
             elif peers[_kind(each)] == 1 and not in_memory:
                 continue
             elif isinstance(each, Array):
@@ -212,7 +210,7 @@ def _kind(value: Any) -> Any:
     return value.dtype if isinstance(value, Array) else value.cls
 
 
-def _holds_objects(value: Reference) -> bool:
+def holds_objects(value: Reference) -> bool:
     return not all(is_number(value.layout.pattern(name)) for name in value.layout.names())
 
 

@@ -94,7 +94,7 @@ class AdditiveArithmetic(Algebra):
         try:
             return bool(sum_over_leaves(count_differences, self, other) == 0)
         except StructureError:
-            return NotImplemented
+            return False
 
     # `list`, `tuple` and `dict` have a `!=` of their own, which would otherwise come first.
     def __ne__(self, other: object) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.calls import location_of
+from tangential._frontend.seeding import manifold_samples
 from tangential._protocols import flatten, moved, zero_tangent_vector
 from tangential._protocols.graph import Graph, Kind
 
@@ -21,26 +23,36 @@ def _moved(step: Any, point: Any) -> Any:
 
 
 def validate(classes: set[type], arguments: Any, differential: Callable[[Any], Any]) -> None:
-    """Once for each `move`, on the first instance that is among the arguments."""
-    for leaf in _manifolds_in(arguments):
-        cls: Any = type(leaf)
-        if cls in classes and cls.move not in _checked:
-            _checked.add(cls.move)
-            try:
-                _compare(leaf, differential)
-            except BaseException:
-                _checked.discard(cls.move)
-                raise
-
-
-def _manifolds_in(arguments: Any) -> list[Any]:
-    found = []
-    for argument in arguments:
-        try:
-            found += [leaf.value for leaf in Graph(argument).leaves if leaf.kind is Kind.MANIFOLD]
-        except ValueError:  # a cyclic argument, which is not one that is differentiated
+    """Once for each `move`: on the first instance among the arguments, or else on one like that which was traced."""
+    samples = {cls: manifold_samples.pop(cls, None) for cls in classes}
+    cls: Any
+    for cls, sample in samples.items():
+        if cls.move in _checked:
             continue
-    return found
+        point = next((leaf for leaf in _manifolds_in(arguments) if type(leaf) is cls), None)
+        if point is None and not _can_move(point := sample):
+            continue
+        _checked.add(cls.move)
+        try:
+            _compare(point, differential)
+        except BaseException:
+            _checked.discard(cls.move)
+            raise
+
+
+def _manifolds_in(arguments: Any) -> Iterator[Any]:
+    for argument in arguments:
+        with contextlib.suppress(ValueError):  # a cyclic argument, which is not one that is differentiated
+            yield from [leaf.value for leaf in Graph(argument).leaves if leaf.kind is Kind.MANIFOLD]
+
+
+def _can_move(sample: Any) -> bool:
+    """A sample may be made up, and so lie where `move` is not defined."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return bool(np.isfinite(flatten(moved(sample, along=zero_tangent_vector(sample) + 1e-5))[0]).all())
+    except Exception:
+        return False
 
 
 def _compare(point: Any, differential: Callable[[Any], Any]) -> None:
