@@ -1,4 +1,4 @@
-"""Time the value and gradient of the programs in programs/, beside JAX and beside adjoints written by hand."""
+"""Time the value and gradient of the programs in programs/ beside their peers, and compare with our targets."""
 
 import os
 
@@ -7,127 +7,84 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import argparse
-import importlib
-import math
-import multiprocessing
+import compileall
 import platform
 import re
 import statistics
-import sys
 import tempfile
-import time
-import timeit
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-
+import loads
+import report
 import tangential as tg
+from runners import best_times, check_agreement, in_new_process, runner
 
-PROGRAMS = Path(__file__).parent / "programs"
-sys.path.insert(0, str(PROGRAMS))
-
-ROUNDS = 5
-IDLE_SECONDS = 0.15  # longer than the threads of OpenBLAS and XLA spin for after their last job
-HUNDREDFOLD = {  # 100 times the default trip count, for the programs that have a loop over time or data
-    "adaptive_ode": {"horizon": 1000},
-    "building": {"steps": 200_000},
-    "garch": {"days": 2_000_000},
-    "heat": {"steps": 10_000},
-    "kalman": {"length": 50_000},
-    "soft_dtw": {"length": 2000},
-    "springs": {"steps": 20_000},
-}
-
-
-def runner(kind, name, wrt, **sizes):
-    """A call that takes no arguments and returns a finished result, or None if the program has no such version."""
-    program = importlib.import_module(name)
-    arguments = program.arguments(**sizes)
-    if kind == "JAX":  # imported late, as the hand adjoints are, to keep them out of the processes that time ours
-        import jax
-
-        import jax_programs
-
-        jitted, arguments = jax_programs.value_and_gradient(name), jax_programs.on_device(name, arguments)
-        return lambda: jax.block_until_ready(jitted(*arguments))
-    if kind == "hand":
-        function = getattr(importlib.import_module("hand_adjoints"), name, None)
-    else:
-        function = tg.compiled(program.objective) if kind == "value" else tg.value_with_gradient(program.objective, wrt)
-    return function and (lambda: function(*arguments))
-
-
-def check_agreement(name, runners):
-    import jax
-
-    value, gradients = runners["ours"]()
-    ours = [tg.flatten(gradient)[0] for gradient in gradients]
-    tolerance = 1e-3 if ours[0].dtype == np.float32 else 1e-8
-    np.testing.assert_allclose(runners["value"](), value, tolerance, err_msg=name)
-    for kind in runners.keys() & {"JAX", "hand"}:
-        their_value, theirs = runners[kind]()
-        np.testing.assert_allclose(value, their_value, tolerance, err_msg=f"{name} against {kind}")
-        for found, tree in zip(ours, theirs, strict=True):
-            expected = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
-            np.testing.assert_allclose(found, expected, 0, tolerance * abs(expected).max(), err_msg=f"{name}, {kind}")
-
-
-def best_times(runners):
-    """Each runner's best time for a call. The rounds interleave, so that a slow spell hits all runners alike."""
-    best = {kind: timeit.timeit(run, number=1) for kind, run in runners.items()}
-    for _ in range(ROUNDS):
-        for kind, run in runners.items():
-            time.sleep(IDLE_SECONDS)
-            calls = math.ceil(0.01 / best[kind])
-            best[kind] = min(best[kind], min(timeit.repeat(run, number=calls, repeat=5)) / calls)
-    return best
-
-
-def time_first_calls(kind, name, wrt, sizes):
-    with tempfile.TemporaryDirectory() as os.environ["TANGENTIAL_CACHE_DIR"]:
-        return timeit.repeat(runner(kind, name, wrt, **sizes), number=1, repeat=2)
-
-
-def first_calls(kind, name, wrt, **sizes):
-    """The times of the first two calls in a new process with an empty cache, imports left out."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(time_first_calls, kind, name, wrt, sizes).result()
+ELEMENTWISE = ("heat", "mixture", "perceptron")
+SECOND_ORDER = ("garch", "heat", "springs")
 
 
 def speed_row(name, wrt):
-    runners = {kind: run for kind in ("ours", "JAX", "hand", "value") if (run := runner(kind, name, wrt))}
+    kinds = ["ours", "JAX", "hand", "PyTorch", "value"] + ["Hessian"] * (name in SECOND_ORDER)
+    runners = {kind: run for kind in kinds if (run := runner(kind, name, wrt))}
     check_agreement(name, runners)
+    if "Hessian" in runners:
+        runners["gradient"] = runner("ours", name, 0)
     return {kind: 1e3 * seconds for kind, seconds in best_times(runners).items()}
 
 
+def small_call_row(wrt):
+    times = best_times({kind: runner(kind, "building", wrt, steps=20) for kind in ("ours", "JAX")})
+    return {kind: 1e6 * seconds for kind, seconds in times.items()}
+
+
+def with_empty_cache(function, *arguments, times=1):
+    with tempfile.TemporaryDirectory() as folder:
+        return [in_new_process(function, *arguments, TANGENTIAL_CACHE_DIR=folder) for _ in range(times)]
+
+
 def first_call_row(name, wrt):
-    first, second = first_calls("ours", name, wrt)
-    row = {"ours": first, "JAX": first_calls("JAX", name, wrt)[0], "setup": first - second}
-    if name in HUNDREDFOLD:
-        first, second = first_calls("ours", name, wrt, **HUNDREDFOLD[name])
-        row |= {"ours x100": first, "setup x100": first - second}
-    return row
+    (cold, setup), *warm = with_empty_cache(loads.first_call, "ours", name, wrt, {}, times=3)
+    ((_, longer),) = with_empty_cache(loads.first_call, "ours", name, wrt, loads.SIZES[name][1])
+    theirs, _ = in_new_process(loads.first_call, "JAX", name, wrt, {})
+    return {"cold": cold, "warm": min(warm)[0], "JAX": theirs, "setup": setup, "setup x10": longer}
+
+
+def threads_row(wrt):
+    times = [in_new_process(loads.large_mixture, wrt, TANGENTIAL_THREADS=count) for count in "1212"]
+    return {"one": 1e3 * min(times[::2]), "two": 1e3 * min(times[1::2])}
+
+
+def checkpoint_row():
+    """The plain loop runs a tenth of the steps: its whole tape would be timed mostly by its page faults."""
+    plain = in_new_process(loads.simulation, loads.plain, 2000)
+    return in_new_process(loads.simulation, loads.checkpointed, 20_000) | {
+        "plain": 10 * plain["seconds"],
+        "plain MB": 10 * plain["MB"],
+    }
 
 
 def print_table(title, rows, columns, ratios):
-    """Print each row as it is measured. A ratio is written as two column names with a slash between them."""
+    """Print and return each row. A ratio is written as two column names with a slash between them."""
 
     def print_row(label, cells):
         print(f"{label:15}" + "".join(f"{cells.get(key, '-'):>{max(len(key), 8) + 2}}" for key in headings), flush=True)
 
-    headings, found = columns + ratios, {ratio: [] for ratio in ratios}
+    headings, found, table = columns + ratios, {ratio: [] for ratio in ratios}, {}
     print(f"\n{title}")
     print_row("", {heading: heading for heading in headings})
     for name, row in rows:
-        cells = {column: f"{figure:.3f}" for column, figure in row.items()}
+        table[name] = dict(row)
+        cells = {column: f"{figure:.{0 if isinstance(figure, int) else 3}f}" for column, figure in row.items()}
         for ratio in ratios:
             above, below = ratio.split("/")
             if row.get(above, 0) > 0 and row.get(below, 0) > 0:
                 found[ratio].append(row[above] / row[below])
+                table[name][ratio] = found[ratio][-1]
                 cells[ratio] = f"{found[ratio][-1]:.2f}"
         print_row(name, cells)
-    print_row("geometric mean", {key: f"{statistics.geometric_mean(each):.2f}" for key, each in found.items() if each})
+    if means := {key: f"{statistics.geometric_mean(each):.2f}" for key, each in found.items() if len(each) > 1}:
+        print_row("geometric mean", means)
+    return table
 
 
 def processor_name():
@@ -136,28 +93,86 @@ def processor_name():
     return match[1] if match else platform.processor()
 
 
+def measure(programs):
+    """Each table is printed as it is measured."""
+
+    def rows(row, among=programs):
+        return ((name, row(name, wrt)) for name, wrt in programs.items() if name in among)
+
+    tables = {}
+    tables["speed"] = print_table(
+        "Value and gradient, in milliseconds. `value` is our compiled value alone.",
+        rows(speed_row),
+        ["ours", "JAX", "hand", "PyTorch", "value"],
+        ["JAX/ours", "ours/hand", "ours/value"],
+    )
+    tables["second order"] = print_table(
+        "A Hessian-vector product and a gradient, for the first parameter, in milliseconds.",
+        rows(lambda name, _: tables["speed"][name], SECOND_ORDER),
+        ["Hessian", "gradient"],
+        ["Hessian/gradient"],
+    )
+    tables["small call"] = print_table(
+        "The whole Python call at 20 steps, in microseconds.",
+        rows(lambda _, wrt: small_call_row(wrt), ["building"]),
+        ["ours", "JAX"],
+        ["JAX/ours"],
+    )
+    tables["first call"] = print_table(
+        "First call in a new process, in seconds. `setup` is what the second call does not repeat.",
+        rows(first_call_row),
+        ["cold", "warm", "JAX", "setup", "setup x10"],
+        ["cold/JAX", "warm/cold", "setup x10/setup"],
+    )
+    tables["tenfold"] = print_table(
+        "Ten times the work. `compiled` counts recompilations.",
+        rows(lambda name, wrt: in_new_process(loads.tenfold, name, wrt)),
+        ["ms", "ms x10", "MB", "MB x10", "compiled"],
+        ["ms x10/ms", "MB x10/MB"],
+    )
+    tables["threads"] = print_table(
+        "One thread and two at ten times the size, in milliseconds.",
+        rows(lambda _, wrt: threads_row(wrt), ["mixture"]),
+        ["one", "two"],
+        ["one/two"],
+    )
+    tables["vectors"] = print_table(
+        "Loops that use vector instructions.",
+        rows(lambda name, wrt: with_empty_cache(loads.vector_loops, name, wrt)[0], ELEMENTWISE),
+        ["loops", "lanes"],
+        [],
+    )
+    tables["checkpointed"] = print_table(
+        "20,000 steps on 10,000 elements, checkpointed and plain.",
+        [("reaction", checkpoint_row())],
+        ["seconds", "plain", "MB", "plain MB"],
+        ["seconds/plain"],
+    )
+    return tables
+
+
 def main():
     import jax
+    import torch
 
     from jax_programs import WRT
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=WRT, default=WRT, metavar="NAME", help="the programs to time")
-    names = parser.parse_args().only
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", nargs="+", choices=WRT, default=WRT, metavar="NAME", help="the programs to time")
+    choice.add_argument("--publish", action="store_true", help="rewrite the figures and the chart in the manual")
+    options = parser.parse_args()
 
-    print(f"{processor_name()}, {os.cpu_count()} cores; Python {platform.python_version()}, JAX {jax.__version__}")
-    print_table(
-        "Value and gradient, in milliseconds. `value` is our compiled value alone.",
-        ((name, speed_row(name, WRT[name])) for name in names),
-        ["ours", "JAX", "hand", "value"],
-        ["JAX/ours", "ours/hand", "ours/value"],
+    compileall.compile_dir(Path(tg.__file__).parent, quiet=1)  # as installing it would have
+    machine = (
+        f"{processor_name()}, {os.cpu_count()} cores; "
+        f"Python {platform.python_version()}, JAX {jax.__version__}, PyTorch {torch.__version__}"
     )
-    print_table(
-        "First call with an empty cache, in seconds. `setup` is our first call less our second; x100 is the trip count.",
-        ((name, first_call_row(name, WRT[name])) for name in names),
-        ["ours", "JAX", "ours x100", "setup", "setup x100"],
-        ["ours/JAX", "setup x100/setup"],
-    )
+    print(machine)
+    tables = measure({name: WRT[name] for name in options.only})
+    print("\n" + report.targets(tables))
+    if options.publish:
+        report.publish(machine, tables)
 
 
 if __name__ == "__main__":

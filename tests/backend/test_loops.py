@@ -153,3 +153,16 @@ def test_an_accumulation_that_never_runs_touches_nothing():
         b.branch(never, lambda: b.accumulate(y, integer(2**44), real(1)) or [])
 
     agree(program_of(each(body), POINTER, POINTER, INT), *arguments())
+
+
+@pytest.mark.parametrize("length", [0, 3, 128, 129])
+def test_a_temporary_works_on_the_stack_and_off_it(length):
+    def fill(b, x, y, n, size):
+        def step(i, carried):
+            row = b.allocate(size, FLOAT64, zeroed=True)
+            b.repeat(size, [], lambda j, _: b.accumulate(row, j, b.load(x, i, FLOAT64)) or [], True)
+            return b.repeat(size, carried, lambda j, c: [b.add(c[0], b.load(row, j, FLOAT64))])
+
+        return b.repeat(n, [real(0)], step)
+
+    agree(program_of(fill, POINTER, POINTER, INT, INT), *[(*given, length) for given in arguments()])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from tangential._autodiff.activity import PRODUCTS, Activity
 from tangential._autodiff.dependence import Node
@@ -42,7 +43,9 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
     if name == "callback":
         yield from _callback_errors(activity, operation)
     elif name == "forbid" and operation.attributes["level"] in (None, request.level):
-        if not activity.varied.isdisjoint(activity.graph.seen_by(operation, operation.operands)):
+        operands, sizes = iter(operation.operands), operation.attributes.get("groups", [len(operation.operands)])
+        groups = [activity.graph.seen_by(operation, list(islice(operands, size))) for size in sizes]
+        if not any(map(activity.varied.isdisjoint, groups)):
             yield operation.attributes["diagnostic"]
     elif name == "convert" and operation.result.type is INT and operation.result in activity.active:
         yield DifferentiationError(

@@ -8,12 +8,14 @@ store p, i, y              store p, i, y;  store dp, i, dy
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from tangential._autodiff.activity import Activity
-from tangential._autodiff.buffers import NULL, copy_buffer, copy_matrix, new_cell
+from tangential._autodiff.buffers import NULL, new_cell
 from tangential._autodiff.dependence import Node
 from tangential._autodiff.draft import Draft, Role
+from tangential._autodiff.lasting import Lasting
 from tangential._autodiff.memory import is_new
 from tangential._ir.aliases import AliasClass
 from tangential._ir.builder import Builder
@@ -34,7 +36,13 @@ from tangential._ir.nodes import (
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import LINEAR, PRIMITIVES, Term
 
+_CELL_ELEMENTS = 8
 _SHARED = Failure(ValueError, "an array that is differentiated and written to is also reachable by another path")
+
+
+def _is_tiny(pointer: Value) -> bool:
+    """Whether a new array takes no more memory than a cell would."""
+    return pointer.operation is not None and pointer.operation.operands[0].high <= _CELL_ELEMENTS
 
 
 class Linearizer(Rewriter):
@@ -49,7 +57,7 @@ class Linearizer(Rewriter):
         self.tangents: dict[Value, Value] = {}
         self.handles: dict[Value, Value] = {}  # what is passed beside a pointer: its shadow, or a cell
         self.shadows: dict[Value, Value] = {}
-        self.copies: dict[Value, Value] = {}
+        self.lasting = Lasting(self.memory, self)
         self.functions = {function: Function(function.name) for function in activity.scope.functions}
         self.cellular = self._find_cellular()
         self.foreign = {g for o in activity.callbacks for g in self.memory.reachable([*o.operands, *o.results])}
@@ -69,7 +77,7 @@ class Linearizer(Rewriter):
             group
             for group in self.activity.shadowed
             if not (memory.holds_pointers(group) or group in memory.grown or group in memory.linked)
-            and any(is_new(pointer) and scope.repeats(pointer.region) for pointer in group.members)
+            and any(is_new(p) and scope.repeats(p.region) and not _is_tiny(p) for p in group.members)
             and not all(is_new(p) or (p.operation is None and p.region in bodies) for p in group.members)
             and not any(memory.of(operation.operands[1]) is group for operation in memory.shadowings)
         }
@@ -271,16 +279,19 @@ class Linearizer(Rewriter):
         return () if self.memory.is_own(operation, "forbid") else self.copy(operation)
 
     def _on_adjoint(self, operation: Operation) -> Sequence[Value]:
-        if not self.memory.is_own(operation, "adjoint"):
-            return self.copy(operation)
-        if operation in self.activity.active:
-            ports = self.graph.adjoint_ports[operation]
-            originals, shadows = self.values(ports), [self._shadow(port) for port in ports]
-            self.bind(ports, shadows)
-            copier = Rewriter(self.builder)
-            copier.mapping = self.mapping
-            copier.copy(operation)
-            self.bind(ports, originals)
+        is_own = self.memory.is_own(operation, "adjoint")
+        if is_own and operation not in self.activity.active:
+            return ()
+        ports = self.graph.adjoint_ports[operation] if is_own else []
+        shadows = [self._shadow(port) for port in ports]
+        replaced = dict(zip(ports, shadows, strict=True)) | (self.lasting.captures(operation, ports) if is_own else {})
+        originals = self.values(replaced)
+        self.bind(list(replaced), list(replaced.values()))
+        copier = Rewriter(self.builder)
+        copier.mapping = self.mapping
+        copier.copy(operation)
+        self.bind(list(replaced), originals)
+        if is_own:
             self.draft.roles[self.builder.region.operations[-1]] = Role.TANGENT
             self.draft.adjoint_ports[self.builder.region.operations[-1]] = shadows
         return ()
@@ -395,35 +406,12 @@ class Linearizer(Rewriter):
                 and version in self.activity.inputs[operation]
             ):
                 operands, other = self.values(old), 12 - position
-                operands[other : other + 4] = self._lasting_matrix(operation, other)
+                operands[other : other + 4] = self.lasting.matrix(operation, other)
                 operands[0], operands[position] = self._shadow(old[0]), self._shadow(old[position])
                 product = self._emit(Role.TANGENT, "matmul", operands, (), operation.attributes)
                 self.draft.linear_factor[product] = position
                 self._note_residue(product, old[position])
         return self._write_primal(operation)
-
-    def _lasting_matrix(self, operation: Operation, position: int) -> list[Value]:
-        """A factor as the linear part will find it: the matrix itself if it is never overwritten, else a copy."""
-        old, element = operation.operands[position], operation.attributes["element"]
-        matrix = self.values(operation.operands[position : position + 4])
-        if self.request.interleaved or self.memory.is_stable(operation, old):
-            return matrix
-        scope, pointer = self.activity.scope, matrix[0]
-        in_loop = self.builder.region is not self.draft.region and scope.start[operation] != scope.end[operation]
-        is_outer = pointer.region is not None and pointer.region.depth < self.draft.region.depth
-        if in_loop and is_outer and self._in_top_function() and self.memory.of(old) not in self.memory.written:
-            if pointer not in self.copies:
-                with self.builder.inside(self.draft.region):
-                    self.copies[pointer] = copy_buffer(self.builder, pointer, element)
-            return [self.copies[pointer], *matrix[1:]]
-        rows, columns, depth = self.values(operation.operands[12:])
-        return copy_matrix(self.builder, matrix, *((rows, depth) if position == 4 else (depth, columns)), element)
-
-    def _in_top_function(self) -> bool:
-        region: Region | None = self.builder.region
-        while region is not None and region is not self.draft.region:
-            region = region.parent
-        return region is not None
 
     def _call_python(self, operation: Operation) -> Sequence[Value]:
         old, attributes = operation.results, operation.attributes
@@ -441,9 +429,9 @@ class Linearizer(Rewriter):
             self._mirror([result for result in old if activity.has_shadow(result)])
             return results
         operands = []
-        for operand in operation.operands:
+        for operand, element in zip_longest(operation.operands, operation.attributes.get("elements", ())):
             if activity.linear.isdisjoint(self.graph.seen_by(operation, [operand])):
-                operands.append(self.value(operand))
+                operands.append(self.lasting.buffer(operation, operand, element) if element else self.value(operand))
             else:
                 operands.append(self._shadow(operand) if operand.type is POINTER else self._handle_or_tangent(operand))
         for result, partner in zip(

@@ -9,7 +9,8 @@ from tangential._backend.plan import BRIEF, Plan
 from tangential._ir.nodes import POINTER, Operation, Region, Type, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
-from tangential._optimize.rewriting import is_counted, uses_of
+from tangential._optimize.rewriting import is_counted
+from tangential._optimize.totals import follow_sum
 
 _LEAST_COST = 16  # of an iteration; a cheaper loop waits for memory, and more threads do not help it
 _MOST_SUMS = 64
@@ -76,33 +77,6 @@ def _needs_no_lock(operation: Operation) -> bool:
 def _carries_only_sums(body: Region) -> bool:
     carried = body.parameters[1:]
     return len(carried) <= _MOST_SUMS and all(
-        parameter.type.is_float and _follow_sum(body, parameter) == position
+        parameter.type.is_float and follow_sum(body, parameter) == position
         for position, parameter in enumerate(carried, 1)
     )
-
-
-def _follow_sum(region: Region, total: Value) -> int | None:
-    """The output that the value becomes, if terms are added to it and nothing else ever looks at it."""
-    totals = {total}
-    for operation in region.operations:
-        if uses := [value for value in uses_of(operation) if value in totals]:
-            following = _after_adding(operation, total, len(uses)) if set(uses) == {total} else None
-            if following is None:
-                return None
-            totals.add(total := following)
-    outputs = [output for output in region.outputs if output in totals]
-    return region.outputs.index(total) if outputs == [total] else None
-
-
-def _after_adding(operation: Operation, total: Value, uses: int) -> Value | None:
-    name, operands = operation.name, operation.operands
-    if name == "if":
-        first, second = (_follow_sum(arm, total) for arm in operation.regions)
-        return operation.results[first] if first is not None and first == second else None
-    if uses > 1 or total not in operands:
-        return None
-    position = operands.index(total)
-    if name == "loop":
-        body = operation.regions[0]
-        return operation.results[position] if _follow_sum(body, body.parameters[position]) == position else None
-    return operation.result if name in ("add", "sum") or (name, position) == ("subtract", 0) else None

@@ -104,12 +104,16 @@ class Builder:
         return home
 
     def add(self, left: Value, right: Value) -> Value:
+        if _are_small_ints(left, right):
+            return constant(left.constant + right.constant, INT)
         return self.scalar("add", left, right)
 
     def subtract(self, left: Value, right: Value) -> Value:
         return self.scalar("subtract", left, right)
 
     def multiply(self, left: Value, right: Value) -> Value:
+        if _are_small_ints(left, right):
+            return constant(left.constant * right.constant, INT)
         return self.scalar("multiply", left, right)
 
     def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
@@ -218,6 +222,12 @@ def add_counter(region: Region, limit: Value) -> Value:
     if limit.operation and limit.made_by("maximum") and limit.operation.operands[1] is ZERO:
         counter.limit = limit.operation.operands[0]
     return counter
+
+
+def _are_small_ints(left: Value, right: Value) -> bool:
+    """The indices of small arrays are most of the arithmetic in a trace, and skip the general folding."""
+    constants = left.constant is not None and right.constant is not None
+    return constants and left.type is INT and abs(left.constant) + abs(right.constant) < 2**31
 
 
 def _field(field: object) -> Mapping[str, Any]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tangential._ir import integers
-from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, SMALLEST_INT, TRUE, Type, Value, constant
+from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, SMALLEST_INT, TRUE, ZERO, Type, Value, constant
 from tangential._ir.scalars import PRIMITIVES
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def fold(builder: Builder, name: str, operands: Sequence[Value], type: Type) -> 
         return first
     function = PRIMITIVES[name].fold
     if function and first.constant is not None and last.constant is not None:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore") if first.type.is_float else nullcontext():
             number = function(*[operand.constant for operand in operands])
         return constant(number, type) if type is not INT or SMALLEST_INT <= number <= LARGEST_INT else None
     if first.type is INT:
@@ -82,6 +83,8 @@ def _fold_integer(builder: Builder, name: str, left: Value, right: Value) -> Val
         for lesser, greater in ((left, right), (right, left)):
             if integers.compare("less_equal", lesser, greater):
                 return greater if name == "maximum" else lesser
+        if name == "maximum" and right is ZERO:
+            return _fold_length(builder, left)
     elif name in _ORDERED or name.startswith("wrapping_"):
         exact = _ORDERED.get(name) or name.removeprefix("wrapping_")
         low, high = integers.range_of(exact, (left, right))
@@ -94,6 +97,34 @@ def _fold_integer(builder: Builder, name: str, left: Value, right: Value) -> Val
             return left
         if left.high < 0 and left.low >= -right.low:
             return builder.add(left, right)
+    return None
+
+
+def _adds_up_safely(form: integers.Form) -> bool:
+    """Whether its terms can be added and subtracted in turn, with no overflow on the way."""
+    low = high = form[0]
+    for atom, sign in form[1].items():
+        low, high = (low + atom.low, high + atom.high) if sign > 0 else (low - atom.high, high - atom.low)
+        if abs(sign) != 1 or low < SMALLEST_INT or high > LARGEST_INT:
+            return False
+    return SMALLEST_INT <= form[0] <= LARGEST_INT
+
+
+def _fold_length(builder: Builder, difference: Value) -> Value | None:
+    """A difference that is clamped at zero needs no clamps of its own. So slices of one length get one extent."""
+    form = integers.form_of(difference)
+    for atom, factor in form[1].items():
+        if atom.operation is None or (atom.operation.name, factor) not in (("maximum", 1), ("minimum", -1)):
+            continue
+        rest = integers.combine(form, (0, {atom: 1}), -factor)
+        for kept, clamp in (atom.operation.operands, atom.operation.operands[::-1]):
+            simpler = integers.combine(rest, integers.form_of(kept), factor)
+            clamped = integers.bounds(integers.combine(rest, integers.form_of(clamp), factor))[1]
+            if clamped <= 0 and _adds_up_safely(simpler):
+                total: Value = constant(simpler[0], INT)
+                for each, sign in simpler[1].items():
+                    total = builder.scalar("add" if sign > 0 else "subtract", total, each)
+                return builder.scalar("maximum", total, ZERO)
     return None
 
 

@@ -81,7 +81,9 @@ _constants: dict[tuple[Type, object], Constant] = {}
 
 def constant(number: Any, type: Type) -> Constant:
     key: object
-    if type.is_float:
+    if type is INT and number.__class__ is int:
+        key = number
+    elif type.is_float:
         number = float(number)
         if type is FLOAT32:
             with np.errstate(over="ignore"):

@@ -56,7 +56,8 @@ OPERATIONS = {
         part runs the region as written, with cotangents in the ports that it uses. The forward one runs the region's
         transpose, or is refused if not `linear`. Other buffers that the region takes from outside never change.""",
     "forbid": """(*values) level=, diagnostic= : an error if any of them, or memory that they lead to, is varied at
-        that level, or at any if it is None. It does nothing at run time.""",
+        that level, or at any if it is None. It does nothing at run time. With `groups`, sizes that divide the
+        values, it is an error only if every group is varied.""",
 }
 
 READS_ONLY = frozenset({"load", "capacity", "same", "offset", "with_tangent", "tangent_of", "with_shadow"})

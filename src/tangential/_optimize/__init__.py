@@ -10,12 +10,14 @@ from tangential._ir.verifier import verify
 from tangential._optimize.branch_merging import merge_branches
 from tangential._optimize.build_fusion import fuse_builds
 from tangential._optimize.collapsing import collapse_nests
+from tangential._optimize.conditional_totals import hoist_totals
 from tangential._optimize.contraction import contract_buffers
 from tangential._optimize.dead_code import remove_dead_code
 from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.independence import mark_independent
 from tangential._optimize.loop_fusion import fuse_loops
+from tangential._optimize.loop_splitting import split_loops
 from tangential._optimize.lowering import lower_builds
 from tangential._optimize.markers import drop_markers
 from tangential._optimize.powers import expand_powers
@@ -39,7 +41,7 @@ def lower(program: Program) -> None:
 
 def prepare(program: Program) -> None:
     """Before differentiation. Leaves no `build` or `offset`."""
-    _run(program, remove_dead_code, promote_buffers, fuse_builds)
+    _run(program, remove_dead_code, promote_buffers, fuse_builds, hoist_totals)
     optimize(program)
 
 
@@ -62,7 +64,10 @@ def finish(program: Program) -> None:
     if _run(program, collapse_nests, unroll_short_loops):
         _promote(program)
         _tidy(program)
-    if _run(program, segment_loops):
+    rounds = 0
+    while rounds < _MOST_ROUNDS and _run(program, split_loops):
+        rounds += 1
+    if _run(program, segment_loops) or rounds:
         _tidy(program)
     if _run(program, distribute_loops, gather_stencils, defer_scatters):
         _run(program, remove_dead_code)

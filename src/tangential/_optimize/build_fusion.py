@@ -17,6 +17,7 @@ from tangential._optimize.rewriting import Layout, private_buffers
 _LONGEST_CHAIN = 48
 _MOST_REPEATED_COST = 6  # that several consumers may spend on computing an element again
 _LOOP_COST = 100
+_BRANCH_COST = 7  # a branch that is repeated leaves accumulations in the adjoint that do not vectorize
 
 Site = tuple[object, tuple[object, ...]]  # a place in the fused program, and the indices that are wanted there
 
@@ -98,6 +99,8 @@ class _Fusion(Lowering):
                 sources.add(operation.operands[0])
             elif operation.name == "loop":
                 cost += _LOOP_COST
+            elif operation.name == "if":
+                cost += _BRANCH_COST
             elif operation.name in PRIMITIVES and operation.result.type.is_float:
                 cost += PRIMITIVES[operation.name].cost
         position, end = self.layout.position, self.layout.end[build]

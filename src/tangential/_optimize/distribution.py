@@ -3,7 +3,8 @@
 What does not depend on the recurrence goes before it, and what only adds to totals goes after it. The three loops
 take turns over strips of the iterations, and pass values through buffers of a strip's length.
 
-The totals of a loop that holds such a function may be added in any order, since they are not exact in any case.
+The totals of a loop that holds such a function may be added in any order, since they are not exact in any case. So
+may those of the library, which stands for NumPy's compiled loops.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Operation, Program, Re
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
-from tangential._optimize.rewriting import ACCESSES, Pass, is_counted, uses_of
+from tangential._optimize.rewriting import ACCESSES, Pass, is_counted, is_innermost, uses_of
 from tangential._optimize.totals import total_chains
 
 _STRIP = 128
@@ -113,8 +114,12 @@ class _Distribution(Pass):
         return [trips, *builder.repeat(strips, initial, strip)]
 
 
-def _free_order(chains: dict[int, list[Operation]], body: Region) -> None:
-    for operation in (operation for chain in chains.values() for operation in chain):
+def _is_library(operation: Operation) -> bool:
+    return operation.location is not None and operation.location.function == "<library>"
+
+
+def _free_order(additions: list[Operation], body: Region) -> None:
+    for operation in additions:
         if operation.name == "subtract":
             negation = Operation("negate", operation.operands[1:], location=operation.location)
             negation.results = [Value(operation.result.type, body, negation)]
@@ -136,13 +141,15 @@ def distribute_loops(program: Program) -> bool:
         planned = {}
         for loop in list(filter(is_counted, function.body.walk())):
             body = loop.regions[0]
-            if loop.operands[0].high < _FEWEST_TRIPS or not any(map(_is_costly, body.operations)):
+            if loop.operands[0].high < _FEWEST_TRIPS or not is_innermost(loop):
+                continue
+            chains, costly = total_chains(body), any(map(_is_costly, body.walk()))
+            _free_order([each for chain in chains.values() for each in chain if costly or _is_library(each)], body)
+            if not costly:
                 continue
             if not all(each.name in PRIMITIVES or each.name in (*ACCESSES, "if", "reserve") for each in body.walk()):
                 continue
             effects = effects or Effects(program)
-            chains = total_chains(body)
-            _free_order(chains, body)
             if _is_recurrence(loop, effects, len(chains)) and (stages := _Stages(loop, effects, chains)).pay():
                 planned[loop] = stages
         if planned:

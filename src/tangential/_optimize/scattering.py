@@ -50,7 +50,8 @@ class _Deferral(Pass):
             self.mapping[body.parameters[0]] = counter
             self.inline_operations(indexing)
             term = builder.load(self.buffers[accumulation][0], counter, accumulation.operands[2].type)
-            builder.accumulate(*self.values(accumulation.operands[:2]), term)
+            pointer, index = self.values(accumulation.operands[:2])
+            builder.accumulate(pointer, index, term)
             return ()
 
         for accumulation in self.deferred[operation]:

@@ -4,6 +4,7 @@
         y[i] = x[(i + 1) % n]                   first = (start + 1) % n;  length = min(n - start, n - first)
                                                 for j in range(length): y[start + j] = x[first + j]
 
+A clamped index, and one that may be broadcast, are taken to move. While they do not, a segment is one iteration long.
 The inner loop then has plain strides, and checks that can leave it, so it vectorizes. The body is not repeated.
 """
 
@@ -24,6 +25,17 @@ _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _OVERFLOW_TESTS = ("add_overflows", "subtract_overflows")
 
 
+def _is_flag(value: Value) -> bool:
+    return value.constant is None and value.low >= 0 and value.high <= 1
+
+
+def _breaks(operation: Operation) -> bool:
+    """Whether it may end a segment."""
+    if operation.name == "multiply":
+        return operation.operands[1].constant is None
+    return operation.name in (*_COMPARISONS, *_OVERFLOW_TESTS, "modulo", "maximum", "minimum")
+
+
 def _stride(operation: Operation, strides: Sequence[int]) -> int | None:
     """How much the result grows in each iteration of a segment, given that of the operands. A bool stays the same."""
     name, operands = operation.name.removeprefix("wrapping_"), operation.operands
@@ -37,6 +49,10 @@ def _stride(operation: Operation, strides: Sequence[int]) -> int | None:
         return 0
     if name == "multiply" and operands[1].constant is not None:
         return int(strides[0] * operands[1].constant)
+    if name == "multiply" and strides.count(0) == 1 and _is_flag(operands[strides[1] == 0]):
+        return sum(strides)
+    if name in ("maximum", "minimum") and strides.count(0) == 1:
+        return sum(strides)
     if name == "modulo" and abs(strides[0]) == 1 and not strides[1]:
         return strides[0]
     return {"add": strides[0] + strides[-1], "subtract": strides[0] - strides[-1], "negate": -strides[0]}.get(name)
@@ -54,19 +70,18 @@ class _Plan:
                 stride = _stride(operation, known) if known == given else None
                 if stride is not None and abs(stride) <= _LARGEST_STRIDE:
                     strides[operation.result] = stride
-        conditions = [each.operands[0] for each in body.walk() if each.name == "check"]
-        can_vectorize = all(condition in strides for condition in conditions) and (
-            len(total_chains(body)) == len(body.parameters) - 1
-        )
+        checked = [value for each in body.walk() if each.name == "check" for value in each.operands]
+        checked = list(filter(body.contains, checked))
+        can_vectorize = strides.keys() >= set(checked) and len(total_chains(body)) == len(body.parameters) - 1
         wanted = [value for value in strides if value.made_by("modulo")]
         if can_vectorize:
-            wanted += conditions + [each.operands[1] for each in body.walk() if each.name in ACCESSES]
+            wanted += checked + [each.operands[1] for each in body.walk() if each.name in ACCESSES]
         needed = {value for value in wanted if value in strides}
         for operation in reversed(body.operations):
             if not needed.isdisjoint(operation.results):
                 needed.update(operation.operands)
         self.steady = [operation for operation in body.operations if not needed.isdisjoint(operation.results)]
-        self.breaks = [each for each in self.steady if each.name in (*_COMPARISONS, *_OVERFLOW_TESTS, "modulo")]
+        self.breaks = [each for each in self.steady if _breaks(each)]
 
 
 def _while_sign_holds(builder: Builder, gap: Value, stride: int) -> Value:
@@ -79,9 +94,12 @@ def _while_sign_holds(builder: Builder, gap: Value, stride: int) -> Value:
     return builder.select(builder.scalar("less", ZERO, gap), trips, constant(_LONGEST, INT))
 
 
-def _lengths(builder: Builder, name: str, operands: Sequence[Value], result: Value, stride: int) -> list[Value]:
-    """Bounds on a segment's length. `stride` is that of the second operand less the first."""
-    lengths, small = [], []
+def _lengths(builder: Builder, name: str, operands: list[Value], result: Value, strides: list[int]) -> list[Value]:
+    """Bounds on a segment's length, from the operands and the result at its start."""
+    lengths, small, stride = [], [], strides[1] - strides[0]
+    if name == "multiply":
+        moves = builder.scalar("equal", operands[strides[1] == 0], ONE)
+        return [builder.select(moves, constant(_LONGEST, INT), ONE)]
     for operand in operands:
         small.append(
             builder.scalar("minimum", builder.scalar("maximum", operand, constant(-_SMALL, INT)), constant(_SMALL, INT))
@@ -92,6 +110,12 @@ def _lengths(builder: Builder, name: str, operands: Sequence[Value], result: Val
         trips = room if stride < 0 else builder.scalar("wrapping_add", result, ONE)
         return [*lengths, builder.select(builder.scalar("less", ZERO, operands[1]), trips, ONE)]
     gap = builder.subtract(small[1], small[0])
+    if name in ("maximum", "minimum"):
+        # How far the operand that moves is ahead of the clamp.
+        sign = 1 if (name == "maximum") == (strides[0] == 0) else -1
+        lead = builder.add(builder.multiply(gap, constant(sign, INT)), ONE)
+        trips = _while_sign_holds(builder, lead, sign * stride)
+        return [*lengths, builder.select(builder.scalar("less", ZERO, lead), trips, ONE)]
     shifts = {"less": (ZERO,), "less_equal": (ONE,), "equal": (ZERO, ONE), "not_equal": (ZERO, ONE)}.get(name, ())
     return lengths + [_while_sign_holds(builder, builder.add(gap, shift), stride) for shift in shifts]
 
@@ -111,9 +135,9 @@ class _Segmenting(Pass):
             carried = [segment.add_parameter(value.type) for value in initial]
             self.inline_operations(plan.steady)
             length = self._length(plan, builder.subtract(limit, start))
-            firsts = {each: self.value(each.result) for each in plan.steady}
+            firsts = {each.result: self.value(each.result) for each in plan.steady} | {old.parameters[0]: start}
             with builder.inside(self.open_body(operation, length)) as body:
-                self._fill(old, plan, firsts, start, body.parameters[0])
+                self._fill(old, plan, firsts, body.parameters[0])
                 body.outputs = self.values(old.outputs)
             builder.location = operation.location
             final = builder.close_loop(length, carried, body, {**operation.attributes, "segment": True})[1:]
@@ -126,20 +150,30 @@ class _Segmenting(Pass):
         builder = self.builder
         length = builder.scalar("minimum", left, constant(_LONGEST, INT))
         for operation in plan.breaks:
-            first, second = (plan.strides.get(operand, 0) for operand in operation.operands)
+            strides = [plan.strides.get(operand, 0) for operand in operation.operands]
             operands, result = self.values(operation.operands), self.value(operation.result)
-            for bound in _lengths(builder, operation.name, operands, result, second - first):
+            for bound in _lengths(builder, operation.name, operands, result, strides):
                 length = builder.scalar("minimum", length, bound)
         return builder.scalar("maximum", length, ONE)
 
-    def _fill(self, old: Region, plan: _Plan, firsts: dict[Operation, Value], start: Value, counter: Value) -> None:
+    def _fill(self, old: Region, plan: _Plan, firsts: dict[Value, Value], counter: Value) -> None:
         builder = self.builder
-        self.mapping[old.parameters[0]] = builder.add(start, counter)
+        self.mapping[old.parameters[0]] = builder.add(firsts[old.parameters[0]], counter)
         for operation in old.operations:
-            if operation in firsts and (operation.name in ("select", "modulo") or operation.result.type is BOOL):
-                first, stride = firsts[operation], plan.strides[operation.result]
+            result = operation.result if operation.results else None
+            if operation.name == "check" and firsts.keys() >= set(filter(old.contains, operation.operands)):
+                # It can fail only in the first iteration.
+                condition, *details = (firsts.get(each) or self.value(each) for each in operation.operands)
+                builder.location = operation.location
+                builder.check(condition, operation.attributes["failure"], *details)
+            elif (
+                result
+                and result in firsts
+                and (operation.name == "select" or result.type is BOOL or _breaks(operation))
+            ):
+                first, stride = firsts[result], plan.strides[result]
                 moved = builder.multiply(counter, constant(stride, INT))
-                self.mapping[operation.result] = builder.scalar("wrapping_add", first, moved) if stride else first
+                self.mapping[result] = builder.scalar("wrapping_add", first, moved) if stride else first
             else:
                 self.inline_operations((operation,))
 

@@ -20,7 +20,7 @@ def total_chains(body: Region) -> dict[int, list[Operation]]:
         users[value].append(None)
     chains = {}
     for position, value in enumerate(body.parameters):
-        chain = []
+        chain: list[Operation] = []
         while value.type.is_float and len(users[value]) == 1:
             user = users[value][0]
             if user is None:
@@ -34,3 +34,30 @@ def total_chains(body: Region) -> dict[int, list[Operation]]:
     # Two totals that are added together are neither.
     shared = [operation for chain in chains.values() for operation in chain]
     return {position: chain for position, chain in chains.items() if all(shared.count(each) == 1 for each in chain)}
+
+
+def follow_sum(region: Region, total: Value) -> int | None:
+    """The output that the value becomes, if terms are added to it and nothing else ever looks at it."""
+    totals = {total}
+    for operation in region.operations:
+        if uses := [value for value in uses_of(operation) if value in totals]:
+            following = after_adding(operation, total, len(uses)) if set(uses) == {total} else None
+            if following is None:
+                return None
+            totals.add(total := following)
+    outputs = [output for output in region.outputs if output in totals]
+    return region.outputs.index(total) if outputs == [total] else None
+
+
+def after_adding(operation: Operation, total: Value, uses: int) -> Value | None:
+    name, operands = operation.name, operation.operands
+    if name == "if":
+        first, second = (follow_sum(arm, total) for arm in operation.regions)
+        return operation.results[first] if first is not None and first == second else None
+    if uses > 1 or total not in operands:
+        return None
+    position = operands.index(total)
+    if name == "loop":
+        body = operation.regions[0]
+        return operation.results[position] if follow_sum(body, body.parameters[position]) == position else None
+    return operation.result if name in ("add", "sum") or (name, position) == ("subtract", 0) else None

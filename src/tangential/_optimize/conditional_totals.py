@@ -1,0 +1,43 @@
+"""Moves the addition to a loop's total out of a branch, which then yields only the term."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._ir.nodes import Operation, Program, Value, constant
+from tangential._optimize.rewriting import Pass, uses_of
+from tangential._optimize.totals import after_adding, follow_sum
+
+
+class _Hoisting(Pass):
+    def __init__(self, totals: dict[Operation, dict[Value, Value]]) -> None:
+        super().__init__()
+        self.totals = totals  # for each branch, the totals that enter it, and the results that they become
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        totals = self.totals.get(operation, {})
+        before = {result: self.value(total) for total, result in totals.items()}
+        self.bind(list(totals), [constant(0, total.type) for total in totals])
+        results = zip(operation.results, self.copy(operation), strict=True)
+        return [self.builder.add(before[old], new) if old in before else new for old, new in results]
+
+
+def hoist_totals(program: Program) -> bool:
+    changed = False
+    for function in program.functions():
+        found: dict[Operation, dict[Value, Value]] = {}
+        for body in (loop.regions[0] for loop in function.body.walk() if loop.name == "loop"):
+            if not any(each.name == "if" and each.results for each in body.operations):
+                continue
+            for position, total in enumerate(body.parameters):
+                if not total.type.is_float or follow_sum(body, total) != position:
+                    continue
+                for operation in body.operations:
+                    if total in uses_of(operation) and (following := after_adding(operation, total, 1)):
+                        if operation.name == "if":
+                            found.setdefault(operation, {})[total] = following
+                        total = following
+        if found:
+            _Hoisting(found).run(function)
+            changed = True
+    return changed
