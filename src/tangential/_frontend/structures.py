@@ -40,7 +40,7 @@ from tangential._frontend.values import (
     leaves_of,
     type_of,
 )
-from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
+from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Value, constant
 from tangential._protocols import (
     DictTangent,
     FieldRole,
@@ -346,6 +346,10 @@ class Walk:
     def _visit_items(self, value: Reference, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
         trace, site = self.trace, (self.site, trail, _ANY_ITEM)
         shaped = [other is not None and class_of(other) is not Fill for other in others]
+        if self.is_strict and any(other is None for other in others) and not holds_nothing(trace, value):
+            self.require(
+                trace.builder.scalar("equal", heap.length(trace, value), ZERO), trail, self.misfit, value, None
+            )
         for other in itertools.compress(others, shaped):
             if not self._is_sequence(other):
                 self.mismatch(trail, self.misfit, value, other)
@@ -367,7 +371,7 @@ class Walk:
             return TRUE
 
         if value.layout.pattern(heap.ITEM) is not NOTHING:
-            flow.loop(trace, heap.length(trace, value), step)
+            flow.loop(trace, _length(trace, value), step)
         return self.built(value, result)
 
     def aligned(self, value: Any, other: Any, trail: str) -> Any:
@@ -391,6 +395,16 @@ class Walk:
         self.require(same, trail, self.misfit, value, other)
         # With the value's own extents, nothing that follows has to allow for broadcasting.
         return Array(other.pointer, other.offset, shape, other.steps, other.dtype, other.flags) if shape else other
+
+
+def _length(trace: Trace, items: Reference) -> Value:
+    """Traced back to its argument, so that a list made from this one can be unrolled by unrolling that."""
+    length, known = heap.length(trace, items), trace.inputs.integers
+    sources = [(each.site, len(each.value)) for each in trace.inputs._by_identity.values() if each.stand_in is items]
+    sources += [known[limit] for limit in trace.filled_by.get(items.layout.site, {}).values() if limit in known]
+    if sources:
+        known[length] = sources[0]
+    return length
 
 
 def _identity(value: Any) -> Any:

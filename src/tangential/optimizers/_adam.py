@@ -16,6 +16,8 @@ class Adam(Optimizer):
     The state is `first_moments` and `second_moments`.
     """
 
+    fused = True
+
     def __init__(
         self,
         model: Any,
@@ -48,6 +50,8 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam, with the parameters shrunk towards zero by `weight_decay` times the rate."""
 
+    fused = True
+
     def __init__(
         self,
         model: Any,
@@ -79,6 +83,8 @@ def _parameters(model: Any) -> Any:
 class AMSGrad(Adam):
     """Adam, with the running maximum of the second moments, `largest_second_moments`, under the root."""
 
+    fused = True
+
     def __init__(
         self,
         model: Any,
@@ -100,6 +106,8 @@ class AMSGrad(Adam):
 class RAdam(Adam):
     """Liu et al.'s rectified Adam: plain momentum until the second moments rest on more than five samples."""
 
+    fused = True
+
     def displacement(self, model: Any, gradient: Any, rate: float) -> Any:
         self._update_moments(gradient)
         limit = 2.0 / (1.0 - self.beta2) - 1.0
@@ -112,6 +120,8 @@ class RAdam(Adam):
 
 class AdaMax(Optimizer):
     """Adam in the maximum norm. The state is `first_moments` and `infinity_norm`."""
+
+    fused = True
 
     def __init__(
         self,

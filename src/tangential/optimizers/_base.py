@@ -1,7 +1,7 @@
 """What the optimizers share: the rate, the count of steps, tied weights and the final move."""
 
 from abc import ABC, abstractmethod
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -9,9 +9,23 @@ import tangential as tg
 
 T = TypeVar("T")
 
+# Compiling takes time for each leaf, and saves the same small part of a step for each.
+_MOST_FUSED_LEAVES = 128
+_FUSED_TYPES = (float, complex, int, np.ndarray, np.float32, np.float64, np.complex64, np.complex128)
+
 
 class Optimizer(ABC):
-    """The base of the optimizers. A subclass keeps its state as tangents, and defines `displacement`."""
+    """The base of the optimizers. A subclass keeps its state as tangents, and defines `displacement`.
+
+    If it sets `fused`, the whole step is compiled, for any model of up to 128 leaves in single or double precision.
+    """
+
+    fused: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # Not every formula compiles, so a new one has to ask again.
+        if "displacement" in vars(cls) and "fused" not in vars(cls):
+            cls.fused = False
 
     def __init__(self, model: Any, learning_rate: float, decay: float) -> None:
         self.learning_rate = non_negative("learning_rate", learning_rate)
@@ -21,6 +35,7 @@ class Optimizer(ABC):
         is_tied = tg.norm(np.subtract(tg.sum_tied(model, ones), ones)) > 0
         # Chosen once, since looking for ties costs more than a whole step of a small model.
         self._advance = _advance_tied if is_tied else _advance
+        self._run = _fused_step if self.fused and _can_fuse(model) else _step
 
     @abstractmethod
     def displacement(self, model: Any, gradient: Any, rate: float) -> Any:
@@ -28,31 +43,52 @@ class Optimizer(ABC):
 
     def update(self, model: Any, along: Any) -> None:
         """Move `model` in place by one step against the gradient `along`."""
-        if _is_immutable(model):
-            raise TypeError("cannot update an immutable model in place: use `model = optimizer.updated(model, ...)`")
-        tg.move(model, along=self._advance(self, model, along))
+        self._run(self, model, along, None)
 
     def updated(self, model: T, along: Any) -> T:
         """A new model, one step against the gradient `along`. The optimizer's own state advances in place."""
-        return tg.moved(model, along=self._advance(self, model, along))
+        result: T = self._run(self, model, along, tg.moved)
+        return result
+
+
+def _step(optimizer: Optimizer, model: Any, along: Any, moved: Any) -> Any:
+    if moved is not None:
+        return moved(model, along=optimizer._advance(optimizer, model, along))
+    is_frozen = getattr(getattr(model, "__dataclass_params__", None), "frozen", False)
+    if isinstance(model, (float, complex, np.generic, tuple)) or (is_frozen and not tg.manifold_paths(model)):
+        raise TypeError("cannot update an immutable model in place: use `model = optimizer.updated(model, ...)`")
+    return tg.move(model, along=optimizer._advance(optimizer, model, along))
+
+
+_compiled_step = tg.compiled(_step)
+
+
+# A function, so that an optimizer pickles and copies as plain data.
+def _fused_step(optimizer: Optimizer, model: Any, along: Any, moved: Any) -> Any:
+    return _compiled_step(optimizer, model, along, moved)
+
+
+def _can_fuse(model: Any) -> bool:
+    leaves = [path.get(model) for path in tg.key_paths(model)]
+    is_plain = all(type(leaf) in _FUSED_TYPES and np.asarray(leaf).dtype.char in "fdFDl" for leaf in leaves)
+    return is_plain and len(leaves) <= _MOST_FUSED_LEAVES
 
 
 def _advance(optimizer: Optimizer, model: Any, along: Any) -> Any:
     # This checks the gradient before any state changes, and gives it the model's dtypes.
     gradient = tg.moved(tg.zero_tangent_vector(model), along=along)
-    rate, decay = non_negative("learning_rate", optimizer.learning_rate), non_negative("decay", optimizer.decay)
+    rate, decay = float(optimizer.learning_rate), float(optimizer.decay)
+    if not rate >= 0:
+        raise ValueError("learning_rate must be 0 or more")
+    if not decay >= 0:
+        raise ValueError("decay must be 0 or more")
     optimizer.step += 1
-    return optimizer.displacement(model, gradient, rate / (1.0 + decay * optimizer.step))
+    return optimizer.displacement(model, gradient, rate / (1.0 + decay * float(optimizer.step)))
 
 
 def _advance_tied(optimizer: Optimizer, model: Any, along: Any) -> Any:
     """Every path to a weight computes the same step, and `move` adds them up, so each takes its share."""
     return _advance(optimizer, model, tg.sum_tied(model, along)) / tg.sum_tied(model, _ones(model))
-
-
-def _is_immutable(model: Any) -> bool:
-    is_frozen = getattr(getattr(model, "__dataclass_params__", None), "frozen", False)
-    return isinstance(model, float | complex | np.generic | tuple) or (is_frozen and not tg.manifold_paths(model))
 
 
 def _ones(model: Any) -> Any:

@@ -12,6 +12,8 @@ from ._base import Optimizer, average, fraction, non_negative, real_zero, square
 class SGD(Optimizer):
     """Gradient descent, with optional momentum. The state is `velocity`."""
 
+    fused = True
+
     def __init__(
         self, model: Any, learning_rate: float = 0.01, momentum: float = 0.0, decay: float = 0.0, nesterov: bool = False
     ) -> None:
@@ -29,6 +31,8 @@ class SGD(Optimizer):
 class RMSProp(Optimizer):
     """Divides by the root of a moving average of squared gradients, `second_moments`."""
 
+    fused = True
+
     def __init__(
         self, model: Any, learning_rate: float = 1e-3, rho: float = 0.9, epsilon: float = 1e-8, decay: float = 0.0
     ) -> None:
@@ -44,6 +48,8 @@ class RMSProp(Optimizer):
 
 class AdaGrad(Optimizer):
     """Divides by the root of the sum of all squared gradients, `accumulator`."""
+
+    fused = True
 
     def __init__(
         self,
@@ -65,6 +71,8 @@ class AdaGrad(Optimizer):
 
 class AdaDelta(Optimizer):
     """Scales by the ratio of two moving averages, `squared_steps` and `second_moments`."""
+
+    fused = True
 
     def __init__(
         self, model: Any, learning_rate: float = 1.0, rho: float = 0.95, epsilon: float = 1e-6, decay: float = 0.0
