@@ -44,10 +44,12 @@ def call_back(
     writes: bool = False,
     diagnostic: DifferentiationError | None = None,
     world: object = None,
+    keeps: bool = True,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
-    Calls that name one `world` may pass values to one another through state that the compiler cannot see.
+    Calls that name one `world` may pass values to one another through state that the compiler cannot see. One that
+    `keeps` nothing only reads that state.
     """
     builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
     extents: list[Value] = []
@@ -62,7 +64,9 @@ def call_back(
     handler = Handler(trace, text, tuple(keywords), pattern, classes, description, writes, world is not None)
     trace.needs_exchange = True
     trace.rechecks |= world is not None
-    operands = [*exporter.operands, *([] if world is None else [_world(trace, world)])]
+    operands = list(exporter.operands)
+    if world is not None:
+        operands.append(_world(trace, world) if keeps else builder.load(_world(trace, world), ZERO, FLOAT64))
     types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in patterns.holes_of(pattern)]
     attributes = {"handler": handler, "description": description, "writes": writes, "pure": pure}
     elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
@@ -137,7 +141,7 @@ class Handler:
         text: str,
         names: tuple[str, ...],
         pattern: Any,
-        classes: list[type],
+        classes: list[type[BaseException]],
         description: str,
         writes: bool,
         rechecks: bool,
@@ -177,6 +181,8 @@ class Handler:
                 else f"a `{type(result).__name__}`"
             )
             message = f"{self.description} returned {found}, where {_describe(self.pattern)} was expected"
+            if isinstance(self.pattern, Array) and np.ndim(result) == 2 and self.pattern.ndim == 1:
+                message += "; annotate it tg.Matrix"
             raise (ValueError if isinstance(result, np.ndarray) and isinstance(self.pattern, Array) else TypeError)(
                 message
             ) from None

@@ -289,6 +289,25 @@ def _jacobian(trace: Trace, call: selection.Selected, mode: str) -> Any:
     return matrix
 
 
+def _of_gradient(request: Request, selected: selection.Selected) -> selection.Selected:
+    """The same call, of the function's gradient."""
+    selected.function = Derived(request._replace(kind="gradient", wrt=selected.slots[0]), selected.function)
+    return selected
+
+
+def _hessian_product(trace: Trace, request: Request, function: Any, arguments: Any, keywords: calls.Keywords) -> Any:
+    if len(arguments) < 2:
+        failures.fail(trace, TypeError, "a Hessian-vector product takes the point, then the direction")
+    point, direction, *rest = arguments
+    selected = _of_gradient(request, selection.Selected(trace, selection.FIRST, function, (point, *rest), keywords))
+    if trace.hints.mode == "reverse":
+        found = _linearize(trace, selected, "reverse", _any_result(trace))
+        return _apply_linear(trace, Compound(found.linear), found.inputs, found.outputs, direction)
+    found = _linearize(trace, selected, "forward", _any_result(trace), directions=(direction,))
+    found.linear.run(trace, transposed=False)
+    return ports.read(trace, found.outputs)
+
+
 def call(
     trace: Trace,
     request: Request,
@@ -305,22 +324,11 @@ def call(
             trace, (function, *arguments), lambda one, *plain: call(trace, request, one, plain, keywords)
         )
     trace.operators += trace.frame is not None
-    gradient = Derived(request._replace(kind="gradient"), function)
     if kind == "hessian_vector_product":
-        if len(arguments) < 2:
-            failures.fail(trace, TypeError, "a Hessian-vector product takes the point, then the direction")
-        selected = selection.Selected(trace, None, gradient, (arguments[0], *arguments[2:]), keywords)
-        if trace.hints.mode == "reverse":
-            found = _linearize(trace, selected, "reverse", _any_result(trace))
-            return _apply_linear(trace, Compound(found.linear), found.inputs, found.outputs, arguments[1])
-        found = _linearize(trace, selected, "forward", _any_result(trace), directions=arguments[1:2])
-        found.linear.run(trace, transposed=False)
-        return ports.read(trace, found.outputs)
-    if kind == "hessian":
-        return _jacobian(
-            trace, selection.Selected(trace, request.wrt, gradient, arguments, keywords), trace.hints.mode or "forward"
-        )
+        return _hessian_product(trace, request, function, arguments, keywords)
     selected = selection.Selected(trace, request.wrt, function, arguments, keywords)
+    if kind == "hessian":
+        return _jacobian(trace, _of_gradient(request, selected), trace.hints.mode or "forward")
     if kind == "jacobian":
         return _jacobian(trace, selected, trace.hints.mode or "both")
     if kind.endswith("gradient"):

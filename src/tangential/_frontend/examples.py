@@ -38,6 +38,7 @@ from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_stru
 
 LONGEST_STATIC_EXTENT = 8
 _GUESSED_EXTENT = 5
+_HARMLESS_METHODS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce__", "__getnewargs__")
 _CONSTANTS = (
     *(
         type(None),
@@ -76,7 +77,12 @@ def is_plain_array(value: Any) -> bool:
 def is_plain_number(value: Any) -> bool:
     if isinstance(value, np.generic):
         return value.dtype in ELEMENT_TYPES
-    return is_number(value) and not isinstance(value, enum.Enum)
+    return is_number(value) and not isinstance(value, enum.Enum) and not _redefines_operators(type(value))
+
+
+def _redefines_operators(cls: type) -> bool:
+    own = (item for base in cls.__mro__ if base.__module__ != "builtins" for item in vars(base).items())
+    return any(name.startswith("__") and callable(member) and name not in _HARMLESS_METHODS for name, member in own)
 
 
 def is_mutable_structure(value: Any) -> bool:
@@ -93,8 +99,8 @@ def opaque_like(value: Any) -> Opaque:
 class Describer:
     """Finds the pattern of real values. For a callback's result, nothing but the types can be relied on."""
 
-    def __init__(self, trace: Trace, is_result: bool, fixed_shapes: bool = False) -> None:
-        self.trace, self.is_result, self.fixed_shapes = trace, is_result, fixed_shapes
+    def __init__(self, trace: Trace, is_result: bool, fixed_shapes: bool = False, any_keys: bool = False) -> None:
+        self.trace, self.is_result, self.fixed_shapes, self.any_keys = trace, is_result, fixed_shapes, any_keys
         self._enclosing: dict[int, Any] = {}
         self._strings: set[str] = set()
 
@@ -106,7 +112,7 @@ class Describer:
             return Array(patterns.Hole(POINTER), ZERO, tuple(map(self._extent, value.shape)), None, value.dtype)
         if isinstance(value, tuple) and (type(value) is tuple or not getattr(value, "__dict__", None)):
             return with_parts(value, [self.pattern(item, (site, at)) for at, item in enumerate(tuple.__iter__(value))])
-        if is_mutable_structure(value):
+        if is_mutable_structure(value) and not (self.any_keys and isinstance(value, dict)):
             return self._structure(value, site)
         if isinstance(value, str):
             self._strings.add(value)
@@ -138,6 +144,8 @@ class Describer:
             layout = heap.layout_at(trace, cls, site)
             reference = self._enclosing[id(value)] = Reference(patterns.Hole(POINTER), layout)
             if isinstance(value, list):
+                if self.is_result and not value and layout.pattern(heap.ITEM) is NOTHING:
+                    layout.widen(trace, heap.ITEM, Opaque(patterns.Hole(FLOAT64)))
                 numbers = all(map(is_plain_number, value))
                 for item in {type(item): item for item in value}.values() if numbers else value:
                     layout.widen(trace, heap.ITEM, self.pattern(item, (site, heap.ITEM)))

@@ -6,12 +6,14 @@ Otherwise the result is opaque.
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import ctypes
 import functools
 import io
 import operator
 import random
+import re
 import types
 import warnings
 from collections.abc import Callable, Iterator
@@ -22,6 +24,7 @@ import numpy as np
 
 from tangential._declarations import Rule, example_from_annotation, has_rules, registry, result_annotation
 from tangential._declarations.annotations import rank_of
+from tangential._declarations.sites import look_up
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
@@ -31,6 +34,7 @@ from tangential._frontend import (
     captures,
     containers,
     conversion,
+    dicts,
     examples,
     failures,
     iteration,
@@ -81,19 +85,10 @@ _TRIED = frozenset(
 )
 # These take values in, and never give them back.
 _REPORTING = frozenset(["logging", "warnings", "_warnings", "tqdm", "matplotlib", "IPython", "pprint", "_io"])
-_NEVER_TRIED = (
-    "save",
-    "set_",
-    "seterr",
-    "seed",
-    "tofile",
-    "to_csv",
-    "dump",
-    "sleep",
-    "open",
-    "input",
-    "write",
-    "mmwrite",
+# These change files or settings, or wait.
+_NEVER_TRIED = re.compile(
+    r"^(save|set_|seterr|setbufsize|seed|tofile|dump|sleep|open|input|download|exit|quit|breakpoint|exec|eval$)"
+    r"|^to_(?!numpy|list|dict|frame|datetime|numeric|timedelta)|write|memmap|netcdf|FortranFile"
 )
 _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
 
@@ -147,7 +142,7 @@ def adopt(trace: Trace, value: Any, is_new: bool = False) -> Any:
     if is_new and type(value) is list:
         return containers.new_list(trace, [adopt(trace, item, True) for item in value])
     if is_new and type(value) is dict:
-        return containers.new_dict(trace, {key: adopt(trace, item, True) for key, item in value.items()})
+        return dicts.new_dict(trace, {key: adopt(trace, item, True) for key, item in value.items()})
     if is_new and examples.is_plain_array(value):
         shape = tuple(constant(extent, INT) for extent in value.shape)
         if not is_small(shape):
@@ -174,13 +169,21 @@ class Trial:
     draws: bool
 
 
+def _position(state: Any) -> Any:
+    return state[1].tobytes(), *state[2:]
+
+
 @contextlib.contextmanager
 def _harmless() -> Iterator[Callable[[], bool]]:
     """Gives a test of whether the global random generators have been used. They are put back."""
     states = np.random.get_state(), random.getstate()
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            yield lambda: np.random.get_state()[2:] != states[0][2:] or random.getstate() != states[1]
+        with (
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            yield lambda: _position(np.random.get_state()) != _position(states[0]) or random.getstate() != states[1]
     finally:
         np.random.set_state(states[0])
         random.setstate(states[1])
@@ -194,7 +197,7 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                 callee, given, values = inventor.example((function, arguments, tuple(keywords.values())))
                 for array in inventor.arrays:
                     array.flags.writeable = writable
-                with _harmless() as has_drawn:
+                with _harmless() as has_drawn, captures.undone((callee, [x for x in (*given, *values) if callable(x)])):
                     result = callee(*given, **dict(zip(keywords, values, strict=True)))
                     outputs = [
                         part
@@ -208,12 +211,6 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
     return None
 
 
-def try_quietly(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Trial | None:
-    """For the user's own code, whose effects must happen once."""
-    with captures.undone(function), contextlib.redirect_stdout(io.StringIO()):
-        return try_on_examples(trace, function, arguments, keywords)
-
-
 def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rule: Rule | None = None) -> Any:
     """The pattern of what a function with rules returns: by an annotation, a trial, or else like its argument."""
     hints = [_declared_result(function)]
@@ -223,7 +220,7 @@ def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rul
     for hint in hints:
         if hint in (float, complex) or rank_of(hint):
             return like_annotation(trace, hint)
-    if trial := try_quietly(trace, rule.function if rule else function, arguments, keywords):
+    if trial := try_on_examples(trace, rule.function if rule else function, arguments, keywords):
         result = trial.result[0] if rule and isinstance(trial.result, tuple) else trial.result
         return examples.Describer(trace, is_result=True).pattern(result, trace.site("value"))
     annotated = [like for hint in hints if (like := like_annotation(trace, hint)) is not NOTHING]
@@ -264,6 +261,10 @@ def call(
     arguments = tuple(containers.list_of(trace, x) if iteration.is_iterator(x) else x for x in arguments)
     module, name = _subject_module(function, arguments) or "", name_of(function)
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
+    if package == "numba" and name == "prange":
+        return calls.call(trace, range, arguments)
+    if isinstance(written := getattr(trace.node, "func", None), ast.expr) and not is_scientific(module):
+        name = ast.unparse(written) if look_up(written, trace.frame.definition.globals) is function else name
     if isinstance(function, MethodCall):
         name = f"{getattr(type_of(arguments[0]), '__name__', 'object')}{name}"
     options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
@@ -272,7 +273,7 @@ def call(
             trace, function, arguments, keywords, pure=False, like=_report_like(function, arguments), **options
         )
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
-    if is_tried and not name.rpartition(".")[2].startswith(_NEVER_TRIED):
+    if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
         if (trial := try_on_examples(trace, function, arguments, keywords)) is not None:
             return _call_tried(trace, function, arguments, keywords, trial, module, options)
         if refusal is not None:
@@ -285,9 +286,18 @@ def call(
     if (like is not None and not is_numeric(like)) or isinstance(like, Array):
         like = ruled_result(trace, function, arguments, keywords) if has_rules(function) else like
     like = opaque_like() if like is NOTHING else like
+    options["keeps"] = _may_keep(trace, function, like)
     return callbacks.call_back(
         trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options
     )
+
+
+def _may_keep(trace: Trace, function: Any, like: Any) -> bool:
+    """Whether the call may store its arguments for a later one. A function that is called for its value does not."""
+    if isinstance(function, MethodCall | Opaque) or like is None or type_of(like) in (int, bool):
+        return True
+    statements = ast.walk(trace.frame.definition.scope.node) if trace.frame else ()
+    return any(isinstance(statement, ast.Expr) and statement.value is trace.node for statement in statements)
 
 
 def _report_like(function: Any, arguments: tuple[Any, ...]) -> Opaque:
@@ -320,7 +330,7 @@ def _call_tried(
     pure = pure and not any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
     if pure and is_known(given) and _is_data(trial.result):
         return adopt(trace, trial.result, is_new=True)
-    like = examples.Describer(trace, is_result=True).pattern(trial.result, trace.site("result"))
+    like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
     if trial.result is None and not stateful and not is_scientific(module):
         like = opaque_like()
     for leaf in leaves_of(like) if trial.is_view else ():
@@ -345,7 +355,17 @@ def _call_tried(
 def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError:
     reason = "which has no derivative in the library" if is_scientific(module) else "which has no Python source"
     reason = "which runs in Python" if module and is_standard(module) and "ctypes" not in module else reason
-    fix = f"register a rule with @tg.derivative(of={name}), or pass its arguments through tg.without_derivative"
+    given = (
+        [each for each in getattr(trace.node, "args", ()) if not isinstance(each, ast.Constant)]
+        if isinstance(trace.node, ast.Call)
+        else []
+    )
+    constant = (
+        f"tg.without_derivative({ast.unparse(given[0])})"
+        if len(given) == 1
+        else "its arguments through tg.without_derivative"
+    )
+    fix = f"register a rule with @tg.derivative(of={name}), or pass {constant}"
     return trace.error("opaque-call", f"cannot differentiate `{name}`, {reason}", fix)
 
 
@@ -452,7 +472,10 @@ def method_of(receiver: Any, name: str) -> Native:
 
 
 def _call_attribute(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
-    return calls.call(trace, objects.get_attribute(trace, receiver, name), arguments, keywords)
+    method = objects.get_attribute(trace, receiver, name)
+    if isinstance(method, Native) and method.label is _call_attribute:  # a class method of a foreign class
+        return call(trace, MethodCall(name), (receiver, *arguments), keywords)
+    return calls.call(trace, method, arguments, keywords)
 
 
 def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:

@@ -71,6 +71,9 @@ class Linearity:
             return ZERO if abs(value.constant) < _NEGLIGIBLE else CONSTANT
         return self.states.get(self._root(value), CONSTANT)
 
+    def varies(self, value: Value) -> bool:
+        return self.state(value) not in (ZERO, CONSTANT)
+
     def _widen(self, target: Value, state: Any) -> None:
         root = self._root(target)
         if (joined := _join(self.states.get(root, CONSTANT), state)) != self.states.get(root, CONSTANT):
@@ -121,7 +124,7 @@ class Linearity:
         self._flow(loop.results[1:], body.parameters[1:])
 
     def _opaque(self, operation: Operation) -> None:
-        varies = any(self.state(operand) not in (ZERO, CONSTANT) for operand in operation.operands)
+        varies = any(map(self.varies, operation.operands))
         if operation.name == "callback" and varies:
             self.foreign.add(operation)
         state = UNKNOWN if varies or operation.name not in ("callback", "call") else CONSTANT

@@ -142,9 +142,9 @@ class KeptMap:
                 raise wrong_tangent(self.rule, str(error)) from None
 
 
-def run_rule(rule: Rule, kind: type, wrt: Any, location: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    pair = run_unwritten(rule.function, rule.target, wrt, location, *arguments, **keywords)
-    if type(pair) is not kind:
+def run_rule(rule: Rule, kind: Any, wrt: Any, location: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    pair: Any = run_unwritten(rule.function, rule.target, wrt, location, *arguments, **keywords)
+    if type(pair) != kind:  # noqa: E721
         raise not_a_pair(rule, type(pair).__name__)
     given = [*arguments, *keywords.values()]
     value = float(pair[0]) if type(pair[0]) is int else pair[0]

@@ -74,7 +74,7 @@ def forbid_together(trace: Trace, values: Sequence[Any], level: Level | None, er
     """An error if every one of the values is varied."""
     groups = [_varying_parts(value) for value in values]
     if all(groups):
-        attributes = {"level": level and level.number, "diagnostic": error}
+        attributes: dict[str, Any] = {"level": level and level.number, "diagnostic": error}
         attributes |= {"groups": tuple(map(len, groups))} if len(groups) > 1 else {}
         trace.builder.emit("forbid", [operand for group in groups for operand in group], (), attributes)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import types
 from typing import Any
 
 from tangential._declarations import (
@@ -35,6 +36,7 @@ from tangential._frontend import (
     tangent_maps,
     transposes,
 )
+from tangential._frontend.natives import is_foreign, module_of
 from tangential._frontend.ports import Level
 from tangential._frontend.ruled_calls import Call
 from tangential._frontend.ruled_calls import forbid as forbid
@@ -71,17 +73,20 @@ def enforce_declarations(trace: Trace, function: Any, arguments: tuple[Any, ...]
 
 def apply(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Any:
     """NotImplemented if no rule applies."""
-    if not trace.levels and trace.linear is None:
-        return NotImplemented
     if any(isinstance(argument, Variant) for argument in arguments):
         return flow.split_all(trace, arguments, lambda *plain: calls.call(trace, function, plain, keywords))
     given = arguments, tuple(keywords.values())
-    if not ruled_calls.may_vary(given):
-        return NotImplemented
+    if (not trace.levels and trace.linear is None) or not ruled_calls.may_vary(given):
+        return _call_original(trace, function, arguments, keywords)
     call, found = _rules_for(trace, function, arguments, keywords)
     derivatives = [rule for rule in found if rule.kind != "transpose"]
-    if call is None or not ((derivatives and trace.levels) or len(derivatives) < len(found)):
+    if call is None or not found:
         return NotImplemented
+    if len(derivatives) == len(found):
+        if not trace.levels:
+            return _call_original(trace, function, arguments, keywords)
+        if trace.linear and tangent_maps.goes_by_body(trace, given):
+            return NotImplemented
     location = trace.builder.location
     trace.builder.location = location or (None if found[0].builtin else found[0].location)
     try:
@@ -92,6 +97,32 @@ def apply(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: cal
         trace.builder.location = location
 
 
+def _call_original(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Any:
+    """Where no derivative is needed. Only the original runs in Python if it must, so its rule can still be compiled."""
+    is_own = isinstance(function, types.FunctionType) and not is_foreign(module_of(function))
+    if not is_own or all(rule.builtin for rule in registry.rules[key_of(function)]):
+        return NotImplemented
+    with python_rules.compiled_if_possible(trace, "original") as is_compiled:
+        if is_compiled:
+            result = calls.call_without_rules(trace, function, arguments, keywords)
+            _require_types(trace, result)
+            return result
+    return callbacks.call_back(
+        trace,
+        python_rules.run_unwritten,
+        (function, function, (), trace.location, *arguments),
+        keywords,
+        description=f"`{foreign.name_of(function)}`",
+        pure=False,
+        like=foreign.ruled_result(trace, function, arguments, keywords),
+    )
+
+
+def _require_types(trace: Trace, value: Any) -> None:
+    if any(isinstance(leaf, Opaque) and leaf.cls is None for leaf in leaves_of(value)):
+        trace.refuse("the type of this value is not known", "annotate it", "opaque-value")
+
+
 def _rules_for(trace: Trace, function: Any, arguments: Any, keywords: Any) -> tuple[Call | None, list[Rule]]:
     registered = registry.rules[key_of(function)]
     own = [rule for rule in registered if not rule.builtin]
@@ -99,7 +130,7 @@ def _rules_for(trace: Trace, function: Any, arguments: Any, keywords: Any) -> tu
         call = Call(trace, (own or registered)[0].signature, arguments, keywords)
     except TypeError as mismatch:
         problem = f"the rule for `{foreign.name_of(function)}` does not take these arguments: {mismatch}"
-        for level in trace.levels if own else ():
+        for level in trace.levels if own and not (trace.frame and trace.frame.definition.is_library) else ():
             error = python_rules.rule_error(own[0], "rule-parameters", problem, "add them to the rule")
             error._location = trace.location or error._location
             forbid(trace, (arguments, tuple(keywords.values())), level, error)
@@ -164,8 +195,7 @@ def _run_rule(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
         trace.refuse("the result of this rule is not known while compiling", "return one kind of pair")
     if type(pair) not in python_rules.PAIRS:
         raise python_rules.not_a_pair(rule, type_name(pair))
-    if any(isinstance(leaf, Opaque) and leaf.cls is None for leaf in leaves_of(pair[0])):
-        trace.refuse("the type of this rule's value is not known", "annotate it", "opaque-value")
+    _require_types(trace, pair[0])
     return pair
 
 
@@ -174,7 +204,7 @@ def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> 
     kind = {"pullback": ValueWithPullback, "differential": ValueWithDifferential}.get(rule.kind or "")
     if kind is not None:
         like = foreign.ruled_result(trace, rule.target, arguments, keywords, rule)
-    elif trial := foreign.try_quietly(trace, rule.function, arguments, keywords):
+    elif trial := foreign.try_on_examples(trace, rule.function, arguments, keywords):
         if (kind := type(trial.result)) not in python_rules.PAIRS:
             raise python_rules.not_a_pair(rule, kind.__name__)
         like = examples.Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import types
 from inspect import Parameter, Signature
@@ -19,11 +20,13 @@ from tangential._declarations import (
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import calls, examples, failures, objects, structures
+from tangential._frontend.source import SourceError
 from tangential._frontend.structures import BY_VALUE, FLOAT
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import Array, Closure, Derived, Method, Partial, is_instance, type_name
+from tangential._frontend.values import Array, Closure, Derived, Method, Partial, is_instance, is_number, type_name
 
 _ANYTHING = Signature([Parameter("arguments", Parameter.VAR_POSITIONAL), Parameter("keywords", Parameter.VAR_KEYWORD)])
+FIRST = object()  # as `wrt`, the first argument, whatever a declaration prefers
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -50,6 +53,11 @@ def _signature(function: Any) -> Signature:
         return _ANYTHING
 
 
+def _without_operators(function: Any) -> Any:
+    is_alike = isinstance(function, Derived) and function.label.kind != "hessian_vector_product"
+    return _without_operators(function.parts[0]) if is_alike else function
+
+
 class Selected:
     """A call, with the `points` at which it is differentiated. `run` makes the call with others in their place."""
 
@@ -67,15 +75,20 @@ class Selected:
         declared = self.original if not isinstance(self.original, Closure) and callable(self.original) else None
         self.hints = parameter_annotations(declared) if isinstance(declared, types.FunctionType) else {}
         is_whole = self.original is self.function
-        selection = resolve_wrt(declared if is_whole else None, signature, wrt, bound, trace.location)
+        wrt = bound if wrt is FIRST else wrt
+        location = trace.location or calls.location_of(self.original)
+        named = declared if _without_operators(self.function) is self.original else None
+        selection = resolve_wrt(named, signature, wrt, bound, location)
         self.bare = selection.bare
         if selection.positions is None:
-            self.slots = self._every_slot(bound, declared if is_whole else None)
+            self.slots = self._every_slot(bound, named)
         else:
             self.slots = [self._slot(position) for position in selection.positions]
         self.points = tuple(self._value(slot) for slot in self.slots)
         self.names = [self._name(slot) for slot in self.slots]
-        self.roles = [FLOAT if wrt is not None or self.bare else BY_VALUE for _ in self.slots]
+        self.roles = [
+            FLOAT if is_number(x) else self._role(slot) for slot, x in zip(self.slots, self.points, strict=True)
+        ]
         if selection.positions is None:
             self.roles = [self._role(slot) for slot in self.slots]
         if is_whole and declared is not None and declared_sets(declared) and selection.positions:
@@ -113,19 +126,17 @@ class Selected:
             return position
         parameter = named[min(position, len(named) - 1)]
         if parameter.name not in self.keywords:
-            try:
-                if (
-                    not isinstance(self.original, Closure | types.FunctionType)
-                    or parameter.kind is Parameter.VAR_POSITIONAL
-                ):
-                    raise calls.Mismatch(f"is missing argument {position}")
-                default = calls.default_of(
-                    self.trace, self.original, calls.definition_of(self.original), parameter.name
-                )
-            except calls.Mismatch as mismatch:
-                failures.fail(self.trace, TypeError, f"the function {mismatch}")
-            self.keywords[parameter.name] = default
+            self.keywords[parameter.name] = self._default(parameter)
         return parameter.name
+
+    def _default(self, parameter: Parameter) -> Any:
+        """A wrapper's parameters are those of what it wraps."""
+        if isinstance(self.original, Closure | types.FunctionType):
+            with contextlib.suppress(calls.Mismatch, SourceError):
+                return calls.default_of(self.trace, self.original, calls.definition_of(self.original), parameter.name)
+        if parameter.default is Parameter.empty:
+            failures.fail(self.trace, TypeError, f"the function is missing the required argument '{parameter.name}'")
+        return self.trace.inputs.constant(parameter.default)
 
     def _every_slot(self, bound: int, declared: Any) -> list[int | str]:
         order = {each.name: position for position, each in enumerate(self.parameters)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +15,7 @@ from tangential._frontend.linearity import Flaw, Linearity
 from tangential._frontend.ports import Level
 from tangential._frontend.python_rules import is_base_tangent, rule_error
 from tangential._frontend.structures import Walk, class_of, stored_parts
-from tangential._frontend.tracing import Trace, users_location
+from tangential._frontend.tracing import Restart, Trace, users_location
 from tangential._frontend.values import (
     Array,
     Cells,
@@ -35,6 +36,7 @@ from tangential._ir.nodes import Failure, Operation, Value
 from tangential._protocols import StructTangent, fieldwise_tangent_type, is_struct
 
 Complaint = Callable[[str], DifferentiationError]
+_ruled_calls: weakref.WeakKeyDictionary[Trace, list[tuple[object, Any]] | None] = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -142,14 +144,32 @@ def _numbers_in(tangent: Any) -> Iterator[Value]:
         yield from _numbers_in(tangent.fields[key])
 
 
+def goes_by_body(trace: Trace, given: Any) -> bool:
+    """Whether this call in a differential has been seen to take a tangent, to which no outer level's rule can apply."""
+    if trace.site("on a tangent") in trace.hints.refused:
+        return True
+    if (calls_made := _ruled_calls.get(trace)) is not None:
+        calls_made.append((trace.site("on a tangent"), given))
+    return False
+
+
 def linear(
     trace: Trace, rule: Rule, body: Callable[[], Any], is_source: Callable[[Operation], bool], transposable: bool
 ) -> Any:
     """Refuses a map that is provably not linear. One that has to be `transposable` and is not goes to Python."""
     if rule.builtin:
         return body()
-    ending, operations = _traced(trace, body)
+    outer, calls_made = _ruled_calls.get(trace), list[tuple[object, Any]]()
+    _ruled_calls[trace] = calls_made if transposable else None
+    try:
+        ending, operations = _traced(trace, body)
+    finally:
+        _ruled_calls[trace] = outer
     linearity = Linearity(operations, is_source)
+    tainted = [site for site, given in calls_made if any(map(linearity.varies, _numbers_in(given)))]
+    if tainted:
+        trace.hints.refused.update(dict.fromkeys(tainted, trace.error("unsupported", "a rule is given a tangent")))
+        raise Restart
     if flaw := linearity.flaw_in(_numbers_in(ending.result), rule.location):
         raise _nonlinear(rule, flaw)
     if transposable and (linearity.doubt or any(map(_is_untyped, linearity.foreign))):
@@ -187,6 +207,24 @@ def keep_lists(trace: Trace, value: Any, seen: set[Object]) -> Any:
     return value
 
 
+class _Holder:
+    """An adjoint must name its ports one by one, so the numbers of a value in memory share a single vector."""
+
+    def __init__(self, trace: Trace, value: Any) -> None:
+        self.trace, self.is_packed = trace, any(isinstance(leaf, Reference) for leaf in leaves_of(value))
+        self.like = self.numbers = value
+        if self.is_packed:
+            zero = Walk(trace, "like", lambda leaf: protocol_functions.zero_tangent(trace, leaf), makes_tangent=False)
+            self.like = zero.visit(value)
+            self.numbers = ports.packed(trace, self.like, value)
+
+    def numbers_of(self, tangent: Any) -> Any:
+        return ports.packed(self.trace, self.like, tangent) if self.is_packed else tangent
+
+    def tangent_from(self, numbers: Any) -> Any:
+        return ports.unpacked(self.trace, self.like, numbers) if self.is_packed else numbers
+
+
 def by_adjoint(
     trace: Trace,
     level: Level,
@@ -201,22 +239,24 @@ def by_adjoint(
     Without a rule it is a hook, which need not be linear.
     """
     builder = trace.builder
-    sources = each(trace, "source", lambda point: ports.send(trace, level, point), points)
-    target = ports.ports_for(trace, level, value)
+    *holders, result = each(trace, "holder", lambda one: _Holder(trace, one), [*points, value])
+    sources = each(trace, "source", lambda holder: ports.send(trace, level, holder.numbers), holders)
+    target = ports.ports_for(trace, level, result.numbers)
     pointers = {leaf.pointer for leaf in leaves_of(target) if isinstance(leaf, Array)}
 
     def results() -> Any:
-        given = ports.read(trace, target)
+        (given,) = each(trace, "given", result.tangent_from, [ports.read(trace, target)])
         tangents = separated(trace, must_return(trace, lambda: pull_back(given), complain), len(points), complain)
-        pairs = zip(points, tangents, strict=True)
-        return tuple(each(trace, "fit", lambda pair: conformed(trace, pair[0], pair[1], complain), pairs))
+        pairs = zip(holders, tangents, strict=True)
+        return tuple(each(trace, "fit", lambda pair: conformed(trace, pair[0].like, pair[1], complain), pairs))
 
     def is_source(operation: Operation) -> bool:
         return operation.name == "load" and operation.operands[0] in pointers
 
     def body() -> None:
         tangents = results() if rule is None else linear(trace, rule, results, is_source, transposable=False)
-        for source, tangent in zip(sources, tangents, strict=True):
+        numbers = each(trace, "numbers", lambda pair: pair[0].numbers_of(pair[1]), zip(holders, tangents, strict=True))
+        for source, tangent in zip(sources, numbers, strict=True):
             ports.write(trace, source, tangent, accumulate=True)
 
     arm = flow.run_inside(trace, builder.open("adjoint"), body)
@@ -224,4 +264,4 @@ def by_adjoint(
         message = "this runs in the reverse pass, where compiled code cannot change objects from outside"
         trace.refuse(message, "write to an array, or print")
     builder.emit("adjoint", (), (), {"level": level.number, "linear": rule is not None}, (arm.region,))
-    return ports.read(trace, target)
+    return result.tangent_from(ports.read(trace, target))

@@ -141,7 +141,9 @@ class _Linear:
 
         def differential() -> tuple[Any, ...]:
             tangents = each(trace, "tangent", lambda point: ports.tangents_of(trace, level, point), points)
-            return tuple(self.apply(outer, forward, backward, tangents))
+            # Rules cannot be applied to a tangent, so the outer levels differentiate the code where they can.
+            by_body = self.is_compiled and not self.rule.builtin
+            return tuple(forward(tangents) if by_body else self.apply(outer, forward, backward, tangents))
 
         with at_levels(trace, outer, None, "value"):
             fixed = each(trace, "detach", lambda point: ports.detach(trace, level, point), points)

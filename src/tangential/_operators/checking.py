@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from tangential._runtime import pipeline
 from tangential._runtime.specializations import Versions
 
 Findings = list[DifferentiationError | DifferentiationWarning]
-_MOST_GUESSES = 24
+_MOST_GUESSES = 64
 _EXTENT = 16
 
 
@@ -59,30 +60,41 @@ def subject_of(f: Any, kind: str, wrt: Wrt) -> tuple[Request, Any]:
     return request(kind, wrt), f
 
 
-def analyse(asked: Request, function: Any, arguments: Any, keywords: Any, finish: bool) -> tuple[Traced, Report]:
+class Analysis(NamedTuple):
+    traced: Traced
+    report: Report
+    misfits: int  # places that are sure to raise because of a type
+
+
+def analyse(asked: Request, function: Any, arguments: Any, keywords: Any, finish: bool) -> Analysis:
     """All of compiling but the native code."""
 
-    def transform(traced: Traced) -> tuple[Report, None]:
-        return pipeline.transform(traced, pipeline.Options(), finish), None
+    def transform(traced: Traced) -> tuple[Report, int]:
+        checks = [each for each in traced.program.entry.body.walk() if each.name == "check"]
+        raised = [
+            each.attributes["failure"].exception("") for each in checks if not each.attributes["failure"].template
+        ]
+        misfits = sum(isinstance(error, TypeError | IndexError | AttributeError) for error in raised)
+        return pipeline.transform(traced, pipeline.Options(), finish), misfits
 
     with compiling():
-        traced, report, _ = Versions(asked, False).attempt(function, arguments, keywords, transform)
-    return traced, report
+        return Analysis(*Versions(asked, False).attempt(function, arguments, keywords, transform))
 
 
 def check_request(asked: Request, function: Any, examples: tuple[Any, ...], rule: Rule | None = None) -> Findings:
-    refused: Findings = []
+    outcomes: list[tuple[float, Findings]] = []
     for arguments, keywords in [(examples, {})] if examples else _guesses(asked, function, rule):
         try:
-            traced, report = analyse(asked, function, arguments, keywords, finish=False)
+            traced, report, misfits = analyse(asked, function, arguments, keywords, finish=False)
         except DifferentiationError as error:
             return [error.with_traceback(None)]
-        found = sorted([*report.errors, *report.warnings], key=lambda each: (each.severity, each.lineno or 0))
-        if traced.escaping or traced.program.entry.body.outputs or (examples and report.errors):
-            return found
-        refused = refused or (found if report.errors else [])
-    if refused:
-        return refused
+        returns = traced.escaping or traced.program.entry.body.outputs
+        if returns or report.errors:
+            outcomes.append((misfits if returns else math.inf, [*report.errors, *report.warnings]))
+        if returns and not misfits:
+            break
+    if outcomes:
+        return [finding.with_traceback(None) for finding in min(outcomes, key=lambda outcome: outcome[0])[1]]
     message = "this function could not be checked: it raises on every path for arguments like " + (
         "the examples" if examples else "its annotations"
     )
@@ -108,7 +120,7 @@ def _guesses(asked: Request, function: Any, rule: Rule | None) -> Iterator[tuple
         parameters[0] = parameters[0].replace(default=owner) if parameters[0].name == "cls" else parameters[0]
     choices = [_choices(each, hints.get(each.name, Any)) for each in parameters]
     orders = itertools.islice(itertools.product(*(range(len(each)) for each in choices)), 4096)
-    for order in sorted(orders, key=lambda order: (max(order, default=0), len(set(order))))[:_MOST_GUESSES]:
+    for order in sorted(orders, key=lambda order: (len(set(order)) > 1, sum(order)))[:_MOST_GUESSES]:
         values = {each: options[at] for each, options, at in zip(parameters, choices, order, strict=True)}
         arguments = tuple(value for each, value in values.items() if each.kind is not each.KEYWORD_ONLY)
         keywords = {each.name: value for each, value in values.items() if each.kind is each.KEYWORD_ONLY}

@@ -38,7 +38,7 @@ def check_gradient(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> Non
     __tracebackhide__ = True
     function, arguments, bound = (f.__func__, (f.__self__, *args), 1) if inspect.ismethod(f) else (f, args, 0)
     names = _names(function, len(arguments))
-    comparisons = []
+    comparisons: list[_Comparison] = []
     for position in _positions(function, arguments, wrt, bound):
         if position >= len(arguments):
             raise TypeError(f"check_gradient needs a value for argument {position}, which `wrt` selects")
@@ -90,17 +90,46 @@ def _compare(function: Any, arguments: tuple[Any, ...], position: int, name: str
     value, gradient = call(Operator(request("value_with_gradient", position), function), point)
     # Tied weights move together, so what is measured is the sum of their paths' tangents.
     total = sum_tied(point, gradient)
+
+    def probe(path: KeyPath, direction: np.ndarray) -> _Comparison:
+        leaf, chosen = path.get(total), direction != 0
+        holder = [zero_tangent_vector(total)]
+        KeyPath((Step(False, 0), *path.steps)).set(
+            holder, direction if isinstance(leaf, np.ndarray) else type(leaf)(direction)
+        )
+        slope = float(np.sum(np.asarray(leaf)[chosen] * direction[chosen].conj()).real)
+        size = float(np.median(_magnitudes(path, point, direction)[chosen]))
+        precision = float(max(np.finfo(direction.dtype).eps, np.finfo(np.result_type(value, 0.0)).eps))
+        excess, estimate = _difference(functools.partial(along, holder[0]), slope, size, precision)
+        where = name + "." * bool(path.steps and path.steps[0].is_attribute) + str(path) + _label(direction)
+        return _Comparison(excess, where, slope, estimate)
+
     for path in key_paths(total):
-        slopes = np.asarray(path.get(total))
-        precision = float(max(np.finfo(slopes.dtype).eps, np.finfo(np.result_type(value, 0.0)).eps))
-        where = name + "." * bool(path.steps and path.steps[0].is_attribute) + str(path)
-        for label, direction, size in _directions(slopes, _magnitudes(path, point, slopes)):
-            holder = [zero_tangent_vector(total)]
-            leaf = direction if isinstance(path.get(total), np.ndarray) else type(path.get(total))(direction)
-            KeyPath((Step(False, 0), *path.steps)).set(holder, leaf)
-            slope = float(np.sum(slopes[direction != 0] * direction[direction != 0].conj()).real)
-            excess, estimate = _difference(functools.partial(along, holder[0]), slope, size, precision)
-            yield _Comparison(excess, where + label, slope, estimate)
+        for direction in _directions(np.asarray(path.get(total))):
+            yield _narrowed(functools.partial(probe, path), direction)
+
+
+def _label(direction: np.ndarray) -> str:
+    part = "" if direction.dtype.kind == "f" else ".imag" if direction.imag.any() else ".real"
+    indices = np.argwhere(direction)
+    if len(indices) > 1:
+        return f"{part}, along a direction in {len(indices)} of its elements"
+    return f"[{', '.join(map(str, indices[0]))}]" * bool(direction.ndim) + part
+
+
+def _narrowed(probe: Callable[[np.ndarray], _Comparison], direction: np.ndarray) -> _Comparison:
+    """A direction that fails is halved for as long as one half still does."""
+    found = probe(direction)
+    while found.excess > 1 and len(support := np.flatnonzero(direction)) > 1:
+        half = direction.copy()
+        half.flat[support[: len(support) // 2]] = 0
+        worse, direction = max(
+            ((probe(each), each) for each in (half, direction - half)), key=lambda pair: pair[0].excess
+        )
+        if worse.excess <= 1:
+            break
+        found = worse
+    return found
 
 
 def _difference(along: Callable[[float], float], slope: float, size: float, precision: float) -> tuple[float, float]:
@@ -142,18 +171,16 @@ def _magnitudes(path: KeyPath, point: Any, leaf: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(found) & (found > 0), found, 1.0)
 
 
-def _directions(slopes: np.ndarray, magnitudes: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
-    units = {"": 1.0} if slopes.dtype.kind == "f" else {".real": 1.0, ".imag": 1j}
-    generator = np.random.default_rng(0)
+def _directions(slopes: np.ndarray) -> Iterator[np.ndarray]:
+    generator, is_large = np.random.default_rng(0), slopes.size > _MOST_ELEMENTS
     chosen: Any = range(slopes.size)
-    if slopes.size > _MOST_ELEMENTS:
+    if is_large:
         largest = np.argsort(np.abs(slopes), axis=None)[-_PROBES:]
         chosen = {0, slopes.size - 1, *largest, *generator.choice(slopes.size, 2 * _PROBES)}
-    for part, unit in units.items():
-        for flat in chosen:
-            index, direction = np.unravel_index(flat, slopes.shape), np.zeros_like(slopes)
-            direction[index] = unit
-            yield f"[{', '.join(map(str, index))}]" * bool(index) + part, direction, float(magnitudes[index])
-        for _ in range(_PROBES if slopes.size > _MOST_ELEMENTS else 0):
-            direction = (unit * generator.choice([-1.0, 1.0], slopes.shape)).astype(slopes.dtype)
-            yield f"{part}, along a random direction", direction, float(np.median(magnitudes))
+    for unit in (1.0,) if slopes.dtype.kind == "f" else (1.0, 1j):
+        for position in chosen:
+            direction = np.zeros(slopes.shape, slopes.dtype)
+            direction.flat[position] = unit
+            yield direction
+        for _ in range(_PROBES if is_large else 0):
+            yield (unit * generator.choice([-1.0, 1.0], slopes.shape)).astype(slopes.dtype)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tangential._autodiff import Stored
 from tangential._autodiff.scope import is_counted
 from tangential._declarations.selection import Wrt
 from tangential._frontend.entry import Traced
@@ -21,10 +22,10 @@ from tangential._runtime.specializations import combined
 def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
     """Describes the gradient of `f`, its pullback if the result is not a number, or an operator. Nothing is run."""
     asked, function = subject_of(f, "value_with_gradient", wrt)
-    traced, report = analyse(asked, function, args, {}, finish=True)
+    traced, report, _ = analyse(asked, function, args, {}, finish=True)
     if function is f and any(error.code == "non-scalar-result" for error in report.errors):
         asked = asked._replace(kind="value_with_pullback")
-        traced, report = analyse(asked, function, args, {}, finish=True)
+        traced, report, _ = analyse(asked, function, args, {}, finish=True)
     if report.errors:
         raise combined(report.errors).with_traceback(None)
     sections = {
@@ -44,10 +45,7 @@ def _callbacks(program: Program) -> Iterator[str]:
                 yield f"{users_location(operation.location) or 'on entry'}: {operation.attributes['description']}"
 
 
-def _storage(traced: Traced, stored: list[Any]) -> Iterator[str]:
-    if any(isinstance(each, str) for each in stored):
-        yield from stored
-        return
+def _storage(traced: Traced, stored: list[Stored]) -> Iterator[str]:
     groups = defaultdict(list)
     for each in stored:
         groups[str(users_location(each.location) or "a loop"), bool(each.loops), _trips(traced, each.loops)].append(

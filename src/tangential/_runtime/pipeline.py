@@ -7,6 +7,8 @@ import functools
 import hashlib
 import json
 import os
+import sys
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,7 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
             raise
         report = Report()
     report.errors = _distinct(_root_causes([*trace.errors, *report.errors], trace.doubts))
+    report.errors.sort(key=_order_of_calls)
     report.warnings = _distinct(
         [w for w in report.warnings if w.code != "constant-result" or not (report.errors or trace.detaches)]
     )
@@ -61,23 +64,28 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
 
 
 def _root_causes(errors: list[Any], doubts: list[Any]) -> list[Any]:
-    """Whatever handles the result of an opaque call is opaque too, and not worth an error of its own."""
-    causes = [
-        e for e in errors if e.code in ("opaque-call", "no-source", "unsupported") and "foreign value" not in e.message
-    ]
-    if causes:
-        return [e for e in errors if e.code != "string-conversion" and (e.code != "opaque-call" or e in causes)]
-    return doubts + [error for error in errors if error.code != "string-conversion" or not doubts]
+    """That the result of a call is opaque is not worth an error, if the call cannot be differentiated at all."""
+    return errors if any(error.code in ("opaque-call", "no-source") for error in errors) else doubts + errors
+
+
+def _order_of_calls(diagnostic: Diagnostic) -> list[int]:
+    return [location.line for location in diagnostic._location.chain()][::-1] if diagnostic._location else []
+
+
+def _callers_location() -> Location | None:
+    """For an error about a function that has no line of its own."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != "tangential":
+            return Location(frame.f_code.co_filename, line, frame.f_code.co_name)
+    return None
 
 
 def _distinct(diagnostics: list[Any]) -> list[Any]:
     found: dict[object, Diagnostic] = {}
     for diagnostic in diagnostics:
-        location = diagnostic._location = users_location(diagnostic._location)
-        found.setdefault(
-            (diagnostic.code, diagnostic.message, location and (location.filename, location.line, location.column)),
-            diagnostic,
-        )
+        location = diagnostic._location = users_location(diagnostic._location) or _callers_location()
+        place = location and (location.filename, location.line, location.column, location.end_column)
+        found.setdefault((diagnostic.code, place), diagnostic)
     return list(found.values())
 
 
