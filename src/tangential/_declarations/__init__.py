@@ -1,7 +1,7 @@
 """The three decorators, `wrt` and `where`, and the registry of rules, in plain Python."""
 
 from .annotations import counts_as_float, parameter_annotations, result_annotation
-from .declared import Declaration, check_declared, declarations_in, declared_sets, resolve_wrt
+from .declared import Declaration, check_declared, declarations_in, declared_sets, resolve_wrt, widest_declared
 from .decorators import collecting_errors, derivative, differentiable, transpose
 from .examples import example_from_annotation
 from .pairs import ValueWithDifferential, ValueWithPullback
@@ -32,4 +32,5 @@ __all__ = [
     "result_annotation",
     "rules_in",
     "transpose",
+    "widest_declared",
 ]

@@ -69,6 +69,16 @@ def declared_sets(function: Any) -> list[tuple[int, ...] | None]:
     return [each.wrt and tuple(position - hidden for position in each.wrt) for each in _declarations_of(function)]
 
 
+def widest_declared(function: Any, positions: Sequence[int], count: int) -> list[int] | None:
+    """The most of these positions that one declaration permits, in a call with `count` values. None if it has none."""
+    function, hidden = _initializer_or_itself(function)
+    permitted = (
+        [position for position in positions if each.parameters.permits(position + hidden, count + hidden)]
+        for each in _declarations_of(function)
+    )
+    return max(permitted, key=len, default=None)
+
+
 def declarations_in(module: ModuleType) -> list[Declaration]:
     """The declarations that a module's file has made, in the order of their lines."""
     filename = getattr(module, "__file__", None)

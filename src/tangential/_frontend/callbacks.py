@@ -25,6 +25,7 @@ from tangential._frontend.values import (
     integer,
     is_number,
     keys_of,
+    leaves_of,
     parts_of,
     type_name,
     with_parts,
@@ -54,6 +55,11 @@ def call_back(
     builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
     extents: list[Value] = []
     pattern = _loosened(like, extents)
+    for reference in (leaf for leaf in leaves_of(like) if isinstance(leaf, Reference)):
+        for layout in heap.layouts_in(reference):
+            for name in layout.names():
+                if is_number(kept := layout.pattern(name)) or isinstance(kept, tuple | patterns.Record):
+                    layout.widen(trace, name, _loosened(kept, []))
     text = exporter.expression((function, arguments, tuple(keywords.values()), tuple(map(integer, extents))))
     for array in exporter.arrays if writes else ():
         if not array.flags & READ_ONLY:

@@ -36,7 +36,9 @@ from tangential._frontend import (
     conversion,
     dicts,
     examples,
+    exchange,
     failures,
+    heap,
     iteration,
     objects,
     operators,
@@ -62,6 +64,7 @@ from tangential._frontend.values import (
     with_parts,
 )
 from tangential._ir.nodes import FLOAT64, INT, constant
+from tangential._protocols import Algebra
 
 # These compute from their arguments alone.
 _PURE = frozenset(
@@ -149,6 +152,9 @@ def adopt(trace: Trace, value: Any, is_new: bool = False) -> Any:
             return arrays.copy_of(trace, trace.inputs.constant(value))
         parts = [part for number in value.flat for part in scalars.lift(trace, number).parts]
         return arrays.from_values(trace, shape, value.dtype, parts)
+    if is_new and isinstance(value, Algebra) and not isinstance(value, list | dict):
+        fields = {name: adopt(trace, part, True) for name, part in exchange.fields_of(value).items()}
+        return heap.new(trace, type(value), fields, trace.site(type(value)))
     return trace.inputs.trusted(value)
 
 

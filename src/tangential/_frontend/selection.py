@@ -16,6 +16,7 @@ from tangential._declarations import (
     parameter_annotations,
     registry,
     resolve_wrt,
+    widest_declared,
 )
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
@@ -149,9 +150,10 @@ class Selected:
             for slot in slots
             if self._value(slot) is not None and structures.has_tangent(self._value(slot), self._role(slot))
         ]
-        if declared is not None and (sets := declared_sets(declared)) and None not in sets:
-            widest = max(sets, key=lambda positions: len(positions or ())) or ()
-            slots = [slot for slot in slots if (slot if isinstance(slot, int) else order.get(slot)) in widest]
+        if declared is not None:
+            positions = {slot if isinstance(slot, int) else order.get(slot, len(order)): slot for slot in slots}
+            permitted = widest_declared(declared, list(positions), len(self._values_in_order()))
+            slots = slots if permitted is None else [positions[position] for position in permitted]
         if not slots:
             self.trace.refuse(
                 "no argument of this call is differentiable",

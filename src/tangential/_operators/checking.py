@@ -95,8 +95,10 @@ def check_request(asked: Request, function: Any, examples: tuple[Any, ...], rule
             break
     if outcomes:
         return [finding.with_traceback(None) for finding in min(outcomes, key=lambda outcome: outcome[0])[1]]
-    message = "this function could not be checked: it raises on every path for arguments like " + (
-        "the examples" if examples else "its annotations"
+    message = "this function could not be checked: " + (
+        "it raises on every path for these examples"
+        if examples
+        else "its annotations give no arguments that it accepts"
     )
     fix = "annotate its parameters, or give tg.check arguments that the function accepts"
     location = rule.location if rule else calls.location_of(inspect.unwrap(getattr(function, "__func__", function)))
@@ -128,17 +130,15 @@ def _guesses(asked: Request, function: Any, rule: Rule | None) -> Iterator[tuple
 
 
 def _choices(parameter: inspect.Parameter, hint: Any) -> list[Any]:
-    try:
-        example = example_from_annotation(hint)
-    except LookupError:
-        if parameter.default is not parameter.empty:
-            return [parameter.default]
+    if parameter.default is not parameter.empty and (hint is Any or parameter.default is not None):
+        return [parameter.default]
+    if hint is Any:
         return [1.0, np.ones(_EXTENT), _EXTENT, np.ones((_EXTENT, _EXTENT))]
-    if parameter.default is not parameter.empty and not isinstance(example, float | np.ndarray):
-        return [example if parameter.default is None else parameter.default]
-    if isinstance(example, np.ndarray) and example.ndim == 1:
-        return [example, np.ones((_EXTENT, _EXTENT), example.dtype)]
-    return [example]
+    try:
+        plain, other = (example_from_annotation(hint, guess) for guess in (1, 2))
+    except LookupError:
+        return [] if parameter.default is parameter.empty else [parameter.default]
+    return [plain] if isinstance(plain, int | str) or hint is float else [plain, other]
 
 
 def _class_of_method(function: Any) -> type | None:

@@ -51,6 +51,12 @@ def _zero(port: PortView) -> Any:
     return _read(port)
 
 
+def _fits(array: np.ndarray, tangent: Any) -> bool:
+    if type(tangent) is np.ndarray:
+        return bool(tangent.shape == array.shape and tangent.dtype == array.dtype)
+    return isinstance(tangent, float) and not array.shape
+
+
 class LinearMap:
     def __init__(
         self, resume: Callable[[], None], sources: tuple[Any, ...], targets: tuple[Any, ...], bare: bool, name: str
@@ -63,6 +69,9 @@ class LinearMap:
             raise TypeError(f"this {self._name} takes {len(self._sources)} tangents, but {len(tangents)} were given")
         with self._lock:
             for ports, tangent in zip(self._sources, tangents, strict=True):
+                if isinstance(ports, PortView) and _fits(ports.array, tangent):
+                    ports.array[...] = tangent
+                    continue
                 if isinstance(ports, PortView) and isinstance(tangent, list | tuple):
                     tangent = np.asarray(tangent)
                 for array, leaf in _pairs(ports, moved(_mapped(ports, _zero), along=tangent)):
