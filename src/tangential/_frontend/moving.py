@@ -23,13 +23,12 @@ from tangential._frontend import (
 from tangential._frontend.natives import native
 from tangential._frontend.protocol_functions import (
     add_at,
-    as_float,
     element_of,
     like_leaf,
     sum_over_leaves,
     zero_of_manifold,
 )
-from tangential._frontend.structures import BY_VALUE, FLOAT, Walk, class_of, is_frozen, stored_parts
+from tangential._frontend.structures import BY_VALUE, FLOAT, Walk, class_of, is_frozen, map_flat, stored_parts
 from tangential._frontend.ties import Once, Ties
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -123,7 +122,11 @@ def _sum(trace: Trace, leaf: Any, step: Any, indices: Any) -> Any:
 
 def _add_in_place(trace: Trace, array: Array, step: Any) -> None:
     arrays.prepare_to_write(trace, array)
-    arrays.for_each(trace, array.shape, lambda at: arrays.store(trace, array, at, _sum(trace, array, step, at)))
+
+    def add(flat: Array, part: Any) -> None:
+        arrays.for_each(trace, flat.shape, lambda at: arrays.store(trace, flat, at, _sum(trace, flat, part, at)))
+
+    map_flat(trace, add, array, step)
 
 
 def call_move(trace: Trace, manifold: Any, step: Any) -> None:
@@ -156,7 +159,7 @@ class _Mover(Once):
                 return leaf
             if (new := self.overlaid.get(self.ties.identity(leaf))) is not None:
                 return new
-        return like_leaf(trace, leaf, lambda indices: _sum(trace, as_float(trace, leaf), step, indices))
+        return map_flat(trace, lambda x, dx: like_leaf(trace, x, lambda at: _sum(trace, x, dx, at)), leaf, step)
 
     def _move_manifold(self, value: Any, others: tuple[Any, ...], trail: str) -> Any:
         step = _full_step(self.trace, value, others[0], trail)

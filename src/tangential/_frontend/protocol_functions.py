@@ -21,7 +21,7 @@ from tangential._frontend import (
 )
 from tangential._frontend.intrinsics import COMPILE_TIME
 from tangential._frontend.natives import native
-from tangential._frontend.structures import BY_VALUE, FLOAT, Walk, class_of
+from tangential._frontend.structures import BY_VALUE, FLOAT, Walk, class_of, map_flat
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     DOUBLE,
@@ -67,9 +67,7 @@ def element_of(trace: Trace, leaf: Any, indices: Any) -> Scalar:
 
 
 def _zero_leaf(trace: Trace, leaf: Any) -> Any:
-    if isinstance(leaf, Array):
-        return arrays.allocate(trace, leaf.shape, leaf.dtype, zeroed=True)
-    return like_leaf(trace, leaf, lambda _: 0)
+    return map_flat(trace, lambda flat: like_leaf(trace, flat, lambda _: 0), leaf)
 
 
 @native(protocols.zero_tangent_vector)
@@ -226,7 +224,7 @@ def _fill_values(trace: Trace, operands: tuple[Any, ...]) -> tuple[Any, ...]:
 @native(protocols.memberwise)
 def _memberwise(trace: Trace, function: Any, *operands: Any) -> Any:
     def leaf(template: Any, leaves: tuple[Any, ...]) -> Any:
-        result = calls.call(trace, function, leaves)
+        result = map_flat(trace, lambda *flat: calls.call(trace, function, flat), *leaves)
         if isinstance(template, Array):
             return conversion.as_array(trace, result)
         if all(scalars.lift(trace, x).weak for x in leaves if is_number(x)) and is_number(result):
@@ -248,11 +246,13 @@ def sum_over_leaves(trace: Trace, function: Any, *operands: Any) -> Any:
     total = trace.new_object(dict, {"total": 0.0}, trace.site("total"))
 
     def leaf(template: Any, leaves: tuple[Any, ...]) -> None:
-        term = calls.call(trace, function, leaves)
+        term = map_flat(trace, lambda *flat: calls.call(trace, function, flat), *leaves)
         heap.write(trace, total, "total", operators.binary(trace, "add", total.fields["total"], term))
 
     if all(map(is_numeric, operands)):
-        leaf(None, operands)
+        walk = _Memberwise(trace, "sum", lambda *leaves: leaf(None, leaves), makes_tangent=False)
+        walk.in_users_struct = True
+        walk.visit(operands[0], operands[1:])
     elif _apply_to_leaves(trace, "sum", leaf, operands) is NotImplemented:
         is_zero = operators.binary(trace, "eq", calls.call(trace, function, _fill_values(trace, operands)), 0)
         failures.check(

@@ -36,11 +36,12 @@ from tangential._frontend.values import (
     is_known,
     is_number,
     is_numeric,
+    is_small,
     keys_of,
     leaves_of,
     type_of,
 )
-from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Value, constant
+from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Region, Value, constant
 from tangential._protocols import (
     DictTangent,
     FieldRole,
@@ -393,8 +394,42 @@ class Walk:
         for pair in zip(shape, found, strict=False):
             same = builder.scalar("and", same, builder.scalar("equal", *pair))
         self.require(same, trail, self.misfit, value, other)
-        # With the value's own extents, nothing that follows has to allow for broadcasting.
-        return Array(other.pointer, other.offset, shape, other.steps, other.dtype, other.flags) if shape else other
+        if shape:
+            _note_same_size(trace, like, other)
+        return other
+
+
+def _known_size(trace: Trace, size: Value) -> Value | None:
+    region: Region | None = trace.builder.region
+    while region is not None and ("size", size) not in region.known:
+        region = region.parent
+    return None if region is None else region.known["size", size]
+
+
+def _note_same_size(trace: Trace, *both: Array) -> None:
+    sizes = [arrays.size_of(trace, array.shape) for array in both]
+    chosen = next(filter(None, (_known_size(trace, size) for size in sizes)), sizes[0])
+    trace.builder.region.known.update({("size", size): chosen for size in sizes if size.constant is None})
+
+
+def map_flat(trace: Trace, function: Callable[..., Any], *leaves: Any) -> Any:
+    """An elementwise function of leaves that have one shape, or none.
+
+    Dense ones become vectors with one value for their length, so that all the loops over a leaf can be fused.
+    """
+    shaped = [leaf for leaf in leaves if arrays.shape_of(leaf)]
+    if not shaped or any(is_small(leaf.shape) or leaf.steps is not None for leaf in shaped):
+        return function(*leaves)
+    size = arrays.size_of(trace, shaped[0].shape)
+    length = (_known_size(trace, size) or size,)
+
+    def reshaped(array: Array, shape: arrays.Shape) -> Array:
+        return Array(array.pointer, array.offset, shape, None, array.dtype, array.flags)
+
+    result = function(*[reshaped(leaf, length) if arrays.shape_of(leaf) else leaf for leaf in leaves])
+    if not arrays.shape_of(result):
+        return result
+    return reshaped(result if result.steps is None else arrays.copy_of(trace, result), shaped[0].shape)
 
 
 def _length(trace: Trace, items: Reference) -> Value:
