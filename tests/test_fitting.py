@@ -102,3 +102,14 @@ def test_the_callback_and_the_progress_bar_follow_the_iterations(capsys):
     result = fit(callback=seen.append, progress=True, options={"maxiter": 2})
     assert len(seen) == result.nit == 2 and flat(seen[-1]).tolist() == flat(result.x).tolist()
     assert "L-BFGS-B: 2it" in capsys.readouterr().err
+
+
+def test_a_tied_weight_beside_a_manifold():
+    def f(model):
+        return np.sum((model[0] - 1) ** 2) + np.sum((model[1] - 3) ** 2) - model[2].point[1]
+
+    weight = np.zeros(2)
+    start = [weight, weight, Sphere([1.0, 0.0])]
+    first = tg.minimize(f, start, method="BFGS", options={"maxiter": 0})
+    assert_allclose(first.jac, [-8, -8, 0, -1])
+    assert_allclose(tg.minimize(f, start, method="trust-ncg").x[1], 2, rtol=1e-4)

@@ -93,6 +93,9 @@ class _Chart:
         self.is_flat = self._elements_of([(path, 1 + 1j) for path in self.flat_paths]) != 0
         self.count = np.count_nonzero(self.is_flat)
         zero = [self.zero()]
+        # With manifolds it is `moved` that is differentiated, which takes a tied weight along all its paths at once.
+        ones = np.add(tg.zero_tangent_vector([start]), 1.0)
+        self.counts = tg.sum_tied([start], ones) if self.manifolds else ones
         offsets, self.unflatten_offsets = tg.flatten([path.get(zero) for path in self.manifolds])
         self.origin = np.concatenate([self.elements[self.is_flat], offsets], dtype=float)
         if not self.origin.size:
@@ -123,17 +126,20 @@ class _Chart:
     def point(self, vector: np.ndarray) -> Any:
         return tg.moved(self.base(vector), along=self.offset(vector)) if self.manifolds else self.base(vector)
 
+    def _share(self, path: tg.KeyPath, tangent: Any) -> Any:
+        return path.get(tangent) / path.get(self.counts).real
+
     def tangent_from(self, direction: np.ndarray) -> Any:
         """The change of each path when the vector changes by `direction`."""
         tangent, changes = [self.offset(direction)], [self.base(direction)]
         for path in self.flat_paths:
-            path.set(tangent, path.get(changes))
+            path.set(tangent, self._share(path, changes))
         return tangent[0]
 
     def vector_from(self, gradient: Any) -> np.ndarray:
         """The transpose of `tangent_from`."""
         held = [gradient]
-        elements = self._elements_of([(path, path.get(held)) for path in self.flat_paths])
+        elements = self._elements_of([(path, self._share(path, held)) for path in self.flat_paths])
         offsets = tg.flatten([path.get(held) for path in self.manifolds])[0]
         vector = np.concatenate([elements[self.is_flat], offsets], dtype=float)
         if not np.isfinite(vector).all():

@@ -170,3 +170,108 @@ def test_clip_by_norm():
     assert optimizers.clip_by_norm(0.0, 0) == 0
     with pytest.raises(ValueError, match="max_norm"):
         optimizers.clip_by_norm(gradient, -1)
+
+
+def loss(model):
+    return tg.norm(model) ** 3
+
+
+def five_steps(model, optimizer):
+    for _ in range(5):
+        optimizer.update(model, along=optimizers.clip_by_norm(tg.gradient(loss)(model), 10.0))
+    return optimizer.step
+
+
+def in_plain_python(name):
+    return type(name, (getattr(optimizers, name),), {"fused": False})
+
+
+def large():
+    return Network([Layer(np.linspace(0, 1, 120).reshape(10, 12), 0.5), Layer(np.ones(3), 1.0)])
+
+
+def tied():
+    weight = np.linspace(0, 1, 120).reshape(10, 12)
+    return [weight, weight.T, weight, Sphere([1.0, 2.0])]
+
+
+def long():
+    return [np.full(10 + index, 0.1) for index in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("name", "make"), [*((name, large) for name in NAMES), ("Adam", tied), ("Adam", long), ("AdamW", long)]
+)
+def test_a_step_is_the_same_in_python_fused_and_inside_compiled_code(name, make):
+    models = make(), make(), make()
+    five_steps(models[0], in_plain_python(name)(models[0]))
+    five_steps(models[1], getattr(optimizers, name)(models[1]))
+    optimizer = getattr(optimizers, name)(models[2])
+    assert tg.compiled(five_steps)(models[2], optimizer) == optimizer.step == 5
+    for model in models[1:]:
+        assert_allclose(flat(model), flat(models[0]), rtol=1e-10)
+
+
+def test_training_is_differentiable_in_its_rate():
+    def after_training(rate, model):
+        optimizer = optimizers.Adam(model, learning_rate=rate)
+        for _ in range(3):
+            model = optimizer.updated(model, along=tg.gradient(loss)(model))
+        return loss(model)
+
+    model = Layer(np.array([1.0, -2.0]), 0.5)
+    expected = (after_training(0.1 + 1e-6, model) - after_training(0.1 - 1e-6, model)) / 2e-6
+    assert tg.gradient(after_training)(0.1, model) == pytest.approx(expected, rel=1e-6)
+
+
+def test_state_that_was_read_earlier_keeps_its_value():
+    model = parameters()
+    optimizer = optimizers.Adam(model)
+    before, gradient = optimizer.first_moments, gradients(model, 1)[0]
+    optimizer.update(model, along=gradient)
+    assert tg.norm(before) == 0 and gradient == gradients(model, 1)[0]
+
+
+def test_shapeless_state_and_gradients():
+    model, expected = Layer(np.ones(3), 1.0), Layer(np.ones(3), 1.0)
+    optimizer = optimizers.Adam(model)
+    optimizer.first_moments = optimizer.second_moments = Layer.TangentVector.zero
+    optimizer.update(model, along=Layer.TangentVector.one)
+    optimizers.Adam(expected).update(expected, along=expected.zero_tangent_vector + 1)
+    assert_array_equal(flat(model), flat(expected))
+
+
+@pytest.mark.parametrize("model", [[np.ones(2, np.float16)], {index: np.ones(2) for index in range(1000)}])
+def test_models_that_are_not_fused(model):
+    optimizers.SGD(model, learning_rate=0.5).update(model, along=tg.zero_tangent_vector(model) + 1)
+    assert set(flat(model)) == {0.5}
+
+
+def test_a_users_formula_need_not_compile():
+    class Signs(optimizers.SGD):
+        def displacement(self, model, gradient, rate):
+            return eval("-rate * np.sign(gradient)")
+
+    model = parameters()
+    Signs(model, learning_rate=1.0).update(model, along=tg.zero_tangent_vector(model) + 5)
+    assert_array_equal(flat(model), flat(parameters()) - 1)
+
+
+def test_a_run_resumes_bit_for_bit_in_code_that_is_specialized_otherwise(tmp_path):
+    def make():
+        return [np.linspace(-1, 1, 37, dtype=np.float32), np.linspace(0, 1, 6).reshape(2, 3), 0.5]
+
+    model, steps = make(), gradients(make(), 12)
+    optimizer = optimizers.RAdam(model, decay=0.1)
+    trained(optimizer, model, steps[:4])
+    tg.save(tmp_path / "run.safetensors", [model, optimizer])
+    expected = trained(optimizer, model, steps[4:])
+    # Another function has its own code, which it makes general after a few shapes.
+    update = tg.compiled(lambda optimizer, model, gradient: optimizer.update(model, along=gradient))
+    for rows in (3, 4, 5):
+        other = [make()[0], np.ones((rows, 3)), 0.5]
+        update(optimizers.RAdam(other), other, tg.zero_tangent_vector(other))
+    model, optimizer = tg.load(tmp_path / "run.safetensors", like=[make(), optimizers.RAdam(make())])
+    for gradient in steps[4:]:
+        update(optimizer, model, gradient)
+    assert_array_equal(flat(model), expected)

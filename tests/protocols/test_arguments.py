@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_structures(seed):
-    assert_differentiates(lambda x: np.sum(np.sin(np.cumsum(tg.flatten(x)[0]))), random_value(np.random.default_rng(seed)))
+    assert_differentiates(
+        lambda x: np.sum(np.sin(np.cumsum(tg.flatten(x)[0]))), random_value(np.random.default_rng(seed))
+    )
 
 
 @dataclass(frozen=True, slots=True)

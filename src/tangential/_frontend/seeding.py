@@ -60,6 +60,7 @@ class Seeds(Walk):
         self._count_paths(reachable, ())
         self.arrays: list[tuple[Array, Array, bool]] = []  # the original, the seeded one, and whether that is a copy
         self.objects: list[tuple[Any, Any, Any, Any]] = []  # the original, its copy, and the fields of each
+        self.pointers: list[tuple[Value, Value]] = []  # of each original and each seeded array, in any region
         self.clock = trace.clock
 
     def _count_paths(self, value: Any, enclosing: tuple[Any, ...]) -> None:
@@ -85,7 +86,7 @@ class Seeds(Walk):
             dense.pointer.low
         )
         seeded = Array(pointer, ZERO, leaf.shape, None, leaf.dtype, leaf.flags & ~DETACHED)
-        trace.inputs.seeded.add(leaf.pointer)
+        self.pointers.append((leaf.pointer, pointer))
         ties.note_copy(trace, seeded, leaf)
         if not is_copy:
             ties.note_copy(trace, pointer, leaf.pointer)
@@ -142,6 +143,8 @@ class Seeds(Walk):
 
     def write_back(self) -> None:
         trace = self.trace
+        # A write after the derivative has been taken, as an optimizer's is, does no harm to a tied weight.
+        trace.inputs.seeded.update(pair[0] for pair in self.pointers if any(map(self._may_have_been_written, pair)))
         for original, seeded, _ in self.arrays:
             written = self._was_written(seeded.pointer) or self._was_written(original.pointer)
             if written and self.paths[original.pointer] > 1 and original.pointer.operation is not None:
