@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.agreement import assert_gradient_agrees
+from support.cpython import assert_gradient_agrees
 
 MODELS = sorted(path.stem for path in (Path(__file__).parents[1] / "benchmarks" / "models").glob("[a-z]*.py"))
 

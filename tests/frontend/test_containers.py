@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from support.agreement import differentiated_at, evaluated_at
+from support.cpython import differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
 SHUFFLED = np.random.default_rng(1).uniform(0.5, 2, 21)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
-from support.agreement import differentiated_at, evaluated_at
+from support.cpython import differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
 

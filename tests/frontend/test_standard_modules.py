@@ -7,7 +7,7 @@ from collections import deque
 
 import numpy as np
 
-from support.agreement import differentiated_at, evaluated_at
+from support.cpython import differentiated_at, evaluated_at
 
 X = np.random.default_rng(1).uniform(0.5, 2, 21)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
-from support.agreement import differentiated_at, evaluated_at
+from support.cpython import assert_gradient_agrees, differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
 
@@ -332,3 +332,15 @@ def test_an_exception_carries_a_value(x):
         raise Stop(x[0] * 2)
     except Stop as e:
         return e.value**2
+
+
+@pytest.mark.parametrize("keyword", ["if", "elif"])
+def test_long_runs_of_exits_and_of_clauses(keyword, tmp_path):
+    action = "return y * {k}" if keyword == "if" else "y *= {k} * x"
+    lines = ["def f(x):", "    y = x * x", "    if x < 0: y = 0"]
+    lines += [f"    {keyword} x < {k}: {action.format(k=k)}" for k in range(1, 25)] + ["    return y + x"]
+    path, space = tmp_path / "long.py", {}
+    path.write_text("\n".join(lines))
+    exec(compile(path.read_text(), path, "exec"), space)
+    for x in (0.5, 8.5, 9.5, 20.5, 30.5):
+        assert_gradient_agrees(space["f"], x)

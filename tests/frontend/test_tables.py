@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from support.agreement import differentiated_at, evaluated_at
+from support.cpython import differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
 NUMBERS = np.random.default_rng(0).integers(-40, 40, 200)

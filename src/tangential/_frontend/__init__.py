@@ -8,6 +8,7 @@ from tangential._frontend import calls as calls
 
 # isort: split
 from tangential._frontend import derivatives as derivatives
+from tangential._frontend import flattening as flattening
 from tangential._frontend import helpers as helpers
 from tangential._frontend import iterators as iterators
 from tangential._frontend import python_functions as python_functions

@@ -27,6 +27,7 @@ from tangential._frontend.values import NOTHING, UNBOUND, Object, Variant, boole
 from tangential._ir.nodes import FALSE, INT, LARGEST_INT, NO_ATTRIBUTES, TRUE, Region, Value, constant
 
 _MOST_TRIALS = 12
+DEEPEST_NEST = 8
 Assigned = tuple[tuple[Object, str, bool], ...]
 NO_TARGETS: frozenset[int] = frozenset()
 
@@ -84,6 +85,12 @@ def _close(trace: Trace, ending: Ending, mark: int) -> Ending:
         builder.region = arm.region.parent
         ending = _join_branch(trace, condition, (arm, other) if holds else (other, arm), site)
     return ending
+
+
+def flatten(trace: Trace, mark: int) -> None:
+    """Make one branch of the many that early exits have opened since `mark`, as deep nests compile slowly."""
+    if len(trace.pending) > mark + DEEPEST_NEST:
+        proceed(trace, _close(trace, Ending(None, True), mark))
 
 
 def run_inside(trace: Trace, region: Region, body: Callable[[], Any]) -> Arm:

@@ -134,6 +134,9 @@ class Inputs:
 
     # What has been admitted.
 
+    def records(self) -> list[Admitted]:
+        return list(self._by_identity.values())
+
     def is_stand_in(self, value: Any) -> bool:
         return id(value) in self._by_stand_in
 
@@ -349,7 +352,12 @@ class Inputs:
         self.unless(f"type({variable}) is not {cls}")
         like = as_scalar(value)
         if ELEMENT_TYPES[like.dtype] is INT:
-            return Scalar(self._integer(variable, site, int(value)), like.dtype, like.weak)
+            number = self._integer(variable, site, int(value))
+            if examples.LONGEST_STATIC_EXTENT < value <= LARGEST_EXTENT:
+                # As for an extent. A smaller one gets code that serves any int.
+                self.unless(f"not {examples.LONGEST_STATIC_EXTENT} < {variable} <= {LARGEST_EXTENT}")
+                number.bounded(examples.LONGEST_STATIC_EXTENT + 1, LARGEST_EXTENT)
+            return Scalar(number, like.dtype, like.weak)
         expressions = (f"{variable}.real", f"{variable}.imag") if like.dtype.kind == "c" else (variable,)
         first, *rest = [self._parameter(expression, ELEMENT_TYPES[like.dtype]) for expression in expressions]
         if whole:

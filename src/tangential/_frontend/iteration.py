@@ -201,6 +201,7 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
         return indexing.as_index(trace, heap.read(trace, cursor, "position"))
 
     length, item_at = as_sequence(trace, sequence)
+    mark = len(trace.pending)
     forced = site in hints.unrolled or is_structural(sequence)
     while position.constant is not None and not isinstance(sequence, Checkpointed) and site not in hints.resized:
         remaining = builder.subtract(length, position)
@@ -214,6 +215,7 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
             return _while_in_range(trace, done, sequence, position, visit)
         count = builder.count
         position = visit(position, item_at)
+        flow.flatten(trace, mark)
         hints.costs.setdefault(site, builder.count - count)
         length, item_at = as_sequence(trace, sequence)
 

@@ -18,6 +18,7 @@ def match_statement(trace: Trace, node: ast.Match) -> None:
     done = flow.new_target(trace)
 
     def try_cases(subject: Any) -> None:
+        mark = len(trace.pending)
         for case in node.cases:
             following = flow.new_target(trace)
 
@@ -30,6 +31,7 @@ def match_statement(trace: Trace, node: ast.Match) -> None:
                 flow.escape(trace, done)
 
             flow.catch(trace, following, attempt)
+            flow.flatten(trace, mark)
         statements.block(trace, [], node)
 
     subject = expressions.evaluate(trace, node.subject)

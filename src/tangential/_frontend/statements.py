@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -27,11 +28,12 @@ from tangential._frontend.tracing import Poisoned, Restart, Trace
 from tangential._frontend.values import POISON, UNBOUND, Opaque, is_known
 from tangential._ir.nodes import FALSE, INT, LARGEST_INT, TRUE, Value, constant
 
-LARGEST_PROGRAM = 600_000
+LARGEST_PROGRAM = 400_000
 _MOST_UNROLLED_TURNS = 256
 
 
 def execute(trace: Trace, statements: list[ast.stmt]) -> None:
+    mark = len(trace.pending)
     for statement in statements:
         frames.locate(trace, statement)
         if trace.builder.count > LARGEST_PROGRAM:
@@ -43,6 +45,7 @@ def execute(trace: Trace, statements: list[ast.stmt]) -> None:
             handler(trace, statement)
         else:
             _recovering(trace, handler, statement)
+        flow.flatten(trace, mark)
 
 
 def _recovering(trace: Trace, handler: Callable[[Trace, Any], None], statement: ast.stmt) -> None:
@@ -156,7 +159,31 @@ def block(trace: Trace, statements: list[ast.stmt], owner: ast.stmt) -> None:
     frames.keep_only(trace, trace.frame.scope.liveness.after[owner])
 
 
+def _long_chain(trace: Trace, clauses: list[ast.If]) -> None:
+    """Each clause that holds leaves for the end, so that the clauses follow one another rather than nest."""
+    done, mark = flow.new_target(trace), len(trace.pending)
+
+    def take(body: list[ast.stmt]) -> None:
+        block(trace, body, clauses[0])
+        flow.escape(trace, done)
+
+    def try_each() -> None:
+        for clause in clauses:
+            condition = expressions.test(trace, clause.test)
+            frames.locate(trace, clause.test)
+            flow.branch(trace, condition, functools.partial(take, clause.body), lambda: None)
+            flow.flatten(trace, mark)
+        take(clauses[-1].orelse)
+
+    flow.catch(trace, done, try_each)
+
+
 def _if(trace: Trace, node: ast.If) -> None:
+    clauses = [node]
+    while len(rest := clauses[-1].orelse) == 1 and isinstance(rest[0], ast.If):
+        clauses.append(rest[0])
+    if len(clauses) > flow.DEEPEST_NEST:
+        return _long_chain(trace, clauses)
     condition = expressions.test(trace, node.test)
     frames.locate(trace, node.test)
     flow.branch(trace, condition, lambda: block(trace, node.body, node), lambda: block(trace, node.orelse, node))
