@@ -97,3 +97,40 @@ def test_usage(tmp_path):
     assert "imports the files" in " ".join(run(tmp_path, {}, "--help").stdout.split())
     missing = run(tmp_path, {}, "absent.py")
     assert (missing.returncode, "absent.py" in missing.stderr) == (2, True)
+
+
+def test_members_rules_and_transposes(tmp_path):
+    model = """\
+        import math
+        from collections.abc import Callable
+        import numpy as np
+        import tangential as tg
+
+        class Plain:
+            @tg.differentiable
+            def __init__(self, a: float):
+                self.a, self.b = a, a * int(a)
+                self.weights = np.ones(3)
+
+            @tg.differentiable(wrt="x")
+            def __call__(self, x: float, link: Callable[[float], float]) -> float:
+                return link(x) * self.weights[0]
+
+        @tg.differentiable
+        def corner(a: np.ndarray, scale) -> float:
+            return a[0, 1] * int(scale)
+
+        @tg.derivative(of=math.erf)
+        def rule(x):
+            return tg.ValueWithPullback(math.erf(x), lambda t: t * t)
+
+        def blur(signal, width):
+            return np.convolve(signal, np.ones(width))
+
+        @tg.transpose(of=blur, wrt=0)
+        def transposed(width: int, t: tg.Vector) -> tg.Vector:
+            return np.correlate(t, np.ones(width))
+    """
+    found = HEADING.findall(run(tmp_path, {"model.py": model}, "model.py").stdout)
+    expected = [("9", "integer-conversion"), ("18", "integer-conversion"), ("22", "nonlinear-map")]
+    assert [(line, code) for _, line, _, _, code in found] == expected

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import tangential as tg
+from support.rules import forget_rules  # noqa: F401
 from tangential._cli import main
-from tangential._declarations import registry
 
 ROOT = Path(__file__).parents[1]
 MANUAL = (ROOT / "docs" / "errors.md").read_text("utf-8")
@@ -45,7 +45,6 @@ def test_the_manual_has_exactly_the_codes_of_the_source():
 @pytest.fixture
 def script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "rules", dict(registry.rules))
     return tmp_path / "mistake.py"
 
 

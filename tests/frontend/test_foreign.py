@@ -19,17 +19,15 @@ import scipy.sparse
 import scipy.spatial
 import scipy.special
 import scipy.stats
+from scipy.cluster import hierarchy
 
 import tangential as tg
 from support.numeric import assert_close, slopes
+from support.rules import sourceless
 
 DATA = np.linspace(0.5, 2.0, 12)
 SPLINE = scipy.interpolate.CubicSpline(DATA, np.sin(DATA))
 NORMAL = scipy.stats.norm(1.0, 2.0)
-
-
-def sourceless(text, **names):
-    return eval(text, {"np": np, **names})
 
 
 def error_of(operator, *arguments):
@@ -66,6 +64,9 @@ CONSTANTS = [
     lambda d: scipy.spatial.KDTree(d.reshape(-1, 2)).query(d[:2])[1],
     lambda d: scipy.sparse.diags([d], [0]).tocsr() @ d,
     lambda d: scipy.linalg.null_space(d.reshape(2, -1)) ** 2,
+    lambda d: scipy.spatial.ConvexHull(np.cos(7 * d * d).reshape(-1, 2)).volume,
+    lambda d: hierarchy.fcluster(hierarchy.linkage(d[:, None]), 2, "maxclust"),
+    lambda d: scipy.signal.find_peaks(np.sin(9 * d), height=0)[1]["peak_heights"],
 ]
 
 
@@ -274,3 +275,12 @@ def test_a_trial_on_made_up_numbers_touches_no_file(tmp_path):
     assert_close(reader(DATA), DATA)
     np.savetxt(path, 2 * DATA)
     assert_close(reader(DATA), 2 * DATA)
+
+
+def test_a_number_with_its_own_operators_is_not_taken_for_a_float():
+    class Doubling(float):
+        def __rmul__(self, other):
+            return 2 * other * float(self)
+
+    function = lambda x, factor: x * float(1.5 * factor)
+    assert tg.gradient(function)(1.0, Doubling(2.0)) == function(1.0, Doubling(2.0)) == 6.0

@@ -6,21 +6,13 @@ import pytest
 
 import tangential as tg
 from support.numeric import assert_close, assert_derivatives, slopes
-
-VECTOR = np.linspace(0.3, 1.4, 10)
+from support.rules import VECTOR, refusal
 
 
 @dataclass
 class Pair(tg.Differentiable):
     number: float
     array: np.ndarray
-
-
-def code_of(operator, *arguments):
-    with pytest.raises(tg.DifferentiationError) as caught:
-        operator(*arguments)
-    assert caught.value.filename == __file__
-    return caught.value.code
 
 
 def test_in_plain_python_they_return_their_argument():
@@ -76,9 +68,9 @@ def test_writes_through_the_results_are_refused():
         tg.without_derivative(scratch)[0] = 2.0
         return scratch @ x
 
-    assert code_of(tg.gradient(through_constant), VECTOR.copy()) == "write-through"
-    assert code_of(tg.gradient(through_hook), VECTOR.copy()) == "write-through"
-    assert code_of(tg.gradient(through_struct), Pair(1.0, VECTOR)) == "write-through"
+    refusal("write-through", tg.gradient(through_constant), VECTOR.copy())
+    refusal("write-through", tg.gradient(through_hook), VECTOR.copy())
+    refusal("write-through", tg.gradient(through_struct), Pair(1.0, VECTOR))
     assert tg.gradient(through_a_constant_array)(VECTOR)[0] == 2.0
 
 
@@ -88,7 +80,7 @@ def test_a_hook_replaces_the_tangent_of_its_own_uses():
         return np.sum(clipped**2) + 10 * x[0]
 
     assert_close(tg.gradient(function)(VECTOR), np.minimum(2 * VECTOR, 1) + 10 * (np.arange(10) == 0))
-    assert code_of(tg.differential(function), VECTOR) == "forward-hook"
+    refusal("forward-hook", tg.differential(function), VECTOR)
     assert_close(tg.jacobian(lambda x: np.ones(20) * tg.with_derivative(x, lambda t: -t))(1.0), -np.ones(20))
     assert_close(tg.compiled(function)(VECTOR), function(VECTOR))
 
@@ -131,7 +123,7 @@ def test_a_hook_may_print_log_and_run_any_python(capsys):
 
 @pytest.mark.parametrize("hook", [print, lambda t: t[1:], eval("lambda t: None")])
 def test_a_hook_must_return_a_tangent(hook):
-    assert code_of(tg.gradient(lambda x: tg.with_derivative(x, hook).sum()), VECTOR) == "hook-result"
+    refusal("hook-result", tg.gradient(lambda x: tg.with_derivative(x, hook).sum()), VECTOR)
 
 
 def simulate(x, steps=30):

@@ -14,36 +14,15 @@ import scipy.special
 
 import tangential as tg
 from support.numeric import assert_close, assert_derivatives, slopes
-from tangential._declarations import registry
+from support.rules import VECTOR, forget_rules, refusal, sourceless  # noqa: F401
 
 S = TypeVar("S")
-VECTOR = np.linspace(0.3, 1.4, 10)
-
-
-@pytest.fixture(autouse=True)
-def forget_rules():
-    before = dict(registry.rules)
-    yield
-    registry.rules = before
-    registry.version += 1
-
-
-def sourceless(text):
-    return eval(text, {"np": np, "math": math})
 
 
 def c_function(name, count=1):
     function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), name)
     function.argtypes, function.restype = [ctypes.c_double] * count, ctypes.c_double
     return function
-
-
-def refusal(code, operator, *arguments):
-    with pytest.raises(tg.DifferentiationError) as caught:
-        operator(*arguments)
-    assert caught.value.code == code
-    assert caught.value.filename == __file__
-    return str(caught.value)
 
 
 @pytest.mark.parametrize("kind", [tg.ValueWithDifferential, tg.ValueWithPullback])
@@ -379,11 +358,9 @@ def test_a_scratch_array_keeps_its_values_for_the_linear_map(kind, in_python, pl
     rule = through_global if place == "global" else through_cell
 
     def uncompilable(x):
-        import math
+        class Local:
+            pass
 
-        del math
-        with open(__file__):
-            exec("")
         return rule(x)
 
     tg.derivative(of=sine)(uncompilable if in_python else rule)
@@ -490,7 +467,6 @@ def test_a_rule_may_use_the_derivative_of_another_function():
 
 def test_a_rule_in_recursion_and_on_constants():
     cosh = c_function("cosh")
-    calls = np.zeros(1)
 
     @tg.derivative(of=cosh)
     def rule(x):

@@ -8,6 +8,7 @@ import enum
 import functools
 import types
 import typing
+import weakref
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_stru
 
 LONGEST_STATIC_EXTENT = 8
 _GUESSED_EXTENT = 5
+_tried: weakref.WeakKeyDictionary[Trace, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _HARMLESS_METHODS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce__", "__getnewargs__")
 _CONSTANTS = (
     *(
@@ -162,16 +164,28 @@ class Describer:
         return []
 
 
+def remember(trace: Trace, value: Any, result: Any) -> None:
+    """What a trial gave is the best example of its stand-in, for code that expects the output of other code."""
+    if isinstance(value, Array):
+        _tried.setdefault(trace, {}).update(
+            {value.pointer: result, **dict(zip(value.shape, result.shape, strict=True))}
+        )
+    elif isinstance(value, tuple):
+        for pair in zip(value, result, strict=True):
+            remember(trace, *pair)
+
+
 class Inventor:
     """Makes real values like stand-ins, to try foreign code on. `style` picks among several kinds of filling."""
 
-    STYLES = 3
+    STYLES = 5
 
     def __init__(self, trace: Trace, style: int = 0, with_data: bool = True) -> None:
         self.trace, self.style, self.with_data = trace, style, with_data
         self.arrays: list[np.ndarray] = []
         self._enclosing: list[Any] = []
         self._numbers = 0
+        self._tried = _tried.get(trace, {})
 
     def integer(self, value: Any, guess: int) -> int:
         """Its value in the call that is being compiled, as far as the arguments tell."""
@@ -179,6 +193,8 @@ class Inventor:
             return int(value.constant)
         if value in self.trace.inputs.integers:
             return self.trace.inputs.integers[value][1]
+        if value in self._tried:
+            return int(self._tried[value])
         operation = getattr(value, "operation", None)
         if (
             operation is not None
@@ -195,7 +211,7 @@ class Inventor:
         if isinstance(value, Scalar):
             self._numbers += 1
             number = 0.25 + 0.125 * (self._numbers % 5) + self.style
-            whole = value.dtype.kind in "iu" and self.integer(value.value, (2, 1, 0)[self.style])
+            whole = value.dtype.kind in "iu" and self.integer(value.value, (2, 1, 0)[self.style % 3])
             return (PYTHON_TYPES[value.dtype.kind] if value.weak else value.dtype.type)(
                 whole if value.dtype.kind in "iu" else number
             )
@@ -251,18 +267,24 @@ class Inventor:
         if not self.with_data:
             return np.broadcast_to(array.dtype.type(1), shape)
         given = self.trace.inputs.example_of(array)
+        if given is None and array.steps is None and np.shape(self._tried.get(array.pointer)) == shape:
+            given = self._tried.get(array.pointer)
         contents = self.trace.contents.get(array.pointer, (None, []))[1]
         size = int(np.prod(shape))
-        if given is not None and self.style == 0:
+        if given is not None and (self.style == 0 or array.pointer in self._tried):
             result = np.array(given, array.dtype)
         elif array.steps is None and len(contents) == size and all(part.constant is not None for part in contents):
             result = np.array([part.constant for part in contents], array.dtype).reshape(shape)
         elif array.dtype.kind in "iub":
             result = (
-                (np.arange(size) % (max(size, 1), 2, 1)[self.style] + (self.style == 2))
+                (np.arange(size) % (max(size, 1), 2, 1)[self.style % 3] + (self.style == 2))
                 .reshape(shape)
                 .astype(array.dtype)
             )
+        elif self.style == 3:
+            result = np.random.default_rng(len(self.arrays)).uniform(size=shape).astype(array.dtype)
+        elif self.style == 4:
+            result = np.linspace(-1e3, 1e3, size).reshape(shape).astype(array.dtype)
         else:
             # Increasing, positive and adding up to one; a square matrix is positive definite.
             result = np.arange(1, size + 1).reshape(shape) / max(size * (size + 1) / 2, 1) + (self.style == 2)

@@ -164,6 +164,12 @@ def _is_data(value: Any) -> bool:
     return examples.is_constant(value) or examples.is_plain_number(value) or examples.is_plain_array(value)
 
 
+def _is_equal(left: Any, right: Any) -> bool:
+    if isinstance(left, tuple | list):
+        return len(left) == len(right) and all(map(_is_equal, left, right))
+    return captures.is_same(left, right) if isinstance(left, np.ndarray) else repr(left) == repr(right)
+
+
 # Trials.
 
 
@@ -335,7 +341,10 @@ def _call_tried(
     pure = pure and (is_scientific(module) or package in _PURE or package == "builtins")
     pure = pure and not any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
     if pure and is_known(given) and _is_data(trial.result):
-        return adopt(trace, trial.result, is_new=True)
+        # Some functions draw from the system's entropy.
+        again = try_on_examples(trace, function, arguments, keywords)
+        if pure := again is not None and _is_equal(again.result, trial.result):
+            return adopt(trace, trial.result, is_new=True)
     like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
     if trial.result is None and not stateful and not is_scientific(module):
         like = opaque_like()
@@ -345,7 +354,7 @@ def _call_tried(
     # A container can hand back what it was given earlier.
     world = package if stateful and package in ("builtins", "collections") else None
     pure = pure and _is_data(trial.result) and trial.result is not None
-    return callbacks.call_back(
+    result = callbacks.call_back(
         trace,
         function,
         arguments,
@@ -356,6 +365,8 @@ def _call_tried(
         world=world,
         **options,
     )
+    examples.remember(trace, result, trial.result)
+    return result
 
 
 def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError:
