@@ -24,5 +24,5 @@ SAMPLES = [
     ),
     Sample((sparse.spmatrix, "__matmul__"), lambda x: (2.0 * sparse.eye(4) - BANDS) @ x, floats(4), variants=False),
     Sample(PRODUCTS, lambda x: ROWS @ x, floats(5), raises=ValueError),
-    Sample(spsolve, lambda x: (spsolve(SQUARE, x), spsolve(SQUARE.T - SQUARE * 2, x)), floats(4), variants=False),
+    Sample(spsolve, lambda x: (spsolve(SQUARE, x), spsolve(SQUARE.T + SQUARE, x)), floats(4), variants=False),
 ]
