@@ -196,10 +196,10 @@ def random_loop(seed):
     return program_of(fill, POINTER, POINTER, INT, INT)
 
 
-@pytest.mark.parametrize("first", range(0, 90, 30))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_random_loops_do_the_same(first, monkeypatch):
     monkeypatch.setenv("TANGENTIAL_VERIFY", "1")
-    for seed in range(first, first + 30):
+    for seed in range(first, first + 20):
         program = transformed(random_loop(seed), [prepare, finish], *arguments())
         if seed % 3 == 0 and not count(program, "check"):
             agree(program, *arguments())

@@ -44,4 +44,8 @@ def _write(program: Program) -> Module:
 
 
 def _effort(module: Module) -> Effort:
+    plan = module.plan
+    if not any(plan.effects[function.body].iterations for function in plan.functions):
+        # Code with no loop is over in microseconds, and full effort takes LLVM twice as long.
+        return Effort(passes=1, code_generation=1)
     return Effort(passes=2, code_generation=2, straight_line_vectors=True)

@@ -64,10 +64,7 @@ def finish(program: Program) -> None:
     if _run(program, collapse_nests, unroll_short_loops):
         _promote(program)
         _tidy(program)
-    rounds = 0
-    while rounds < _MOST_ROUNDS and _run(program, split_loops):
-        rounds += 1
-    if _run(program, segment_loops) or rounds:
+    if _repeat(program, split_loops) | _run(program, segment_loops):
         _tidy(program)
     if _run(program, distribute_loops, gather_stencils, defer_scatters):
         _run(program, remove_dead_code)
@@ -79,8 +76,12 @@ def _tidy(program: Program) -> None:
 
 def _promote(program: Program) -> bool:
     """Promoting a record can make the buffers that it held private in turn."""
+    return _repeat(program, unroll_for_promotion, promote_buffers)
+
+
+def _repeat(program: Program, *passes: Callable[[Program], bool]) -> bool:
     rounds = 0
-    while rounds < _MOST_ROUNDS and _run(program, unroll_for_promotion, promote_buffers):
+    while rounds < _MOST_ROUNDS and _run(program, *passes):
         rounds += 1
     return rounds > 0
 

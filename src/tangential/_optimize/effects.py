@@ -53,7 +53,7 @@ class Effects:
         self._shadowed: set[AliasClass] = set()
         self._summaries: dict[Operation, Summary] = {}
         callees = set()
-        escaping = program.entry.body.parameters + program.entry.body.outputs
+        escaping = list(program.entry.body.parameters)
         if program.resume:
             escaping += program.resume.body.parameters + program.resume.body.outputs
         for function in self.functions:
@@ -69,8 +69,9 @@ class Effects:
                     self._shadowed.add(aliases.of(operation.result))
                 elif name == "suspend" or (name == "callback" and not operation.attributes["pure"]):
                     escaping += operation.operands + operation.results
-        # Writes to these matter even if no load follows.
-        self.observable = set(aliases.reachable(escaping)) | self.ports | self._shadowed
+        # Writes to these matter even if no load follows. A call that fails has no outputs.
+        self.outlives_failure = set(aliases.reachable(escaping)) | self.ports | self._shadowed
+        self.observable = self.outlives_failure.union(aliases.reachable(program.entry.body.outputs))
         # One summary serves for every callee: only recursive functions are left as calls.
         self._calls = Summary()
         self._calls.ordered = True

@@ -106,7 +106,7 @@ class _Forwarding(Simplification):
             self.last_read[buffers] = self.time
         if summary.ordered:
             self.last_ordered = self.time
-        if not summary.writes.isdisjoint(self.effects.observable):
+        if not summary.writes.isdisjoint(self.effects.outlives_failure):
             self.last_visible = self.time
 
     def _learn(self, key: object, value: Value, region: Region) -> None:
@@ -168,7 +168,7 @@ class _Forwarding(Simplification):
         held = self._held(write, buffers, pointer, index)
         if held is value if name == "store" else value.constant == 0:
             return ()
-        key, observable = (pointer, index, value.type), buffers in self.effects.observable
+        key, observable = (pointer, index, value.type), buffers in self.effects.outlives_failure
         earlier = self.last_writer.get(key)
         seen = max(self.last_read[buffers], self.last_opaque, self.last_ordered if observable else 0)
         if earlier and (earlier.region is not builder.region or earlier.time < seen):

@@ -14,7 +14,7 @@ from tangential._optimize.effects import Effects, Summary
 from tangential._optimize.footprints import Accesses, Nest, accesses_of, iterations_stay_apart
 from tangential._optimize.rewriting import INDEPENDENT, Pass, is_counted, uses_of
 
-_MOST_WAITING = 8
+_MOST_WAITING = 32
 _MOST_MEMBERS = 16
 _MOST_OPERATIONS = 2000
 
@@ -138,7 +138,7 @@ class _Fusion(Pass):
             if is_counted(operation) and not summary.ordered:
                 joined = _Group(operation, self.effects, self.renamed)
             for group in list(waiting):
-                visible = summary.ordered and not group.summary.writes.isdisjoint(self.effects.observable)
+                visible = summary.ordered and not group.summary.writes.isdisjoint(self.effects.outlives_failure)
                 if joined and group.can_precede(joined):
                     waiting.remove(group)
                     joined.absorb(group)

@@ -46,7 +46,7 @@ class _Reductions(Pass):
             summary = self.effects.summary(holder)
             if holder.name != "loop" or summary.opaque or buffers in summary.reads or buffers in self.stored[holder]:
                 break
-            if summary.ordered and buffers in self.effects.observable:
+            if summary.ordered and buffers in self.effects.outlives_failure:
                 break
             if not in_bounds:
                 limits.append(holder.operands[0])
