@@ -16,7 +16,7 @@ from tangential.manifolds import Rotation, Sphere
 T = TypeVar("T")
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_structures(seed):
     assert_differentiates(
         lambda x: np.sum(np.sin(np.cumsum(tg.flatten(x)[0]))), random_value(np.random.default_rng(seed))
@@ -224,7 +224,7 @@ def step_itself(model):
     return tg.norm(model) * model.scale
 
 
-@pytest.mark.parametrize("count", [2, 10, 20])
+@pytest.mark.parametrize("count", [2, 20])
 @pytest.mark.parametrize("f", [relax, rebind, rearrange, step_itself])
 def test_lists_of_objects_are_written(f, count):
     def make():

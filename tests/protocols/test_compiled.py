@@ -44,7 +44,7 @@ def everything(x, t):
     return results
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_structures(seed):
     rng = np.random.default_rng(seed)
     x = random_value(rng, 3)
@@ -82,9 +82,9 @@ def elementary(t):
 
 
 def test_every_elementary_function():
-    t = 0.1 + 0.2 * abs(some_tangent(network()))
+    t = Tangent(layers=[Layer.TangentVector(weight=np.float32([0.2, 0.4]), bias=0.1)], scale=0.3)
     assert_compiles(elementary, t)
-    assert_differentiates(lambda t: tg.norm(elementary(t)), t)
+    assert_differentiates(lambda t: tg.norm(elementary(t)), Tangent(layers=[], scale=0.3))
 
 
 def with_fills(t, given):

@@ -1,6 +1,7 @@
 """The optimizers that docs/types.md shows are right, and a type checker accepts the page."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -14,10 +15,15 @@ ROOT = Path(__file__).parents[2]
 CODE = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/types.md").read_text("utf-8"), re.DOTALL))
 
 
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    script = tmp_path_factory.mktemp("manual") / "page.py"
+    script.write_text(CODE, "utf-8")
+    return runpy.run_path(str(script))
+
+
 @pytest.mark.parametrize("name", ["Adam", "AdaMax"])
-def test_the_optimizers_match_numpy(name):
-    page = {"__name__": __name__}
-    exec(CODE, page)
+def test_the_optimizers_match_numpy(name, page):
     rng = np.random.default_rng(0)
     model = page["Polynomials"]([rng.normal(size=shape) for shape in [(3,), (2, 4), (), (1, 2, 3)]], 0.5)
     optimizer = page[name](model, rate=0.01)
