@@ -328,11 +328,3 @@ def operate(trace: Trace, name: str, left: Any, right: Any) -> Any:
             return name == "ne"
         return operate(trace, name, tuple(these.values()), tuple(those[key] for key in these))
     return NotImplemented
-
-
-def new_dict(trace: Trace, fields: dict[Any, Any]) -> Any:
-    return dicts.new_dict(trace, fields)
-
-
-def entries(trace: Trace, owner: Any) -> dict[Any, Any]:
-    return dicts.entries(trace, owner)

@@ -36,7 +36,8 @@ def execute(trace: Trace, statements: list[ast.stmt]) -> None:
     mark = len(trace.pending)
     for statement in statements:
         frames.locate(trace, statement)
-        if trace.builder.count > LARGEST_PROGRAM:
+        # Each call takes a target, so this bounds those too.
+        if trace.builder.count + 8 * trace.targets > LARGEST_PROGRAM:
             trace.recovers = False
             message = f"with its calls written out, this code has more than {LARGEST_PROGRAM:,} operations"
             trace.refuse(message, "put repeated steps in a loop, over an array or a list of one type", "too-large")
