@@ -58,6 +58,10 @@ from tangential.fitting import minimize
 from tangential.sharding import summed_value_with_gradient
 from tangential.storage import load, save
 
+# isort: split
+# These are written on the names above.
+from tangential import interop, layers, losses, manifolds, optimizers
+
 __all__ = [
     "ALL",
     "AdditiveArithmetic",
@@ -89,14 +93,19 @@ __all__ = [
     "hessian",
     "hessian_vector_product",
     "inner",
+    "interop",
     "jacobian",
     "key_paths",
+    "layers",
     "load",
+    "losses",
     "manifold_paths",
+    "manifolds",
     "minimize",
     "move",
     "moved",
     "norm",
+    "optimizers",
     "portable",
     "pullback",
     "save",

@@ -284,3 +284,22 @@ def test_a_number_with_its_own_operators_is_not_taken_for_a_float():
 
     function = lambda x, factor: x * float(1.5 * factor)
     assert tg.gradient(function)(1.0, Doubling(2.0)) == function(1.0, Doubling(2.0)) == 6.0
+
+
+def test_the_call_is_blamed_and_not_the_use_of_its_result():
+    transform = sourceless("lambda x: x * 2")
+
+    def active(x):
+        y = transform(x)
+        return np.sum(y * x) + x[0] * int(x[1])
+
+    def inactive(x):
+        y = transform(DATA)
+        return np.sum(y * x)
+
+    found = [
+        (each.code, each.lineno - f.__code__.co_firstlineno)
+        for f in (active, inactive)
+        for each in tg.check(f, DATA.copy())
+    ]
+    assert found == [("no-source", 1), ("integer-conversion", 2), ("opaque-value", 2)]

@@ -10,7 +10,9 @@ from typing import Generic, TypeVar
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.interpolate
 import scipy.special
+import scipy.stats
 
 import tangential as tg
 from support.numeric import assert_close, assert_derivatives, slopes
@@ -628,3 +630,28 @@ def test_declarations_limit_what_callers_differentiate():
     refusal("undeclared-parameter", tg.gradient(lambda x: declared(x, 3.0, 5.0)), 2.0)
     refusal("undeclared-parameter", tg.gradient(lambda x: declared(2.0, x, x)), 2.0)
     assert tg.hessian(declared)(2.0, 3.0, 5.0) == 0.0
+
+
+def test_rules_for_methods_of_foreign_objects():
+    spline = scipy.interpolate.UnivariateSpline(VECTOR, VECTOR**3, s=0)
+
+    @tg.derivative(of=scipy.interpolate.UnivariateSpline.__call__, wrt="x")
+    def spline_rule(self, x):
+        return tg.ValueWithDifferential(self(x), lambda t: self(x, 1) * t)
+
+    @tg.derivative(of=scipy.stats.t.cdf, wrt=0)
+    def distribution_rule(x, df):
+        return tg.ValueWithDifferential(scipy.stats.t.cdf(x, df), lambda t: scipy.stats.t.pdf(x, df) * t)
+
+    assert_derivatives(lambda x: spline(x).sum() * scipy.stats.t.cdf(x[0], 3.0), VECTOR, ["reverse", "forward"])
+
+
+def test_a_value_of_another_type_is_found_at_first_use():
+    def original(x: float) -> float:
+        return x
+
+    @tg.derivative(of=original)
+    def rule(x):
+        return tg.ValueWithPullback(np.ones(2) * x, lambda t: t.sum())
+
+    assert "expected:" in refusal("rule-value", tg.pullback(original), 1.0)

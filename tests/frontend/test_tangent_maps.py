@@ -27,7 +27,7 @@ def conjugate_gradients(b):
     return x
 
 
-@pytest.mark.parametrize(("kind", "mode"), zip(KINDS, ["forward", "reverse"]))
+@pytest.mark.parametrize(("kind", "mode"), list(zip(KINDS, ["forward", "reverse"])))
 def test_an_iterative_solver_serves_its_own_mode(kind, mode):
     def solve(b):
         return conjugate_gradients(b)

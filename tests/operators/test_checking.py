@@ -126,3 +126,8 @@ def test_a_warning_is_given_on_every_compilation_and_points_at_the_line():
             tg.gradient(function)(x)
         assert (caught[0].filename, caught[0].lineno) == (__file__, function.__code__.co_firstlineno)
         assert caught[0].message.code == "equality-branch"
+
+
+def test_a_constant_derivative_is_no_warning():
+    assert tg.check(tg.hessian(lambda x: 2 * x)) == tg.check(tg.gradient(tg.gradient(lambda x: 2 * x))) == []
+    assert [each.code for each in tg.check(tg.hessian(lambda x: 2.0))] == ["constant-result"]

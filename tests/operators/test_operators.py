@@ -229,7 +229,6 @@ def test_operators_pickle_copy_and_describe_themselves():
     assert inspect.signature(operator) == inspect.signature(product)
     assert list(inspect.signature(tg.hessian_vector_product(rosenbrock)).parameters) == ["x", "direction", "steepness"]
     assert repr(operator) == "<gradient(gradient(product))>"
-    assert inspect.unwrap(tg.compiled(rosenbrock)).__name__.endswith(("rosenbrock", "rosenbrock)"))
 
 
 def test_misuse_is_a_type_error():

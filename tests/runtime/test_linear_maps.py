@@ -117,3 +117,10 @@ def test_a_wrong_tangent_is_refused_and_does_no_harm():
     with pytest.raises(TypeError, match="takes 1 tangent"):
         pullback()
     assert_close(pullback(np.ones(3)), np.ones(3))
+
+
+def test_a_finished_map_is_constant_code_to_another_derivative():
+    pullback = tg.pullback(np.sin)(WEIGHTS)
+    assert_close(tg.gradient(lambda x: x @ pullback(np.ones(12)))(WEIGHTS.copy()), np.cos(WEIGHTS))
+    with pytest.raises(tg.DifferentiationError, match="made outside this call"):
+        tg.gradient(lambda t: pullback(t).sum())(np.ones(12))

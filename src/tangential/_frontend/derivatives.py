@@ -17,6 +17,7 @@ from tangential._frontend import (
     flow,
     iteration,
     ports,
+    result_types,
     scalars,
     seeding,
     selection,
@@ -108,7 +109,8 @@ def _linearize(
     outer = trace.levels, trace.depth, trace.linear
     trace.levels, trace.depth, trace.linear = [*trace.levels, level], level.number, None
     try:
-        arm = flow.run_inside(trace, builder.open("derivative"), body)
+        with result_types.seeking_causes(trace):
+            arm = flow.run_inside(trace, builder.open("derivative"), body)
     finally:
         trace.levels, trace.depth, trace.linear = outer
     token: list[Value] = []
@@ -152,7 +154,7 @@ def _as_scalar(trace: Trace, result: Any, is_one_of_several: bool = False) -> An
 def _gradient(trace: Trace, request: Request, call: selection.Selected) -> tuple[Any, Any]:
     def finish(level: Level, result: Any) -> Any:
         if request.has_aux:
-            if not isinstance(result, tuple | Variant) and not is_list(result):
+            if len(result) != 2 if isinstance(result, tuple) else not (isinstance(result, Variant) or is_list(result)):
                 _refuse_result(
                     trace, result, "a pair", "return (scalar, extra), or leave has_aux out", "non-scalar-result"
                 )

@@ -87,8 +87,17 @@ def _redefines_operators(cls: type) -> bool:
     return any(name.startswith("__") and callable(member) and name not in _HARMLESS_METHODS for name, member in own)
 
 
+class Finished:
+    """The base of callables that this package has compiled already, and that compiled code calls back."""
+
+    def latest_result(self) -> Any:
+        raise NotImplementedError
+
+
 def is_mutable_structure(value: Any) -> bool:
     cls = type(value)
+    if isinstance(value, Finished):
+        return False
     if isinstance(value, list | dict):
         return not getattr(value, "__dict__", None) and not cls.__module__.startswith(("scipy", "numpy"))
     return cls is Fill or (is_struct(cls) and not isinstance(value, tuple | BaseException))
@@ -267,7 +276,7 @@ class Inventor:
         if not self.with_data:
             return np.broadcast_to(array.dtype.type(1), shape)
         given = self.trace.inputs.example_of(array)
-        if given is None and array.steps is None and np.shape(self._tried.get(array.pointer)) == shape:
+        if given is None and array.steps is None and np.shape(self._tried.get(array.pointer, ())) == shape:
             given = self._tried.get(array.pointer)
         contents = self.trace.contents.get(array.pointer, (None, []))[1]
         size = int(np.prod(shape))

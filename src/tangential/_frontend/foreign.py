@@ -7,31 +7,24 @@ Otherwise the result is opaque.
 from __future__ import annotations
 
 import ast
-import contextlib
-import ctypes
 import functools
-import io
+import inspect
 import operator
-import random
 import re
 import types
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import numpy as np
 
-from tangential._declarations import Rule, example_from_annotation, has_rules, registry, result_annotation
-from tangential._declarations.annotations import rank_of
+from tangential._declarations import has_rules
 from tangential._declarations.sites import look_up
-from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
     arrays,
     callbacks,
     calls,
-    captures,
     containers,
     conversion,
     dicts,
@@ -44,7 +37,9 @@ from tangential._frontend import (
     operators,
     patterns,
     prelude,
+    result_types,
     scalars,
+    trials,
 )
 from tangential._frontend.natives import is_scientific, is_standard, module_of, native
 from tangential._frontend.tracing import Trace
@@ -164,83 +159,6 @@ def _is_data(value: Any) -> bool:
     return examples.is_constant(value) or examples.is_plain_number(value) or examples.is_plain_array(value)
 
 
-def _is_equal(left: Any, right: Any) -> bool:
-    if isinstance(left, tuple | list):
-        return len(left) == len(right) and all(map(_is_equal, left, right))
-    return captures.is_same(left, right) if isinstance(left, np.ndarray) else repr(left) == repr(right)
-
-
-# Trials.
-
-
-@dataclass
-class Trial:
-    result: Any
-    writes: bool
-    is_view: bool
-    draws: bool
-
-
-def _position(state: Any) -> Any:
-    return state[1].tobytes(), *state[2:]
-
-
-@contextlib.contextmanager
-def _harmless() -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether the global random generators have been used. They are put back."""
-    states = np.random.get_state(), random.getstate()
-    try:
-        with (
-            np.errstate(all="ignore"),
-            warnings.catch_warnings(action="ignore"),
-            contextlib.redirect_stdout(io.StringIO()),
-        ):
-            yield lambda: _position(np.random.get_state()) != _position(states[0]) or random.getstate() != states[1]
-    finally:
-        np.random.set_state(states[0])
-        random.setstate(states[1])
-
-
-def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Trial | None:
-    for style in range(examples.Inventor.STYLES):
-        for writable in (False, True):
-            inventor = examples.Inventor(trace, style)
-            try:
-                callee, given, values = inventor.example((function, arguments, tuple(keywords.values())))
-                for array in inventor.arrays:
-                    array.flags.writeable = writable
-                with _harmless() as has_drawn, captures.undone((callee, [x for x in (*given, *values) if callable(x)])):
-                    result = callee(*given, **dict(zip(keywords, values, strict=True)))
-                    outputs = [
-                        part
-                        for part in (result if isinstance(result, tuple | list) else [result])
-                        if isinstance(part, np.ndarray)
-                    ]
-                    is_view = any(np.may_share_memory(output, array) for output in outputs for array in inventor.arrays)
-                    return Trial(result, writable, is_view, has_drawn())
-            except Exception:
-                continue
-    return None
-
-
-def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rule: Rule | None = None) -> Any:
-    """The pattern of what a function with rules returns: by an annotation, a trial, or else like its argument."""
-    hints = [_declared_result(function)]
-    for each in [rule] if rule else registry.rules[key_of(function)]:
-        hints += [each.parameters.interface.result]
-        hints += [each.written.parameters[-1].annotation] if each.kind == "transpose" else []
-    for hint in hints:
-        if hint in (float, complex) or rank_of(hint):
-            return like_annotation(trace, hint)
-    if trial := try_on_examples(trace, rule.function if rule else function, arguments, keywords):
-        result = trial.result[0] if rule and isinstance(trial.result, tuple) else trial.result
-        return examples.Describer(trace, is_result=True).pattern(result, trace.site("value"))
-    annotated = [like for hint in hints if (like := like_annotation(trace, hint)) is not NOTHING]
-    first = next((value for value in arguments if isinstance(value, Array)), 0.0)
-    example = examples.Inventor(trace).example(first)
-    return annotated[0] if annotated else examples.Describer(trace, is_result=True).pattern(example, None)
-
-
 def _holds_callable(value: Any) -> bool:
     return (
         isinstance(value, types.FunctionType)
@@ -270,6 +188,10 @@ def call(
     refusal: DifferentiationError | None = None,
 ) -> Any:
     """`refusal` says why the call could not be compiled, and is the error if it is active."""
+    if (ruled := _ruled_method(trace, function, arguments)) is not None:
+        return calls.call(trace, *ruled, keywords)
+    if isinstance(function, Opaque) and isinstance(function.example, examples.Finished):
+        return _call_linear_map(trace, function, arguments)
     arguments = tuple(containers.list_of(trace, x) if iteration.is_iterator(x) else x for x in arguments)
     module, name = _subject_module(function, arguments) or "", name_of(function)
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
@@ -286,7 +208,7 @@ def call(
         )
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
-        if (trial := try_on_examples(trace, function, arguments, keywords)) is not None:
+        if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
             return _call_tried(trace, function, arguments, keywords, trial, module, options)
         if refusal is not None:
             raise refusal
@@ -294,13 +216,37 @@ def call(
             evaluate_now(trace, function, arguments, keywords)
     if is_scientific(module):
         return callbacks.call_back(trace, function, arguments, keywords, pure=False, like=opaque_like(), **options)
-    like = like_annotation(trace, _declared_result(function))
-    if (like is not None and not is_numeric(like)) or isinstance(like, Array):
-        like = ruled_result(trace, function, arguments, keywords) if has_rules(function) else like
+    like = result_types.expected(trace, function, arguments, keywords)
     like = opaque_like() if like is NOTHING else like
     options["keeps"] = _may_keep(trace, function, like)
     return callbacks.call_back(
         trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options
+    )
+
+
+def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]] | None:
+    """The function that has rules, and its arguments, if this is a method of a foreign object that has any."""
+    if not trace.depth or not isinstance(function, MethodCall | Opaque):
+        return None
+    name, given = (
+        (function.name, arguments) if isinstance(function, MethodCall) else ("__call__", (function, *arguments))
+    )
+    receiver = given[0]
+    is_input = isinstance(receiver, Opaque) and receiver.source is not None and receiver.handle.constant is not None
+    if is_input and has_rules(bound := getattr(receiver.example, name, None)):
+        inputs = trace.inputs
+        inputs.unless(f"{inputs.handles[int(receiver.handle.constant)]} is not {inputs.name_of(receiver.example)}")
+        return bound, given[1:]
+    member = inspect.getattr_static(type_of(receiver), name, None)
+    return (member, given) if has_rules(member) else None
+
+
+def _call_linear_map(trace: Trace, function: Opaque, tangents: tuple[Any, ...]) -> Any:
+    like = examples.Describer(trace, is_result=True).pattern(function.example.latest_result(), trace.site("result"))
+    message = "cannot differentiate a pullback or differential that was made outside this call"
+    diagnostic = trace.error("opaque-call", message, "make it inside the function")
+    return callbacks.call_back(
+        trace, function, tangents, description="a linear map", pure=False, like=like, diagnostic=diagnostic
     )
 
 
@@ -333,7 +279,7 @@ class Reported(metaclass=_AnyInstance):
 
 
 def _call_tried(
-    trace: Trace, function: Any, arguments: Any, keywords: Any, trial: Trial, module: str, options: Any
+    trace: Trace, function: Any, arguments: Any, keywords: Any, trial: trials.Trial, module: str, options: Any
 ) -> Any:
     given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
     stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and leaf.cls is not str]
@@ -342,8 +288,8 @@ def _call_tried(
     pure = pure and not any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
     if pure and is_known(given) and _is_data(trial.result):
         # Some functions draw from the system's entropy.
-        again = try_on_examples(trace, function, arguments, keywords)
-        if pure := again is not None and _is_equal(again.result, trial.result):
+        again = trials.try_on_examples(trace, function, arguments, keywords)
+        if pure := again is not None and trials.is_equal(again.result, trial.result):
             return adopt(trace, trial.result, is_new=True)
     like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
     if trial.result is None and not stateful and not is_scientific(module):
@@ -386,31 +332,8 @@ def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError
     return trace.error("opaque-call", f"cannot differentiate `{name}`, {reason}", fix)
 
 
-def _declared_result(function: Any) -> Any:
-    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
-        code = getattr(function.restype, "_type_", None)
-        if function.restype is None or not isinstance(code, str):
-            return type(None) if function.restype is None else Any
-        return float if code in "dfg" else bool if code == "?" else int if code in "bBhHiIlLqQ" else Any
-    return result_annotation(function) if isinstance(function, types.FunctionType) else Any
-
-
-def like_annotation(trace: Trace, hint: Any) -> Any:
-    """NOTHING if the annotation does not decide the type."""
-    if hint is None or hint is type(None):
-        return None
-    if (get_origin(hint) or hint) is np.ndarray and not (
-        get_args(hint) and get_origin(get_args(hint)[0]) is tuple and ... not in get_args(get_args(hint)[0])
-    ):
-        hint = np.ndarray[tuple[int], get_args(hint)[1] if get_args(hint) else np.dtype[np.float64]]  # type: ignore[misc,index]
-    try:
-        return examples.Describer(trace, is_result=True).pattern(example_from_annotation(hint), trace.site("annotated"))
-    except LookupError:
-        return NOTHING
-
-
 def annotated(trace: Trace, value: Opaque, hint: Any) -> Any:
-    like = like_annotation(trace, hint)
+    like = result_types.like_annotation(trace, hint)
     return value if like is NOTHING else typed(trace, value, like)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tangential._frontend import arrays, operators, protocol_functions, scalars
 from tangential._frontend.protocol_functions import as_float, element_of, like_leaf
-from tangential._frontend.structures import BY_VALUE, Walk
+from tangential._frontend.structures import BY_VALUE, Walk, map_flat
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import COMPLEX, DOUBLE, ELEMENT_TYPES, Array, Port, Scalar, settled
 from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Value, constant
@@ -52,7 +52,7 @@ def read(trace: Trace, ports: Any, copy: bool = True) -> Any:
     def leaf(port: Port) -> Any:
         (array,) = port.parts
         if port.label is None:
-            return arrays.copy_of(trace, array) if copy else array
+            return map_flat(trace, lambda flat: arrays.copy_of(trace, flat), array) if copy else array
         return settled(scalars.cast(trace, arrays.load(trace, array, ()), array.dtype, port.label))
 
     return each_port(trace, "read", leaf, ports)

@@ -6,6 +6,7 @@ result its tangent. While it runs only the outer levels remain, so a rule that c
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -20,6 +21,7 @@ from tangential._declarations import (
     check_declared,
     registry,
 )
+from tangential._declarations.annotations import rank_of
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import (
@@ -31,10 +33,12 @@ from tangential._frontend import (
     ports,
     protocol_functions,
     python_rules,
+    result_types,
     ruled_calls,
     structures,
     tangent_maps,
     transposes,
+    trials,
 )
 from tangential._frontend.natives import is_foreign, module_of
 from tangential._frontend.ports import Level
@@ -43,7 +47,7 @@ from tangential._frontend.ruled_calls import forbid as forbid
 from tangential._frontend.structures import FLOAT
 from tangential._frontend.tangent_maps import at_levels, each
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import NOTHING, Native, Opaque, Variant, is_number, leaves_of, type_name
+from tangential._frontend.values import NOTHING, Array, Native, Opaque, Variant, is_number, leaves_of, type_name
 
 _MOST_TOGETHER = 3
 
@@ -114,7 +118,7 @@ def _call_original(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
         keywords,
         description=f"`{foreign.name_of(function)}`",
         pure=False,
-        like=foreign.ruled_result(trace, function, arguments, keywords),
+        like=result_types.ruled_result(trace, function, arguments, keywords),
     )
 
 
@@ -196,15 +200,37 @@ def _run_rule(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
     if type(pair) not in python_rules.PAIRS:
         raise python_rules.not_a_pair(rule, type_name(pair))
     _require_types(trace, pair[0])
+    if not rule.builtin and not _fits(rule.parameters.interface.result, pair[0], values):
+        problem = (
+            f"the rule's value is a `{type_name(pair[0])}`, which `{foreign.name_of(rule.target)}` does not return"
+        )
+        raise python_rules.rule_error(rule, "rule-value", problem, "return the original's value first")
     return pair
+
+
+def _fits(hint: Any, value: Any, arguments: list[Any]) -> bool:
+    """A function that is annotated for floats may still be given arrays."""
+    if isinstance(value, Variant):
+        return True
+    if hint is float:
+        return (
+            is_number(value)
+            or any(isinstance(leaf, Array) for leaf in leaves_of(tuple(arguments)))
+            or (isinstance(value, Array) and not value.ndim)
+        )
+    if rank_of(hint):
+        return isinstance(value, Array)
+    return not (isinstance(hint, type) and dataclasses.is_dataclass(hint)) or issubclass(
+        structures.class_of(value), hint
+    )
 
 
 def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
     arguments, keywords = call.split(values)
     kind = {"pullback": ValueWithPullback, "differential": ValueWithDifferential}.get(rule.kind or "")
     if kind is not None:
-        like = foreign.ruled_result(trace, rule.target, arguments, keywords, rule)
-    elif trial := foreign.try_on_examples(trace, rule.function, arguments, keywords):
+        like = result_types.ruled_result(trace, rule.target, arguments, keywords, rule)
+    elif trial := trials.try_on_examples(trace, rule.function, arguments, keywords):
         if (kind := type(trial.result)) not in python_rules.PAIRS:
             raise python_rules.not_a_pair(rule, kind.__name__)
         like = examples.Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))

@@ -27,6 +27,7 @@ from tangential._frontend.tracing import Trace
 from tangential._frontend.values import Array, Closure, Derived, Method, Partial, is_instance, is_number, type_name
 
 _ANYTHING = Signature([Parameter("arguments", Parameter.VAR_POSITIONAL), Parameter("keywords", Parameter.VAR_KEYWORD)])
+HIGHER_ORDER = ", at a higher order"
 FIRST = object()  # as `wrt`, the first argument, whatever a declaration prefers
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -198,7 +199,8 @@ class Selected:
 
     @property
     def subject(self) -> str:
-        return ", ".join(f"`{name}`" for name in self.names)
+        is_higher = isinstance(self.function, Derived) and self.function.label.kind != "compiled"
+        return ", ".join(f"`{name}`" for name in self.names) + HIGHER_ORDER * is_higher
 
     @property
     def reachable(self) -> Any:

@@ -7,7 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from tangential._declarations import Rule
-from tangential._frontend import callbacks, calls, foreign, ports, protocol_functions, python_rules, ruled_calls
+from tangential._frontend import (
+    callbacks,
+    calls,
+    foreign,
+    ports,
+    protocol_functions,
+    python_rules,
+    result_types,
+    ruled_calls,
+)
 from tangential._frontend.ports import Level
 from tangential._frontend.ruled_calls import Call
 from tangential._frontend.structures import FLOAT, is_leaf
@@ -99,7 +108,7 @@ class _Linear:
             with ruled_calls.unwritten(trace, function, values, values):
                 return [self._compiled(lambda: calls.call_without_rules(trace, function, arguments, keywords))]
         if self.like is NOTHING:
-            self.like = foreign.ruled_result(trace, function, arguments, keywords)
+            self.like = result_types.ruled_result(trace, function, arguments, keywords)
         self.like = self._call_back(function, tuple(self.positions), arguments, keywords, self.like)
         return [self.like]
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, ValueWithPullback
+from tangential._frontend.examples import Finished
 from tangential._frontend.exchange import PortView, construct, fields_of
 from tangential._frontend.values import keys_of
 from tangential._protocols import Fill, moved
@@ -57,7 +58,7 @@ def _fits(array: np.ndarray, tangent: Any) -> bool:
     return isinstance(tangent, float) and not array.shape
 
 
-class LinearMap:
+class LinearMap(Finished):
     def __init__(
         self, resume: Callable[[], None], sources: tuple[Any, ...], targets: tuple[Any, ...], bare: bool, name: str
     ) -> None:
@@ -78,7 +79,10 @@ class LinearMap:
                     array[...] = leaf
             _mapped(self._targets, lambda port: port.array.fill(0))
             self._resume()
-            results = _mapped(self._targets, _read)
+            return self.latest_result()
+
+    def latest_result(self) -> Any:
+        results = _mapped(self._targets, _read)
         return results[0] if self._bare else results
 
     def __repr__(self) -> str:

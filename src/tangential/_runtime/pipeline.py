@@ -17,6 +17,7 @@ from tangential import _backend, _optimize
 from tangential._autodiff import Report, differentiate
 from tangential._diagnostics import Diagnostic, Location
 from tangential._frontend.entry import Traced
+from tangential._frontend.selection import HIGHER_ORDER
 from tangential._frontend.tracing import LIBRARY, users_location
 from tangential._ir.nodes import Failure, Program
 from tangential._ir.printer import to_text
@@ -55,9 +56,9 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
         report = Report()
     report.errors = _distinct(_root_causes([*trace.errors, *report.errors], trace.doubts))
     report.errors.sort(key=_order_of_calls)
-    report.warnings = _distinct(
-        [w for w in report.warnings if w.code != "constant-result" or not (report.errors or trace.detaches)]
-    )
+    # That a derivative is constant is no surprise.
+    doubted = [w for w in report.warnings if not (report.errors or trace.detaches or w._request.endswith(HIGHER_ORDER))]
+    report.warnings = _distinct([w for w in report.warnings if w.code != "constant-result" or w in doubted])
     if finish and not report.errors and _optimizes():
         _optimize.finish(program)
     return report
