@@ -40,6 +40,7 @@ def operations(leaves):
         "key_paths": lambda: tg.key_paths(model),
         "flatten": lambda: tg.flatten(model),
         "unflatten": lambda: unflatten(vector),
+        "gradient": lambda: tg.gradient(tg.norm)(model),
     }
 
 
@@ -48,7 +49,7 @@ def main():
     print(f"{'Milliseconds':22}{SIZES[0]:>10,}{SIZES[1]:>10,}{'ratio':>8}")
     too_slow = []
     for name in small:
-        few, many = (min(timeit.repeat(runs[name], number=1, repeat=7)) for runs in (small, large))
+        few, many = (min(timeit.repeat(runs[name], number=1, repeat=4)) for runs in (small, large))
         print(f"{name:22}{1e3 * few:10.1f}{1e3 * many:10.1f}{many / few:8.1f}", flush=True)
         if many / few > LARGEST_RATIO:
             too_slow.append(name)

@@ -12,6 +12,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import multiprocessing
 import platform
 import sys
+import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
@@ -27,7 +28,8 @@ sys.path.insert(0, str(Path(__file__).parent / "programs"))
 import perceptron
 from gradients import print_table, processor_name
 
-ROUNDS = 3
+ROUNDS = 2
+SECONDS = 0.8  # of timing, for each runner, problem and round
 EPSILON = 1e-12  # so small that it does not matter on which side of the bias correction it is added
 
 
@@ -135,27 +137,32 @@ def measure(kind, problem):
             step()
         return float(step())
 
-    loss = run(10)
-    return loss, min(timeit.repeat(lambda: run(20), number=1, repeat=15)) / 20
+    loss, times, deadline = run(10), [], time.perf_counter() + SECONDS
+    while time.perf_counter() < deadline:
+        times.append(timeit.timeit(lambda: run(20), number=1))
+    return loss, min(times) / 20
 
 
-def row(problem):
-    losses, best = {}, dict.fromkeys(RUNNERS, np.inf)
+def rows():
+    losses = {problem: {} for problem in PROBLEMS}
+    best = {problem: dict.fromkeys(RUNNERS, np.inf) for problem in PROBLEMS}
     for kind in ROUNDS * list(RUNNERS):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            losses[kind], seconds = process.submit(measure, kind, problem).result()
-        best[kind] = min(best[kind], 1e3 * seconds)
-    np.testing.assert_allclose(list(losses.values()), losses["PyTorch"], rtol=1e-3, err_msg=str(losses))
-    return best
+            for problem in PROBLEMS:
+                losses[problem][kind], seconds = process.submit(measure, kind, problem).result()
+                best[problem][kind] = min(best[problem][kind], 1e3 * seconds)
+    for found in losses.values():
+        np.testing.assert_allclose(list(found.values()), found["PyTorch"], rtol=1e-3, err_msg=str(found))
+    return best.items()
 
 
 def main():
     print(f"{processor_name()}, {os.cpu_count()} cores; Python {platform.python_version()}")
     print_table(
         "One step, in milliseconds. `ours` is compiled whole; `two calls` is the gradient and then `update`.",
-        ((problem, row(problem)) for problem in PROBLEMS),
+        rows(),
         list(RUNNERS),
-        ["PyTorch/ours", "JAX/ours"],
+        ["PyTorch/ours", "JAX/ours", "JAX/two calls"],
     )
 
 

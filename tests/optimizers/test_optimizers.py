@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -120,6 +121,24 @@ def test_manifolds_stay_manifolds():
     assert np.linalg.norm(model[1].point) == pytest.approx(1) and model[1].point[1] != 0
     with pytest.raises(TypeError, match=r"`\[0\]`, a manifold"):
         optimizers.AdamW(model)
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdaMax", "AdaDelta"])
+def test_a_manifolds_tangent_needs_only_to_be_a_vector(name):
+    @dataclass
+    class Scale(tg.Differentiable):
+        factor: float
+
+        @dataclass
+        class TangentVector(tg.VectorProtocol):
+            rate: float
+
+        def move(self, along):
+            self.factor *= np.exp(along.rate)
+
+    model = Scale(1.0)
+    getattr(optimizers, name)(model).update(model, along=Scale.TangentVector(2.0))
+    assert np.log(model.factor) == pytest.approx(getattr(optimizers, name)(0.0).updated(0.0, along=2.0))
 
 
 def test_state_is_assignable_and_pickles():

@@ -169,6 +169,17 @@ def test_a_cycle_is_refused_by_name_unless_it_is_marked(count):
         tg.gradient(lambda x: x.first)(model)
 
 
+def test_a_tied_object_is_itself():
+    layer = Layer(np.ones(2), 1.0)
+    assert_differentiates(lambda x: x.first.bias * (2.0 if x.first is x.second else 3.0), Pair(layer, layer))
+
+
+@pytest.mark.parametrize("leaf", [np.ones(2, np.float16), np.ma.ones(2)])
+def test_a_leaf_that_does_not_compile_is_refused_and_not_dropped(leaf):
+    with pytest.raises(tg.DifferentiationError, match="NoDerivative"):
+        tg.gradient(lambda x: 2 * x.second)(Pair(leaf, 1.0))
+
+
 def test_fields_named_like_the_protocol():
     @dataclass
     class Odd(tg.Differentiable):
@@ -313,6 +324,31 @@ def test_a_list_of_manifolds(count):
         return point[0] * point[1]
 
     assert_differentiates(f, Pair([Rotation() for _ in range(count)], Sphere([1.0, 2.0, 3.0])))
+
+
+@dataclass
+class Stretch:
+    rates: np.ndarray
+
+
+@dataclass
+class Sizes:
+    lengths: np.ndarray
+    TangentVector = Stretch
+
+    @property
+    def zero_tangent_vector(self):
+        return Stretch(np.zeros_like(self.lengths))
+
+    def move(self, along):
+        self.lengths *= np.exp(along.rates)
+
+
+def test_a_gradient_has_the_declared_type_whatever_its_protocols():
+    sizes = Sizes(np.array([2.0, 3.0]))
+    gradient = tg.gradient(lambda x: np.prod(x.lengths))(sizes)
+    assert type(gradient) is Stretch and gradient.rates.tolist() == [6, 6]
+    assert tg.compiled(tg.moved)(sizes, gradient).lengths == pytest.approx(np.exp(6) * sizes.lengths)
 
 
 def test_a_function_moves_its_manifold():

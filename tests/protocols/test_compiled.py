@@ -59,13 +59,14 @@ def test_random_structures(seed):
         [0.5 * index for index in range(40)],
         [None if index % 3 else np.full(index, 1.0) for index in range(20)],
         Pair([], {}),
+        Pair(np.ones((4, 5)), np.ones(8)),
         Pair(np.array([1 + 2j, 3j]), 1j),
         Pair(np.float32(2), np.array(3.0)),
         Pair(OrderedDict(a=1.0), defaultdict(list, b=[2.0])),
         Layer(np.zeros((0, 3)), 2),
         Pair(np.ones((20, 30), order="F"), np.arange(200.0)[::-2]),
     ],
-    ids=["network", "long", "floats", "optionals", "empty", "complex", "scalars", "dicts", "int", "layouts"],
+    ids=["network", "long", "floats", "optionals", "empty", "small", "complex", "scalars", "dicts", "int", "layouts"],
 )
 def test_kinds_of_structure(x):
     assert_compiles(everything, x, some_tangent(x))
@@ -85,6 +86,10 @@ def test_every_elementary_function():
     t = Tangent(layers=[Layer.TangentVector(weight=np.float32([0.2, 0.4]), bias=0.1)], scale=0.3)
     assert_compiles(elementary, t)
     assert_differentiates(lambda t: tg.norm(elementary(t)), Tangent(layers=[], scale=0.3))
+
+
+def test_a_scalar_on_either_side():
+    assert_compiles(lambda t, a: (a * t, t / a, np.float32(2) * t, np.array(2.0) + t), ones(network()), np.float64(3))
 
 
 def with_fills(t, given):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
+
 from tangential import _protocols as protocols
 from tangential._frontend import (
     arrays,
@@ -143,7 +145,13 @@ class _Memberwise(Walk):
         found = super().aligned(value, other, trail)
         # `zero` and `one` leave a count a count.
         is_whole = not structures.is_leaf(value, BY_VALUE) and class_of(other) is Fill
-        return int(found) if is_whole and type(found) is float and found in (0.0, 1.0) else found
+        if is_whole and type(found) is float and found in (0.0, 1.0):
+            return int(found)
+        if class_of(other) is Fill and class_of(value) in (float, complex):
+            # A Python number stays one, whatever scalar it meets.
+            dtype = np.result_type(scalars.lift(self.trace, found).dtype, DOUBLE)
+            return settled(scalars.cast(self.trace, found, dtype, weak=True))
+        return found
 
     def is_leaf(self, value: Any, role: FieldRole) -> bool:
         return is_numeric(value) if self.in_users_struct else super().is_leaf(value, FLOAT)

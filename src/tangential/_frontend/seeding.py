@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from tangential._frontend import (
     arrays,
     calls,
@@ -24,7 +26,6 @@ from tangential._frontend import (
     specializing,
     ties,
 )
-from tangential._frontend import flattening as flattening
 from tangential._frontend.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -34,6 +35,7 @@ from tangential._frontend.values import (
     UNBOUND,
     Array,
     Object,
+    Opaque,
     Port,
     Reference,
     Variant,
@@ -44,6 +46,7 @@ from tangential._frontend.values import (
     with_parts,
 )
 from tangential._ir.nodes import TRUE, ZERO, Value
+from tangential._protocols import FieldRole
 
 # A point of each manifold that has been seeded, for the check of its `move` to take.
 manifold_samples: dict[type, Any] = {}
@@ -75,6 +78,14 @@ class Seeds(Walk):
                 children, enclosing = [value.fields[key] for key in keys_of(value.fields)], (*enclosing, value)
         for child in children:
             self._count_paths(child, enclosing)
+
+    def is_branch(self, value: Any, role: FieldRole) -> bool:
+        example = value.example if isinstance(value, Opaque) else None
+        if isinstance(example, np.ndarray | np.generic) and example.dtype.kind in "fc":
+            message = f"a differentiated argument holds a `{type(example).__name__}` of {example.dtype}"
+            fix = "make it a plain array of float32 or float64, or mark its field NoDerivative"
+            self.trace.refuse(f"{message}, which is not supported", fix)
+        return super().is_branch(value, role)
 
     def _seed_leaf(self, leaf: Any, port: Port) -> Any:
         trace, level = self.trace, self.level

@@ -36,12 +36,11 @@ from tangential._frontend.values import (
     is_known,
     is_number,
     is_numeric,
-    is_small,
     keys_of,
     leaves_of,
     type_of,
 )
-from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Region, Value, constant
+from tangential._ir.nodes import FALSE, INT, LARGEST_EXTENT, ONE, TRUE, ZERO, Region, Value, constant
 from tangential._protocols import (
     DictTangent,
     FieldRole,
@@ -63,6 +62,7 @@ from tangential._protocols.structs import cached_properties
 
 BY_VALUE, FLOAT = FieldRole.BY_VALUE, FieldRole.FLOAT
 _ANY_ITEM = "[...]"
+_MOST_UNROLLED = 9
 
 
 def class_of(value: Any) -> Any:
@@ -418,9 +418,16 @@ def map_flat(trace: Trace, function: Callable[..., Any], *leaves: Any) -> Any:
     Dense ones become vectors with one value for their length, so that all the loops over a leaf can be fused.
     """
     shaped = [leaf for leaf in leaves if arrays.shape_of(leaf)]
-    if not shaped or any(is_small(leaf.shape) or leaf.steps is not None for leaf in shaped):
+    if not shaped or any(leaf.steps is not None for leaf in shaped):
         return function(*leaves)
     size = arrays.size_of(trace, shaped[0].shape)
+    if size.constant is not None and size.constant <= _MOST_UNROLLED:
+        return function(*leaves)
+    if size.constant is not None and _known_size(trace, size) is None:
+        # Hidden until it is optimized, since a model may have many such leaves, and unrolling them all takes long.
+        cell = trace.builder.allocate(ONE, INT)
+        trace.builder.store(cell, ZERO, size)
+        trace.builder.region.known["size", size] = trace.builder.load(cell, ZERO, INT).bounded(2, LARGEST_EXTENT)
     length = (_known_size(trace, size) or size,)
 
     def reshaped(array: Array, shape: arrays.Shape) -> Array:
@@ -435,7 +442,7 @@ def map_flat(trace: Trace, function: Callable[..., Any], *leaves: Any) -> Any:
 def _length(trace: Trace, items: Reference) -> Value:
     """Traced back to its argument, so that a list made from this one can be unrolled by unrolling that."""
     length, known = heap.length(trace, items), trace.inputs.integers
-    sources = [(each.site, len(each.value)) for each in trace.inputs._by_identity.values() if each.stand_in is items]
+    sources = [(each.site, len(each.value)) for each in trace.inputs.records() if each.stand_in is items]
     sources += [known[limit] for limit in trace.filled_by.get(items.layout.site, {}).values() if limit in known]
     if sources:
         known[length] = sources[0]

@@ -135,7 +135,7 @@ class Ties:
 
     def _guard_inputs(self) -> None:
         trace, inputs = self.trace, self.trace.inputs
-        records = {id(record.stand_in): record for record in inputs._by_identity.values()}
+        records = {id(record.stand_in): record for record in inputs.records()}
         found = [records[id(source)] for each in self._found if id(source := origin(trace, each)) in records]
         found = list({id(record): record for record in found}.values())
         self._guard_memory(found)

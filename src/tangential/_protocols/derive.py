@@ -14,7 +14,7 @@ import tangential._protocols as protocols
 from .conformance import check_algebra
 from .fields import annotation_role
 from .hints import alternatives, class_of, describe, item_hints, per_class, unwrap
-from .structs import declared_fields, is_closed, is_manifold, is_named_tuple, is_struct, own_member
+from .structs import declared_fields, is_closed, is_declared_tangent, is_manifold, is_named_tuple, is_struct, own_member
 
 _derived: dict[type, type] = {}
 _deriving = threading.Lock()
@@ -64,7 +64,7 @@ def fieldwise_tangent_type(cls: type) -> type:
     """The tangent type that mirrors the fields of a struct, whatever `TangentVector` of its own it has."""
     if issubclass(cls, protocols.StructTangent):
         return cls
-    if _is_own_tangent(cls, ()):
+    if is_declared_tangent(cls) or _is_own_tangent(cls, ()):
         check_algebra(cls)
         return cls
     return derived_tangent_type(cls)

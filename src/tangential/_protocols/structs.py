@@ -22,6 +22,7 @@ _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 _INTERFACE_MODULES = {"abc", "collections.abc", "contextlib", "numbers", "typing"}
 # The floats inside these libraries' objects are their own business, never a user's parameters.
 _LIBRARIES = {"jax", "jaxlib", "matplotlib", "numpy", "pandas", "scipy", "torch", "tqdm"}
+_declared_tangents: set[type] = set()
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -127,7 +128,14 @@ def is_manifold(cls: type) -> bool:
             f"{describe(cls)} has its own TangentVector but no `move`: define `move(self, along)`, "
             "or remove TangentVector to have both derived"
         )
+    if isinstance(tangent, type):
+        _declared_tangents.add(tangent)
     return callable(move)
+
+
+def is_declared_tangent(cls: type) -> bool:
+    """Whether a manifold has `cls` for its `TangentVector`."""
+    return cls.__name__ == "TangentVector" or cls in _declared_tangents
 
 
 def is_mutable(x: Any) -> bool:

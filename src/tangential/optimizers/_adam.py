@@ -7,7 +7,7 @@ import numpy as np
 
 import tangential as tg
 
-from ._base import Optimizer, average, fraction, non_negative, real_zero, squared
+from ._base import Optimizer, average, fraction, non_negative, real_zero, scaled, squared
 
 
 class Adam(Optimizer):
@@ -44,7 +44,7 @@ class Adam(Optimizer):
 
     def _scaled_mean(self, rate: float, squares: Any) -> Any:
         scale = rate * math.sqrt(_weight(self.beta2, self.step)) / _weight(self.beta1, self.step)
-        return -scale * self.first_moments / (np.sqrt(squares) + float(self.epsilon))
+        return scaled(-scale * self.first_moments, squares, self.epsilon)
 
 
 class AdamW(Adam):
@@ -143,7 +143,7 @@ class AdaMax(Optimizer):
         self.first_moments = average(self.first_moments, gradient, self.beta1)
         self.infinity_norm = np.maximum(float(self.beta2) * self.infinity_norm, abs(gradient))
         scale = rate / _weight(self.beta1, self.step)
-        return -scale * self.first_moments / (self.infinity_norm + float(self.epsilon))
+        return np.divide(-scale * self.first_moments, self.infinity_norm + float(self.epsilon))
 
 
 def _weight(retention: float, step: int) -> float:

@@ -88,7 +88,7 @@ def _advance(optimizer: Optimizer, model: Any, along: Any) -> Any:
 
 def _advance_tied(optimizer: Optimizer, model: Any, along: Any) -> Any:
     """Every path to a weight computes the same step, and `move` adds them up, so each takes its share."""
-    return _advance(optimizer, model, tg.sum_tied(model, along)) / tg.sum_tied(model, _ones(model))
+    return np.divide(_advance(optimizer, model, tg.sum_tied(model, along)), tg.sum_tied(model, _ones(model)))
 
 
 def _ones(model: Any) -> Any:
@@ -101,8 +101,12 @@ def real_zero(model: Any) -> Any:
 
 
 def squared(tangent: Any) -> Any:
-    magnitude = abs(tangent)
-    return magnitude * magnitude
+    return np.square(abs(tangent))
+
+
+def scaled(tangent: Any, squares: Any, epsilon: float) -> Any:
+    """`tangent / (sqrt(squares) + epsilon)`. Ufuncs ask no more of a manifold's own tangent than `VectorProtocol`."""
+    return np.divide(tangent, np.sqrt(squares) + float(epsilon))
 
 
 def average(old: Any, new: Any, retention: float) -> Any:

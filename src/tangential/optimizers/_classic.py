@@ -6,7 +6,7 @@ import numpy as np
 
 import tangential as tg
 
-from ._base import Optimizer, average, fraction, non_negative, real_zero, squared
+from ._base import Optimizer, average, fraction, non_negative, real_zero, scaled, squared
 
 
 class SGD(Optimizer):
@@ -43,7 +43,7 @@ class RMSProp(Optimizer):
 
     def displacement(self, model: Any, gradient: Any, rate: float) -> Any:
         self.second_moments = average(self.second_moments, squared(gradient), self.rho)
-        return -rate * gradient / (np.sqrt(self.second_moments) + float(self.epsilon))
+        return scaled(-rate * gradient, self.second_moments, self.epsilon)
 
 
 class AdaGrad(Optimizer):
@@ -66,7 +66,7 @@ class AdaGrad(Optimizer):
 
     def displacement(self, model: Any, gradient: Any, rate: float) -> Any:
         self.accumulator = self.accumulator + squared(gradient)
-        return -rate * gradient / (np.sqrt(self.accumulator) + float(self.epsilon))
+        return scaled(-rate * gradient, self.accumulator, self.epsilon)
 
 
 class AdaDelta(Optimizer):
@@ -86,6 +86,6 @@ class AdaDelta(Optimizer):
     def displacement(self, model: Any, gradient: Any, rate: float) -> Any:
         epsilon = float(self.epsilon)
         self.second_moments = average(self.second_moments, squared(gradient), self.rho)
-        step = gradient * np.sqrt(self.squared_steps + epsilon) / np.sqrt(self.second_moments + epsilon)
+        step = np.multiply(gradient, np.sqrt(np.divide(self.squared_steps + epsilon, self.second_moments + epsilon)))
         self.squared_steps = average(self.squared_steps, squared(step), self.rho)
         return -rate * step
