@@ -158,6 +158,27 @@ def test_recursion_on_lists(items):
     return merge_sort(items)
 
 
+def backtrack(x, k):
+    if x[k] > 1.5:
+        raise ValueError(x[k])
+    if k % 3:
+        return x[k] * backtrack(x, k + 1)
+    try:
+        return x[k] + backtrack(x, k + 1)
+    except ValueError as error:
+        if k > 5:
+            raise
+        return error.args[0] ** 2
+
+
+@differentiated_at(X, 1)
+def test_exceptions_pass_through_a_recursion(x, start):
+    try:
+        return backtrack(x, start) * backtrack(x, start + 6)
+    except (IndexError, ValueError):
+        return backtrack(x, start) ** 2
+
+
 def runaway(x, n):
     return runaway(x, n + 1) * x
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tangential._autodiff.scope import captured_by
-from tangential._frontend import calls, flow, patterns
+from tangential._frontend import calls, failures, flow, patterns
 from tangential._frontend.scopes import Definition
 from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import NOTHING, Array, Closure, Object, Variables, is_number, next_serial, parts_of
@@ -26,6 +27,7 @@ class Recursive:
     parameters: Any
     result: Any = NOTHING
     changed: bool = False
+    handlers: tuple[Any, ...] = ()  # around any of its calls. If there are some, it returns what it raises.
 
 
 class Activation(NamedTuple):
@@ -81,6 +83,7 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
     builder, definition = trace.builder, activation.definition
     merger = patterns.Merger(trace, trace.site("recursion"), builder.region, by_value=False)
     recursive = Recursive(Function(definition.code.co_name.strip("<>")), merger, activation.arguments)
+    recursive.handlers = tuple(trace.handlers)
     for _ in range(_MOST_TRIALS):
         body, start = builder.open("function"), trace.clock
         recursive.changed = False
@@ -91,11 +94,10 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
 
             function, *values = patterns.instantiate(trace, recursive.parameters, parameter)
             named = dict(zip(definition.scope.parameters, values, strict=True))
-            return _activate(trace, activation._replace(recursive=recursive), function, named)
+            started = activation._replace(recursive=recursive)
+            return _returning_errors(trace, recursive, lambda: _activate(trace, started, function, named))
 
         arm = flow.run_inside(trace, body, run)
-        if arm.ending.targets:
-            trace.refuse("an exception cannot be caught outside the recursion that raises it", "move the `try` inside")
         for target, fields in arm.changes.items():
             if target.cls is not Variables and fields != target.fields:
                 trace.move_to_heap({target.site})
@@ -114,9 +116,27 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
     return _emit_call(trace, recursive, activation.arguments)
 
 
+def _returning_errors(trace: Trace, recursive: Recursive, body: Callable[[], Any]) -> Any:
+    """A pair of the result and of the exception, which is None if there is a result."""
+    if not recursive.handlers:
+        return body(), None
+    done, failed = flow.new_target(trace), flow.new_target(trace)
+    handlers = [failures.Handler(None, failed, True), *reversed(recursive.handlers)]
+
+    def succeed() -> None:
+        flow.escape(trace, done, (failures.guarded(trace, handlers, body), None))
+
+    return flow.catch(trace, done, lambda: (NOTHING, flow.catch(trace, failed, succeed)))
+
+
 def _call_again(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -> Any:
     if not isinstance(arguments[0], Closure):
         arguments = (recursive.parameters[0], *arguments[1:])
+    known = {handler.classes for handler in recursive.handlers}
+    if fresh := tuple(handler for handler in trace.handlers if handler.classes not in known and handler.classes):
+        recursive.handlers, recursive.changed = recursive.handlers + fresh, True
+    elif trace.handlers and not recursive.handlers:
+        recursive.handlers, recursive.changed = tuple(trace.handlers), True
     widened = recursive.merger.cover(recursive.parameters, arguments)
     if widened is not recursive.parameters:
         recursive.parameters, recursive.changed = widened, True
@@ -131,7 +151,11 @@ def _emit_call(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -
     if recursive.result is NOTHING:
         builder.emit("check", (FALSE,), (), {"failure": Failure(RecursionError, "maximum recursion depth exceeded")})
         raise Stopped
-    return patterns.instantiate(trace, recursive.result, patterns.filled_from(results))
+    result, raised = patterns.instantiate(trace, recursive.result, patterns.filled_from(results))
+    flow.split(trace, raised, lambda one: one and failures.throw(trace, one))
+    if result is NOTHING:
+        raise Stopped
+    return result
 
 
 def lift_functions(program: Program) -> None:

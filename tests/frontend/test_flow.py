@@ -1,0 +1,33 @@
+"""Random programs whose objects meet at joins, against CPython and central differences."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import tangential as tg
+from support.random_objects import generate
+
+
+def numbers_in(box, seen):
+    """What a chain of boxes holds, and where it meets itself."""
+    if box is None or id(box) in seen:
+        return [seen.get(id(box), -1)]
+    seen[id(box)] = len(seen)
+    return [box.value, *box.vector, *numbers_in(box.link, seen)]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_objects(seed, tmp_path):
+    path = tmp_path / "program.py"
+    path.write_text(generate(seed))
+    space = runpy.run_path(str(path))
+    program, arguments = space["program"], space["arguments"]
+    ours, theirs = arguments(), arguments()
+    value, gradient = tg.value_with_gradient(program)(*ours)
+    assert value == pytest.approx(program(*theirs))
+    found, expected = ([*x, *numbers_in(box, {}), *items] for x, box, items, _ in (ours, theirs))
+    assert found == pytest.approx(expected)
+    step = 1e-6 * np.array([0.3, -0.8, 0.5, 0.7])
+    ahead, behind = (program(arguments()[0] + sign * step, *arguments()[1:]) for sign in (1, -1))
+    assert gradient @ step == pytest.approx((ahead - behind) / 2, abs=1e-11)
