@@ -8,6 +8,7 @@ provably zero as well it is `linear`: its value is not computed, and what multip
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 
 from tangential._autodiff.dependence import Dependence, Edges, Node, Place, inverted, reach
 from tangential._autodiff.memory import Memory
@@ -33,6 +34,11 @@ class Activity:
         self.active = self.varied & self.useful
         self.active_places = {p for p in self._places if p.is_float and not self.active.isdisjoint(p.versions)}
         self.shadowed = self._find_shadowed()
+
+    @cached_property
+    def influenced(self) -> set[Node]:
+        """What is varied, and what Python makes of that. Its results have no tangents, but are not constants."""
+        return reach(self.varied, self.users, lambda node, _: not isinstance(node, Value) or node.type.is_float)
 
     def is_linear_place(self, place: Place) -> bool:
         return place.is_float and place.versions[-1] in self.linear

@@ -45,7 +45,8 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
     elif name == "forbid" and operation.attributes["level"] in (None, request.level):
         operands, sizes = iter(operation.operands), operation.attributes.get("groups", [len(operation.operands)])
         groups = [activity.graph.seen_by(operation, list(islice(operands, size))) for size in sizes]
-        if not any(map(activity.varied.isdisjoint, groups)):
+        varied = activity.varied if operation.attributes["level"] is None else activity.influenced
+        if not any(map(varied.isdisjoint, groups)):
             yield operation.attributes["diagnostic"]
     elif name == "convert" and operation.result.type is INT and operation.result in activity.active:
         yield DifferentiationError(
