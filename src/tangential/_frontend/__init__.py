@@ -15,3 +15,4 @@ from tangential._frontend import python_functions as python_functions
 from tangential._frontend import rules as rules
 from tangential._frontend import standard_modules as standard_modules
 from tangential._frontend import tables as tables
+from tangential._frontend import ties as ties

@@ -19,7 +19,7 @@ def _hash(item: Any) -> int:
     if isinstance(item, (int, np.integer)):
         return int(item) % _MODULUS
     if isinstance(item, (float, np.floating)):
-        return int(np.floor(item)) % _MODULUS if abs(item) < 2.0**62 else 0
+        return int(np.floor(item)) % _MODULUS if abs(float(item)) < 2.0**62 else 0
     if isinstance(item, tuple):
         total = 0
         for part in item:
@@ -296,10 +296,11 @@ class Set(_Hashed):
     def __gt__(self, other: Any) -> bool:
         return len(self) > len(other) and self.issuperset(other)
 
-    __or__ = __ror__ = union
-    __and__ = __rand__ = intersection
-    __xor__ = __rxor__ = symmetric_difference
-    __sub__, __le__, __ge__ = difference, issubset, issuperset
+    __or__: Any = union
+    __and__: Any = intersection
+    __xor__: Any = symmetric_difference
+    __sub__: Any = difference
+    __ror__, __rand__, __rxor__, __le__, __ge__ = union, intersection, symmetric_difference, issubset, issuperset
 
 
 Set.__name__, Table.__name__ = "set", "dict"
