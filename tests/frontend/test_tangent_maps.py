@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.sparse
+import scipy.special
 
 import tangential as tg
 from support.numeric import assert_close, assert_derivatives, curvatures
@@ -262,3 +264,24 @@ def test_a_transpose_under_an_inner_forward_derivative():
 
     function = lambda s: np.sum(mirrored(VECTOR * s * s) ** 3)
     assert_close(tg.gradient(lambda s: tg.differential(function)(s)(1.0))(1.0), curvatures(function, 1.0))
+
+
+def test_a_differentiated_value_cannot_pass_a_rule_by_way_of_foreign_code():
+    double, report = sourceless("lambda x: 2 * x"), sourceless("lambda x: None")
+    times = sourceless("lambda x, y: x * y")
+
+    @tg.derivative(of=times, wrt=0)
+    def rule(x: float, y: float):
+        return tg.ValueWithPullback(times(x, y), lambda t: t * y)
+
+    def reporting(x):
+        report(x)
+        return times(x, 3.0)
+
+    assert tg.gradient(reporting)(1.0) == 3.0
+    refusal("outside-rule", tg.gradient(lambda x: times(x, float(double(x)))), 1.0)
+    refusal("outside-rule", tg.gradient(lambda x: times(2.0, double(x))), 1.0)
+    with pytest.raises(tg.DifferentiationError):
+        tg.gradient(lambda x: np.sum(scipy.sparse.diags(x) @ VECTOR))(np.ones(10))
+    with pytest.raises(tg.DifferentiationError, match=r"`scipy\.special\.voigt_profile`"):
+        tg.gradient(lambda x: scipy.special.voigt_profile(x, 1.0, 1.0))(1.0)

@@ -11,6 +11,7 @@ import functools
 import inspect
 import operator
 import re
+import sys
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,6 +107,8 @@ def name_of(function: Any) -> str:
         function = function.example
     name = getattr(function, "__name__", None) or type(function).__name__
     module = str(getattr(function, "__module__", None) or module_of(function))
+    if isinstance(function, np.ufunc) and getattr(np, name, None) is not function:
+        module = "scipy.special" if hasattr(sys.modules.get("scipy.special"), name) else ""
     public = ".".join(part for part in module.split(".") if not part.startswith("_"))
     return f"{public}.{name}" if is_scientific(module) else name
 
@@ -219,8 +222,9 @@ def call(
     like = result_types.expected(trace, function, arguments, keywords)
     like = opaque_like() if like is NOTHING else like
     options["keeps"] = _may_keep(trace, function, like)
+    world = package, trace.depth - len(trace.levels)  # a rule answers for what its own calls depend on
     return callbacks.call_back(
-        trace, function, arguments, keywords, pure=False, like=like, writes=True, world=package, **options
+        trace, function, arguments, keywords, pure=False, like=like, writes=True, world=world, **options
     )
 
 

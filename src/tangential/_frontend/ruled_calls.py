@@ -19,6 +19,7 @@ from tangential._frontend.values import (
     Array,
     Cells,
     Object,
+    Opaque,
     Reference,
     Scalar,
     keys_of,
@@ -54,6 +55,8 @@ def _varying_parts(value: Any) -> list[Value]:
     for leaf in leaves_of(value):
         if isinstance(leaf, Scalar):
             operands += [part for part in leaf.parts if part.type.is_float and part.constant is None]
+        elif isinstance(leaf, Opaque) and leaf.cls is not str and leaf.handle.constant is None:
+            operands.append(leaf.handle)
         elif isinstance(leaf, Reference) or (
             isinstance(leaf, Array) and leaf.dtype.kind in "fc" and not leaf.flags & DETACHED
         ):
