@@ -13,6 +13,7 @@ import numpy as np
 import tangential as tg
 from runners import best_times, runner
 from tangential import _backend
+from tangential._backend.support import core
 
 # A size that compiles the same code as the default does, and one with ten times the default's work.
 SIZES = {
@@ -39,8 +40,8 @@ def first_call(kind, name, wrt, sizes):
     return times[0], used[0] - used[1]
 
 
-def megabytes_for(run):
-    """How far the call raises the process's resident memory."""
+def megabytes_for(run, reused=0):
+    """How far the call raises the process's resident memory, and the bytes of earlier calls that it may reuse."""
 
     def read(field):
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
@@ -49,14 +50,15 @@ def megabytes_for(run):
     Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
     before = read("VmRSS")
     run()
-    return max(read("VmHWM") - before, LEAST_MEGABYTES)
+    return max(read("VmHWM") - before + reused / 1e6, LEAST_MEGABYTES)
 
 
 def tenfold(name, wrt):
     warm_up, *runs = (runner("ours", name, wrt, **sizes) for sizes in (SIZES[name][0], {}, SIZES[name][1]))
     warm_up()
+    _, pooled = core().statistics()
     with mock.patch.object(_backend, "load", wraps=_backend.load) as load:
-        memory = [megabytes_for(run) for run in runs]
+        memory = [megabytes_for(run, pooled) for run in runs]
     times = [1e3 * seconds for seconds in best_times(dict(enumerate(runs))).values()]
     return {"ms": times[0], "ms x10": times[1], "MB": memory[0], "MB x10": memory[1], "compiled": load.call_count}
 
