@@ -1,6 +1,8 @@
 """Globals, cells and class members are seen as they are at each call."""
 
+import collections
 import functools
+import itertools
 import sys
 import types
 from dataclasses import dataclass
@@ -159,3 +161,42 @@ def test_a_table_is_constant_data():
         table = pd.DataFrame({"a": np.arange(size), "b": np.linspace(0, 1, size), "name": "row"})
         expected = 2 * np.sum((2.0 * table.a - table.b) * table.a) + table.b.sum()
         assert tg.value_with_gradient(function)(2.0, table) == pytest.approx((function(2.0, table), expected))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: (k for k in range(4)),
+        lambda: iter([1.0, 2.0, 3.0]),
+        lambda: {"a": 2.0, "b": 4.0}.values(),
+        lambda: {1, 2, 3},
+        lambda: tuple([0.01] * 600),
+    ],
+)
+def test_any_iterable_is_an_argument(make):
+    assert tg.gradient(lambda x, items: sum(x * float(item) for item in items))(1.0, make()) == pytest.approx(6.0)
+
+
+def test_an_iterator_is_advanced_only_as_far_as_the_loop_goes():
+    def function(x, items):
+        for item in items:
+            if int(item) > 2:
+                return x * int(item)
+
+    items = itertools.count()
+    assert tg.gradient(function)(1.0, items) == 3.0 and next(items) == 4
+
+
+class Defaulting(dict):
+    def __init__(self, scale):
+        super().__init__(scale=scale)
+
+    def __missing__(self, key):
+        return 7.0 * self["scale"]
+
+
+def test_subclasses_of_dict():
+    def function(x, counts, table):
+        return Defaulting(x)["other"] * (counts["a"] + counts["z"]) + sum(table[k] * x for k in range(len(table)))
+
+    assert tg.gradient(function)(1.0, collections.Counter("aab"), dict.fromkeys(range(40), 0.5)) == 34.0

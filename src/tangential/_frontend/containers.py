@@ -58,7 +58,9 @@ def static_items(value: Any) -> Sequence[Any] | None:
 def stored_length(trace: Trace, value: Any) -> Value:
     if isinstance(value, Reference):
         return heap.length(trace, value)
-    return constant(len(value if isinstance(value, str | bytes) else static_items(value) or ()), INT)
+    items = value if isinstance(value, str | bytes) else static_items(value)
+    assert items is not None
+    return constant(len(items), INT)
 
 
 @native(len)
@@ -225,8 +227,8 @@ def append(trace: Trace, owner: Any, item: Any) -> None:
     heap.append(trace, owner, item)
 
 
-@native(list.extend)
-def extend(trace: Trace, owner: Any, iterable: Any) -> None:
+@native(list.__init__, list.extend)
+def extend(trace: Trace, owner: Any, iterable: Any = ()) -> None:
     if isinstance(iterable, Reference) and is_list(iterable):
         iterable = iteration.Composite(_first_items, iterable, integer(heap.length(trace, iterable)))
     elif isinstance(iterable, Object) and is_list(iterable):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from typing import Any
 
 from tangential._frontend import (
@@ -13,6 +14,7 @@ from tangential._frontend import (
     frames,
     heap,
     iteration,
+    objects,
     operators,
     patterns,
     specializing,
@@ -104,20 +106,28 @@ def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
         name for name in heap.names(owner) if name is not FACTORY and isinstance(name, tuple) == isinstance(key, tuple)
     ]
 
-    def search(position: int) -> Any:
-        if position == len(candidates):
-            return otherwise()
-        is_it = operators.truth(trace, operators.binary(trace, "eq", key, candidates[position]))
-        return flow.branch(
-            trace, is_it, lambda: _lookup(trace, owner, candidates[position], otherwise), lambda: search(position + 1)
-        )
+    found, mark = flow.new_target(trace), len(trace.pending)
 
-    return search(0)
+    def take(name: Any) -> None:
+        flow.escape(trace, found, _lookup(trace, owner, name, otherwise))
+
+    def search() -> Any:
+        for name in candidates:
+            is_it = operators.truth(trace, operators.binary(trace, "eq", key, name))
+            flow.branch(trace, is_it, functools.partial(take, name), lambda: None)
+            flow.flatten(trace, mark)
+        return otherwise()
+
+    return flow.catch(trace, found, search)
 
 
 @native(dict.__getitem__)
 def entry(trace: Trace, owner: Any, key: Any) -> Any:
     def missing() -> Any:
+        if (method := objects.special_method(trace, owner, "__missing__")) is not None:
+            return method(key)
+        if issubclass(owner.cls, collections.Counter):
+            return 0
         if (factory := heap.read(trace, owner, FACTORY)) is UNBOUND or factory is None:
             failures.throw(trace, Raised((KeyError, None), key))
         value = calls.call(trace, factory, ())
@@ -136,7 +146,7 @@ def has_key(trace: Trace, owner: Any, key: Any) -> Any:
     return boolean(trace.builder.invert(operators.is_identical(trace, heap.read(trace, owner, key), UNBOUND)))
 
 
-@native(dict.update, collections.OrderedDict.update)
+@native(dict.__init__, dict.update, collections.OrderedDict.update)
 def update(trace: Trace, owner: Any, other: Any = (), /, **more: Any) -> None:
     def add(pair: Any) -> None:
         containers.set_item(trace, owner, *iteration.destructure(trace, pair, 2, None))

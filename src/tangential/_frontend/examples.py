@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections.abc
 import copy
 import ctypes
 import enum
@@ -231,6 +232,8 @@ class Inventor:
                 return value.example
             if value.cls is None:
                 raise LookupError("the type of a foreign value is not known")
+            if isinstance(value.example, types.MappingProxyType | collections.abc.MappingView):
+                return value.example
             return copy.deepcopy(value.example)
         if isinstance(value, Variant):
             return self.example(

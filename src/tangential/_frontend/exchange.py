@@ -391,7 +391,7 @@ class Exchange:
         """The object at an address. One that was imported is updated in place."""
         if address not in self._built:
             original = self.originals.get(address)
-            if original is not None and not self.writes:
+            if original is not None and not self.writes and not hasattr(original, "in_python"):
                 return original
             if hasattr(layout.cls, "in_python"):
                 return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))

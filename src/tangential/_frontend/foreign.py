@@ -487,12 +487,23 @@ def operate(trace: Trace, name: str, *operands: Any) -> Any:
 def iterable(trace: Trace, value: Opaque) -> Any:
     if value.cls is None or issubclass(value.cls, np.ndarray):
         conversion.refuse_opaque(trace, value, "in a loop")
-    return call(trace, list, (value,), {})
+    if hasattr(value.cls, "__next__"):
+        return calls.call(trace, prelude.until_stopped, (value,))
+    items = call(trace, list, (value,), {})
+    return (
+        typed(trace, items, examples.Describer(trace, is_result=True).pattern([], trace.site("items")))
+        if isinstance(items, Opaque)
+        else items
+    )
 
 
 def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
     if value.cls is not None or count is None:
-        return call(trace, tuple, (value,), {}) if value.cls is not None else iterable(trace, value)
+        return (
+            iterable(trace, value)
+            if hasattr(value.cls, "__next__") or value.cls is None
+            else call(trace, tuple, (value,), {})
+        )
     return callbacks.call_back(
         trace, tuple, (value,), description="the foreign code", pure=False, like=(opaque_like(),) * count
     )

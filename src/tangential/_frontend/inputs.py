@@ -378,6 +378,11 @@ class Inputs:
                     for n in ("start", "stop", "step")
                 ]
             )
+        if type(value) is tuple and len(value) > _LONGEST_MIXED_LIST and site not in self.trace.hints.specialized:
+            row = prelude.Row(value)
+            return self._structure(
+                Admitted(site, self._fetch(f"{self.name_of(prelude.Row)}({variable})", False), row), static
+            )
         self.unless(f"len({variable}) != {len(value)}")
         getter = "{}[{}]" if type(value).__getitem__ is tuple.__getitem__ else "tuple.__getitem__({}, {})"
         items = enumerate(tuple.__iter__(value))

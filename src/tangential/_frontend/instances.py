@@ -66,6 +66,8 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: ca
         instance = calls.call(trace, objects.get_attribute(trace, cls, "__new__"), (cls, *arguments), keywords)
     elif issubclass(cls, tuple):
         return tuple.__new__(cls, iteration.unpack(trace, *arguments) if arguments else ())
+    elif issubclass(cls, list | dict) and not objects.is_fixed(objects.owner_of(cls, "__init__") or object):
+        instance = containers.new_list(trace, (), cls) if issubclass(cls, list) else dicts.new_dict(trace, {}, cls)
     elif issubclass(cls, list):
         return containers.list_of(trace, arguments[0] if arguments else (), cls)
     elif issubclass(cls, dict):

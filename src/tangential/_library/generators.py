@@ -67,6 +67,25 @@ def ordered_uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: A
     return uniform(source, low, high, size)
 
 
+def _positions(source: Any, name: str, count: int, *options: Any) -> Array:
+    return getattr(np.random if source is None else source, name)(count, *options)
+
+
+def permutation(source: Any, x: Array, /) -> Array:
+    items = np.arange(x) if np.ndim(x) == 0 else np.asarray(x)
+    return items[
+        call_python(_positions, source, "permutation", len(items), like=np.empty(len(items), np.int64), pure=False)
+    ]
+
+
+def choice(source: Any, /, a: Array, size: Any = None, replace: bool = True, p: Array = None) -> Array:
+    """What is drawn depends on `p`, as a branch does on its condition: with no derivative."""
+    like = 0 if size is None else np.empty(size, np.int64)
+    count = a if np.ndim(a) == 0 else len(a)
+    chosen = call_python(_positions, source, "choice", count, size, replace, p, like=like, pure=False)
+    return chosen if np.ndim(a) == 0 else np.asarray(a)[chosen]
+
+
 def _from_global_state(method: Callable[..., Array]) -> Callable[..., Array]:
     def draw(*arguments: Any, **keywords: Any) -> Array:
         return method(None, *arguments, **keywords)
@@ -79,6 +98,8 @@ _METHODS = {
     **{name: _scaled(name) for name in ("exponential", "rayleigh")},
     "lognormal": lognormal,
     "uniform": uniform,
+    "permutation": permutation,
+    "choice": choice,
 }
 for _name, _method in _METHODS.items():
     implements_member(np.random.Generator, _name)(ordered_uniform if _name == "uniform" else _method)

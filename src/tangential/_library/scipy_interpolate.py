@@ -1,4 +1,4 @@
-"""Piecewise polynomials: `interp1d` with straight lines, `CubicSpline`, and any constant `PPoly`."""
+"""Piecewise polynomials: `interp1d`, `CubicSpline`, and any constant `PPoly` or B-spline."""
 
 from __future__ import annotations
 
@@ -80,6 +80,15 @@ class Spline:
 
     __call__ = call_pieces
 
+    def __getattr__(self, name: str) -> Any:
+        """SciPy's other methods, which work on constants."""
+        return getattr(
+            interpolate.PPoly(
+                np.moveaxis(self.c, (0, 1), (self.axis, self.axis + 1)), self.x, self.extrapolate, self.axis
+            ),
+            name,
+        )
+
     def derivative(self, nu: int = 1) -> Spline:
         if known(nu) < 0:
             refuse("a spline's antiderivative is not supported", "integrate its values with `simpson`")
@@ -114,24 +123,72 @@ def cubic_spline(x: Array, y: Array, axis: int = 0, bc_type: Any = "not-a-knot",
     return Spline(c, knots, axis, True if extrapolate is None else extrapolate)
 
 
-def _along_lines(knots: Array, heights: Array, x: Array, axis: int, bounds_error: bool, fill_value: Any) -> Array:
+def _de_boor(knots: Array, weights: Array, degree: int, x: Array) -> Array:
+    """A B-spline, continued beyond its ends. The axes of the points come first."""
+    points, degree = np.asarray(x, np.float64), known(degree)
+    dtype = np.result_type(weights, np.float64)
+
+    def element(*place: int) -> Any:
+        point = at(points, *place[: points.ndim])
+        piece = min(max(insertion_point(knots, point, True) - 1, degree), len(knots) - degree - 2)
+        row = tuple([at(weights, piece - degree + j, *place[points.ndim :]) for j in range(degree + 1)])
+        for _ in range(degree):
+            spans = [(at(knots, piece - len(row) + 2 + j), at(knots, piece + 1 + j)) for j in range(len(row) - 1)]
+            row = tuple(
+                [a + (b - a) * ((point - low) / (high - low)) for a, b, (low, high) in zip(row, row[1:], spans)]
+            )
+        return row[0]
+
+    return generate(points.shape + weights.shape[1:], dtype, element)
+
+
+def _beyond(result: Array, x: Array, ends: tuple[Any, Any], axis: int, raises: bool, fill_value: Any) -> Array:
+    """Deal with the points that are outside the ends, and move their axes to `axis`."""
     points = np.asarray(x, np.float64)
-    below, above = points < knots[0], points > knots[-1]
-    if bounds_error and np.any(below | above):
+    below, above = points < ends[0], points > ends[1]
+    if raises and np.any(below | above):
         raise ValueError("A value in x_new is outside the interpolation range.")
-    upper = np.clip(np.searchsorted(knots, points), 1, len(knots) - 1)
-    trailing = (..., *(None,) * (heights.ndim - 1))
-    share = np.asarray((points - knots[upper - 1]) / (knots[upper] - knots[upper - 1]))
-    result = heights[upper - 1] + (heights[upper] - heights[upper - 1]) * share[trailing]
     if not isinstance(fill_value, str):
         low, high = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
+        trailing = (..., *(None,) * (np.ndim(result) - points.ndim))
         result = np.where(np.asarray(below)[trailing], low, np.where(np.asarray(above)[trailing], high, result))
     return np.moveaxis(np.asarray(result), tuple(range(points.ndim)), tuple(range(axis, axis + points.ndim)))
 
 
-def _require_linear(kind: Any) -> None:
-    if kind != "linear":
-        refuse('`interp1d` is differentiable only with kind="linear"', "use `CubicSpline` for a cubic")
+@implements_member(interpolate.BSpline, "__call__")
+def call_b_spline(self: Any, x: Array) -> Array:
+    if isinstance(self.extrapolate, str):
+        refuse("a periodic B-spline is not supported", "reduce the argument to one period, and extrapolate")
+    ends, result = (self.t[self.k], self.t[-self.k - 1]), _de_boor(self.t, self.c, self.k, x)
+    return _beyond(result, x, ends, known(self.axis), False, "extrapolate" if self.extrapolate else math.nan)
+
+
+@implements(interpolate.splev)
+def evaluate_spline(x: Array, tck: Any, *, ext: int = 0) -> Array:
+    if not isinstance(tck, (tuple, list)) or not isinstance(tck[1], np.ndarray) or tck[1].ndim != 1:
+        refuse("`splev` is differentiable for the tuple of one curve", "call it for each coordinate")
+    if np.size(x) == 0:
+        raise ValueError("Invalid input data")
+    return _from_tuple(x, tck, ext)
+
+
+def _from_tuple(x: Array, tck: Any, ext: int) -> Array:
+    knots, weights, degree = tck
+    ends, ext = (knots[degree], knots[-degree - 1]), known(ext)
+    result = _de_boor(knots, weights, degree, np.clip(x, *ends) if ext == 3 else x)
+    return _beyond(result, x, ends, 0, ext == 2, 0.0 if ext == 1 else "extrapolate")
+
+
+@implements_member(interpolate.UnivariateSpline, "__call__")
+def call_univariate_spline(self: Any, x: Array) -> Array:
+    return _from_tuple(x, self._eval_args, self.ext)
+
+
+def _along_lines(knots: Array, heights: Array, x: Array) -> Array:
+    points = np.asarray(x, np.float64)
+    upper = np.clip(np.searchsorted(knots, points), 1, len(knots) - 1)
+    share = np.asarray((points - knots[upper - 1]) / (knots[upper] - knots[upper - 1]))
+    return heights[upper - 1] + (heights[upper] - heights[upper - 1]) * share[(..., *(None,) * (heights.ndim - 1))]
 
 
 @implements(interpolate.interp1d)
@@ -145,7 +202,8 @@ def interp1d(
     fill_value: Any = math.nan,
     assume_sorted: bool = False,
 ) -> Any:
-    _require_linear(kind)
+    if known(kind) not in ("linear", "cubic"):
+        refuse('`interp1d` is differentiable in its samples only if it is "linear" or "cubic"', "use one of those")
     knots, heights, axis = _table(x, y, axis)
     if not known(assume_sorted):
         order = np.argsort(knots, kind="stable")
@@ -153,10 +211,13 @@ def interp1d(
     if isinstance(fill_value, str) and (bounds_error or fill_value != "extrapolate"):
         raise ValueError("Cannot extrapolate and raise at the same time.")
     raises = not isinstance(fill_value, str) if bounds_error is None else bounds_error
-    dtype = np.result_type(np.asarray(x), np.asarray(y), 1.0)
+    dtype = np.result_type(np.asarray(x), np.asarray(y), 1.0 if kind == "linear" else np.float64)
+    if kind == "cubic" and len(knots) < 4:
+        raise ValueError("A cubic needs at least 4 samples.")
+    curve = cubic_spline(knots, heights) if kind == "cubic" else lambda points: _along_lines(knots, heights, points)
 
     def function(points: Array) -> Array:
-        result = _along_lines(knots, heights, points, axis, raises, fill_value)
+        result = _beyond(curve(points), points, (knots[0], knots[-1]), axis, raises, fill_value)
         return np.asarray(result, np.result_type(dtype, np.asarray(points)))
 
     return function
@@ -164,6 +225,13 @@ def interp1d(
 
 @implements_member(interpolate.interp1d, "__call__")
 def call_lines(self: Any, x: Array) -> Array:
-    _require_linear(self._kind)
     axis = known(self.axis)
-    return _along_lines(self.x, np.moveaxis(self.y, axis, 0), x, axis, self.bounds_error, self.fill_value)
+    heights = np.moveaxis(self.y, axis, 0)
+    if known(self._kind) == "linear":
+        result = _along_lines(self.x, heights, x)
+    elif hasattr(self, "_spline"):
+        spline = self._spline
+        result = _de_boor(spline.t, np.reshape(spline.c, (len(spline.c), *heights.shape[1:])), spline.k, x)
+    else:
+        refuse("`interp1d` of this kind has no derivative", "pass its argument through tg.without_derivative")
+    return _beyond(result, x, (self.x[0], self.x[-1]), axis, self.bounds_error, self.fill_value)

@@ -48,10 +48,29 @@ def _shapes_a_b(a: Array, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> tup
     return *_shape_a(a, loc, scale), _positive(b)
 
 
+class Frozen:
+    """What calling a distribution gives inside a compiled function."""
+
+    def __init__(self, dist: Any, /, *args: Array, **kwds: Array) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def __getattr__(self, name: str) -> Callable[..., Array]:
+        return lambda *first, **more: getattr(self.dist, name)(*first, *self.args, **self.kwds, **more)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        options = {} if size is None else {"size": size}
+        return self.dist.rvs(*self.args, **self.kwds, **options, random_state=random_state)
+
+
+def frozen(self: Any, /, *args: Array, **kwds: Array) -> Frozen:
+    return Frozen(self, *args, **kwds)
+
+
 def _continuous(distribution: Any, parameters: Callable[..., Any], **standard: Callable[..., Array]) -> None:
     """Register a distribution from the functions of its standard form."""
     logpdf = standard["logpdf"]
     standard["pdf"] = lambda z, *shapes: np.exp(logpdf(z, *shapes))
+    implements_member(type(distribution), "__call__")(frozen)
     for name, function in standard.items():
         implements_member(type(distribution), name)(_method(name, function, parameters))
 
@@ -174,6 +193,11 @@ def multivariate_pdf(self: Any, x: Array, mean: Array = None, cov: Array = 1.0) 
     return np.exp(multivariate_logpdf(self, x, mean, cov))
 
 
+@implements_member(type(stats.multivariate_normal), "__call__")
+def frozen_multivariate(self: Any, mean: Array, cov: Array) -> Frozen:
+    return Frozen(self, mean, cov)
+
+
 def _of_frozen(name: str) -> Callable[..., Array]:
     def method(self: Any, x: Array) -> Array:
         return getattr(self.dist, name)(x, *self.args, **self.kwds)
@@ -181,13 +205,7 @@ def _of_frozen(name: str) -> Callable[..., Array]:
     return method
 
 
-class FrozenNormal:
-    """What `norm(loc, scale)` gives inside a compiled function."""
-
-    def __init__(self, loc: Array, scale: Array) -> None:
-        self.dist, self.args = stats.norm, (loc, scale)
-        self.kwds: dict[str, Array] = {}
-
+class FrozenNormal(Frozen):
     def mean(self) -> Array:
         return _real(self.args[0]) + 0.0 * _positive(self.args[1])
 
@@ -210,9 +228,8 @@ def normal_variates(self: Any, loc: Array = 0.0, scale: Array = 1.0, size: Any =
 
 @implements_member(type(stats.norm), "__call__")
 def frozen_normal(self: Any, loc: Array = 0.0, scale: Array = 1.0) -> FrozenNormal:
-    return FrozenNormal(loc, scale)
+    return FrozenNormal(self, loc, scale)
 
 
 for _name in METHODS:
-    setattr(FrozenNormal, _name, _of_frozen(_name))
     implements_member(type(stats.norm()), _name)(_of_frozen(_name))

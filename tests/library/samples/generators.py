@@ -23,7 +23,23 @@ def members(cls):
     return [(cls, name) for name in NAMES]
 
 
+def picks(source, x):
+    return source.permutation(x), source.choice(x, (2, 3)), source.choice(x, p=x / x.sum()), source.choice(7, 3, False)
+
+
+def picks_from_each(x):
+    np.random.seed(3)
+    return picks(np.random.default_rng(1), x), picks(np.random.RandomState(2), x), picks(np.random, x)
+
+
 SAMPLES = [
+    Sample(
+        [(cls, name) for cls in (np.random.Generator, np.random.RandomState) for name in ("choice", "permutation")]
+        + [np.random.choice, np.random.permutation],
+        picks_from_each,
+        positives(5),
+        variants=False,
+    ),
     Sample(
         members(np.random.Generator),
         lambda a, b: draws(np.random.default_rng(1), a, b),

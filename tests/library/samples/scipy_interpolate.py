@@ -1,5 +1,15 @@
 import numpy as np
-from scipy.interpolate import CubicSpline, PchipInterpolator, PPoly, interp1d
+from scipy.interpolate import (
+    BSpline,
+    CubicSpline,
+    PchipInterpolator,
+    PPoly,
+    UnivariateSpline,
+    interp1d,
+    make_interp_spline,
+    splev,
+    splrep,
+)
 
 from support.samples import Sample, fixed, floats
 
@@ -8,6 +18,9 @@ CURVE, MONOTONE = CubicSpline(KNOTS, floats(2, 5), 1), PchipInterpolator(KNOTS, 
 CYCLE = CubicSpline(KNOTS, [1, 2, 0, 3, 1], bc_type="periodic")
 LINES = interp1d(KNOTS, floats(2, 5), bounds_error=False, fill_value=(0.0, 1.0))
 ENDLESS = interp1d(KNOTS, floats(5), fill_value="extrapolate")
+CUBIC = interp1d(KNOTS, floats(2, 5), "cubic", bounds_error=False, fill_value=0.3)
+BASIS, SMOOTH = make_interp_spline(KNOTS, floats(2, 5), 2, axis=1), UnivariateSpline(KNOTS, floats(5), s=0, ext="const")
+FITTED = splrep(KNOTS, floats(5))
 
 
 def splines(knots, heights, x):
@@ -32,5 +45,12 @@ SAMPLES = [
     Sample((PPoly, "__call__"), lambda x: (CURVE(x), CURVE(x, 2), CYCLE(x), np.nan_to_num(MONOTONE(x))), floats(6)),
     fixed(interp1d, lines, KNOTS, floats(2, 5), floats(6)),
     Sample(interp1d, lambda x: interp1d(KNOTS, KNOTS)(x), 2.0, raises=ValueError),
-    Sample((interp1d, "__call__"), lambda x: (LINES(x), ENDLESS(x)), floats(6)),
+    Sample((interp1d, "__call__"), lambda x: (LINES(x), ENDLESS(x), CUBIC(x)), floats(6)),
+    fixed(interp1d, lambda y, x: interp1d(KNOTS, y, "cubic", fill_value="extrapolate")(x), floats(2, 5), floats(6)),
+    Sample(
+        [(BSpline, "__call__"), (UnivariateSpline, "__call__"), splev],
+        lambda x: (BASIS(x), SMOOTH(x), splev(x, FITTED), splev(x, FITTED, ext=1)),
+        floats(6),
+    ),
+    Sample(CubicSpline, lambda x: x * CubicSpline(KNOTS, KNOTS**3).integrate(0, 1), 0.7),
 ]

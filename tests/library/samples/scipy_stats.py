@@ -44,6 +44,13 @@ def multivariate(x, mean, root):
     return stats.multivariate_normal.logpdf(x, mean, cov), stats.multivariate_normal.pdf(x[0], mean=mean, cov=2.0)
 
 
+def frozen(x, a):
+    shaped = [stats.lognorm(a), stats.gamma(a, scale=a), stats.beta(a, 2.0), stats.t(a)]
+    located = [each(-a, 3 * a) for each in (stats.expon, stats.logistic, stats.cauchy, stats.laplace, stats.uniform)]
+    joint = stats.multivariate_normal(x[:2], a * np.eye(2)).logpdf(x[1:3])
+    return [each.logpdf(x) for each in shaped + located], joint, a * stats.gamma(2.0, scale=3.0).mean()
+
+
 PRIOR = stats.norm(0.5, 2.0)
 SAMPLES = [
     each(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf isf", FRACTIONS),
@@ -60,6 +67,16 @@ SAMPLES = [
     ),
     Sample(members(stats.norm, "__call__ rvs"), made_inside, FRACTIONS, 0.2, 1.3, variants=False),
     Sample(members(PRIOR, "pdf logpdf cdf logcdf sf logsf ppf isf"), lambda x: all_of(PRIOR, x), FRACTIONS),
+    Sample(
+        [
+            (type(getattr(stats, name)), "__call__")
+            for name in "lognorm expon gamma logistic beta t cauchy laplace uniform multivariate_normal".split()
+        ],
+        frozen,
+        FRACTIONS,
+        1.3,
+        variants=False,
+    ),
     each(stats.lognorm, "pdf logpdf cdf sf ppf", FRACTIONS, 0.8),
     each(stats.lognorm, "pdf cdf", floats(6), 0.8),
     each(stats.expon, "pdf logpdf cdf sf ppf", FRACTIONS),
