@@ -4,9 +4,9 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from support.cases import CASES
 
 import tangential as tg
+from support.cases import CASES
 
 pytestmark = pytest.mark.parametrize(
     ("function", "arguments", "gradients"), CASES, ids=[row[0].__name__ for row in CASES]

@@ -296,11 +296,19 @@ class Set(_Hashed):
     def __gt__(self, other: Any) -> bool:
         return len(self) > len(other) and self.issuperset(other)
 
-    __or__: Any = union
-    __and__: Any = intersection
-    __xor__: Any = symmetric_difference
-    __sub__: Any = difference
-    __ror__, __rand__, __rxor__, __le__, __ge__ = union, intersection, symmetric_difference, issubset, issuperset
+    def __or__(self, other: Any) -> Set:
+        return self.union(other)
+
+    def __and__(self, other: Any) -> Set:
+        return self.intersection(other)
+
+    def __xor__(self, other: Any) -> Set:
+        return self.symmetric_difference(other)
+
+    def __sub__(self, other: Any) -> Set:
+        return self.difference(other)
+
+    __ror__, __rand__, __rxor__, __le__, __ge__ = __or__, __and__, __xor__, issubset, issuperset
 
 
 Set.__name__, Table.__name__ = "set", "dict"

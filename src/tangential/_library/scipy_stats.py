@@ -216,7 +216,7 @@ class FrozenNormal(Frozen):
         return self.std() ** 2
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        return normal_variates(self.dist, *self.args, size, random_state)
+        return normal_variates(self.dist, self.args[0], self.args[1], size, random_state)
 
 
 @implements_member(type(stats.norm), "rvs")
