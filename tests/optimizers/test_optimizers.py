@@ -231,6 +231,16 @@ def test_a_step_is_the_same_in_python_fused_and_inside_compiled_code(name, make)
         assert_allclose(flat(model), flat(models[0]), rtol=1e-10)
 
 
+def test_ties_in_a_long_list_of_mixed_layers():
+    def make():
+        layers = [Layer(np.ones(2, np.float32 if index % 2 else float), 0.5) for index in range(17)]
+        return [*layers, layers[1]]
+
+    models, steps = (make(), make()), gradients(make(), 2)
+    expected = trained(in_plain_python("SGD")(models[0]), models[0], steps)
+    assert_allclose(trained(optimizers.SGD(models[1]), models[1], steps), expected, rtol=1e-6)
+
+
 def test_training_is_differentiable_in_its_rate():
     def after_training(rate, model):
         optimizer = optimizers.Adam(model, learning_rate=rate)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -105,7 +106,7 @@ class Point(NamedTuple):
 
 
 def perimeter(points):
-    return sum(np.hypot(a.x - b.x, a.y - b.y) for a, b in zip(points, points[1:]))
+    return sum(np.hypot(a.x - b.x, a.y - b.y) for a, b in pairwise(points))
 
 
 @pytest.mark.parametrize("count", [3, 40])
@@ -273,6 +274,31 @@ def test_what_is_not_differentiable_is_written_too():
     assert_differentiates(f, SimpleNamespace(calls=0, log=[7], inner=Frozen(2.0, np.ones(3))))
 
 
+def double_if_present(x):
+    if x.first is not None:
+        x.first.bias *= 2
+    return x.second**2
+
+
+@pytest.mark.parametrize("x", [1.0, -1.0])
+def test_a_write_reaches_an_object_that_is_there_on_one_path(x):
+    def f(x):
+        layer = Layer(np.ones(1), x)
+        return tg.gradient(double_if_present)(Pair(layer if x > 0 else None, x)).second * layer.bias
+
+    assert_differentiates(f, x)
+
+
+def test_a_write_reaches_optional_objects_in_a_long_list():
+    pairs = [Pair(Layer(np.ones(1), 1.0) if index % 2 else None, 0.5) for index in range(20)]
+    assert_differentiates(lambda pairs: sum(double_if_present(pair) for pair in pairs), pairs)
+
+
+def test_a_dict_whose_keys_depend_on_the_data_has_no_tangent():
+    with pytest.raises(tg.DifferentiationError, match="keys of this dict"):
+        tg.pullback(lambda x, keys: {key: x * key for key in keys})(2.0, np.arange(30))
+
+
 def test_a_write_reaches_a_strided_field():
     def make():
         return (Pair(2.0, np.arange(8.0)[::-3]),)
@@ -351,6 +377,23 @@ def test_a_gradient_has_the_declared_type_whatever_its_protocols():
     assert tg.compiled(tg.moved)(sizes, gradient).lengths == pytest.approx(np.exp(6) * sizes.lengths)
 
 
+def test_a_write_reaches_the_parts_of_a_manifold():
+    @dataclass
+    class Logged(tg.Differentiable):
+        value: float
+        log: list
+        TangentVector = float
+
+        def move(self, along):
+            self.value *= np.exp(along)
+
+    def f(x):
+        x.log.append(1)
+        return x.value
+
+    assert_differentiates(f, Logged(2.0, [0]))
+
+
 def test_a_function_moves_its_manifold():
     def f(rotation, vector):
         rotation.move(along=Rotation.TangentVector(vector * rotation.matrix[0, 1] + 0.3))
@@ -393,5 +436,5 @@ def height(x):
     ],
 )
 def test_a_singular_move_is_refused_however_it_is_reached(use):
-    with pytest.raises(tg.DifferentiationError, match="Careless.move"):
+    with pytest.raises(tg.DifferentiationError, match=r"Careless\.move"):
         use()

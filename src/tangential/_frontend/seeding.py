@@ -42,6 +42,7 @@ from tangential._frontend.values import (
     is_instance,
     is_list,
     keys_of,
+    leaves_of,
     parts_of,
     with_parts,
 )
@@ -63,6 +64,7 @@ class Seeds(Walk):
         self._count_paths(reachable, ())
         self.arrays: list[tuple[Array, Array, bool]] = []  # the original, the seeded one, and whether that is a copy
         self.objects: list[tuple[Any, Any, Any, Any]] = []  # the original, its copy, and the fields of each
+        self.optional: dict[Object, Any] = {}  # copies that exist on some paths only, with their fields
         self.pointers: list[tuple[Value, Value]] = []  # of each original and each seeded array, in any region
         self.clock = trace.clock
 
@@ -121,21 +123,39 @@ class Seeds(Walk):
             moving.call_move(trace, copy, step)
         finally:
             trace.path = outer
-        for name, part in stored_parts(trace, copy).items() if trace.builder.region is self.region else ():
-            if isinstance(part, Array) and isinstance(original := heap.read(trace, value, name), Array):
-                self.arrays.append((original, part, True))
+        self._pair_parts(value, copy, ())
         return self.built(value, copy)
+
+    def _pair_parts(self, original: Any, copy: Any, enclosing: tuple[Any, ...]) -> None:
+        """For a deep copy, so that what the function writes to its parts is written back."""
+        trace = self.trace
+        if trace.builder.region is not self.region or any(copy is each for each in enclosing):
+            return
+        if class_of(original) is not class_of(copy) or not isinstance(original, tuple | Object | Reference):
+            return
+        if is_list(copy) and not (isinstance(original, Object) and isinstance(copy, Object)):
+            return
+        earlier = stored_parts(trace, original)
+        for key, part in stored_parts(trace, copy).items():
+            if isinstance(part, Array) and isinstance(earlier.get(key), Array):
+                self.arrays.append((earlier[key], part, True))
+            elif key in earlier and class_of(part) is class_of(earlier[key]) and part is not earlier[key]:
+                self._pair_parts(earlier[key], part, (*enclosing, copy))
+                self.built(earlier[key], part)
 
     def built(self, value: Any, result: Any) -> Any:
         if is_instance(value):
             ties.note_copy(self.trace, result, value)
-        if is_instance(value) and self.trace.builder.region is self.region:
-            self.objects.append((value, result, _snapshot(value), _snapshot(result)))
+            if self.trace.builder.region is self.region:
+                self.objects.append((value, result, _snapshot(value), _snapshot(result)))
+            elif isinstance(result, Object):
+                self.optional[result] = None
         return result
 
     def seed(self, value: Any, tangent_ports: Any, role: Any = BY_VALUE, trail: str = "") -> Any:
         seeded = self.visit(value, (tangent_ports,), role, trail)
         self.clock = self.trace.clock
+        self.optional = {copy: _snapshot(copy) for copy in self.optional}
         return seeded
 
     # Afterwards.
@@ -181,6 +201,9 @@ class Seeds(Walk):
                 for key in () if is_list(copy) else {**copied, **fields}:
                     if now.get(key) is not copied.get(key):
                         heap.write(trace, original, key, fields.get(key, UNBOUND))
+            for key in keys_of(copied) if isinstance(copy, Object) and isinstance(original, Object) else ():
+                if isinstance(copied[key], Variant | tuple) and key in keys_of(before):
+                    self._restore(before[key], copied[key])
 
     def _has_changed(self, value: Any, before: Any) -> bool:
         if isinstance(value, Reference):
@@ -191,14 +214,42 @@ class Seeds(Walk):
         )
 
     def _restore(self, original: Any, copy: Any) -> None:
-        """For a copy in memory, where only its layout says whether it has changed."""
+        """For a copy that is optional, or in memory, where only its layout says whether it has changed."""
         trace = self.trace
-        if (
-            not is_instance(original)
-            or not isinstance(copy, Reference)
-            or not any(map(self._was_written, heap.layouts_in(copy)))
-        ):
+        if isinstance(original, Variant) or isinstance(copy, Variant):
+            if any(self._has_changed(*each) for each in self.optional.items()) or self._is_touched(copy):
+                flow.split_all(trace, (original, copy), self._restore)
+        elif class_of(original) is not class_of(copy) or original is copy:
             return
+        elif isinstance(copy, tuple):
+            for pair in zip(tuple.__iter__(original), tuple.__iter__(copy), strict=False):
+                self._restore(*pair)
+        elif isinstance(copy, Object) and copy in self.optional:
+            self._restore_optional(original, copy, self.optional[copy])
+        elif isinstance(copy, Reference) and self._is_touched(copy):
+            self._restore_from_memory(original, copy)
+        elif isinstance(copy, Object) and copy.frozen is not None and self._is_touched(copy):
+            # An item that has not changed itself, but holds something that may have.
+            self._restore_optional(original, copy, _snapshot(copy))
+
+    def _is_touched(self, copy: Any) -> bool:
+        return any(self._was_written(layout) for leaf in leaves_of(copy) for layout in heap.layouts_in(leaf))
+
+    def _restore_optional(self, original: Any, copy: Object, copied: Any) -> None:
+        trace, now = self.trace, _snapshot(copy)
+        if is_list(copy) and self._has_changed(copy, copied):
+            calls.call(trace, prelude.replace_items, (original, tuple(now)))
+            return
+        for key in keys_of(now if is_list(copy) else copied | now):
+            if is_list(copy):
+                self._restore(containers.get_item(trace, original, key), now[key])
+            elif now.get(key, UNBOUND) is copied.get(key, UNBOUND):
+                self._restore(heap.read(trace, original, key), now[key])
+            else:
+                heap.write(trace, original, key, now.get(key, UNBOUND))
+
+    def _restore_from_memory(self, original: Any, copy: Reference) -> None:
+        trace = self.trace
         if is_list(copy) and self._was_written(copy.layout.root()):
             if isinstance(original, Reference) and ties.holds_objects(original):
                 # Only an unrolled list can get its own objects back, rather than their copies.
@@ -218,6 +269,8 @@ class Seeds(Walk):
                     self._restore(earlier, part)
                 elif self._was_written(copy.layout.root()):
                     heap.write(trace, original, key, part)
+                elif isinstance(part, Variant | tuple):
+                    self._restore(heap.read(trace, original, key), part)
 
 
 def _with_originals(value: Any, originals: dict[int, Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from tangential._frontend import (
@@ -20,6 +20,7 @@ from tangential._frontend import (
     objects,
     patterns,
     specializing,
+    tables,
 )
 from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import (
@@ -83,6 +84,8 @@ def has_tangent(value: Any, role: FieldRole = BY_VALUE, seen: tuple[Any, ...] = 
     cls = class_of(value)
     if isinstance(value, Variant):
         return any(has_tangent(one, role, seen) for one in value.alternatives.values())
+    if cls.__module__ == tables.__name__ and cls is not tables.Table:  # a set
+        return False
     if is_leaf(value, role) or cls is Fill or (is_struct(cls) and _has_parts(value)):
         return True
     if not _has_parts(value) or not issubclass(cls, list | tuple | dict) or any(value is one for one in seen):
@@ -259,6 +262,9 @@ class Walk:
         return fieldwise_tangent_type(cls) if is_struct(cls) else container_tangent_type(cls)
 
     def visit_parts(self, value: Any, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
+        if class_of(value) is tables.Table and (self.makes_tangent or self.is_strict):
+            message = "the keys of this dict depend on the data, so its tangent has no fixed shape"
+            self.trace.refuse(message, "use a list of its values, or give it fixed keys")
         if is_instance(value) and any(_identity(value) is _identity(each) for each in self.enclosing):
             self._refuse_cycle(trail)
         self.enclosing.append(value)
@@ -320,6 +326,9 @@ class Walk:
             if (entries := stored_parts(trace, other)).keys() == parts.keys():
                 return entries
         elif issubclass(cls, list | tuple) and self._is_sequence(other):
+            if isinstance(other, Reference) and any(isinstance(x, Variant) for x in _patterns_in(other)):
+                # Each item would otherwise be traced as every kind that the list holds.
+                specializing.try_to_keep_static(trace, other)
             self._require_length(value, other, trail)
             item = iteration.as_sequence(trace, other)[1]
             return {key: item(constant(position, INT)) for position, key in enumerate(parts)}
@@ -354,6 +363,9 @@ class Walk:
         for other in itertools.compress(others, shaped):
             if not self._is_sequence(other):
                 self.mismatch(trail, self.misfit, value, other)
+            if isinstance(other, Object) and len(other.fields) > 1:
+                # Rather than undo whatever made the other one unrolled.
+                specializing.try_to_keep_static(trace, value)
             self._require_length(value, other, trail)
         trace.hints.on_heap.add(site)
         result = heap.new(trace, self.result_class(value.cls), [], site)
@@ -397,6 +409,18 @@ class Walk:
         if shape:
             _note_same_size(trace, like, other)
         return other
+
+
+def _patterns_in(value: Any) -> Iterator[Any]:
+    """Those of a list's items, and of their parts."""
+    if isinstance(value, Reference):
+        value = value.layout.pattern(heap.ITEM) if value.layout.is_list else None
+    yield value
+    if isinstance(value, patterns.Record | tuple):
+        fields = list(tuple.__iter__(value)) if isinstance(value, tuple) else value.fields
+        for key in keys_of(fields):
+            if not isinstance(fields[key], Reference):
+                yield from _patterns_in(fields[key])
 
 
 def _known_size(trace: Trace, size: Value) -> Value | None:
