@@ -132,3 +132,14 @@ def test_an_array_keeps_what_was_written_before_an_error():
     with pytest.raises(IndexError):
         tg.gradient(function)(x)
     assert x[0] == 5.0
+
+
+def test_a_log_may_hold_the_argument_itself():
+    def function(x, log):
+        log.append(x)
+        return x @ x
+
+    x, log = np.ones(20), []
+    for _ in range(6):
+        np.testing.assert_array_equal(tg.gradient(function)(x, log), 2 * x)
+    assert len(log) == 6 and all(item is x for item in log)

@@ -13,11 +13,11 @@ from numpy.lib.stride_tricks import as_strided
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import exchange, heap
 from tangential._frontend.exporting import Exporter
-from tangential._frontend.inputs import Admitted
+from tangential._frontend.preamble import Admitted
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
-from tangential._ir.nodes import POINTER, Program
+from tangential._ir.nodes import POINTER, Operation, Program
 
 
 def span(*arrays: np.ndarray) -> list[Any]:
@@ -68,6 +68,14 @@ def _can_span(array: np.ndarray) -> bool:
     return array.dtype == exchange.storage_dtype(array.dtype) and array.dtype.isnative and array.flags.aligned and whole
 
 
+def _may_write_an_input(operation: Operation) -> bool:
+    """An array, that is. What shares a class with one may still be a record, or be known to be new."""
+    if operation.name == "callback" or not operation.operands:
+        return True
+    is_new = any(map(operation.operands[0].made_by, ("allocate", "build", "port")))
+    return not is_new and operation.name != "reserve" and "field" not in operation.attributes
+
+
 class Boundary:
     """Built in steps: the exports end the trace, the writes are then known, and activity after differentiation."""
 
@@ -79,7 +87,8 @@ class Boundary:
         self.written: list[Admitted] = []
         self.viewed: list[Admitted] = []  # the result may hold a view of these
         self.changed: list[Admitted] = []
-        self.writes_linked = False
+        self.writes_linked = False  # to the lists in memory, or to what they hold
+        self.writes_items = False  # to what they hold
 
     def export(self, result: Any) -> None:
         trace, inputs, exporter = self.trace, self.inputs, self.exporter
@@ -102,15 +111,21 @@ class Boundary:
         """Marks the trace stale if an argument that is written was taken in a way that only serves for reading."""
         trace, hints = self.trace, self.trace.hints
         aliases, parameters = Aliases(program), program.entry.body.parameters
-        operations = (operation for function in program.functions() for operation in function.body.walk())
+        operations = [operation for function in program.functions() for operation in function.body.walk()]
         written = {group.root() for operation in operations for group in aliases.written_by(operation)}
-        self.written = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in written]
+        arrays = {
+            group.root() for each in filter(_may_write_an_input, operations) for group in aliases.written_by(each)
+        }
+        self.written = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in arrays]
+        linked = {aliases.of(parameters[position]) for position in self.inputs.linked}
+        records = any(isinstance(key, heap.Layout) and not key.is_list for key in trace.written)
+        self.writes_linked = not linked.isdisjoint(written)
+        self.writes_items = self.writes_linked and (records or not linked.isdisjoint(arrays))
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
         self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]
         for record in self.viewed:
             if not record.value.flags.c_contiguous and _can_span(record.value):
                 self._span([record])
-        self.writes_linked = any(aliases.of(parameters[position]) in written for position in self.inputs.linked)
         for record in self.changed:
             if record.site not in hints.written:
                 hints.written.add(record.site)
@@ -187,13 +202,13 @@ class Boundary:
                 )
         if inputs.linked and self.has_effects:
             imported = "[given for given, _ in exchange.arrays]"
-            mine = self.written if not self.writes_linked else inputs.arrays
-            records = self.changed if not self.writes_linked else [o for o in inputs.objects if o.value is not None]
+            mine = inputs.arrays if self.writes_items else self.written
+            records = [each for each in inputs.objects if each.value is not None] if self.writes_items else self.changed
             tests = [
                 f"{name(overlap)}({listed(mine)}, {imported})",
                 *(f"id({record.variable}) in exchange.imported" for record in records),
             ]
-            if self.writes_linked:
+            if self.writes_items:
                 tests.append(f"{name(_any_share)}({imported})")
                 tests += ["exchange.shared"] * any(position in active for position in inputs.linked)
             refusals.append(
@@ -232,19 +247,16 @@ class Boundary:
         guards, refusals = self._sharing_guards(active)
         exchanges = trace.needs_exchange or self.exporter.needs_exchange or inputs.linked
         writes = self.writes_linked or any(isinstance(record.stand_in, Reference) for record in self.changed)
-        opening = [f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [], {writes})"] if exchanges else []
+        handles = len(inputs.handles)
+        opening = [f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [None] * {handles}, {writes})"] * bool(
+            exchanges
+        )
         tried = itertools.chain(inputs.lines, guards, ["pass"])
         errors = inputs.name_of((LookupError, AttributeError, ValueError, TypeError, exchange.Misfit))
         lines = [*opening, "try:", *(f"    {line}" for line in tried), f"except {errors}: return MISS", *refusals]
         given = "".join(f"{parameter}, " for parameter in inputs.parameters)
         if exchanges:
-            lines += (
-                [f"exchange.objects += [{', '.join(inputs.handles)}]"]
-                if not inputs.linked
-                else [f"exchange.objects[:{len(inputs.handles)}] = [{', '.join(inputs.handles)}]"]
-            )
-            if inputs.linked:
-                lines[0] = lines[0].replace("[]", f"[None] * {len(inputs.handles)}")
+            lines.append(f"exchange.objects[:{handles}] = [{', '.join(inputs.handles)}]")
             if trace.rechecks:
                 lines.append(f"exchange.unchanged = lambda: all([{', '.join(inputs.stable)}])")
             call = [f"with exchange: r = entry({given}exchange.memory)", "exchange.forget()"]

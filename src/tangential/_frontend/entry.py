@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -21,7 +22,15 @@ from tangential._ir.nodes import FALSE, Program, Value
 
 _MOST_ATTEMPTS = 400
 _RECURSION_LIMIT = 12_000
-COMPILING = threading.RLock()
+_lock = threading.RLock()
+
+
+def _forget_other_threads() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @dataclass
@@ -36,7 +45,7 @@ class Traced:
 @contextmanager
 def compiling() -> Iterator[None]:
     """One thread compiles at a time, with room for the recursion that mirrors the user's calls."""
-    with COMPILING:
+    with _lock:
         limit, collects = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         gc.disable()  # the compiler makes objects by the million, and a collection would find nearly all alive

@@ -9,9 +9,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ import numpy as np
 from tangential._declarations import declared_sets, has_rules
 from tangential._frontend import calls, derivatives, examples, exchange, foreign, heap, prelude
 from tangential._frontend.natives import NATIVES, is_foreign, module_of
-from tangential._frontend.tracing import Trace
+from tangential._frontend.preamble import Admitted, Preamble
 from tangential._frontend.values import (
     ELEMENT_TYPES,
     READ_ONLY,
@@ -35,153 +33,15 @@ from tangential._frontend.values import (
     Scalar,
     as_scalar,
     keys_of,
-    leaves_of,
     with_parts,
 )
-from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Type, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Value, constant
 
 _LONGEST_STATIC_LIST = 16
 _LONGEST_MIXED_LIST = 512
-# How many values of one extent, length or string get their own code before it is made to serve them all.
-_MOST_VARIATIONS = {"extent": 3, "length": 3, "text": 4, "number": 1}
-MISS = object()
 
 
-@dataclass
-class Admitted:
-    site: Any
-    variable: str
-    value: Any
-    stand_in: Any = None
-    initial: Any = None  # the fields of an object on entry
-    paths: int = 1
-    store: str | None = None  # for a global or a cell, the statement that assigns `{}` to it
-
-
-class Inputs:
-    def __init__(self, trace: Trace, history: dict[object, set[Any]], load_library: Callable[[], None]) -> None:
-        self.trace, self.history, self.load_library = trace, history, load_library
-        self.namespace: dict[str, Any] = {"MISS": MISS, "ndarray": np.ndarray}
-        self.lines: list[str] = []
-        self.array_lines: list[str] = []  # run after `lines`
-        self.parameters: list[str] = []
-        self.handles: list[str] = []
-        self.stable: list[str] = []  # conditions that foreign code must leave true
-        self.facts: dict[object, Any] = {}
-        self.integers: dict[Value, tuple[object, int]] = {}
-        self.arrays: list[Admitted] = []
-        self.objects: list[Admitted] = []
-        self.linked: list[int] = []
-        self.lengths: dict[object, int] = {}  # of the lists in memory
-        self.distinct: list[Admitted] = []
-        self.seeded: set[Value] = set()
-        self.spans: dict[int, tuple[Value, list[Admitted]]] = {}
-        self._by_identity: dict[int, Admitted] = {}
-        self._by_stand_in: dict[int, Admitted] = {}
-        self._by_site: dict[object, Admitted] = {}
-        self._names: dict[int, str] = {}
-        self._count = 0
-
-    # Writing the code.
-
-    def new_name(self) -> str:
-        self._count += 1
-        return f"v{self._count}"
-
-    def name_of(self, value: Any) -> str:
-        if id(value) not in self._names:
-            name = self._names[id(value)] = f"k{len(self._names)}"
-            self.namespace[name] = value
-        return self._names[id(value)]
-
-    def unless(self, mismatch: str) -> None:
-        self.lines.append(f"if {mismatch}: return MISS")
-
-    def _fetch(self, expression: str, is_stable: bool = True) -> str:
-        if expression.isidentifier():
-            return expression
-        variable = self.new_name()
-        self.lines.append(f"{variable} = {expression}")
-        if is_stable:
-            self.stable.append(f"{variable} is {expression}")
-        return variable
-
-    def _parameter(self, expression: str, type_: Type) -> Value:
-        self.parameters.append(expression)
-        return self.trace.entry.body.add_parameter(type_)
-
-    def _integer(self, expression: str, site: object, number: int) -> Value:
-        value = self._parameter(expression, INT)
-        self.integers[value] = site, number
-        return value
-
-    def _is_static(self, site: object, kind: str, fact: Any, by_default: bool = True) -> bool:
-        if site in self.trace.hints.specialized:
-            return True
-        if by_default:
-            self.facts[site] = fact
-        return by_default and len(self.history.get(site, set()) | {fact}) <= _MOST_VARIATIONS[kind]
-
-    @contextmanager
-    def _on_entry(self) -> Iterator[None]:
-        trace = self.trace
-        epochs, trace.epochs = trace.epochs, [trace.outside]
-        try:
-            with trace.builder.inside(trace.entry.body):
-                yield
-        finally:
-            trace.epochs = epochs
-
-    # What has been admitted.
-
-    def records(self) -> list[Admitted]:
-        return list(self._by_identity.values())
-
-    def is_stand_in(self, value: Any) -> bool:
-        return id(value) in self._by_stand_in
-
-    def variable_of(self, value: Any) -> str:
-        return self._by_stand_in[id(value)].variable
-
-    def handle_of(self, value: Any) -> int:
-        return self._handle(self.variable_of(value))
-
-    def _handle(self, variable: str) -> int:
-        if variable not in self.handles:
-            self.handles.append(variable)
-        return self.handles.index(variable)
-
-    def example_of(self, value: Any) -> Any:
-        return self._by_stand_in[id(value)].value if self.is_stand_in(value) else None
-
-    def paths_to(self, value: Any) -> int:
-        return self._by_stand_in[id(value)].paths if self.is_stand_in(value) else 1
-
-    def has_changed(self, value: Object) -> bool:
-        initial = self._by_stand_in[id(value)].initial
-        same_keys = len(initial) == len(value.fields) and list(keys_of(initial)) == list(keys_of(value.fields))
-        return not same_keys or any(initial[key] is not value.fields[key] for key in keys_of(initial))
-
-    def is_unchanged(self, value: Object) -> bool:
-        """The object and all that it holds."""
-        seen: set[Object] = set()
-        in_memory = any(isinstance(leaf, Reference) for leaf in leaves_of(value, seen))
-        return not in_memory and all(self.is_stand_in(each) and not self.has_changed(each) for each in seen)
-
-    def arrays_in(self, value: Object) -> list[Array]:
-        return [leaf for leaf in leaves_of(value) if isinstance(leaf, Array)]
-
-    def distinguish(self, *values: Any) -> None:
-        """The trace relies on these not being the same as any other input."""
-        self.distinct += [self._by_stand_in[id(value)] for value in values if self.is_stand_in(value)]
-
-    def require_natural(self, value: Value) -> None:
-        """The trace relies on this int not being negative. An argument that is gets code of its own."""
-        if value in self.integers:
-            self.unless(f"{self.parameters[self.trace.entry.body.parameters.index(value)]} < 0")
-
-    # Admitting.
-
+class Inputs(Preamble):
     def argument(self, site: str, expression: str, value: Any) -> Any:
         with self._on_entry():
             return self._admit(site, expression, value, False)

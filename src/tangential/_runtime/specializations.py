@@ -14,7 +14,7 @@ from tangential._declarations import registry
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.derivatives import Operator, Request
 from tangential._frontend.entry import Traced, compiling, trace_call
-from tangential._frontend.inputs import MISS
+from tangential._frontend.preamble import MISS
 from tangential._frontend.tracing import Hints
 from tangential._runtime import linear_maps, manifolds, pipeline
 
