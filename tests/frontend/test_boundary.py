@@ -1,5 +1,7 @@
 """Arrays of every layout, and arguments that share memory."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -143,3 +145,27 @@ def test_a_log_may_hold_the_argument_itself():
     for _ in range(6):
         np.testing.assert_array_equal(tg.gradient(function)(x, log), 2 * x)
     assert len(log) == 6 and all(item is x for item in log)
+
+
+def test_an_array_passed_twice_may_start_a_loop_that_writes_to_new_arrays():
+    def function(u, source, steps):
+        for _ in range(steps):
+            u = u + source
+            u[0] = 0.0
+        return u.sum()
+
+    x = np.ones(100)
+    assert tg.gradient(function)(x, x, 20).sum() == 99
+
+
+def test_the_objects_in_a_long_list_stay_themselves():
+    def function(cells):
+        for cell in cells:
+            cell.level += cell.settings.rate + cell.mask[0]
+        cells.reverse()
+
+    settings, mask = SimpleNamespace(rate=2.0), np.ones(30, np.int32)
+    cells = [SimpleNamespace(level=float(k), settings=settings, mask=mask) for k in range(20)]
+    first = cells[0]
+    tg.compiled(function)(cells)
+    assert cells[-1] is first and first.level == 3.0 and first.settings is settings and first.mask is mask

@@ -14,7 +14,7 @@ from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import exchange, heap
 from tangential._frontend.exporting import Exporter
 from tangential._frontend.preamble import Admitted
-from tangential._frontend.tracing import Trace
+from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
 from tangential._ir.nodes import POINTER, Operation, Program
@@ -68,12 +68,18 @@ def _can_span(array: np.ndarray) -> bool:
     return array.dtype == exchange.storage_dtype(array.dtype) and array.dtype.isnative and array.flags.aligned and whole
 
 
+def _writes_an_array(operation: Operation) -> bool:
+    """As opposed to a record or a list, which may share a class with one."""
+    return operation.name != "reserve" and "field" not in operation.attributes
+
+
 def _may_write_an_input(operation: Operation) -> bool:
-    """An array, that is. What shares a class with one may still be a record, or be known to be new."""
-    if operation.name == "callback" or not operation.operands:
-        return True
-    is_new = any(map(operation.operands[0].made_by, ("allocate", "build", "port")))
-    return not is_new and operation.name != "reserve" and "field" not in operation.attributes
+    is_fresh = operation.name != "callback" and operation.operands and is_new(operation.operands[0])
+    return _writes_an_array(operation) and not is_fresh
+
+
+def _is_callers(site: object) -> bool:
+    return _is_callers(site[0]) if isinstance(site, tuple) else isinstance(site, str)
 
 
 class Boundary:
@@ -112,15 +118,22 @@ class Boundary:
         trace, hints = self.trace, self.trace.hints
         aliases, parameters = Aliases(program), program.entry.body.parameters
         operations = [operation for function in program.functions() for operation in function.body.walk()]
-        written = {group.root() for operation in operations for group in aliases.written_by(operation)}
-        arrays = {
-            group.root() for each in filter(_may_write_an_input, operations) for group in aliases.written_by(each)
-        }
+        written, merged, arrays = (
+            {group.root() for operation in filter(test, operations) for group in aliases.written_by(operation)}
+            for test in (None, _writes_an_array, _may_write_an_input)
+        )
         self.written = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in arrays]
+        for record in self.inputs.arrays:
+            # Differentiation goes by classes, and would take the array itself to be written.
+            if record.paths > 1 and aliases.of(record.stand_in.pointer) in merged - arrays:
+                trace.stale |= record.site not in hints.kept_apart
+                hints.kept_apart.add(record.site)
         linked = {aliases.of(parameters[position]) for position in self.inputs.linked}
         records = any(isinstance(key, heap.Layout) and not key.is_list for key in trace.written)
         self.writes_linked = not linked.isdisjoint(written)
         self.writes_items = self.writes_linked and (records or not linked.isdisjoint(arrays))
+        if self.writes_linked:
+            self._keep_identities()
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
         self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]
         for record in self.viewed:
@@ -144,6 +157,15 @@ class Boundary:
             ]
             if len(group) > 1 or (not record.value.flags.c_contiguous and _can_span(record.value)):
                 self._span(group)
+
+    def _keep_identities(self) -> None:
+        """A list that is written back is read from memory, where only a record of its own knows which object it is."""
+        hints = self.trace.hints
+        lists = tuple(record.stand_in for record in self.inputs.records() if isinstance(record.stand_in, Reference))
+        if sites := set(filter(_is_callers, heap.copied_in(lists))) - hints.on_heap:
+            hints.on_heap |= sites
+            hints.layouts.clear()
+            self.trace.stale = True
 
     def _span(self, group: list[Admitted]) -> None:
         spans = self.trace.hints.spans

@@ -173,6 +173,7 @@ class Exchange:
         self.watched: list[tuple[Any, Any]] = []
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
         self._built: dict[int, Any] = {}
+        self._given: dict[int, np.ndarray] = {}  # by the identity of the stored one
 
     def __enter__(self) -> Exchange:
         RUNNING[id(self.memory)] = self
@@ -249,6 +250,7 @@ class Exchange:
         else:
             data = stored(value, dtype) if value.flags.writeable or not self.writes else value.astype(dtype, order="C")
             self.arrays.append((value, data))
+            self._given[id(data)] = value
             slots.append(self.memory.wrap(data))
             self.imported[id(value)] = value, slots[-1], None
         steps = [int(np.prod(value.shape[axis + 1 :])) for axis in range(value.ndim)] if pattern.steps else []
@@ -340,6 +342,8 @@ class Exchange:
             address, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
             steps = pattern.steps and tuple(map(value, pattern.steps))
             array = view_of(self.memory, address, storage_dtype(pattern.dtype), shape, offset, steps)
+            if id(array) in self._given:
+                return self._given[id(array)]
             return array if array.dtype == pattern.dtype else array.astype(pattern.dtype)
         if isinstance(pattern, Opaque):
             return self.objects[int(value(pattern.handle))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tangential._frontend import arrays, exchange, iteration
-from tangential._frontend.tracing import Trace
+from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import (
     INTEGER,
     READ_ONLY,
@@ -124,8 +124,7 @@ class Exporter:
                 self._tuple(map(self.operand, array.steps)) if array.steps else "None",
             ]
         text = f"{self._constant(exchange.view_of)}{self._tuple(parts)}"
-        is_new = any(map(array.pointer.made_by, ("allocate", "build", "port")))
-        if is_new and array.steps is None and array.offset is ZERO:
+        if is_new(array.pointer) and array.steps is None and array.offset is ZERO:
             text = f"memory.dense({', '.join([*parts[1:3], *map(self.operand, array.shape)])})"
         if dtype is INTEGER and array.dtype != INTEGER:
             narrow = self._constant(array.dtype)

@@ -7,6 +7,7 @@ the pointers, floats and ints of its items, and its length.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from tangential._frontend import patterns
@@ -229,9 +230,8 @@ def names(source: Any) -> list[Any]:
     return list(source.fields) if isinstance(source, Object) else source.layout.names()
 
 
-def layouts_in(value: Any, found: dict[Layout, None] | None = None) -> dict[Layout, None]:
-    """Those that a stand-in or a pattern leads to."""
-    found = {} if found is None else found
+def _reachable(value: Any, found: dict[Layout, None]) -> Iterator[Any]:
+    yield value
     children: Any = parts_of(value) or ()
     if isinstance(value, Reference) and value.layout.root() not in found:
         found[value.layout.root()] = None
@@ -241,5 +241,14 @@ def layouts_in(value: Any, found: dict[Layout, None] | None = None) -> dict[Layo
     elif isinstance(value, patterns.Record):
         children = [value.fields[key] for key in keys_of(value.fields)]
     for child in children:
-        layouts_in(child, found)
-    return found
+        yield from _reachable(child, found)
+
+
+def layouts_in(value: Any) -> list[Layout]:
+    """Those that a stand-in or a pattern leads to."""
+    return [each.layout.root() for each in _reachable(value, {}) if isinstance(each, Reference)]
+
+
+def copied_in(value: Any) -> set[object]:
+    """The sites of the objects that it holds as copies of their fields."""
+    return {site for each in _reachable(value, {}) if isinstance(each, patterns.Record) for site in each.sites}

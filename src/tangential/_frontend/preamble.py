@@ -131,6 +131,9 @@ class Preamble:
     def example_of(self, value: Any) -> Any:
         return self._by_stand_in[id(value)].value if self.is_stand_in(value) else None
 
+    def site_of(self, value: Any) -> object:
+        return self._by_stand_in[id(value)].site if self.is_stand_in(value) else None
+
     def paths_to(self, value: Any) -> int:
         return self._by_stand_in[id(value)].paths if self.is_stand_in(value) else 1
 

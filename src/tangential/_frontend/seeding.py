@@ -27,7 +27,7 @@ from tangential._frontend import (
     ties,
 )
 from tangential._frontend.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
-from tangential._frontend.tracing import Trace
+from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import (
     DETACHED,
     READ_ONLY,
@@ -94,6 +94,7 @@ class Seeds(Walk):
         if not isinstance(leaf, Array):
             return ports.attach(trace, level, protocol_functions.as_float(trace, leaf), port)
         is_copy = leaf.steps is not None or leaf.offset is not ZERO or bool(leaf.flags & DETACHED)
+        is_copy = is_copy or trace.inputs.site_of(leaf) in trace.hints.kept_apart
         dense = arrays.copy_of(trace, leaf) if is_copy else leaf
         pointer = ports.mark(trace, "with_shadow", level, dense.pointer, port.parts[0].pointer).bounded(
             dense.pointer.low
@@ -165,7 +166,11 @@ class Seeds(Walk):
 
     def _may_have_been_written(self, pointer: Value) -> bool:
         trace = self.trace
-        unknown = (key for key in trace.written if isinstance(key, Value) and not trace.is_sole_pointer(key))
+        unknown = (
+            key
+            for key in trace.written
+            if isinstance(key, Value) and not trace.is_sole_pointer(key) and not is_new(key)
+        )
         return self._was_written(pointer) or (pointer in trace.escaped and any(map(self._was_written, unknown)))
 
     def _refuse_shared(self) -> None:

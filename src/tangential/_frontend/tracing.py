@@ -47,6 +47,7 @@ class Hints:
     unordered: set[object] = field(default_factory=set)  # dicts whose order of keys depends on the data
     tables: set[object] = field(default_factory=set)
     resumed: set[object] = field(default_factory=set)  # generators
+    kept_apart: set[object] = field(default_factory=set)  # shared arguments that are differentiated as copies
     specialized: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
@@ -208,6 +209,10 @@ class Trace:
         if pointer.operation is None:
             return pointer.region is self.entry.body
         return pointer.operation.name in ("allocate", "build", "with_shadow")
+
+
+def is_new(pointer: Value) -> bool:
+    return any(map(pointer.made_by, ("allocate", "build", "port")))
 
 
 def users_location(location: Location | None) -> Location | None:
