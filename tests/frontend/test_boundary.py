@@ -45,12 +45,14 @@ def scale_in_place(x, factor):
     return np.sum(x * x)
 
 
+@pytest.mark.filterwarnings("ignore:.*constant-result")  # of the empty array
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_is_read(layout):
     x = LAYOUTS[layout]()
     np.testing.assert_allclose(tg.gradient(cubes)(x), 3 * x**2)
 
 
+@pytest.mark.filterwarnings("ignore:.*constant-result")
 @pytest.mark.parametrize("layout", WRITABLE)
 def test_any_writable_layout_is_written(layout):
     x = LAYOUTS[layout]()

@@ -325,7 +325,7 @@ COMPOUND = {
         *("({float} * {matrix})", "{matrix}.T.copy().T"),
     ],
     "state": ["State({float}, {small})"],
-    "int": ["({@int} * 3 + 1) % 7", "{@int} // 2", "len({@list})", "int(3.0 * abs(math.sin({float} + {c})))"],
+    "int": ["({@int} * 3 + 1) % 7", "{@int} // 2", "len({@list})", "math.floor(3.0 * abs(math.sin({float} + {c})))"],
     "list": ["[{float}, {float}]", "[math.sin(each) * {@float} for each in {@list}]"],
     "pair": ["({float}, {small})"],
     "condition": ["({condition} and {condition})", "({condition} or {condition})", "not {condition}", "{condition}"],

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tangential._protocols import Differentiable, FieldRole, annotation_role, has_tangent, is_struct, key_paths
 from tangential._protocols.hints import alternatives, class_annotations, class_of, element_hint, item_hints, unwrap
@@ -177,7 +178,8 @@ def spell(hint: Any) -> str:
     origin, arguments = typing.get_origin(hint), get_args(hint)
     if origin is typing.Annotated:
         return spell(arguments[0]) if annotation_role(hint) else f"NoDerivative[{spell(arguments[0])}]"
-    if origin is np.ndarray:
+    if origin is np.ndarray or origin is NDArray:
+        hint = unwrap(hint)
         if element_hint(hint) is np.float64 and rank_of(hint) in (1, 2):
             return "Vector" if rank_of(hint) == 1 else "Matrix"
         return f"Tensor[{spell(element_hint(hint))}]"

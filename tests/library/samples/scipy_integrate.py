@@ -9,7 +9,9 @@ def knots(n):
 
 
 def simpsons(a, x):
-    return integrate.simpson(a, x=x), integrate.simpson(a, dx=0.3), integrate.simpson(a, x=np.cumsum(a * a, 0), axis=0)
+    # SciPy's releases differ in the dtype that float32 positions give.
+    by_position = integrate.simpson(a, x=x), integrate.simpson(a, x=np.cumsum(a * a, 0), axis=0)
+    return integrate.simpson(a, dx=0.3), [each.astype(a.dtype) for each in by_position]
 
 
 def predation(t, state, birth, death):

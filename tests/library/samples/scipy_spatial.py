@@ -23,7 +23,7 @@ SAMPLES = [
     Sample([distance.pdist, distance.squareform], condensed, floats(5, 2), variants=False),
     Sample(
         [distance.euclidean, spatial.distance_matrix],
-        lambda a: (distance.euclidean(a[0], a[1]), spatial.distance_matrix(a, 2 * a)),
+        lambda a: (float(distance.euclidean(a[0], a[1])), spatial.distance_matrix(a, 2 * a)),
         floats(3, 2),
         variants=False,
     ),
