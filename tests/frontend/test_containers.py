@@ -4,7 +4,9 @@ import collections
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
+import tangential as tg
 from support.cpython import differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
@@ -242,3 +244,20 @@ def test_a_view_outlives_a_rebinding(x):
             s = s + 1
         s[1] += x[k]
     return s.sum() * v.sum()
+
+
+def test_a_tuple_of_unknown_length_is_not_taken_for_a_list_of_indices():
+    def function(x):
+        return np.outer(x, x)[tuple(k for k in range(len(x)) if x[k] > 1.5)].sum()
+
+    with pytest.raises(tg.DifferentiationError, match="length of this sequence"):
+        tg.gradient(function)(X)
+
+
+@evaluated_at((X,))
+def test_lists_that_stand_for_other_types_keep_those_types(x):
+    match tuple(value for value in x if value > 1):
+        case list():
+            return None
+        case tuple() as found:
+            return found, collections.deque(x) == list(x), collections.deque(x) == collections.deque(x)

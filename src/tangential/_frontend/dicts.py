@@ -17,6 +17,7 @@ from tangential._frontend import (
     objects,
     operators,
     patterns,
+    prelude,
     specializing,
     tables,
 )
@@ -75,6 +76,7 @@ def store(trace: Trace, owner: Any, key: Any, value: Any) -> None:
 
 
 def as_key(trace: Trace, key: Any) -> Any:
+    key = iteration.unpack(trace, key) if type_of(key) is prelude.Row else key
     if is_list(key) or isinstance(key, Array):
         failures.fail(trace, TypeError, f"unhashable type: '{type_name(key)}'")
     return specializing.known(trace, key, "the key of a dict", "use a list or an array for computed keys")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend import arrays, calls, conversion, failures, flow, scalars
+from tangential._frontend import arrays, calls, conversion, failures, flow, iteration, prelude, scalars
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import INTEGER, Array, Opaque, Scalar, Variant, is_number, settled, type_name, type_of
@@ -83,6 +83,7 @@ def count_steps(trace: Trace, start: Value, stop: Value, step: Value) -> Value:
 
 
 def _as_parts(trace: Trace, index: Any) -> tuple[Any, ...]:
+    index = iteration.unpack(trace, index) if type_of(index) is prelude.Row else index
     parts = index if isinstance(index, tuple) else (index,)
     return tuple(
         arrays.scalar_if_rank_zero(trace, part) if isinstance(part, Array) and part.dtype.kind in "iu" else part

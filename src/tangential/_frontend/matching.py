@@ -6,7 +6,18 @@ import ast
 from collections.abc import Iterable
 from typing import Any
 
-from tangential._frontend import containers, dicts, expressions, flow, frames, iteration, objects, operators, statements
+from tangential._frontend import (
+    calls,
+    containers,
+    dicts,
+    expressions,
+    flow,
+    frames,
+    iteration,
+    objects,
+    operators,
+    statements,
+)
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import is_dict, is_known, is_list, type_of
 from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
@@ -86,7 +97,7 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
         cls = expressions.evaluate(trace, pattern.cls)
         if not is_known(cls) or type_of(subject) is None:
             trace.refuse("the class in this pattern, or that of its subject, is not known", "convert the subject first")
-        require(issubclass(type_of(subject), cls))
+        require(calls.call(trace, isinstance, (subject, cls)))
         if cls in _MATCH_THEMSELVES:
             return match_all(pattern.patterns, [subject] * len(pattern.patterns))
         names = (*getattr(cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs)

@@ -350,6 +350,11 @@ class Deque(list[Any]):
     def copy(self) -> Any:
         return type(self)(self)
 
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        return isinstance(other, collections.deque) and list(self) == list(other)
+
     def __add__(self, other: Any) -> Any:
         return self.copy().__iadd__(other)
 
