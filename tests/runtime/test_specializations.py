@@ -58,7 +58,10 @@ def test_other_threads_run_during_a_long_call():
     assert sum(start < moment < middle for moment in ticks) > 1
 
 
-def test_ctrl_c_stops_a_long_loop():
+def test_ctrl_c_stops_a_long_loop(request):
+    # A shell starts its background jobs with the signal ignored, and Python leaves it so.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     tg.compiled(spin)(1.0, 10)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
