@@ -19,9 +19,9 @@ READ_LAYOUTS = {**LAYOUTS, "broadcast": lambda *_: (0, 0, 1), "windows": lambda 
 
 
 @cache
-def product(element, linear):
+def product(element, linear, overwrites):
     def fill(b, *operands):
-        b.emit("matmul", operands, (), {"element": element, "linear": linear})
+        b.emit("matmul", operands, (), {"element": element, "linear": linear, "overwrites": overwrites})
 
     return entry_of(fill, *[POINTER, INT, INT, INT] * 3, INT, INT, INT)
 
@@ -33,23 +33,24 @@ def matrix(generator, layout, rows, columns, dtype):
     return buffer, (offset, down, across), offset + down * np.arange(rows)[:, None] + across * np.arange(columns)
 
 
+@pytest.mark.parametrize("overwrites", [False, True])
 @pytest.mark.parametrize("linear", [False, True])
 @pytest.mark.parametrize(("element", "dtype"), [(FLOAT64, np.float64), (FLOAT32, np.float32)], ids=["64", "32"])
-def test_every_layout(element, dtype, linear, capfd):
-    generator, entry = np.random.default_rng(0), product(element, linear)
-    cases = itertools.product(SHAPES, LAYOUTS, READ_LAYOUTS, READ_LAYOUTS)
+def test_every_layout(element, dtype, linear, overwrites, capfd):
+    generator, entry = np.random.default_rng(0), product(element, linear, overwrites)
+    cases = itertools.product(SHAPES, ("c", "fortran") if overwrites else LAYOUTS, READ_LAYOUTS, READ_LAYOUTS)
     with no_leak(), np.errstate(invalid="ignore"):
         for (m, n, k), *layouts in cases:
             matrices = [matrix(generator, *each, dtype) for each in zip(layouts, (m, m, k), (n, k, n))]
             if generator.random() < 0.4:
                 buffer, _, indices = matrices[generator.integers(1, 3)]
-                buffer[indices.ravel()[-1:]] = generator.choice([np.inf, np.nan])
+                buffer[generator.permutation(indices.ravel())[:1]] = generator.choice([np.inf, np.nan])
             (target, _, places), a, b = matrices[0], *[buffer[indices] for buffer, _, indices in matrices[1:]]
             terms = a[:, :, None] * b
             if linear:
                 terms[(a == 0)[:, :, None] | (b == 0)] = 0
             expected = target.copy()
-            expected[places] += terms.sum(axis=1)
+            expected[places] = terms.sum(axis=1) + (0 if overwrites else target[places])
             entry(*[operand for buffer, layout, _ in matrices for operand in (buffer, *layout)], m, n, k)
             assert np.array_equal(target, expected, equal_nan=True), (m, n, k, layouts)
     assert capfd.readouterr() == ("", "")  # BLAS prints when it dislikes an argument

@@ -14,6 +14,7 @@ from tangential._optimize import finish, prepare
 from tangential._optimize.dead_code import remove_dead_code
 from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
+from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.independence import mark_independent
 from tangential._optimize.loop_splitting import split_loops
 from tangential._optimize.powers import expand_powers
@@ -203,3 +204,23 @@ def test_random_loops_do_the_same(first, monkeypatch):
         program = transformed(random_loop(seed), [prepare, finish], *arguments())
         if seed % 3 == 0 and not count(program, "check"):
             agree(program, *arguments())
+
+
+@pytest.mark.parametrize("spare", [0, 3])
+@pytest.mark.parametrize("is_first_use", [True, False])
+def test_a_product_fills_a_new_buffer(spare, is_first_use):
+    def fill(b, x, y, n, m):
+        rows, columns = (b.scalar("minimum", b.scalar("maximum", each, ZERO), integer(9)) for each in (n, m))
+        size = b.add(b.multiply(rows, columns), integer(spare))
+        target = b.allocate(size, FLOAT64, zeroed=True)
+        if not is_first_use:
+            b.repeat(size, [], lambda i, _: b.store(target, i, real(1)) or [])
+        matrices = [target, ZERO, columns, ONE, x, ZERO, integer(5), ONE, x, ZERO, columns, ONE]
+        b.emit("matmul", [*matrices, rows, columns, integer(5)], (), {"element": FLOAT64})
+        b.repeat(size, [], lambda i, _: b.store(y, i, b.load(target, i, FLOAT64)) or [])
+        return []
+
+    program = after(fill, overwrite_with_products)
+    (product,) = [operation for operation in program.entry.body.walk() if operation.name == "matmul"]
+    assert product.attributes.get("overwrites", False) == is_first_use
+    agree(program, *arguments())

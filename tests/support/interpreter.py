@@ -101,13 +101,15 @@ def _mirror(buffer, mirrors):
     return mirrors[buffer]
 
 
-def _matmul(operands, element, linear):
+def _matmul(operands, element, linear, overwrites):
     target, left, right = (operands[start : start + 4] for start in (0, 4, 8))
     rows, columns, depth = operands[12:]
 
     def place(matrix, row, column):
         return matrix[1] + row * matrix[2] + column * matrix[3]
 
+    for row, column in itertools.product(range(rows), range(columns)) if overwrites else ():
+        target[0].write(place(target, row, column), 0.0)
     for row, column, inner in itertools.product(range(rows), range(columns), range(depth)):
         a = left[0].read(place(left, row, inner), element)
         b = right[0].read(place(right, inner, column), element)
@@ -208,7 +210,7 @@ class _Frame:
         return [total]
 
     def do_matmul(self, operation, *operands):
-        _matmul(operands, operation.attributes["element"], operation.attributes.get("linear"))
+        _matmul(operands, operation.attributes["element"], *map(operation.attributes.get, ("linear", "overwrites")))
 
     def do_derivative(self, operation):
         return [object(), *self.region(operation.regions[0])]

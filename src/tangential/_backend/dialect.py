@@ -45,13 +45,18 @@ _RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(
         "PyArray_DescrConverter",
         "PyArray_SetBaseObject",
         "PyErr_CheckSignals",
+        "PyObject_GenericSetAttr",
         "PyObject_IsTrue",
+        "PyObject_RichCompareBool",
         "PyType_IsSubtype",
         "PyUnicode_CompareWithASCIIString",
     ),
     "i32",
 )
-_LOOP_METADATA = '!0 = !{!"llvm.loop.unroll.disable"}\n!1 = !{!"llvm.loop.vectorize.width", i32 1}'
+_LOOP_METADATA = """!0 = !{!"llvm.loop.unroll.disable"}
+!1 = !{!"llvm.loop.vectorize.width", i32 1}
+!2 = !{!"llvm.loop.vectorize.width", i32 8}
+!3 = !{!"llvm.loop.interleave.count", i32 4}"""
 
 
 @dataclass(frozen=True)
@@ -102,8 +107,8 @@ class _Library:
         return name
 
     def loop_metadata(self, vectorize: bool) -> str:
-        name = f"!{len(self.parts) + 2}"
-        self.parts.append(f"{name} = distinct !{{{name}, !0{'' if vectorize else ', !1'}}}")
+        name = f"!{len(self.parts) + 4}"
+        self.parts.append(f"{name} = distinct !{{{name}, !0, {'!2, !3' if vectorize else '!1'}}}")
         return name
 
 

@@ -35,11 +35,22 @@ class Memory(metaclass=ABCMeta):  # noqa: B024
             """Like `view`, in a shape that the caller knows to fit the buffer."""
 
         @staticmethod
-        def fits(expected: np.ndarray, /, *arrays: np.ndarray) -> bool:
-            """Whether the arrays are dense, aligned and as expected, and none that is written overlaps another.
+        def instance(kind: type, name: str, value: Any, /) -> Any:
+            """What `object.__new__` and then `object.__setattr__` make."""
+
+        @staticmethod
+        def fits(expected: np.ndarray, /, *arrays: np.ndarray) -> tuple[int, ...] | bool:
+            """False, unless the arrays are dense, aligned and as expected, and none that is written overlaps another.
 
             For each, `expected` has the int64s: whether it is written, its dtype's `id`, its rank, and its extents,
-            where -n is any from n up.
+            where -n is any from n up. The result has the extents that were left open in that way.
+            """
+
+        @staticmethod
+        def unshared(objects: tuple[Any, ...], /) -> bool:
+            """Whether each has no weak reference, and only three others: the tuple's, a variable's and its holder's.
+
+            An array must also be dense, aligned and writable, and the only way to a buffer that a call made.
             """
 
         def allocate(self, nbytes: int, /, references: int = 0) -> int:

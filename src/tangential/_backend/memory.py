@@ -282,8 +282,8 @@ class MemoryWriter(InstructionWriter):
             start = self.emit(f"getelementptr {TYPES[element]}, ptr {self.data_of(pointer)}, {self.typed(offset)}")
             for position, word in enumerate([f"ptr {start}", *map(self.typed, strides)]):
                 self.do(f"store {word}, ptr {self.slot('%slots', 3 * matrix + position)}")
-        linear = f"i64 {int(bool(operation.attributes.get('linear')))}"
-        self.call_support(f"matmul_{element.name}", "ptr %slots", *map(self.typed, operands[12:]), linear)
+        flags = [f"i64 {int(bool(operation.attributes.get(name)))}" for name in ("linear", "overwrites")]
+        self.call_support(f"matmul_{element.name}", "ptr %slots", *map(self.typed, operands[12:]), *flags)
 
 
 def _slot_type(type: Type) -> Type:

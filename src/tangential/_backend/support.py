@@ -15,14 +15,15 @@ import llvmlite.binding as llvm
 
 from tangential._backend import symbols
 from tangential._backend.dialect import Symbol, translate
-from tangential._backend.native import arrays, buffers, calls, control, objects, pools, products, teams
+from tangential._backend.native import boundary, buffers, calls, control, objects, pools, products, teams
 from tangential._backend.native.words import MEMORY_SIZE, OFFSETS, POOL_SIZE
 from tangential._backend.target import LOCK, Effort, load_object_code, target_description, to_object_code
 
-_CORE = (control, pools, buffers, objects, arrays, calls, teams)
+_CORE = (control, pools, buffers, objects, boundary, calls, teams)
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
+_METHODS |= {"instance": _FASTCALL | _STATIC, "unshared": _ONE_ARGUMENT | _STATIC}
 _DEALLOCATE_SLOT, _METHODS_SLOT, _NEW_SLOT = 52, 64, 65
 
 _cache: tuple[Callable[[str], bytes | None], Callable[[str, bytes], None]] = (lambda _: None, lambda _, __: None)

@@ -14,10 +14,11 @@ from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import exchange, heap
 from tangential._frontend.exporting import Exporter
 from tangential._frontend.preamble import Admitted
+from tangential._frontend.replacing import replace_field
 from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
-from tangential._ir.nodes import POINTER, Operation, Program
+from tangential._ir.nodes import POINTER, Operation, Program, Replacement
 
 
 def span(*arrays: np.ndarray) -> list[Any]:
@@ -89,6 +90,7 @@ class Boundary:
         self.trace, self.inputs, self.location = trace, trace.inputs, location
         self.exporter = Exporter(trace, at_end=True)
         self.effects: list[str] = []
+        self.assigned: list[tuple[Admitted, str, str]] = []  # an object, a field, and the effect that sets it
         self.result = "None"
         self.written: list[Admitted] = []
         self.viewed: list[Admitted] = []  # the result may hold a view of these
@@ -107,11 +109,18 @@ class Boundary:
             elif isinstance(value, Reference) or inputs.has_changed(value):
                 self.changed.append(record)
                 if record.store is None:
-                    self.effects += exporter.assignments(value, record.variable, record.initial)
+                    statements = exporter.assignments(value, record.variable, record.initial)
+                    self.effects += statements.values()
+                    self.assigned += [(record, name, text) for name, text in statements.items() if name is not None]
                 elif (new := heap.read(trace, value, "value")) is not UNBOUND:
                     self.effects.append(f"new = {exporter.expression(new)}")
                     self.effects.append(f"if new is not {inputs.name_of(UNBOUND)}: {record.store.format('new')}")
         self.result = exporter.expression(result)
+
+    def find_replacements(self) -> list[Replacement]:
+        found = {text: replace_field(self.exporter, record, name, text) for record, name, text in self.assigned}
+        self.effects = [found[text][1] if text in found else text for text in self.effects]
+        return [replacement for replacement, _ in found.values() if replacement is not None]
 
     def find_writes(self, program: Program) -> None:
         """Marks the trace stale if an argument that is written was taken in a way that only serves for reading."""
@@ -250,8 +259,11 @@ class Boundary:
         if inputs.spans or not expected:
             return guards
         variables = [record.variable for record in inputs.arrays]
+        passed = [extent for record in inputs.arrays for extent in record.extents]
         return [
-            f"if fits({inputs.name_of(np.array(expected, np.int64))}, {', '.join(variables)}):",
+            f"extents = fits({inputs.name_of(np.array(expected, np.int64))}, {', '.join(variables)})",
+            "if extents is not False:",
+            f"    [{', '.join(passed)}] = extents",
             *(f"    {variable}_data = {variable}" for variable in variables),
             "else:",
             *(f"    {guard}" for guard in guards),
@@ -267,7 +279,8 @@ class Boundary:
         """`finish` is the statement that returns, with `{}` for the result."""
         trace, inputs = self.trace, self.inputs
         guards, refusals = self._sharing_guards(active)
-        exchanges = trace.needs_exchange or self.exporter.needs_exchange or inputs.linked
+        has_state = bool(inputs.handles) or trace.rechecks
+        exchanges = (trace.needs_exchange and has_state) or self.exporter.needs_exchange or inputs.linked
         writes = self.writes_linked or any(isinstance(record.stand_in, Reference) for record in self.changed)
         handles = len(inputs.handles)
         opening = [f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [None] * {handles}, {writes})"] * bool(
@@ -282,6 +295,10 @@ class Boundary:
             if trace.rechecks:
                 lines.append(f"exchange.unchanged = lambda: all([{', '.join(inputs.stable)}])")
             call = [f"with exchange: r = entry({given}exchange.memory)", "exchange.forget()"]
+        elif trace.needs_exchange:
+            # Most callbacks only word an error, so the first that runs makes the exchange.
+            forget = f"{inputs.name_of(exchange.RUNNING)}.pop(id(memory), None)"
+            call = ["memory = Memory()", f"try: r = entry({given}memory)", f"finally: {forget}"]
         else:
             call = [f"r = entry({given})"]
         copied = [r.variable for r in self.written if r.site not in trace.hints.spans and r.value.flags.writeable]

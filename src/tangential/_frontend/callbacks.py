@@ -166,7 +166,8 @@ class Handler:
     def __call__(self, memory: Any, *operands: Any) -> list[Any]:
         if self._build is None:
             self._build = eval(f"lambda exchange, memory, r: {self.text}", self.namespace)
-        current = exchange.RUNNING[id(memory)]
+        if (current := exchange.RUNNING.get(id(memory))) is None:
+            current = exchange.RUNNING[id(memory)] = exchange.Exchange(memory, [])
         current.forget()
         function, arguments, values, extents = self._build(current, memory, operands)
         try:

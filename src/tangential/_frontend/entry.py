@@ -104,6 +104,7 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
     if ending.falls and isinstance(ending.result, derivatives.Escaping):
         traced.escaping = ending.result.label
         boundary.export(ending.result.parts)
+        boundary.exporter.needs_exchange |= trace.needs_exchange  # the rest of the code runs with the same one
         trace.builder.emit("suspend", list(boundary.exporter.operands))
         ending.result.label.run(trace, ending.result.label.transposed)
     elif ending.falls:
@@ -111,7 +112,8 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
             derivative = ending.result[1] if request.kind == "value_with_gradient" else ending.result
             traced.nan_test = boundary.exporter.expression(boolean(_holds_nan(trace, derivative)))
         boundary.export(ending.result)
-        body.outputs = list(boundary.exporter.operands)
+        traced.program.replacements = boundary.find_replacements()
+        body.outputs = boundary.exporter.outputs()
     traced.program.linked = frozenset(inputs.linked)
     recursion.lift_functions(traced.program)
     boundary.note_positions()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from tangential._frontend import arrays, exchange, iteration
@@ -22,8 +23,10 @@ from tangential._frontend.values import (
     parts_of,
     type_name,
 )
-from tangential._ir.nodes import ZERO, Value
+from tangential._ir.nodes import BOOL, FALSE, ZERO, Value
 from tangential._protocols import is_struct
+
+_SET = object.__setattr__
 
 
 class Exporter:
@@ -37,6 +40,8 @@ class Exporter:
         self.operands: dict[Value, int] = {}
         self.needs_exchange = False
         self.arrays: list[Array] = []
+        self.mentions: Counter[int] = Counter()  # of each array and object, by its identity
+        self._mentioned: list[Any] = []  # keeps those identities from being used again
         self._names: dict[int, tuple[Any, str]] = {}
         self._enclosing: set[Object] = set()
 
@@ -47,6 +52,13 @@ class Exporter:
         if value.constant is not None:
             return repr(value.constant) if abs(value.constant) < float("inf") else self._constant(value.constant)
         return f"r[{self.operands.setdefault(value, len(self.operands))}]"
+
+    def placeholder(self) -> int:
+        """The position of an output that is false, unless the optimizer gives it a value."""
+        return self.operands.setdefault(Value(BOOL, None), len(self.operands))
+
+    def outputs(self) -> list[Value]:
+        return [value if value.region else FALSE for value in self.operands]
 
     def _tuple(self, items: Any) -> str:
         return "(" + "".join(f"{item}, " for item in items) + ")"
@@ -67,6 +79,8 @@ class Exporter:
             number = f"complex({parts[0]}, {parts[1]})" if len(parts) == 2 else parts[0]
             return number if value.weak else f"{self._constant(value.dtype.type)}({number})"
         if isinstance(value, Array | Object):
+            self.mentions[id(value)] += 1
+            self._mentioned.append(value)
             if id(value) in self._names:
                 return self._names[id(value)][1]
             text = self._array(value) if isinstance(value, Array) else self._object(value)
@@ -142,15 +156,15 @@ class Exporter:
         )
         return f"{{{', '.join(pairs)}}}"
 
-    def assignments(self, value: Object, variable: str, initial: Any) -> list[str]:
-        """Statements that bring the caller's object up to date."""
+    def assignments(self, value: Object, variable: str, initial: Any) -> dict[str | None, str]:
+        """Statements that bring the caller's object up to date, by the field that each sets if it is only one."""
         fields = value.fields
         is_plain = not issubclass(value.cls, list | dict) and fields.keys() == initial.keys()
         if not is_plain or any(isinstance(item, Variant | Marker) for item in fields.values()):
-            return [f"{self._constant(exchange.overwrite)}({variable}, {self.fields(value)})"]
+            return {None: f"{self._constant(exchange.overwrite)}({variable}, {self.fields(value)})"}
         changed = {name: item for name, item in fields.items() if item is not initial[name]}
-        assign = self._constant(_set)
-        return [f"{assign}({variable}, {name!r}, {self.expression(item)})" for name, item in changed.items()]
+        assign = self._constant(_SET)
+        return {name: f"{assign}({variable}, {name!r}, {self.expression(item)})" for name, item in changed.items()}
 
     def _object(self, value: Object) -> str:
         inputs = self.trace.inputs
@@ -175,20 +189,11 @@ class Exporter:
         certain = not any(isinstance(item, Variant | Marker) for item in value.fields.values())
         if (
             certain
+            and cls.__dictoffset__
             and not cls.__module__.startswith(__package__)
             and is_struct(cls)
             and cls.__new__ is object.__new__
             and not any(vars(base).get("__slots__") for base in cls.__mro__)
         ):
-            return f"{self._constant(_with_dict)}({self._constant(cls)}, {fields})"
+            return f"instance({self._constant(cls)}, '__dict__', {fields})"
         return f"{self._constant(exchange.construct)}({self._constant(cls)}, {fields})"
-
-
-_new, _set = object.__new__, object.__setattr__
-
-
-def _with_dict(cls: type, fields: dict[str, Any]) -> Any:
-    instance: Any = _new(cls)
-    if fields:
-        _set(instance, "__dict__", fields)
-    return instance

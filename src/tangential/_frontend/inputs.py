@@ -270,7 +270,7 @@ class Inputs(Preamble):
 
     def _array(self, record: Admitted) -> Array:
         site, variable, value, hints = record.site, record.variable, record.value, self.trace.hints
-        dtype, name = value.dtype.newbyteorder("="), self.name_of(value.dtype)
+        dtype, name = np.dtype(value.dtype.type), self.name_of(value.dtype)
         tests = [f"({variable}.dtype is not {name} and {variable}.dtype != {name})"]
         shape: list[Value] = []
         extents = f"{variable}.shape"
@@ -283,8 +283,10 @@ class Inputs(Preamble):
                 # Past the static extents, a slice such as `u[2:-2]` is known not to broadcast.
                 least = 2 if extent <= examples.LONGEST_STATIC_EXTENT else examples.LONGEST_STATIC_EXTENT + 1
                 tests.append(f"{extents}[{axis}] < {least}")
-                shape.append(self._integer(f"{extents}[{axis}]", (site, axis), extent).bounded(least, LARGEST_EXTENT))
+                record.extents[f"{variable}_{axis}"] = f"{extents}[{axis}]"
+                shape.append(self._integer(f"{variable}_{axis}", (site, axis), extent).bounded(least, LARGEST_EXTENT))
         self.array_lines.append(f"if {' or '.join(tests)}: return MISS")
+        self.array_lines += [f"{extent} = {expression}" for extent, expression in record.extents.items()]
         flags = READ_ONLY if site in hints.written and not value.flags.writeable else 0
         if flags:
             self.unless(f"{variable}.flags.writeable")
@@ -315,6 +317,38 @@ class Inputs(Preamble):
         short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _LONGEST_MIXED_LIST)
         return not self._is_static(site, "length", len(items), short)
 
+    def _accessors(self, variable: str, value: Any, fields: Any) -> list[str]:
+        """Guards which fields or items there are, and gives the expression for each."""
+        cls = type(value)
+        if isinstance(value, list):
+            counted, accessors = f"len({variable}) == {len(value)}", [f"{variable}[{at}]" for at in range(len(value))]
+            if cls is not list and value:
+                # A subclass may index in its own way, and slowly.
+                accessors = [self.new_name() for _ in range(len(value))]
+                items = variable if cls.__iter__ is list.__iter__ else f"list.__iter__({variable})"
+                self.lines.append(f"{', '.join(accessors)}, = {items}")
+                self.stable += [f"{name} is list.__getitem__({variable}, {at})" for at, name in enumerate(accessors)]
+        elif isinstance(value, dict):
+            counted = f"tuple({variable}) == {self.name_of(tuple(value))}"
+            accessors = [
+                f"{variable}.default_factory" if key not in value else f"{variable}[{self.name_of(key)}]"
+                for key in fields
+            ]
+        else:
+            stored, counted = getattr(value, "__dict__", None), "True"
+            if stored is not None:
+                self.lines.append(f"{variable}_dict = {variable}.__dict__")
+                self.stable.append(f"{variable}_dict is {variable}.__dict__")
+                counted = f"len({variable}_dict) == {len(stored)}"
+            accessors = [
+                f"{variable}_dict[{key!r}]" if key in (stored or ()) else f"{variable}.{key}" for key in fields
+            ]
+            unset = [n for n in getattr(cls, "__slots__", ()) if n not in fields and not n.startswith("__")]
+            counted += "".join(f" and not hasattr({variable}, {name!r})" for name in unset)
+        self.unless(f"not ({counted})")
+        self.stable.append(counted)
+        return accessors
+
     def _structure(self, record: Admitted, static: bool) -> Any:
         trace, site, variable, value = self.trace, record.site, record.variable, record.value
         cls, fields = type(value), exchange.fields_of(value)
@@ -325,33 +359,7 @@ class Inputs(Preamble):
             self.lines.append(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
             record.stand_in = Reference(self._parameter(f"{variable}_address", POINTER), layout)
             return record.stand_in
-        if isinstance(value, list):
-            counted, accessors = (
-                f"len({variable}) == {len(value)}",
-                [
-                    f"list.__getitem__({variable}, {at})" if cls is not list else f"{variable}[{at}]"
-                    for at in range(len(value))
-                ],
-            )
-        elif isinstance(value, dict):
-            counted = f"tuple({variable}) == {self.name_of(tuple(value))}"
-            accessors = [
-                f"{variable}.default_factory" if key not in value else f"{variable}[{self.name_of(key)}]"
-                for key in fields
-            ]
-        else:
-            direct = [
-                isinstance(key, str) and key.isidentifier() and not hasattr(getattr(cls, key, None), "fget")
-                for key in fields
-            ]
-            accessors = [
-                f"{variable}.{key}" if plain else f"{variable}.__dict__[{key!r}]" for key, plain in zip(fields, direct)
-            ]
-            counted = f"len({variable}.__dict__) == {len(vars(value))}" if hasattr(value, "__dict__") else "True"
-            unset = [n for n in getattr(cls, "__slots__", ()) if n not in fields and not n.startswith("__")]
-            counted += "".join(f" and not hasattr({variable}, {name!r})" for name in unset)
-        self.unless(f"not ({counted})")
-        self.stable.append(counted)
+        accessors = self._accessors(variable, value, fields)
         if site not in trace.hints.on_heap:
             record.stand_in = trace.new_object(cls, [], site)
         spelled = ["." + key if isinstance(key, str) else f"[{key!r}]" for key in keys_of(fields)]

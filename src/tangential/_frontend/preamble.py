@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from tangential._frontend.values import (
     keys_of,
     leaves_of,
 )
-from tangential._ir.nodes import INT, Type, Value
+from tangential._ir.nodes import BOOL, INT, Type, Value
 
 # How many values of one extent, length or string get their own code before it is made to serve them all.
 _MOST_VARIATIONS = {"extent": 3, "length": 3, "text": 4, "number": 1}
@@ -33,6 +33,7 @@ class Admitted:
     initial: Any = None  # the fields of an object on entry
     paths: int = 1
     store: str | None = None  # for a global or a cell, the statement that assigns `{}` to it
+    extents: dict[str, str] = field(default_factory=dict)  # of an array: the variable for each that is passed
 
 
 class Preamble:
@@ -86,6 +87,11 @@ class Preamble:
     def _parameter(self, expression: str, type_: Type) -> Value:
         self.parameters.append(expression)
         return self.trace.entry.body.add_parameter(type_)
+
+    def flag(self, condition: str) -> Value:
+        variable = self.new_name()
+        self.lines.append(f"{variable} = {condition}")
+        return self._parameter(variable, BOOL)
 
     def _integer(self, expression: str, site: object, number: int) -> Value:
         value = self._parameter(expression, INT)
@@ -157,5 +163,5 @@ class Preamble:
 
     def require_natural(self, value: Value) -> None:
         """The trace relies on this int not being negative. An argument that is gets code of its own."""
-        if value in self.integers:
+        if value in self.integers and value.low < 0:
             self.unless(f"{self.parameters[self.trace.entry.body.parameters.index(value)]} < 0")

@@ -171,6 +171,19 @@ class Function:
     body: Region = field(default_factory=lambda: Region("function"))
 
 
+@dataclass(frozen=True)
+class Replacement:
+    """Outputs that the caller will put in the place of some arguments. Every number is a position.
+
+    If the parameter `is_spare` is true, each of `arrays` is a parameter whose buffer may be used for an output. The
+    output `is_recycled` may be made true when all of them are.
+    """
+
+    arrays: tuple[tuple[int, int], ...]
+    is_spare: int
+    is_recycled: int
+
+
 @dataclass(eq=False)
 class Program:
     """`entry` is called from Python; `resume` is what followed its `suspend`, once that has been split off.
@@ -182,6 +195,7 @@ class Program:
     entry: Function
     resume: Function | None = None
     linked: frozenset[int] = frozenset()
+    replacements: Sequence[Replacement] = ()
 
     def functions(self) -> list[Function]:
         found = [self.entry] + ([self.resume] if self.resume else [])

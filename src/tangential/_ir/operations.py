@@ -40,7 +40,8 @@ OPERATIONS = {
         fusion see which element of a `build` a load reads.""",
     "matmul": """(*target, *left, *right, rows, columns, depth) element= : target += left @ right.
         Each matrix is (pointer, offset, row stride, column stride); the target overlaps neither of the others.
-        With `linear`, zero times infinity or NaN is zero, as in `scale`.""",
+        With `linear`, zero times infinity or NaN is zero, as in `scale`. With `overwrites`, which only the backend
+        sees, the target is a whole buffer, and is taken to hold zeros whatever it holds.""",
     # Differentiation. A `level` is the depth of nesting of a `derivative`, counted from 1 at the outermost.
     "derivative": """level=, subject= {() -> outputs} -> (token, *outputs). Runs the region once.
         Its linear part is set aside for `run_linear`. That part is a linear map between the region's ports.""",

@@ -15,6 +15,7 @@ from tangential._optimize.contraction import contract_buffers
 from tangential._optimize.dead_code import remove_dead_code
 from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
+from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.independence import mark_independent
 from tangential._optimize.loop_fusion import fuse_loops
 from tangential._optimize.loop_splitting import split_loops
@@ -22,6 +23,7 @@ from tangential._optimize.lowering import lower_builds
 from tangential._optimize.markers import drop_markers
 from tangential._optimize.powers import expand_powers
 from tangential._optimize.promotion import promote_buffers
+from tangential._optimize.recycling import recycle_arguments
 from tangential._optimize.reductions import carry_accumulations
 from tangential._optimize.scattering import defer_scatters
 from tangential._optimize.segmenting import segment_loops
@@ -68,6 +70,7 @@ def finish(program: Program) -> None:
         _tidy(program)
     if _run(program, distribute_loops, gather_stencils, defer_scatters):
         _run(program, remove_dead_code)
+    _run(program, overwrite_with_products, recycle_arguments)
 
 
 def _tidy(program: Program) -> None:

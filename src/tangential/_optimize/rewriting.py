@@ -91,7 +91,9 @@ def uses_of(operation: Operation) -> Iterator[Value]:
             yield from uses_of(inner)
 
 
-def private_buffers(body: Region, makers: Sequence[str] = ("allocate",)) -> dict[Value, list[Operation]]:
+def private_buffers(
+    body: Region, makers: Sequence[str] = ("allocate",), or_multiplied: bool = False
+) -> dict[Value, list[Operation]]:
     """The new buffers that are only ever loaded, stored, accumulated and cleared, with those operations in order."""
     uses: dict[Value, list[Operation]] = {}
     escaped = set(body.outputs)
@@ -105,6 +107,10 @@ def private_buffers(body: Region, makers: Sequence[str] = ("allocate",)) -> dict
                 uses[operands[0]].append(operation)
             if name == "store" and operands[2].type is POINTER:
                 escaped.add(operands[2])
+            continue
+        if name == "matmul" and or_multiplied:
+            for pointer in uses.keys() & operands[0:12:4]:
+                uses[pointer].append(operation)
             continue
         if name in makers:
             uses[operation.results[0]] = []

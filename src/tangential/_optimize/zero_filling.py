@@ -5,7 +5,7 @@ from __future__ import annotations
 from tangential._ir.nodes import Operation, Program, constant
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
-from tangential._optimize.rewriting import Layout, is_counted, private_buffers
+from tangential._optimize.rewriting import ACCESSES, Layout, is_counted, private_buffers
 
 
 def _covers(nest: Nest, index: Polynomial, count: Polynomial) -> bool:
@@ -28,6 +28,8 @@ def _covers(nest: Nest, index: Polynomial, count: Polynomial) -> bool:
 
 def _fold_into(zeroing: Operation, loop: Operation, uses: list[Operation], layout: Layout) -> bool:
     """`uses` are the loop's accesses to the buffer."""
+    if any(use.name not in ACCESSES for use in uses):
+        return False
     first = uses[0]
     pointer = first.operands[0]
     assert pointer.operation is not None
@@ -38,11 +40,7 @@ def _fold_into(zeroing: Operation, loop: Operation, uses: list[Operation], layou
     if not all(map(is_counted, holders)) or not element.is_float or allocation.attributes.get("references"):
         return False
     for use in uses:
-        if (
-            use.name == "clear"
-            or use.operands[1] is not first.operands[1]
-            or holders[-1] not in layout.around(use, None)
-        ):
+        if use.operands[1] is not first.operands[1] or holders[-1] not in layout.around(use, None):
             return False
     nest = Nest(holders)
     if not _covers(nest, nest.polynomial(first.operands[1]), Polynomial.of(allocation.operands[0], {})):
@@ -61,7 +59,7 @@ def fold_zeroing(program: Program) -> bool:
     for function in program.functions():
         layout = Layout(function.body)
         suspensions = [layout.position[each] for each in function.body.operations if each.name == "suspend"]
-        for pointer, uses in private_buffers(function.body).items():
+        for pointer, uses in private_buffers(function.body, or_multiplied=True).items():
             assert pointer.operation is not None
             events = [pointer.operation, *uses]
             for position, (zeroing, following) in enumerate(zip(events, uses, strict=False)):

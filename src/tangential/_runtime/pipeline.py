@@ -143,6 +143,7 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
         options,
         _optimizes(),
         sorted(program.linked),
+        program.replacements,
         traced.trace.detaches,
     )
     key = f"{settings}\n{sites.key}\n{to_text(program, bounds=True)}"

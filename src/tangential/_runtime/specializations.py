@@ -97,8 +97,9 @@ class Versions:
                 f"if {traced.nan_test}: return {inputs.name_of(self._guarded)}(function, arguments, keywords)\n{ending}"
             )
         source = traced.boundary.source(report.active_parameters, ending)
-        inputs.namespace.update(entry=executable.entry, Memory=_backend.Memory, __name__=__name__)
-        inputs.namespace["fits"] = _backend.Memory().fits
+        memory = _backend.Memory()
+        inputs.namespace.update(entry=executable.entry, Memory=type(memory), __name__=__name__)
+        inputs.namespace.update(fits=memory.fits, instance=memory.instance, unshared=memory.unshared)
         exec(compile(source, "<compiled call>", "exec"), inputs.namespace)
         run: Run = inputs.namespace.pop("run")
         for site, fact in inputs.facts.items():

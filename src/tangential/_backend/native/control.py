@@ -20,7 +20,7 @@ from tangential._backend.native.words import (
 
 FUEL = 2**18  # roughly, the iterations between looks at the clock
 SIGNAL_INTERVAL = 50_000_000  # nanoseconds
-CLOCK = time.CLOCK_MONOTONIC
+CLOCK, THREAD_CLOCK = time.CLOCK_MONOTONIC, time.CLOCK_THREAD_CPUTIME_ID
 STACK_MARGIN = 2**18  # left for the last frame, and for the Python and BLAS code that it calls
 
 
@@ -77,6 +77,12 @@ def too_deep(run: Word) -> None:
     abandon(run)
 
 
+def nanoseconds(clock: Word) -> Word:
+    reading = stack(2)
+    c.clock_gettime(clock, reading)
+    return word[reading, 0] * 1_000_000_000 + word[reading, 1]
+
+
 def poll(run: Word) -> None:
     """Called when the fuel runs out. Waiting for the GIL can take milliseconds, so the clock is consulted first."""
     run.fuel = FUEL
@@ -85,9 +91,7 @@ def poll(run: Word) -> None:
             leave_team(run, 0)
         if not run.leads:
             return
-    clock = stack(2)
-    c.clock_gettime(CLOCK, clock)
-    now = word[clock, 0] * 1_000_000_000 + word[clock, 1]
+    now = nanoseconds(CLOCK)
     if not run.polled:
         run.polled = now
     elif now - run.polled > SIGNAL_INTERVAL:

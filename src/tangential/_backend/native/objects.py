@@ -17,7 +17,7 @@ from tangential._backend.native.words import (
 )
 
 # NumPy 2's binary interface: the words of an array and of a dtype, then the array's 32-bit fields and its flags.
-ARRAY_DATA, ARRAY_SHAPE, ARRAY_DTYPE, ITEM_SIZE = 2, 4, 7, 5
+ARRAY_DATA, ARRAY_SHAPE, ARRAY_BASE, ARRAY_DTYPE, ITEM_SIZE = 2, 4, 6, 7, 5
 ARRAY_RANK, ARRAY_FLAGS = 6, 16
 CONTIGUOUS, WRITABLE = 0x3, 0x400
 
@@ -225,7 +225,7 @@ def _share(header: Word) -> Word:
     keeper = obtain(c.state.idle, BARE)
     if not keeper:
         return c.PyErr_NoMemory()
-    header.owner = c.PyCapsule_New(keeper, 0, _delete_capsule)
+    header.owner = c.PyCapsule_New(keeper, 0, delete_capsule)
     if not header.owner:
         recycle(c.state.idle, keeper)
         return 0
@@ -234,6 +234,6 @@ def _share(header: Word) -> Word:
     return 1
 
 
-def _delete_capsule(capsule: Word) -> None:
+def delete_capsule(capsule: Word) -> None:
     recycle(c.state.idle, c.PyCapsule_GetPointer(capsule, 0))
     bound_pools()

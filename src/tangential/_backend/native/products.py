@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from tangential._backend.native.buffers import allocate, release
-from tangential._backend.native.words import Word, inline, invoke, stack, vector_range, word
+from tangential._backend.native.words import Word, c, inline, invoke, stack, vector_range, word
 
 real: Any = None
 SHIFT: Any = None
@@ -19,35 +19,50 @@ LARGEST_BLAS_INT = 2**31 - 1
 INFINITY = math.inf
 
 
-def matmul(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, linear: Word) -> None:
-    if rows <= 0 or columns <= 0 or depth <= 0:
+def matmul(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, linear: Word, overwrites: Word) -> None:
+    if rows <= 0 or columns <= 0:
         return
     target, left, right = matrices, matrices + 24, matrices + 48
-    work = min(rows * columns, LARGEST_BLAS_INT) * min(depth, LARGEST_BLAS_INT)
+    work = min(rows * columns, LARGEST_BLAS_INT) * min(max(depth, 0), LARGEST_BLAS_INT)
     run.fuel -= min(work >> 3, LARGEST_BLAS_INT)
-    if work <= SMALL or max(rows, max(columns, depth)) > LARGEST_BLAS_INT:
+    suits_blas = work > SMALL and max(rows, max(columns, depth)) <= LARGEST_BLAS_INT
+    if suits_blas and _by_blas(run, matrices, rows, columns, depth, linear, overwrites):
+        return
+    if overwrites:
+        c.memset(word[target, 0], 0, rows * columns << SHIFT)
+    if depth > 0:
         _loop(target, left, right, rows, columns, depth, linear)
-        return
-    # Zero times infinity shows in the factors beforehand, and in the product afterwards. Look at the smaller.
-    look_after = linear and rows * columns < (rows + columns) * depth
+
+
+def _by_blas(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, linear: Word, overwrites: Word) -> Word:
+    """Gives up if the product is linear and may hold zero times infinity."""
+    target, left, right = matrices, _copy_of(matrices + 24, stack(3)), _copy_of(matrices + 48, stack(3))
+    # A product that is added to its target cannot be taken back, so it is made apart or its factors are looked at.
+    look_after = linear and (overwrites or rows * columns < (rows + columns) * depth)
     if linear and not look_after and not (_is_finite(left, rows, depth) and _is_finite(right, depth, columns)):
-        _loop(target, left, right, rows, columns, depth, 1)
-        return
+        return 0
     left_copy = _make_dense(run, left, rows, depth)
     right_copy = _make_dense(run, right, depth, columns)
-    if look_after or not (_leading(target, rows, columns, 0) or _leading(target, rows, columns, 1)):
+    product, scratch = target, 0
+    is_dense = _leading(target, rows, columns, 0) or _leading(target, rows, columns, 1)
+    if not is_dense or (look_after and not overwrites):
         product = stack(3)
-        scratch = _new_matrix(run, product, rows, columns)
-        _blas(product, left, right, rows, columns, depth)
-        if look_after and not _is_finite(product, rows, columns):
-            _loop(target, left, right, rows, columns, depth, 1)
-        else:
-            _add(target, product, rows, columns)
-        release(run, scratch)
-    else:
-        _blas(target, left, right, rows, columns, depth)
+        scratch = _new_matrix(run, product, rows, columns, 0)
+    _blas(product, left, right, rows, columns, depth, not scratch and not overwrites)
+    # What is not finite in a factor spoils a whole row or column of the product.
+    is_right = not look_after or (_is_finite(product, 1, columns) and _is_finite(product, rows, 1))
+    if scratch and is_right:
+        _add(target, product, rows, columns)
+    release(run, scratch)
     release(run, left_copy)
     release(run, right_copy)
+    return is_right
+
+
+@inline
+def _copy_of(matrix: Word, copy: Word) -> Word:
+    word[copy, 0], word[copy, 1], word[copy, 2] = word[matrix, 0], word[matrix, 1], word[matrix, 2]
+    return copy
 
 
 @inline
@@ -96,8 +111,8 @@ def _add(target: Word, source: Word, rows: Word, columns: Word) -> None:
             real[sums, column * target_step] += real[terms, column * source_step]
 
 
-def _new_matrix(run: Word, matrix: Word, rows: Word, columns: Word) -> Word:
-    buffer = allocate(run, rows * columns, SHIFT, 1, 0)
+def _new_matrix(run: Word, matrix: Word, rows: Word, columns: Word, zeroed: Word) -> Word:
+    buffer = allocate(run, rows * columns, SHIFT, zeroed, 0)
     word[matrix, 0], word[matrix, 1], word[matrix, 2] = buffer.data, columns, 1
     return buffer
 
@@ -106,9 +121,8 @@ def _make_dense(run: Word, matrix: Word, rows: Word, columns: Word) -> Word:
     """If BLAS cannot take the matrix, point it at a copy. Returns the copy's buffer, or null."""
     if _leading(matrix, rows, columns, 0) or _leading(matrix, rows, columns, 1):
         return 0
-    original = stack(3)
-    word[original, 0], word[original, 1], word[original, 2] = word[matrix, 0], word[matrix, 1], word[matrix, 2]
-    buffer = _new_matrix(run, matrix, rows, columns)
+    original = _copy_of(matrix, stack(3))
+    buffer = _new_matrix(run, matrix, rows, columns, 1)
     _add(matrix, original, rows, columns)
     return buffer
 
@@ -132,13 +146,15 @@ def _transpose(matrix: Word, result: Word) -> Word:
     return result
 
 
-def _blas(target: Word, left: Word, right: Word, rows: Word, columns: Word, depth: Word) -> None:
+def _blas(target: Word, left: Word, right: Word, rows: Word, columns: Word, depth: Word, adds: Word) -> None:
     if columns > 1 and (rows == 1 or not _leading(target, rows, columns, 0)):
         target, left, right = _transpose(target, stack(3)), _transpose(right, stack(3)), _transpose(left, stack(3))
         rows, columns = columns, rows
     # Fortran takes everything by address. On a little-endian machine, these serve for either width of integer.
     m, n, k, lda, ldb, ldc, one = stack(1), stack(1), stack(1), stack(1), stack(1), stack(1), stack(1)
     word[m, 0], word[n, 0], word[k, 0], real[one, 0] = rows, columns, depth, 1.0
+    kept = stack(1)
+    real[kept, 0] = 1.0 if adds else 0.0
     a, b, result = word[left, 0], word[right, 0], word[target, 0]
     flip_left = not _leading(left, rows, depth, 0)
     word[lda, 0] = _leading(left, rows, depth, flip_left)
@@ -148,9 +164,9 @@ def _blas(target: Word, left: Word, right: Word, rows: Word, columns: Word, dept
         word[ldc, 0] = word[target, 1] if rows > 1 else 1
         if flip_left:
             m, k = k, m
-        invoke(GEMV, left_letter, m, k, one, a, lda, b, ldb, one, result, ldc, 1)
+        invoke(GEMV, left_letter, m, k, one, a, lda, b, ldb, kept, result, ldc, 1)
     else:
         flip_right = not _leading(right, depth, columns, 0)
         word[ldb, 0] = _leading(right, depth, columns, flip_right)
         word[ldc, 0] = _leading(target, rows, columns, 0)
-        invoke(GEMM, left_letter, "T" if flip_right else "N", m, n, k, one, a, lda, b, ldb, one, result, ldc, 1, 1)
+        invoke(GEMM, left_letter, "T" if flip_right else "N", m, n, k, one, a, lda, b, ldb, kept, result, ldc, 1, 1)

@@ -6,7 +6,17 @@ number of threads. Each member of the team has a run of its own, with its own po
 
 from tangential._backend.native.buffers import allocate, release, unlink
 from tangential._backend.native.calls import fail
-from tangential._backend.native.control import FUEL, abandon, lock, out_of_memory, poll, unlock
+from tangential._backend.native.control import (
+    CLOCK,
+    FUEL,
+    THREAD_CLOCK,
+    abandon,
+    lock,
+    nanoseconds,
+    out_of_memory,
+    poll,
+    unlock,
+)
 from tangential._backend.native.pools import ALIGNMENT, empty, recycle
 from tangential._backend.native.words import (
     CHECK_FAILED,
@@ -33,6 +43,8 @@ FEWEST_CHUNKS, MOST_CHUNKS = 16, 64
 MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
 COPIED_FOR_A_CHUNK = 2**14  # bytes that can be zeroed and merged in a small part of the time of the least chunk
 EAGER_WAITS = 2000
+LONG_WORK = 32 * FEWEST_CHUNKS  # outlasts a time slice, so it gains even from a core that it has to share
+REST_FACTOR, LONGEST_REST = 200, 250_000_000  # times what a team has lost, and in nanoseconds
 HANDLE, HELPING, CLAIMED = (8 * OFFSETS[name] for name in ("handle", "helping", "claimed"))
 RING, POOL, DETAILS = 8 * RUN_WORDS, 8 * RUN_WORDS + MEMORY_SIZE, 8 * RUN_WORDS + MEMORY_SIZE + POOL_SIZE
 MEMBER_SIZE = DETAILS + 8 * MOST_DETAILS + ALIGNMENT
@@ -60,7 +72,8 @@ def share(run: Word, chunk: Word, trips: Word, work: Word, slots: Word, sums: Wo
             # An even number keeps two threads busy to the end.
             team.chunks, team.claimed, team.last_wanted = chunks & -2, 0, chunks
             team.spacing = _padded(8 * (sums + arrays)) + copied
-            _share_chunks(run, team, slots, sums, arrays)
+            is_crowded = work < LONG_WORK and nanoseconds(CLOCK) < c.state.crowded_until
+            _share_chunks(run, team, slots, sums, arrays, 1 if is_crowded else min(c.state.threads, team.chunks))
             return
     invoke(chunk, run, 0, trips, slots, shapes + 16 * arrays)
 
@@ -70,7 +83,7 @@ def _padded(size: Word) -> Word:
     return (size + ALIGNMENT - 1) & -ALIGNMENT
 
 
-def _share_chunks(run: Word, team: Word, slots: Word, sums: Word, arrays: Word) -> None:
+def _share_chunks(run: Word, team: Word, slots: Word, sums: Word, arrays: Word, count: Word) -> None:
     shapes = slots + 8 * (sums + arrays)
     copies = allocate(run, team.chunks * team.spacing, 0, 1, 0)
     team.copies = copies.data
@@ -80,7 +93,7 @@ def _share_chunks(run: Word, team: Word, slots: Word, sums: Word, arrays: Word) 
         for array in range(arrays):
             word[own, sums + array] = place
             place += _padded(word[shapes, 2 * array])
-    _run_team(run, team)
+    _run_team(run, team, count)
     for index in range(team.chunks):
         own = team.copies + index * team.spacing
         for position in range(sums):
@@ -103,9 +116,9 @@ def _merge(target: Word, copy: Word, size: Word, element_size: Word) -> None:
                 float32[target, index] += float32[copy, index]
 
 
-def _run_team(run: Word, team: Word) -> None:
+def _run_team(run: Word, team: Word, count: Word) -> None:
     """The calling thread is the first member, and the only one that looks for signals."""
-    count = min(c.state.threads, team.chunks)
+    started = nanoseconds(CLOCK)
     members = allocate(run, count * MEMBER_SIZE, 0, 1, 0)
     leader = members.data
     for index in range(count):
@@ -123,7 +136,9 @@ def _run_team(run: Word, team: Word) -> None:
             fetch_add(team + HELPING, -1)
         else:
             member.helper = 1
+    before = nanoseconds(THREAD_CLOCK)
     _take_chunks(leader)
+    alone = (nanoseconds(THREAD_CLOCK) - before) * team.chunks // max(leader.taken, 1)
     if not team.stopped:
         _await_helpers(leader)
     if team.stopped:
@@ -137,6 +152,8 @@ def _run_team(run: Word, team: Word) -> None:
         _free_buffers(member)
         if member.outcome and (not failed or member.current < failed.current):
             failed = member
+    if count > 1:
+        _note_crowding(started, alone)
     run.saved, run.polled, run.fuel = leader.saved, leader.polled, 0
     if team.stopped:
         lock(run)
@@ -147,6 +164,14 @@ def _run_team(run: Word, team: Word) -> None:
         out_of_memory(run)
     release(run, members)
     poll(run)
+
+
+def _note_crowding(started: Word, alone: Word) -> None:
+    """A team is slower than one thread while others hold the cores, as those of BLAS do by spinning after a product."""
+    now = nanoseconds(CLOCK)
+    lost = now - started - alone
+    if lost > 0:
+        c.state.crowded_until = now + min(lost * REST_FACTOR, LONGEST_REST)
 
 
 def _help(member: Word) -> None:
@@ -163,7 +188,7 @@ def _take_chunks(member: Word) -> None:
         index = fetch_add(team + CLAIMED, 1)
         if index >= team.chunks or index > team.last_wanted or team.stopped:
             return
-        member.current = index
+        member.current, member.taken = index, member.taken + 1
         first, stop = _boundary(team, index), _boundary(team, index + 1)
         invoke(team.chunk, member, first, stop, team.copies + index * team.spacing, team.inputs)
         poll(member)

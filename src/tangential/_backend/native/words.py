@@ -51,14 +51,14 @@ STRUCTURES = {
     "run": (
         *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled"),
         "team",  # null, unless this is one thread's part in a shared loop; the rest are only for that
-        *("leads", "helper", "handle", "current", "outcome", "site", "details", "letters"),
+        *("leads", "helper", "handle", "current", "taken", "outcome", "site", "details", "letters"),
     ),
     # A loop that threads share. No chunk after `last_wanted` has to finish.
     "team": ("helping", "claimed", "chunks", "last_wanted", "stopped", "chunk", "trips", "inputs", "copies", "spacing"),
     # What a program exports. A signature has a letter for each value.
     "description": ("body", "parameters", "parameter_count", "outputs", "output_count", "slot_count", "traits"),
-    # The process's own, guarded by the GIL. There is always an idle pool.
-    "state": ("idle", "spare", "memory_type", "floor_key", "threads"),
+    # The process's own, guarded by the GIL, except for the hint `crowded_until`. There is always an idle pool.
+    "state": ("idle", "spare", "memory_type", "floor_key", "threads", "crowded_until"),
 }
 OFFSETS = {field: offset for fields in STRUCTURES.values() for offset, field in enumerate(fields)}
 HEADER_SIZE = 8 * len(STRUCTURES["header"])
