@@ -28,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).parent / "programs"))
 import perceptron
 from gradients import print_table, processor_name
 
-ROUNDS = 2
+ROUNDS = 5
 SECONDS = 0.8  # of timing, for each runner, problem and round
 EPSILON = 1e-12  # so small that it does not matter on which side of the bias correction it is added
 

@@ -44,6 +44,7 @@ MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
 COPIED_FOR_A_CHUNK = 2**14  # bytes that can be zeroed and merged in a small part of the time of the least chunk
 EAGER_WAITS = 2000
 LONG_WORK = 32 * FEWEST_CHUNKS  # outlasts a time slice, so it gains even from a core that it has to share
+MOST_LOSSES = 4  # net of wins; fewer may be chance
 REST_FACTOR, LONGEST_REST = 200, 250_000_000  # times what a team has lost, and in nanoseconds
 HANDLE, HELPING, CLAIMED = (8 * OFFSETS[name] for name in ("handle", "helping", "claimed"))
 RING, POOL, DETAILS = 8 * RUN_WORDS, 8 * RUN_WORDS + MEMORY_SIZE, 8 * RUN_WORDS + MEMORY_SIZE + POOL_SIZE
@@ -170,7 +171,8 @@ def _note_crowding(started: Word, alone: Word) -> None:
     """A team is slower than one thread while others hold the cores, as those of BLAS do by spinning after a product."""
     now = nanoseconds(CLOCK)
     lost = now - started - alone
-    if lost > 0:
+    c.state.losses = min(c.state.losses + 1, MOST_LOSSES) if lost > 0 else max(c.state.losses - 1, 0)
+    if c.state.losses == MOST_LOSSES:
         c.state.crowded_until = now + min(lost * REST_FACTOR, LONGEST_REST)
 
 

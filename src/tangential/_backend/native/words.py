@@ -57,8 +57,8 @@ STRUCTURES = {
     "team": ("helping", "claimed", "chunks", "last_wanted", "stopped", "chunk", "trips", "inputs", "copies", "spacing"),
     # What a program exports. A signature has a letter for each value.
     "description": ("body", "parameters", "parameter_count", "outputs", "output_count", "slot_count", "traits"),
-    # The process's own, guarded by the GIL, except for the hint `crowded_until`. There is always an idle pool.
-    "state": ("idle", "spare", "memory_type", "floor_key", "threads", "crowded_until"),
+    # The process's own, guarded by the GIL, except for the last two, which are hints. There is always an idle pool.
+    "state": ("idle", "spare", "memory_type", "floor_key", "threads", "losses", "crowded_until"),
 }
 OFFSETS = {field: offset for fields in STRUCTURES.values() for offset, field in enumerate(fields)}
 HEADER_SIZE = 8 * len(STRUCTURES["header"])
