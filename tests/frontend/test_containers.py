@@ -261,3 +261,32 @@ def test_lists_that_stand_for_other_types_keep_those_types(x):
             return None
         case tuple() as found:
             return found, collections.deque(x) == list(x), collections.deque(x) == collections.deque(x)
+
+
+class History(list):
+    def __init__(self, items=()):
+        self.append(100.0)
+        super().__init__(items)
+
+
+@differentiated_at(X)
+def test_initializing_a_list_empties_it_first(x):
+    short, long = History([x[0], x[1]]), History(value for value in x if value > 1)
+    before = sum(short) * sum(long)
+    short.__init__()
+    long.__init__([x[2] ** 2])
+    return before + sum(short) + sum(long)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: collections.deque(x, 2), lambda x: {round(value): value for value in x}, set]
+)
+def test_initializing_another_container_again_is_refused(make):
+    def function(x):
+        container = make(x)
+        container.__init__()
+        return len(container) * x[0]
+
+    with pytest.raises(tg.DifferentiationError, match="`__init__` again") as caught:
+        tg.gradient(function)(X)
+    assert caught.value.filename == __file__

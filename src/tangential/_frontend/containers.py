@@ -227,8 +227,14 @@ def append(trace: Trace, owner: Any, item: Any) -> None:
     heap.append(trace, owner, item)
 
 
-@native(list.__init__, list.extend)
-def extend(trace: Trace, owner: Any, iterable: Any = ()) -> None:
+@native(list.__init__)
+def _initialize(trace: Trace, owner: Any, iterable: Any = ()) -> None:
+    _truncate(trace, owner)
+    extend(trace, owner, iterable)
+
+
+@native(list.extend)
+def extend(trace: Trace, owner: Any, iterable: Any) -> None:
     if isinstance(iterable, Reference) and is_list(iterable):
         iterable = iteration.Composite(_first_items, iterable, integer(heap.length(trace, iterable)))
     elif isinstance(iterable, Object) and is_list(iterable):

@@ -237,6 +237,9 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
     cls = type_of(value)
     if name == "__class__":
         return cls
+    if name == "__init__" and hasattr(cls, "in_python"):
+        # The class that stands for it has an initializer of its own.
+        trace.refuse("calling `__init__` again on this container is not supported", "make a new one, or use `clear`")
     if cls is Fill and (part := _part_of_fill(trace, value, name)) is not UNBOUND:
         return part
     if isinstance(value, tuple) and hasattr(cls, "_fields"):
