@@ -15,13 +15,13 @@ from tangential._frontend import (
     failures,
     heap,
     objects,
+    packing,
     scalars,
     specializing,
     structures,
     ties,
 )
 from tangential._frontend.natives import native
-from tangential._frontend.protocol_functions import element_of, like_leaf
 from tangential._frontend.structures import BY_VALUE, class_of, is_frozen, stored_parts
 from tangential._frontend.ties import Once, Ties
 from tangential._frontend.tracing import Trace
@@ -30,13 +30,12 @@ from tangential._frontend.values import (
     Array,
     Object,
     Reference,
-    Scalar,
     Variant,
     integer,
     is_instance,
     is_list,
 )
-from tangential._ir.nodes import ONE, Value
+from tangential._ir.nodes import Value
 from tangential._protocols import FieldRole, Fill, KeyPath, StructureError, is_manifold, is_struct, tangent_fields
 from tangential._protocols.flattening import Unflatten, from_vector, is_a
 from tangential._protocols.paths import Step
@@ -125,7 +124,7 @@ def _set(trace: Trace, path: Any, x: Any, value: Any) -> None:
 
 
 class _Packing(Once):
-    """Gives `leaf(value, place)` each leaf, where `place(indices)` lists the positions of an element's real parts."""
+    """Gives `leaf(start, value)` each leaf, with its position in the vector."""
 
     def __init__(self, shared: Ties, label: str, leaf: Any) -> None:
         super().__init__(shared, label, self._advance)
@@ -142,18 +141,10 @@ class _Packing(Once):
         return super().visit_parts(value, others, role, trail)
 
     def _advance(self, leaf: Any) -> Any:
-        trace, builder, start, shape = self.trace, self.trace.builder, self.count, arrays.shape_of(leaf)
-        dtype = leaf.dtype if isinstance(leaf, Array) else element_of(trace, leaf, ()).dtype
-        width = arrays.TWO if dtype.kind == "c" else ONE
-        self.dtypes.append(np.finfo(dtype).dtype)
-
-        def place(indices: Any) -> list[Value]:
-            first = builder.add(start, builder.multiply(builder.linear_index(indices, shape), width))
-            return [first, builder.add(first, ONE)][: width.constant]
-
-        result = self._at_leaf(leaf, place)
-        end = builder.add(start, builder.multiply(arrays.size_of(trace, shape), width))
-        heap.write(trace, self._cursor, "at", integer(end))
+        trace, start = self.trace, self.count
+        self.dtypes.append(np.finfo(packing.dtype_of(trace, leaf)).dtype)
+        result = self._at_leaf(start, leaf)
+        heap.write(trace, self._cursor, "at", integer(packing.end_of(trace, start, leaf)))
         return result
 
 
@@ -162,7 +153,7 @@ def _measured(trace: Trace, value: Any) -> _Packing:
     shared = Ties(trace, value)
     for views in shared.overlaps:
         _require_apart(trace, [ties.placement(trace, view) for view in views])
-    measure = _Packing(shared, "measure", lambda leaf, _: leaf)
+    measure = _Packing(shared, "measure", lambda _, leaf: leaf)
     measure.visit(value)
     return measure
 
@@ -184,13 +175,8 @@ def _flatten(trace: Trace, value: Any, /) -> Any:
     dtype = np.result_type(*measure.dtypes) if measure.dtypes else DOUBLE
     vector = arrays.allocate(trace, (arrays.as_extent(trace, measure.count),), dtype)
 
-    def pack(leaf: Any, place: Any) -> Any:
-        def element(indices: Any) -> None:
-            number = element_of(trace, leaf, indices)
-            for position, part in zip(place(indices), number.parts, strict=True):
-                arrays.store(trace, vector, (position,), Scalar(part, np.finfo(number.dtype).dtype, False))
-
-        arrays.for_each(trace, arrays.shape_of(leaf), element)
+    def pack(start: Value, leaf: Any) -> Any:
+        packing.store(trace, vector, start, leaf, leaf)
         return arrays.copy_of(trace, leaf) if isinstance(leaf, Array) else leaf
 
     like = _Packing(measure.ties, "flatten", pack).visit(value)
@@ -204,11 +190,4 @@ def _from_vector(trace: Trace, like: Any, vector: Any) -> Any:
     if given.dtype.kind not in "fiu":
         failures.fail(trace, TypeError, f"expected a vector of real numbers, but got dtype {given.dtype}")
 
-    def unpack(leaf: Any, place: Any) -> Any:
-        def element(indices: Any) -> Scalar:
-            first, *rest = [scalars.cast(trace, arrays.load(trace, given, (at,)), DOUBLE) for at in place(indices)]
-            return Scalar(first.value, np.dtype(complex), False, rest[0].value) if rest else first
-
-        return like_leaf(trace, leaf, element)
-
-    return _Packing(measure.ties, "unflatten", unpack).visit(like)
+    return _Packing(measure.ties, "unflatten", lambda start, leaf: packing.load(trace, given, start, leaf)).visit(like)

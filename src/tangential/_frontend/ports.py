@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tangential._frontend import arrays, operators, protocol_functions, scalars
+from tangential._frontend import arrays, operators, packing, protocol_functions, scalars
 from tangential._frontend.protocol_functions import as_float, element_of, like_leaf
 from tangential._frontend.structures import BY_VALUE, Walk, map_flat
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import COMPLEX, DOUBLE, ELEMENT_TYPES, Array, Port, Scalar, settled
+from tangential._frontend.values import DOUBLE, ELEMENT_TYPES, Array, Port, Scalar, settled
 from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Value, constant
 from tangential._protocols import FieldRole
 
@@ -73,39 +73,25 @@ def write(trace: Trace, ports: Any, tangent: Any, accumulate: bool = False) -> N
 
 
 def _along(trace: Trace, visit: Callable[..., Any], like: Any, *others: Any) -> tuple[Any, Value]:
-    """Walks with `visit(start, is_complex, leaf, *others)`, leaves lying end to end. Also gives the end."""
+    """Walks with `visit(start, leaf, *others)`, leaves lying end to end, tied or not. Also gives the end."""
     builder = trace.builder
     cursor = builder.allocate(ONE, INT, zeroed=True)
 
     def leaf(found: Any, *rest: Any) -> Any:
-        start, shape = builder.load(cursor, ZERO, INT), arrays.shape_of(found)
-        dtype = found.dtype if isinstance(found, Array) else scalars.lift(trace, found).dtype
-        size = arrays.size_of(trace, (*shape, arrays.TWO) if dtype.kind == "c" else shape)
-        builder.store(cursor, ZERO, builder.add(start, size))
-        return visit(start, dtype.kind == "c", found, *rest)
+        start = builder.load(cursor, ZERO, INT)
+        builder.store(cursor, ZERO, packing.end_of(trace, start, found))
+        return visit(start, found, *rest)
 
     return Walk(trace, "along", leaf).visit(like, others), builder.load(cursor, ZERO, INT)
 
 
-def _place(trace: Trace, start: Value, is_complex: bool, shape: Any, indices: Any) -> list[tuple[Value]]:
-    builder, index = trace.builder, trace.builder.linear_index(indices, shape) if shape else ZERO
-    first = builder.add(start, builder.add(index, index) if is_complex else index)
-    return [(first,), (builder.add(first, ONE),)] if is_complex else [(first,)]
-
-
 def packed(trace: Trace, like: Any, value: Any) -> Array:
     """One vector of the numbers of a value, or of a tangent of it."""
-    count = _along(trace, lambda start, is_complex, leaf: leaf, like)[1]
+    count = _along(trace, lambda start, leaf: leaf, like)[1]
     vector = arrays.allocate(trace, (trace.builder.scalar("maximum", count, ZERO),), DOUBLE, zeroed=True)
 
-    def visit(start: Value, is_complex: bool, leaf: Any, given: Any) -> Any:
-        def element(indices: Any) -> None:
-            places = _place(trace, start, is_complex, arrays.shape_of(leaf), indices)
-            number = scalars.cast(trace, element_of(trace, given, indices), COMPLEX if is_complex else DOUBLE)
-            for place, part in zip(places, number.parts, strict=True):
-                arrays.store(trace, vector, place, Scalar(part, DOUBLE, False))
-
-        arrays.for_each(trace, arrays.shape_of(leaf), element)
+    def visit(start: Value, leaf: Any, given: Any) -> Any:
+        packing.store(trace, vector, start, leaf, given)
         return leaf
 
     _along(trace, visit, like, value)
@@ -114,16 +100,7 @@ def packed(trace: Trace, like: Any, value: Any) -> Array:
 
 def unpacked(trace: Trace, like: Any, vector: Array) -> Any:
     """The tangent of `like` whose numbers are in the vector."""
-
-    def visit(start: Value, is_complex: bool, leaf: Any) -> Any:
-        def element(indices: Any) -> Scalar:
-            places = _place(trace, start, is_complex, arrays.shape_of(leaf), indices)
-            real, *imaginary = [arrays.load(trace, vector, place).value for place in places]
-            return Scalar(real, COMPLEX if is_complex else DOUBLE, False, *imaginary)
-
-        return like_leaf(trace, leaf, element)
-
-    return _along(trace, visit, like)[0]
+    return _along(trace, lambda start, leaf: packing.load(trace, vector, start, leaf), like)[0]
 
 
 def total(trace: Trace, tangents: list[Any]) -> Any:
