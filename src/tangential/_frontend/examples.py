@@ -9,7 +9,6 @@ import enum
 import functools
 import types
 import typing
-import weakref
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,6 @@ from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_stru
 
 LONGEST_STATIC_EXTENT = 8
 _GUESSED_EXTENT = 5
-_tried: weakref.WeakKeyDictionary[Trace, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _HARMLESS_METHODS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce__", "__getnewargs__")
 _CONSTANTS = (
     *(
@@ -177,9 +175,7 @@ class Describer:
 def remember(trace: Trace, value: Any, result: Any) -> None:
     """What a trial gave is the best example of its stand-in, for code that expects the output of other code."""
     if isinstance(value, Array):
-        _tried.setdefault(trace, {}).update(
-            {value.pointer: result, **dict(zip(value.shape, result.shape, strict=True))}
-        )
+        trace.tried.update({value.pointer: result, **dict(zip(value.shape, result.shape, strict=True))})
     elif isinstance(value, tuple):
         for pair in zip(value, result, strict=True):
             remember(trace, *pair)
@@ -195,7 +191,6 @@ class Inventor:
         self.arrays: list[np.ndarray] = []
         self._enclosing: list[Any] = []
         self._numbers = 0
-        self._tried = _tried.get(trace, {})
 
     def integer(self, value: Any, guess: int) -> int:
         """Its value in the call that is being compiled, as far as the arguments tell."""
@@ -203,8 +198,8 @@ class Inventor:
             return int(value.constant)
         if value in self.trace.inputs.integers:
             return self.trace.inputs.integers[value][1]
-        if value in self._tried:
-            return int(self._tried[value])
+        if value in self.trace.tried:
+            return int(self.trace.tried[value])
         operation = getattr(value, "operation", None)
         if (
             operation is not None
@@ -279,11 +274,11 @@ class Inventor:
         if not self.with_data:
             return np.broadcast_to(array.dtype.type(1), shape)
         given = self.trace.inputs.example_of(array)
-        if given is None and array.steps is None and np.shape(self._tried.get(array.pointer, ())) == shape:
-            given = self._tried.get(array.pointer)
+        if given is None and array.steps is None and np.shape(self.trace.tried.get(array.pointer, ())) == shape:
+            given = self.trace.tried.get(array.pointer)
         contents = self.trace.contents.get(array.pointer, (None, []))[1]
         size = int(np.prod(shape))
-        if given is not None and (self.style == 0 or array.pointer in self._tried):
+        if given is not None and (self.style == 0 or array.pointer in self.trace.tried):
             result = np.array(given, array.dtype)
         elif array.steps is None and len(contents) == size and all(part.constant is not None for part in contents):
             result = np.array([part.constant for part in contents], array.dtype).reshape(shape)

@@ -89,10 +89,9 @@ class Selected:
         self.points = tuple(self._value(slot) for slot in self.slots)
         self.names = [self._name(slot) for slot in self.slots]
         self.roles = [
-            FLOAT if is_number(x) else self._role(slot) for slot, x in zip(self.slots, self.points, strict=True)
+            FLOAT if selection.positions is not None and is_number(point) else self._role(slot)
+            for slot, point in zip(self.slots, self.points, strict=True)
         ]
-        if selection.positions is None:
-            self.roles = [self._role(slot) for slot in self.slots]
         if is_whole and declared is not None and declared_sets(declared) and selection.positions:
             values = examples.Inventor(trace, with_data=False).example(tuple(self._values_in_order()))
             values = [float(x) if type(x) is int and at in selection.positions else x for at, x in enumerate(values)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -36,7 +35,6 @@ from tangential._ir.nodes import Failure, Operation, Value
 from tangential._protocols import StructTangent, fieldwise_tangent_type, is_struct
 
 Complaint = Callable[[str], DifferentiationError]
-_ruled_calls: weakref.WeakKeyDictionary[Trace, list[tuple[object, Any]] | None] = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -148,8 +146,8 @@ def goes_by_body(trace: Trace, given: Any) -> bool:
     """Whether this call in a differential has been seen to take a tangent, to which no outer level's rule can apply."""
     if trace.site("on a tangent") in trace.hints.refused:
         return True
-    if (calls_made := _ruled_calls.get(trace)) is not None:
-        calls_made.append((trace.site("on a tangent"), given))
+    if trace.ruled_calls is not None:
+        trace.ruled_calls.append((trace.site("on a tangent"), given))
     return False
 
 
@@ -159,12 +157,12 @@ def linear(
     """Refuses a map that is provably not linear. One that has to be `transposable` and is not goes to Python."""
     if rule.builtin:
         return body()
-    outer, calls_made = _ruled_calls.get(trace), list[tuple[object, Any]]()
-    _ruled_calls[trace] = calls_made if transposable else None
+    outer, calls_made = trace.ruled_calls, list[tuple[object, Any]]()
+    trace.ruled_calls = calls_made if transposable else None
     try:
         ending, operations = _traced(trace, body)
     finally:
-        _ruled_calls[trace] = outer
+        trace.ruled_calls = outer
     linearity = Linearity(operations, is_source)
     tainted = [site for site, given in calls_made if any(map(linearity.varies, _numbers_in(given)))]
     if tainted:

@@ -5,7 +5,6 @@ Most ties are seen while tracing, and guarded on entry. Those that only show at 
 
 from __future__ import annotations
 
-import weakref
 from collections import Counter, defaultdict
 from typing import Any, NoReturn
 
@@ -19,20 +18,17 @@ from tangential._protocols import FieldRole, Tangent, is_manifold, is_struct, ta
 from tangential._protocols.graph import Graph, Kind, Node
 from tangential._protocols.memory import overlapping_spans, sharing
 
-# A derivative runs on a copy for each path. These lead from a copy, or from its pointer, back to what was copied.
-_origins: weakref.WeakKeyDictionary[Trace, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _PROBLEM = "this value has tied weights that compiled code cannot follow"
 _FIX = "move it in place with tg.move, keep what is tied out of growing lists, or do this outside the function"
 
 
 def note_copy(trace: Trace, copy: Any, original: Any) -> None:
-    _origins.setdefault(trace, {})[copy] = original
+    trace.origins[copy] = original
 
 
 def origin(trace: Trace, value: Any) -> Any:
-    known = _origins.get(trace, {})
-    while value in known:
-        value = known[value]
+    while value in trace.origins:
+        value = trace.origins[value]
     return value
 
 

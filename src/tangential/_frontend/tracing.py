@@ -102,6 +102,10 @@ class Trace:
         self.worlds: dict[object, Value] = {}
         self.filled_by: dict[object, dict[object, Value]] = {}  # for a list, the loops that append to it
         self.linear: Any = None
+        self.ruled_calls: list[tuple[object, Any]] | None = None  # in a differential that has to be transposed
+        self.tried: dict[Value, Any] = {}  # for the pointers and extents of foreign results, what a trial gave
+        # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.
+        self.origins: dict[Any, Any] = {}
         # About buffers, by pointer.
         self.clock = 0
         self.written: dict[object, int] = {}  # and layouts
