@@ -9,6 +9,7 @@ import pytest
 
 import tangential as tg
 from support.cpython import differentiated_at, evaluated_at
+from support.wrappers import doubled
 
 X = np.linspace(0.3, 1.7, 12)
 
@@ -21,14 +22,6 @@ def weigh(a, /, b=2.0, *rest, scale=1.0, **named):
 def test_every_kind_of_parameter(x):
     options = {"scale": x, "extra": x**2}
     return weigh(x) + weigh(x, b=x) + weigh(*[x, x], x, 4.0, **options) + functools.partial(weigh, x, scale=x)(3.0)
-
-
-def doubled(function):
-    @functools.wraps(function)
-    def wrapper(*arguments, **keywords):
-        return 2 * function(*arguments, **keywords)
-
-    return wrapper
 
 
 @doubled

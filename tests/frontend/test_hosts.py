@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from support.wrappers import doubled
 
 
 def load(path, content):
@@ -25,13 +26,6 @@ def test_lambdas_on_one_line():
 
 
 def test_wrappers_keep_their_arithmetic_and_their_parameters():
-    def doubled(function):
-        @functools.wraps(function)
-        def wrapper(*arguments, **keywords):
-            return 2 * function(*arguments, **keywords)
-
-        return wrapper
-
     @doubled
     @tg.differentiable
     def power(x: float, y: float = 3.0) -> float:
