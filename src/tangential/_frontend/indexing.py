@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend import arrays, calls, conversion, failures, flow, iteration, prelude, scalars
+from tangential._frontend import (
+    arrays,
+    calls,
+    conversion,
+    failures,
+    flow,
+    iteration,
+    prelude,
+    scalars,
+    vector_assignment,
+)
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import INTEGER, Array, Opaque, Scalar, Variant, is_number, settled, type_name, type_of
@@ -175,7 +185,7 @@ def set_item(trace: Trace, array: Array, index: Any, value: Any) -> None:
             source = conversion.only_element(trace, source, ValueError, "setting an array element with a sequence.")
         if indices is None:
             if not _is_same_view(selected, source):
-                arrays.assign(trace, selected, source)
+                vector_assignment.assign(trace, selected, source)
         else:
             arrays.prepare_to_write(trace, array)
             arrays.store(trace, array, indices, source)
