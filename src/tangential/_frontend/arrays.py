@@ -25,7 +25,7 @@ from tangential._frontend.values import (
     settled,
 )
 from tangential._ir.builder import add_counter
-from tangential._ir.nodes import INT, LARGEST_EXTENT, ONE, POINTER, TRUE, ZERO, Failure, Region, Value, constant
+from tangential._ir.nodes import INT, LARGEST_EXTENT, ONE, POINTER, TRUE, ZERO, Failure, Value, constant
 
 Shape = tuple[Value, ...]
 Element = Callable[[Sequence[Value]], Any]
@@ -107,10 +107,7 @@ def _places(trace: Trace, array: Array, indices: Sequence[Value]) -> list[Value]
 def _known_contents(trace: Trace, pointer: Value) -> list[Value]:
     """What a small buffer was made with, unless it has been written, or a loop may yet write it."""
     made_in, values = trace.contents.get(pointer, (None, []))
-    region: Region | None = trace.builder.region
-    while region is not made_in and region is not None and region.kind in ("if", "build"):
-        region = region.parent
-    return values if region is made_in else []
+    return values if trace.is_same_iteration(made_in) else []
 
 
 def load(trace: Trace, array: Array, indices: Sequence[Value]) -> Scalar:
@@ -342,8 +339,7 @@ def assign(trace: Trace, target: Array, source: Any, is_fresh: bool = False) -> 
     fortran = prefers_fortran([target])
     if isinstance(source, Array):
         require_broadcast(trace, source.shape, target.shape)
-        sole = trace.is_sole_pointer(source.pointer) and trace.is_sole_pointer(target.pointer)
-        if not is_fresh and not (sole and source.pointer is not target.pointer):
+        if not is_fresh and not trace.are_distinct(source.pointer, target.pointer):
             source = copy_of(trace, source, fortran=fortran)
     else:
         source = scalars.cast(trace, source, target.dtype)

@@ -214,6 +214,17 @@ class Trace:
             return pointer.region is self.entry.body
         return pointer.operation.name in ("allocate", "build", "with_shadow")
 
+    def are_distinct(self, left: Value, right: Value) -> bool:
+        """Whether two pointers are known to refer to different buffers."""
+        return left is not right and self.is_sole_pointer(left) and self.is_sole_pointer(right)
+
+    def is_same_iteration(self, outer: Region | None) -> bool:
+        """Whether tracing is inside `outer` with no loop in between, so that no later code has run yet."""
+        region: Region | None = self.builder.region
+        while region is not outer and region is not None and region.kind in ("if", "build"):
+            region = region.parent
+        return region is outer
+
 
 def is_new(pointer: Value) -> bool:
     return any(map(pointer.made_by, ("allocate", "build", "port")))

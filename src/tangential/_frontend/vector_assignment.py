@@ -12,7 +12,7 @@ from typing import Any
 from tangential._frontend import arrays
 from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import Array
-from tangential._ir.nodes import ONE, ZERO, Region, Value
+from tangential._ir.nodes import ONE, ZERO, Value
 
 
 def assign(trace: Trace, target: Array, source: Any) -> None:
@@ -46,15 +46,12 @@ def _order_may_matter(trace: Trace, target: Array, source: Any) -> bool:
     pointers = source.pointer, target.pointer
     if source.pointer is target.pointer:
         return True
-    return not all(map(trace.is_sole_pointer, pointers)) and not any(_is_unshared(trace, each) for each in pointers)
+    return not trace.are_distinct(*pointers) and not any(_is_unshared(trace, each) for each in pointers)
 
 
 def _is_unshared(trace: Trace, pointer: Value) -> bool:
     """A buffer made outside the current loop may yet be shared by the rest of the loop's body."""
-    region: Region | None = trace.builder.region
-    while region is not pointer.region and region is not None and region.kind == "if":
-        region = region.parent
-    return region is pointer.region and is_new(pointer) and trace.is_sole_pointer(pointer)
+    return trace.is_same_iteration(pointer.region) and is_new(pointer) and trace.is_sole_pointer(pointer)
 
 
 def _step(trace: Trace, vector: Array) -> Value:
