@@ -137,6 +137,27 @@ def test_an_annotation_is_checked_when_the_call_runs():
         tg.gradient(flat)(1.0)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.arange(6.0).reshape(2, 3)",
+        "np.arange(6.0).reshape(3, 2).T",
+        "np.arange(24.0).reshape(4, 6)[::-2, ::2]",
+        "np.arange(6).reshape(2, 3)",
+        "np.arange(6.0).reshape(2, 3).astype('>f8')",
+        "np.broadcast_to(np.arange(3.0), (2, 3))",
+    ],
+)
+def test_an_array_from_python_is_read_whatever_its_layout(text):
+    make = sourceless(f"lambda: {text}")
+
+    def function(weights):
+        table: tg.Matrix = make()
+        return np.sum(weights * table)
+
+    assert_close(tg.gradient(function)(np.ones((2, 3))), make().astype(float))
+
+
 @pytest.mark.parametrize("use", [lambda x, y: x * y, lambda x, y: x * np.sum(y), lambda x, y: x * np.sin(y)])
 def test_any_other_use_of_an_opaque_value_is_refused(use):
     make = sourceless("lambda: 2.0")

@@ -172,11 +172,12 @@ class Handler:
         function, arguments, values, extents = self._build(current, memory, operands)
         try:
             with np.errstate(all="ignore"):
-                result = function(*arguments, **dict(zip(self.names, values, strict=True)))
+                result = function(*arguments, **dict(zip(self.names, values))) if values else function(*arguments)
         except tuple(self.classes) as error:
             code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
             return [code, current.handle(error), *exchange.placeholders(self.pattern)]
-        self._check_effects(current)
+        if self.writes or self.rechecks or current.watched:
+            self._check_effects(current)
         slots: list[Any] = [0, 0.0] * bool(self.classes)
         try:
             if self.pattern is not NOTHING:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -82,7 +83,7 @@ def view_of(
 
 def read_only(array: np.ndarray) -> np.ndarray:
     result = array.view()
-    result.flags.writeable = False
+    result.setflags(write=False)
     return result
 
 
@@ -203,6 +204,11 @@ class Exchange:
             slots += (number.real, number.imag) if pattern.dtype.kind == "c" else (number,)
         elif isinstance(pattern, Array):
             self._pack_array(pattern, value, slots, extents)
+        elif isinstance(pattern, tuple):
+            _require(isinstance(value, tuple | list) if extents else type(value) is type(pattern))
+            _require(len(value) == len(pattern))
+            for part, item in zip(tuple.__iter__(pattern), value, strict=True):
+                self.pack(part, item, slots, extents)
         elif isinstance(pattern, Opaque):
             _require(pattern.cls is None or isinstance(value, pattern.cls))
             slots.append(self.handle(value))
@@ -221,45 +227,41 @@ class Exchange:
             )
             for key in keys_of(pattern.fields):
                 self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
-        elif isinstance(pattern, tuple):
-            _require(isinstance(value, tuple | list) if extents else type(value) is type(pattern))
-            _require(len(value) == len(pattern))
-            for part, item in zip(tuple.__iter__(pattern), value, strict=True):
-                self.pack(part, item, slots, extents)
         else:
             _require(is_same_constant(pattern, value))
 
     def _pack_array(self, pattern: Array, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
+        """A callback in a loop comes here for each result, so the usual case calls as little as it can."""
         if extents is None:
             _require(type(value) is np.ndarray and value.dtype == pattern.dtype)
-        else:
+        elif type(value) is not np.ndarray or value.dtype != pattern.dtype:
             value = np.asarray(value)
             _require(np.can_cast(value.dtype, pattern.dtype, "same_kind"))
-        _require(value.ndim == pattern.ndim)
-        for extent, found in zip(pattern.shape, value.shape, strict=True):
-            if isinstance(extent, patterns.Hole):
+        if value.ndim != len(pattern.shape):
+            raise Misfit
+        sizes = [0] if type(pattern.offset) is patterns.Hole else []
+        for extent, found in zip(pattern.shape, value.shape):
+            if type(extent) is patterns.Hole:
                 _require(found >= extent.low)
-            else:
-                _require(found == (next(extents or iter(())) if extent.constant is None else extent.constant))
+                sizes.append(found)
+            elif found != (next(extents or iter(())) if extent.constant is None else extent.constant):
+                raise Misfit
+        for axis, step in enumerate(pattern.steps or (), 1):
+            if type(step) is patterns.Hole:
+                sizes.append(math.prod(value.shape[axis:]))
         dtype = storage_dtype(pattern.dtype)
-        if extents is not None:
-            slots.append(np.array(value, dtype, order="C"))
-        elif id(value) in self.imported:
-            slots.append(self.imported[id(value)][1])
+        slots.append(self._import_array(value, dtype) if extents is None else value.astype(dtype, "C"))
+        slots += sizes
+
+    def _import_array(self, value: np.ndarray, dtype: np.dtype) -> int:
+        if id(value) in self.imported:
             self.shared = True
         else:
             data = stored(value, dtype) if value.flags.writeable or not self.writes else value.astype(dtype, order="C")
             self.arrays.append((value, data))
             self._given[id(data)] = value
-            slots.append(self.memory.wrap(data))
-            self.imported[id(value)] = value, slots[-1], None
-        steps = [int(np.prod(value.shape[axis + 1 :])) for axis in range(value.ndim)] if pattern.steps else []
-        holes = (pattern.offset, *pattern.shape, *(pattern.steps or ()))
-        slots += [
-            found
-            for hole, found in zip(holes, (0, *value.shape, *steps), strict=True)
-            if isinstance(hole, patterns.Hole)
-        ]
+            self.imported[id(value)] = value, self.memory.wrap(data), None
+        return self.imported[id(value)][1]
 
     def _pack_variant(self, pattern: Variant, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
         for tag, alternative in pattern.alternatives.items():
@@ -414,7 +416,8 @@ class Exchange:
         """Compiled code is about to go on, and may change what has been read."""
         self._built.clear()
         # Foreign code that has kept an object can change it later. The list and the test each hold one reference.
-        self.watched = list({id(pair[0]): pair for pair in self.watched if sys.getrefcount(pair[0]) > 2}.values())
+        if self.watched:
+            self.watched = list({id(pair[0]): pair for pair in self.watched if sys.getrefcount(pair[0]) > 2}.values())
         self.narrowed.clear()
 
     def write_back(self) -> None:
