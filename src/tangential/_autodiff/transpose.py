@@ -18,6 +18,7 @@ from tangential._autodiff.buffers import NULL, is_null, take_over
 from tangential._autodiff.draft import Role
 from tangential._autodiff.replay import Linear, Replay
 from tangential._autodiff.residuals import trips_of
+from tangential._autodiff.updates import find_updates
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import NO_ATTRIBUTES, ONE, TRUE, ZERO, Function, Operation, Region, Value, constant
 from tangential._ir.scalars import PRIMITIVES
@@ -34,6 +35,7 @@ class Transposed(Replay):
     def __init__(self, linear: Linear, builder: Builder) -> None:
         super().__init__(linear, builder)
         self.cotangents: Cotangents = {}  # what the region that is being emitted has contributed
+        self.updates = find_updates(self.draft, self.residuals.scope.regions())
         self.users: dict[Value, list[Operation | None]] = defaultdict(list)
         for region in self.residuals.scope.regions():
             for output in region.outputs:
@@ -101,9 +103,13 @@ class Transposed(Replay):
             self._add(value, self.builder.emit("load", self.values(place), [value.type], operation.attributes).result)
 
     def _on_store(self, operation: Operation) -> None:
+        *place, value = operation.operands
+        if update := self.updates.get(operation):
+            cotangent = self.builder.emit("load", self.values(place), [value.type], operation.attributes).result
+            self._add(update.term, self.builder.scalar("negate", cotangent) if update.subtracts else cotangent)
+            return
         self._on_accumulate(operation)
         if operation not in self.draft.first_writes:
-            *place, value = operation.operands
             self.builder.emit("store", [*self.values(place), constant(0, value.type)], (), operation.attributes)
 
     def _on_clear(self, operation: Operation) -> None:
