@@ -44,3 +44,14 @@ def test_bisection_and_statistics(x):
         bisect.insort(ordered, value)
     found = ordered[bisect.bisect_left(ordered, 1.0)] * statistics.median(x)
     return found + statistics.stdev(x) * statistics.fmean(ordered[:5]) + statistics.pvariance(ordered)
+
+
+@evaluated_at((1.5, deque([3.0, 6.0], 2)))
+def test_a_deque_keeps_its_bound(x, given):
+    own = deque([x, 2 * x], 2)
+    copied = own.copy()
+    copied.append(0.0)
+    given += [x]
+    match given:
+        case [_, last]:
+            return copied, own * 2, own + copied, hasattr(own, "sort"), last

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError, Location
-from tangential._frontend import exchange, exporting, failures, flow, heap, patterns
+from tangential._frontend import exchange, exporting, failures, flow, heap, patterns, worlds
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     ELEMENT_TYPES,
@@ -30,7 +30,7 @@ from tangential._frontend.values import (
     type_name,
     with_parts,
 )
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Value, constant
 
 
 def call_back(
@@ -44,13 +44,13 @@ def call_back(
     like: Any = NOTHING,
     writes: bool = False,
     diagnostic: DifferentiationError | None = None,
-    world: object = None,
-    keeps: bool = True,
+    world: str | None = None,
+    keeps: bool = False,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
-    Calls that name one `world` may pass values to one another through state that the compiler cannot see. One that
-    `keeps` nothing only reads that state.
+    The call reads the state of its `world`, and of the foreign objects that it is given. If it `keeps` anything, it
+    writes that state too.
     """
     builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
     extents: list[Value] = []
@@ -71,8 +71,8 @@ def call_back(
     trace.needs_exchange = True
     trace.rechecks |= world is not None
     operands = list(exporter.operands)
-    if world is not None:
-        operands.append(_world(trace, world) if keeps else builder.load(_world(trace, world), ZERO, FLOAT64))
+    touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
+    operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]
     types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in patterns.holes_of(pattern)]
     attributes = {"handler": handler, "description": description, "writes": writes, "pure": pure}
     elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
@@ -87,13 +87,6 @@ def call_back(
     if pattern is NOTHING:
         return None
     return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
-
-
-def _world(trace: Trace, key: object) -> Value:
-    if key not in trace.worlds:
-        with trace.builder.inside(trace.entry.body):
-            trace.worlds[key] = trace.builder.allocate(ONE, FLOAT64, zeroed=True)
-    return trace.worlds[key]
 
 
 def _loosened(like: Any, extents: list[Value]) -> Any:
@@ -202,8 +195,8 @@ class Handler:
         changed = self.rechecks and current.unchanged is not None and not _holds(current.unchanged)
         for watched, before in current.watched:
             after = exchange.fields_of(watched)
-            changed |= len(after) != len(before) or any(
-                key not in keys_of(after) or after[key] is not before[key] for key in keys_of(before)
+            changed |= list(keys_of(after)) != list(keys_of(before)) or any(
+                after[key] is not before[key] for key in keys_of(before)
             )
         if changed:
             message = (

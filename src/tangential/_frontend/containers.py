@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -23,7 +24,6 @@ from tangential._frontend import (
 from tangential._frontend.natives import native
 from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import (
-    UNBOUND,
     Array,
     Object,
     Opaque,
@@ -71,8 +71,10 @@ def _len(trace: Trace, value: Any) -> Any:
         value = foreign.column_values(trace, value)
     if isinstance(value, Opaque):
         return foreign.convert(trace, int, value, by=len)
-    if is_dict(value) or isinstance(value, dicts.View):
-        return len(dicts.entries(trace, value.parts[0] if isinstance(value, dicts.View) else value))
+    if isinstance(value, dicts.View):
+        return calls.call(trace, len, value.parts)
+    if is_dict(value):
+        return len(dicts.entries(trace, value))
     if isinstance(value, Array | Range | tuple) or is_list(value):
         if isinstance(value, Array) and not value.ndim:
             failures.fail(trace, TypeError, "len() of unsized object")
@@ -197,9 +199,10 @@ def delete_item(trace: Trace, owner: Any, index: Any) -> None:
         method(index)
     elif isinstance(owner, Opaque):
         foreign.mutate(trace, operator.delitem, owner, index)
+    elif is_dict(owner) and issubclass(owner.cls, collections.Counter):
+        calls.call(trace, dict.pop, (owner, index, None))
     elif is_dict(owner):
-        dicts.entry(trace, owner, index)
-        dicts.store(trace, owner, index, UNBOUND)
+        dicts.delete(trace, owner, index)
     elif not is_list(owner):
         failures.fail(trace, TypeError, f"'{type_name(owner)}' object does not support item deletion")
     elif isinstance(index, slice):
@@ -328,11 +331,4 @@ def operate(trace: Trace, name: str, left: Any, right: Any) -> Any:
         if both_tuples and is_known(left) and is_known(right):
             return foreign.evaluate_now(trace, getattr(operator, name), (tuple(left), tuple(right)))
         return calls.call(trace, prelude.compare_sequences, (getattr(operator, name), left, right))
-    if is_dict(left) and is_dict(right) and name in ("or", "eq", "ne"):
-        these, those = dicts.entries(trace, left), dicts.entries(trace, right)
-        if name == "or":
-            return dicts.new_dict(trace, these | those)
-        if these.keys() != those.keys():
-            return name == "ne"
-        return operate(trace, name, tuple(these.values()), tuple(those[key] for key in these))
-    return NotImplemented
+    return dicts.operate(trace, name, left, right)

@@ -162,6 +162,9 @@ class Describer:
             else:
                 for key in dict.fromkeys([*layout.names(), *fields]):
                     layout.widen(trace, key, self.pattern(fields[key], (site, key)) if key in fields else UNBOUND)
+                if isinstance(value, dict):
+                    trace.note_order(layout.root().site, fields, layout.names())
+                    layout.root().takes_any_order = layout.root().site in trace.hints.unordered
             return reference
         finally:
             self._sites.pop()

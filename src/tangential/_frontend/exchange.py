@@ -90,15 +90,24 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def construct(cls: Any, fields: Any) -> Any:
     """The object that an `Object` stands for."""
     if isinstance(fields, list):
-        return fields if cls is list else getattr(cls, "in_python", cls)(fields)
+        if cls is list or hasattr(cls, "in_python"):
+            return fields if cls is list else cls.in_python(fields)
+        return _uninitialized(list, cls, fields)
     fields = {key: value for key, value in fields.items() if value is not UNBOUND}
     if hasattr(cls, "in_python"):
         return cls.in_python(fields)
     if cls is Cells:
         return types.CellType(*fields.values())
-    if cls is collections.defaultdict:
-        return cls(fields.pop(dicts.FACTORY), fields)
-    return cls(fields) if issubclass(cls, dict) else new_struct(cls, fields)
+    if cls is dict:
+        return fields
+    return _uninitialized(dict, cls, fields) if issubclass(cls, dict) else new_struct(cls, fields)
+
+
+def _uninitialized(base: Any, cls: type, fields: Any) -> Any:
+    """A subclass's `__init__` has run already, and may take other arguments."""
+    result = base.__new__(cls)
+    overwrite(result, fields)
+    return result
 
 
 def overwrite(target: Any, fields: Any) -> None:
@@ -106,11 +115,17 @@ def overwrite(target: Any, fields: Any) -> None:
     if isinstance(fields, list):
         list.__setitem__(target, slice(None), fields)
         return
-    fields = {key: value for key, value in fields.items() if value is not UNBOUND and key is not dicts.FACTORY}
+    fields = {key: value for key, value in fields.items() if value is not UNBOUND}
     if isinstance(target, dict):
-        for key in target.keys() - fields.keys():
-            del target[key]
-        target.update(fields)
+        factory = fields.pop(dicts.FACTORY, None)
+        if isinstance(target, collections.defaultdict) and target.default_factory is None:
+            target.default_factory = factory
+        # What a subclass overrides has had its effect already, as has the addition in `Counter.update`.
+        base: Any = collections.OrderedDict if isinstance(target, collections.OrderedDict) else dict
+        if list(base.keys(target)) != list(fields)[: base.__len__(target)]:
+            base.clear(target)
+        for key, value in fields.items():
+            base.__setitem__(target, key, value)
         return
     for name in fields_of(target).keys() - fields.keys():
         object.__delattr__(target, name)
@@ -225,6 +240,7 @@ class Exchange:
                 if isinstance(fields, list)
                 else fields.keys() <= pattern.fields.keys()
             )
+            _require(extents is not None or not isinstance(value, dict) or _is_in_order(fields, pattern.fields))
             for key in keys_of(pattern.fields):
                 self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
         else:
@@ -324,6 +340,8 @@ class Exchange:
             return address
         fields = fields_of(value)
         _require(fields.keys() <= places.keys())
+        if extents is None and isinstance(value, dict) and not layout.root().takes_any_order:
+            _require(_is_in_order(fields, places))
         for key, positions in places.items():
             slots = []
             self.pack(layout.pattern(key), fields.get(key, UNBOUND), slots, extents)
@@ -401,13 +419,13 @@ class Exchange:
                 return original
             if hasattr(layout.cls, "in_python"):
                 return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))
-            empty: Any = (
-                [] if layout.is_list else {dicts.FACTORY: None} if layout.cls is collections.defaultdict else {}
-            )
+            empty: Any = [] if layout.is_list else {}
             target = self._built[address] = construct(layout.cls, empty) if original is None else original
             fields = self._fields(layout, address)
             if isinstance(target, types.CellType):
                 target.cell_contents = fields["value"]
+            elif isinstance(target, dict):  # dicts that share a layout may each have their own order
+                overwrite(target, {key: fields[key] for key in target if key in fields} | fields)
             else:
                 overwrite(target, fields)
         return self._built[address]
@@ -431,6 +449,10 @@ class Exchange:
 
 def placeholders(pattern: Any) -> list[Any]:
     return [] if pattern is NOTHING else [max(hole.low, 0) for hole in patterns.holes_of(pattern)]
+
+
+def _is_in_order(keys: Any, assumed: Any) -> bool:
+    return list(keys) == [key for key in assumed if key in keys]
 
 
 def _require(holds: bool) -> None:

@@ -184,11 +184,11 @@ class Exporter:
 
     def _construction(self, value: Object) -> str:
         cls, fields = value.cls, self.fields(value)
-        if isinstance(value.fields, list):
-            return fields if cls is list else f"{self._constant(getattr(cls, 'in_python', cls))}({fields})"
-        certain = not any(isinstance(item, Variant | Marker) for item in value.fields.values())
+        if cls is list:
+            return fields
         if (
-            certain
+            not isinstance(value.fields, list)
+            and not any(isinstance(item, Variant | Marker) for item in value.fields.values())
             and cls.__dictoffset__
             and not cls.__module__.startswith(__package__)
             and is_struct(cls)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import inspect
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +23,7 @@ from tangential._frontend import (
     prelude,
 )
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import Closure, Marker, Reference, Variant, boolean, is_known
+from tangential._frontend.values import Closure, Marker, Method, Reference, Variant, boolean, is_dict, is_known
 from tangential._ir.nodes import Value
 
 OPERATORS: dict[type, str] = {
@@ -210,12 +212,21 @@ def _set(trace: Trace, node: ast.Set) -> Any:
 def _dict(trace: Trace, node: ast.Dict) -> Any:
     pairs: list[tuple[Any, Any]] = []
     for key, value in zip(node.keys, node.values, strict=True):
-        if key is None:
-            pairs += dicts.entries(trace, evaluate(trace, value)).items()
-        else:
+        if key is not None:
             pairs.append((evaluate(trace, key), evaluate(trace, value)))
+        elif is_dict(source := evaluate(trace, value)):
+            pairs += dicts.ordered_entries(trace, source).items()
+        else:
+            pairs.append((dicts.UNPACKED, calls.call(trace, dict, (source,))))
     frames.locate(trace, node)
     return dicts.from_pairs(trace, pairs)
+
+
+def _collects_keywords(function: Any) -> bool:
+    """Whether the callee can tell in which order its keywords came."""
+    function = function.parts[0] if isinstance(function, Method) else function
+    code = function.label.code if isinstance(function, Closure) else getattr(function, "__code__", None)
+    return bool(code.co_flags & inspect.CO_VARKEYWORDS) if code else function is dict or function is OrderedDict
 
 
 def _call(trace: Trace, node: ast.Call) -> Any:
@@ -231,7 +242,8 @@ def _call(trace: Trace, node: ast.Call) -> Any:
         arguments = _items(trace, node.args)
     for keyword in node.keywords:
         value = evaluate(trace, keyword.value)
-        for name, item in ({keyword.arg: value} if keyword.arg else dicts.entries(trace, value)).items():
+        read = dicts.ordered_entries if is_dict(value) and _collects_keywords(function) else dicts.entries
+        for name, item in ({keyword.arg: value} if keyword.arg else read(trace, value)).items():
             if name in keywords:
                 failures.fail(trace, TypeError, f"got multiple values for keyword argument '{name}'")
             keywords[name] = item

@@ -13,7 +13,7 @@ import operator
 import re
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, ItemsView, ValuesView
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,7 @@ from tangential._frontend import (
     result_types,
     scalars,
     trials,
+    worlds,
 )
 from tangential._frontend.natives import is_scientific, is_standard, module_of, native
 from tangential._frontend.tracing import Trace
@@ -56,6 +57,7 @@ from tangential._frontend.values import (
     is_small,
     leaves_of,
     parts_of,
+    type_name,
     type_of,
     with_parts,
 )
@@ -218,11 +220,14 @@ def call(
         if is_known((function, given)) and (is_scientific(module) or package in _PURE):
             evaluate_now(trace, function, arguments, keywords)
     if is_scientific(module):
-        return callbacks.call_back(trace, function, arguments, keywords, pure=False, like=opaque_like(), **options)
+        keeps = isinstance(function, MethodCall) and bool(worlds.of_objects(arguments[0]))
+        return callbacks.call_back(
+            trace, function, arguments, keywords, pure=False, like=opaque_like(), writes=keeps, keeps=keeps, **options
+        )
     like = result_types.expected(trace, function, arguments, keywords)
     like = opaque_like() if like is NOTHING else like
     options["keeps"] = _may_keep(trace, function, like)
-    world = package, trace.depth - len(trace.levels)  # a rule answers for what its own calls depend on
+    world = worlds.of_module(module)
     return callbacks.call_back(
         trace, function, arguments, keywords, pure=False, like=like, writes=True, world=world, **options
     )
@@ -258,6 +263,10 @@ def _may_keep(trace: Trace, function: Any, like: Any) -> bool:
     """Whether the call may store its arguments for a later one. A function that is called for its value does not."""
     if isinstance(function, MethodCall | Opaque) or like is None or type_of(like) in (int, bool):
         return True
+    return _is_statement(trace)
+
+
+def _is_statement(trace: Trace) -> bool:
     statements = ast.walk(trace.frame.definition.scope.node) if trace.frame else ()
     return any(isinstance(statement, ast.Expr) and statement.value is trace.node for statement in statements)
 
@@ -302,7 +311,8 @@ def _call_tried(
         if isinstance(leaf, Array):
             leaf.flags = SEALED
     # A container can hand back what it was given earlier.
-    world = package if stateful and package in ("builtins", "collections") else None
+    world = worlds.of_module(module) if stateful and package in ("builtins", "collections") else None
+    keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
     pure = pure and _is_data(trial.result) and trial.result is not None
     result = callbacks.call_back(
         trace,
@@ -311,8 +321,9 @@ def _call_tried(
         keywords,
         pure=pure,
         like=like,
-        writes=trial.writes or bool(world),
+        writes=trial.writes or keeps,
         world=world,
+        keeps=keeps,
         **options,
     )
     examples.remember(trace, result, trial.result)
@@ -388,12 +399,10 @@ def _open_bar(trace: Trace, make: type, *arguments: Any, **options: Any) -> Any:
 # Opaque values.
 
 
-def _is_table(value: Any) -> bool:
-    """Whether the value is an argument or global whose data can be read before the call."""
-    if not isinstance(value, Opaque) or value.source is None or value.handle.constant is None:
-        return False
-    module = value.cls.__module__
-    return (is_scientific(module) and "random" not in module) or module.startswith("pandas")
+def is_pandas(value: Any) -> bool:
+    """Whether the value is a `Series` or a `DataFrame`."""
+    cls = value.cls if isinstance(value, Opaque) else None
+    return cls is not None and cls.__module__.startswith("pandas") and hasattr(cls, "iloc")
 
 
 def is_column(value: Any) -> bool:
@@ -403,7 +412,7 @@ def is_column(value: Any) -> bool:
 
 
 def column_values(trace: Trace, column: Opaque) -> Any:
-    if not _is_table(column):
+    if not worlds.is_table(column):
         return call(trace, MethodCall("to_numpy"), (column,), {})
     values = trace.inputs.part_of(column, ".to_numpy()", column.example.to_numpy)
     if not isinstance(values, Array):
@@ -423,7 +432,7 @@ def _call_attribute(trace: Trace, receiver: Any, name: str, /, *arguments: Any, 
 
 
 def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
-    if _is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
+    if worlds.is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
         return column_values(trace, receiver)
     return call(trace, MethodCall(name), (receiver, *arguments), keywords)
 
@@ -435,15 +444,16 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
         )
         if is_method:
             return Native(_call_method, owner, name)
+        world = worlds.of_module(getattr(owner.cls, "__module__", ""))
         return callbacks.call_back(
-            trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=opaque_like()
+            trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=opaque_like(), world=world
         )
     if not hasattr(owner.example, name):
         return missing()
     found = getattr(owner.example, name)
     if isinstance(found, types.MethodType | types.BuiltinFunctionType | types.MethodWrapperType):
         return Native(_call_method, owner, name)
-    if _is_table(owner):
+    if worlds.is_table(owner):
         return trace.inputs.part_of(owner, f".{name}", lambda: found)
     like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
     return callbacks.call_back(
@@ -457,18 +467,27 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
 
 
 def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
-    if _is_table(owner) and isinstance(index, str):
+    if worlds.is_table(owner) and isinstance(index, str):
         found = evaluate_now(trace, operator.getitem, (owner.example, index))
         return trace.inputs.part_of(owner, f"[{index!r}]", lambda: found)
     return call(trace, operator.getitem, (owner, index), {})
 
 
 def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
-    if _is_table(owner):
+    if worlds.is_table(owner):
         trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
-    world = (_subject_module(function, (owner,)) or "").partition(".")[0]
+    message = f"cannot differentiate what is written to this `{type_name(owner)}`, which is kept in Python"
+    fix = "write to an array instead, or pass the value through tg.without_derivative"
     callbacks.call_back(
-        trace, function, (owner, *arguments), description="this assignment", pure=False, writes=True, world=world
+        trace,
+        function,
+        (owner, *arguments),
+        description="this assignment",
+        pure=False,
+        writes=True,
+        diagnostic=trace.error("opaque-call", message, fix),
+        world=worlds.of_module(_subject_module(function, (owner,)) or ""),
+        keeps=True,
     )
 
 
@@ -487,6 +506,8 @@ def operate(trace: Trace, name: str, *operands: Any) -> Any:
 def iterable(trace: Trace, value: Opaque) -> Any:
     if value.cls is None or issubclass(value.cls, np.ndarray):
         conversion.refuse_opaque(trace, value, "in a loop")
+    if issubclass(value.cls, ValuesView | ItemsView):  # a turn of the loop may change a later value
+        return iterable(trace, call(trace, iter, (value,), {}))
     if hasattr(value.cls, "__next__"):
         return calls.call(trace, prelude.until_stopped, (value,))
     items = call(trace, list, (value,), {})

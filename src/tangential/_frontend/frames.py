@@ -10,7 +10,7 @@ from tangential._diagnostics import Location
 from tangential._frontend import failures, flow, heap
 from tangential._frontend.scopes import Definition, assigned_in
 from tangential._frontend.tracing import LIBRARY, Poisoned, Trace, users_location
-from tangential._frontend.values import POISON, UNBOUND, Cells, Closure, Object, Variables, Variant
+from tangential._frontend.values import POISON, UNBOUND, Cells, Closure, Object, Opaque, Variables, Variant, leaves_of
 
 
 class Frame:
@@ -20,6 +20,7 @@ class Frame:
         self.definition, self.scope, self.function, self.parent = definition, definition.scope, function, parent
         self.variables = trace.new_object(Variables, {}, trace.site("variables"))
         self.cells: dict[str, Any] = {}
+        self.given: tuple[Any, ...] = ()
         self.caller: Location | None = parent.caller if parent else users_location(trace.builder.location)
         self.returns = 0
         self.loops: list[tuple[Any, int, int]] = []  # each loop, with the targets of its `break` and `continue`
@@ -28,11 +29,20 @@ class Frame:
         self.finals = 0  # how many `finally` blocks still need the variables
 
     def bind(self, trace: Trace, values: dict[str, Any]) -> None:
+        self.given = tuple(values.values())
         for name in sorted(self.scope.cells):
             fields = {"value": values.pop(name)} if name in values else {}
             self.cells[name] = heap.new(trace, Cells, fields, (trace.path, self.scope.node, name))
         unset = sorted(self.scope.liveness.on_entry & self.scope.local - self.scope.cells)
         self.variables.fields = dict.fromkeys(unset, UNBOUND) | values
+
+
+def is_shared(trace: Trace, name: str, value: Opaque) -> bool:
+    """Whether the caller, or another variable, is known to hold the foreign object that this one does."""
+    frame = trace.frame
+    others = tuple(held for other, held in frame.variables.fields.items() if other != name)
+    holds = (isinstance(leaf, Opaque) and leaf.handle is value.handle for leaf in leaves_of((frame.given, others)))
+    return name not in frame.scope.local or any(holds)
 
 
 def locate(trace: Trace, node: Any) -> None:

@@ -37,6 +37,7 @@ def stored_type(type_: Type) -> Type:
 class Layout:
     def __init__(self, cls: Any, site: object) -> None:
         self.cls, self.site = cls, site
+        self.takes_any_order = False  # of a dict's keys, because the code never lists them
         self._patterns: dict[Any, Any] = {}
         self._merged: Layout | None = None
         self._slots: tuple[dict[Any, list[int]], dict[Type, int]] | None = None

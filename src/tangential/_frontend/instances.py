@@ -56,8 +56,12 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: ca
     if issubclass(cls, tuple) and hasattr(cls, "_fields") and "_fields" in vars(objects.owner_of(cls, "__new__")):
         return tuple.__new__(cls, _bound(trace, cls, inspect.signature(cls), arguments, keywords).values())
     bases = [base for base in cls.__mro__ if is_foreign(base.__module__) and base.__basicsize__ > object.__basicsize__]
-    if is_foreign(cls.__module__) or any(_has_hidden_state(base) for base in bases):
+    if is_foreign(cls.__module__):
         return foreign.call(trace, cls, arguments, keywords)
+    if (base := next(filter(_has_hidden_state, bases), None)) is not None:
+        message = f"cannot differentiate `{cls.__name__}`, whose base class `{base.__name__}` runs in Python"
+        fix = f"keep the `{base.__name__}` in a field instead of inheriting from it"
+        return foreign.call(trace, cls, arguments, keywords, trace.error("opaque-call", message, fix))
     if inspect.isabstract(cls):
         foreign.evaluate_now(trace, object.__new__, (cls,))
     if not objects.is_fixed(objects.owner_of(type(cls), "__call__") or type):
@@ -232,8 +236,13 @@ class _Copier:
             return result
         if is_list(value):
             return containers.new_list(trace, [self.part(item, at) for at, item in enumerate(value.fields)], value.cls)
-        stored = {name: heap.read(trace, value, name) for name in heap.names(value)}
+        if is_dict(value):
+            stored = dicts.copied_fields(trace, value)
+        else:
+            stored = {name: heap.read(trace, value, name) for name in heap.names(value)}
         fields = {name: self.part(item, name) for name, item in stored.items() if item is not UNBOUND}
         if self.flatten and dataclasses.is_dataclass(value.cls):
             return self.flatten({field.name: fields[field.name] for field in dataclasses.fields(value.cls)})
-        return heap.new(trace, value.cls, fields, trace.site("dict" if is_dict(value) else value.cls))
+        if is_dict(value):
+            return dicts.new_dict(trace, fields, value.cls)
+        return heap.new(trace, value.cls, fields, trace.site(value.cls))

@@ -88,7 +88,7 @@ def as_sequence(trace: Trace, value: Any) -> Items:
 def is_structural(value: Any) -> bool:
     """Whether a sequence's items are separate values, so that a loop over it had better unroll."""
     if isinstance(value, Composite):
-        return any(map(is_structural, value.parts))
+        return getattr(value.label, "is_structural", False) or any(map(is_structural, value.parts))
     items = value.fields if isinstance(value, Object) else value
     return isinstance(items, tuple | list | str | bytes) and not (len(items) > 32 and all(map(is_number, items)))
 

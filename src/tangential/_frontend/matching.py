@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tangential._frontend import (
     calls,
     containers,
-    dicts,
     expressions,
     flow,
     frames,
     iteration,
+    mappings,
     objects,
     operators,
     statements,
 )
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import is_dict, is_known, is_list, type_of
+from tangential._frontend.values import is_known, type_of
 from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
 
 _MATCH_THEMSELVES = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
@@ -77,7 +77,8 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
     elif isinstance(pattern, ast.MatchOr):
         _match_any(trace, pattern.patterns, subject, otherwise)
     elif isinstance(pattern, ast.MatchSequence):
-        require(is_list(subject) or issubclass(type_of(subject) or object, tuple | range))
+        require(_is_instance(trace, subject, Sequence))
+        require(trace.builder.invert(_is_instance(trace, subject, (str, bytes, bytearray))))
         star = next((place for place, each in enumerate(pattern.patterns) if isinstance(each, ast.MatchStar)), None)
         needed = constant(len(pattern.patterns) - (star is not None), INT)
         require(
@@ -85,14 +86,13 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
         )
         match_all(pattern.patterns, iteration.destructure(trace, subject, len(pattern.patterns), star))
     elif isinstance(pattern, ast.MatchMapping):
-        require(is_dict(subject))
+        require(_is_instance(trace, subject, Mapping))
         keys = [expressions.evaluate(trace, key) for key in pattern.keys]
         for key in keys:
-            require(operators.truth(trace, dicts.has_key(trace, subject, key)))
+            require(operators.truth(trace, operators.contains(trace, subject, key)))
         match_all(pattern.patterns, [containers.get_item(trace, subject, key) for key in keys])
         if pattern.rest:
-            rest = {key: value for key, value in dicts.entries(trace, subject).items() if key not in keys}
-            frames.store(trace, pattern.rest, dicts.new_dict(trace, rest))
+            frames.store(trace, pattern.rest, calls.call(trace, mappings.without_keys, (subject, tuple(keys))))
     else:
         cls = expressions.evaluate(trace, pattern.cls)
         if not is_known(cls) or type_of(subject) is None:
@@ -102,6 +102,10 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
             return match_all(pattern.patterns, [subject] * len(pattern.patterns))
         names = (*getattr(cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs)
         match_all((*pattern.patterns, *pattern.kwd_patterns), [objects.get_attribute(trace, subject, n) for n in names])
+
+
+def _is_instance(trace: Trace, subject: Any, classes: Any) -> Value:
+    return operators.truth(trace, calls.call(trace, isinstance, (subject, classes)))
 
 
 def _match_any(trace: Trace, patterns: list[Any], subject: Any, otherwise: int) -> None:

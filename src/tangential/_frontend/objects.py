@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import dataclasses
 import enum
 import functools
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend import calls, failures, flow, foreign, frames, heap, numpy_functions, prelude
+from tangential._frontend import calls, dicts, failures, flow, foreign, frames, heap, mappings, numpy_functions, prelude
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.natives import is_foreign, module_of, native
 from tangential._frontend.tracing import Trace
@@ -44,7 +45,7 @@ from tangential._protocols import ClassProperty, Fill, InstanceProperty
 
 _BUILT_IN_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _CLASS_METHODS: dict[tuple[type, str], Any] = {
-    (dict, "fromkeys"): prelude.from_keys,
+    (dict, "fromkeys"): mappings.from_keys,
     (itertools.chain, "from_iterable"): prelude.chain_from,
 }
 _NAMED_TUPLE_METHODS = {"_replace": prelude.replace_fields, "_asdict": prelude.named_as_dict}
@@ -186,6 +187,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
             return _bind(trace, frames.defined(trace, class_member(trace, value, name), missing), UNBOUND, value, name)
     elif (member := library_member(type_of(value), name)) is not None:
         return bound_member(trace, member, value, name)
+    if isinstance(value, dicts.View) and value.label != "values" and name == "isdisjoint":
+        return get_attribute(trace, calls.call(trace, mappings.ViewAsSet, (value,)), name)
     if isinstance(value, Opaque):
         return foreign.attribute(trace, value, name, missing)
     if isinstance(value, Range | slice) and name in ("start", "stop", "step"):
@@ -235,8 +238,17 @@ def _make(trace: Trace, cls: type, iterable: Any) -> Any:
 
 def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[], Any], otherwise: Any) -> Any:
     cls = type_of(value)
+    shown = getattr(cls, "stands_for", cls)
     if name == "__class__":
-        return cls
+        return shown
+    if shown is not cls and not trace.frame.definition.is_library:
+        # The user's code sees the attributes of the real class, and none of ours.
+        if not hasattr(shown, name):
+            return missing()
+        if not hasattr(cls, name) and name != "default_factory":
+            trace.refuse(f"`{name}` of this `{shown.__name__}` is not supported", "use a loop, or another method")
+    if name == "default_factory" and issubclass(cls, collections.defaultdict):
+        return heap.read(trace, value, dicts.FACTORY)
     if name == "__init__" and hasattr(cls, "in_python"):
         # The class that stands for it has an initializer of its own.
         trace.refuse("calling `__init__` again on this container is not supported", "make a new one, or use `clear`")
@@ -255,6 +267,8 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
         trace.refuse(f"`{cls.__name__}` defines `__getattribute__`, which is not supported", "use `__getattr__`")
 
     def from_class() -> Any:
+        if owner is not None and isinstance(vars(owner)[name], types.ClassMethodDescriptorType):
+            return _CLASS_METHODS.get((cls, name)) or foreign.adopt(trace, getattr(cls, name))
         if owner is not None and not isinstance(vars(owner)[name], types.MemberDescriptorType):
             return _bind(trace, class_member(trace, cls, name), value, cls, name)
         if (hook := owner_of(cls, "__getattr__")) is None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections import OrderedDict
+from collections.abc import MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from tangential._frontend import (
     scalars,
     ufuncs,
 )
+from tangential._frontend.natives import is_scientific
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     Abstract,
@@ -108,7 +111,7 @@ def unary(trace: Trace, name: str, value: Any) -> Any:
         return _numeric(trace, name, UNARY[name], conversion.as_numeric(trace, value))
     if (method := objects.special_method(trace, value, f"__{name}__")) is not None:
         return method()
-    if isinstance(value, Opaque):
+    if isinstance(value, Opaque) or dicts.is_foreign_method(value, f"__{name}__"):
         return foreign.operate(trace, name, value)
     failures.fail(trace, TypeError, f"bad operand type for unary operator: '{type_name(value)}'")
 
@@ -154,6 +157,13 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     failures.fail(trace, TypeError, message)
 
 
+def _changes_in_python(value: Any, method: str) -> bool:
+    """Whether this is a foreign container, which the method changes in place."""
+    if isinstance(value, Opaque) and issubclass(value.cls or object, MutableSequence | MutableSet | MutableMapping):
+        return hasattr(value.cls, method) and not is_scientific(value.cls.__module__)
+    return dicts.is_foreign_method(value, method)
+
+
 def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if isinstance(left, Variant) or isinstance(right, Variant):
         return flow.split_all(trace, (left, right), lambda *both: in_place(trace, name, *both))
@@ -164,12 +174,14 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     method = objects.special_method(trace, left, f"__i{name}__")
     if method is not None and (result := method(right)) is not NotImplemented:
         return result
+    if _changes_in_python(left, f"__i{name}__"):
+        return foreign.call(trace, getattr(operator, f"__i{name}__"), (left, right), {})
     if is_list(left) and name == "add":
         containers.extend(trace, left, right)
     elif is_list(left) and name == "mul":
         calls.call(trace, prelude.replace_items, (left, binary(trace, name, left, right)))
     elif is_dict(left) and name == "or":
-        dicts.update(trace, left, right)
+        calls.call(trace, (OrderedDict if issubclass(left.cls, OrderedDict) else dict).update, (left, right))
     else:
         return binary(trace, name, left, right)
     return left

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
 import operator
@@ -213,27 +212,7 @@ def _merge_order(keys: list[Any], reverse: bool) -> list[int]:
     return order
 
 
-# Dicts and objects.
-
-
-@replaces(dict.setdefault, collections.OrderedDict.setdefault)
-def set_default(table: dict[Any, Any], key: Any, default: Any = None) -> Any:
-    if key not in table:
-        table[key] = default
-    return table[key]
-
-
-@replaces(dict.pop, collections.OrderedDict.pop)
-def pop_entry(table: dict[Any, Any], key: Any, default: Any = MISSING) -> Any:
-    if default is not MISSING and key not in table:
-        return default
-    value = table[key]
-    del table[key]
-    return value
-
-
-def from_keys(keys: Iterable[Any], value: Any = None) -> dict[Any, Any]:
-    return {key: value for key in keys}  # noqa: C420
+# Objects.
 
 
 def compare_fields(compare: Any, names: tuple[str, ...], left: Any, right: Any) -> Any:

@@ -328,9 +328,14 @@ class Deque(list[Any]):
             self.pop(0)
 
     def appendleft(self, item: Any) -> None:
-        self.insert(0, item)
+        list.insert(self, 0, item)
         if self.maxlen is not None and len(self) > self.maxlen:
             self.pop()
+
+    def insert(self, index: Any, item: Any) -> None:
+        if self.maxlen is not None and len(self) == self.maxlen:
+            raise IndexError("deque already at its maximum size")
+        list.insert(self, index, item)
 
     def extend(self, iterable: Iterable[Any]) -> None:
         for item in list(iterable):
@@ -348,7 +353,7 @@ class Deque(list[Any]):
         replace_items(self, self[cut:] + self[:cut])
 
     def copy(self) -> Any:
-        return type(self)(self)
+        return deque(self, self.maxlen)
 
     def __eq__(self, other: Any) -> Any:
         if isinstance(other, np.ndarray):
@@ -361,6 +366,11 @@ class Deque(list[Any]):
     def __iadd__(self, other: Any) -> Any:
         self.extend(other)
         return self
+
+    def __mul__(self, count: Any) -> Any:
+        return deque(list(self) * count, self.maxlen) if isinstance(count, (int, np.integer)) else NotImplemented
+
+    __rmul__ = __mul__
 
 
 @at_compile_time

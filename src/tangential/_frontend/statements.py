@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import importlib
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -113,19 +114,24 @@ def _annotated_assign(trace: Trace, node: ast.AnnAssign) -> None:
 
 
 def _augmented_assign(trace: Trace, node: ast.AugAssign) -> None:
+    target, name = node.target, expressions.OPERATORS[type(node.op)]
+
     def updated(old: Any) -> Any:
         right = expressions.evaluate(trace, node.value)
         frames.locate(trace, node)
-        return operators.in_place(trace, expressions.OPERATORS[type(node.op)], old, right)
+        if foreign.is_pandas(old) and isinstance(target, ast.Name) and frames.is_shared(trace, target.id, old):
+            # Otherwise a new value serves, and can be differentiated.
+            foreign.mutate(trace, getattr(operator, f"__i{name}__"), old, right)
+            return old
+        return operators.in_place(trace, name, old, right)
 
-    target = node.target
     if isinstance(target, ast.Name):
         return frames.store(trace, target.id, updated(frames.load(trace, target.id)))
     owner = expressions.evaluate(trace, target.value)
     if isinstance(target, ast.Attribute):
-        name = trace.frame.definition.mangled(target.attr)
+        field = trace.frame.definition.mangled(target.attr)
         frames.locate(trace, target)
-        objects.set_attribute(trace, owner, name, updated(objects.get_attribute(trace, owner, name)))
+        objects.set_attribute(trace, owner, field, updated(objects.get_attribute(trace, owner, field)))
     else:
         index = expressions.evaluate(trace, target.slice)
         frames.locate(trace, target)

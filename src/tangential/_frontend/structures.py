@@ -19,6 +19,7 @@ from tangential._frontend import (
     iteration,
     objects,
     patterns,
+    sets,
     specializing,
     tables,
 )
@@ -84,7 +85,7 @@ def has_tangent(value: Any, role: FieldRole = BY_VALUE, seen: tuple[Any, ...] = 
     cls = class_of(value)
     if isinstance(value, Variant):
         return any(has_tangent(one, role, seen) for one in value.alternatives.values())
-    if cls.__module__ == tables.__name__ and cls is not tables.Table:  # a set
+    if issubclass(cls, sets.Set) or (cls.__module__ == tables.__name__ and not issubclass(cls, tables.Table)):
         return False
     if is_leaf(value, role) or cls is Fill or (is_struct(cls) and _has_parts(value)):
         return True
@@ -262,7 +263,7 @@ class Walk:
         return fieldwise_tangent_type(cls) if is_struct(cls) else container_tangent_type(cls)
 
     def visit_parts(self, value: Any, others: tuple[Any, ...], role: FieldRole, trail: str) -> Any:
-        if class_of(value) is tables.Table and (self.makes_tangent or self.is_strict):
+        if issubclass(class_of(value), tables.Table) and (self.makes_tangent or self.is_strict):
             message = "the keys of this dict depend on the data, so its tangent has no fixed shape"
             self.trace.refuse(message, "use a list of its values, or give it fixed keys")
         if is_instance(value) and any(_identity(value) is _identity(each) for each in self.enclosing):
