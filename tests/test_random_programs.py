@@ -149,9 +149,8 @@ def test_random_program(seed, tmp_path):
         getattr(case, f"check_{check}")()
 
 
-def first_failure(text, seed, folder, checks):
+def first_failure(case, checks):
     """The name of the first check that fails and its exception, or None."""
-    case = Case(text, seed, folder)
     for check in checks if case.point is not None else ():
         try:
             getattr(case, f"check_{check}")()
@@ -186,10 +185,12 @@ def reduce(text, fails):
 
 
 def run_seeds(options, folder):
-    failures = 0
+    failures = skipped = 0
     for seed in range(options.start, options.stop):
         print(f"seed {seed}", end="\r", flush=True)  # the last one shown is the one that crashed
-        failure = first_failure(generate(seed), seed, folder, options.checks)
+        case = Case(generate(seed), seed, folder)
+        skipped += case.point is None
+        failure = first_failure(case, options.checks)
         if failure is None:
             continue
         failures += 1
@@ -199,14 +200,15 @@ def run_seeds(options, folder):
 
             def fails(text):
                 try:
-                    again = first_failure(text, seed, folder, [check])
+                    again = first_failure(Case(text, seed, folder), [check])
                 except Exception:  # the edit broke the program in CPython too
                     return False
                 kinds = [(type(each), getattr(each, "code", None)) for each in (error, again and again[1])]
                 return kinds[0] == kinds[1]
 
             print(reduce(generate(seed), fails))
-    print(f"{failures} of {options.stop - options.start} programs failed")
+    checked = options.stop - options.start - skipped
+    print(f"{failures} of {checked} programs failed; {skipped} more had no smooth point and were not checked")
     return failures
 
 
