@@ -1,6 +1,7 @@
 """Each kind of dict against CPython: with known keys, with keys that depend on the data, and as an argument."""
 
 import copy
+import json
 from collections import Counter, OrderedDict, UserDict, defaultdict
 
 import numpy as np
@@ -180,3 +181,29 @@ def test_a_subclass_that_runs_in_python_names_its_base():
 
     with pytest.raises(tg.DifferentiationError, match="base class `OrderedDict` runs in Python"):
         tg.gradient(lambda x: float(Named(a=x)["a"]))(1.0)
+
+
+def filled_in_either_order(x, d):
+    if x > 0:
+        d["a"], d["b"] = x, 2 * x
+    else:
+        d["b"], d["a"] = x, 3 * x
+    return d
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: filled_in_either_order(x, {}),
+        lambda x: [filled_in_either_order(x * k, {}) for k in range(-3, 60)],
+        lambda x: json.dumps(filled_in_either_order(x, {})),
+    ],
+)
+def test_python_gets_the_keys_in_the_order_that_the_data_gave(function):
+    for x in (0.5, -0.5):
+        assert described(tg.compiled(function)(x)) == described(function(x))
+
+
+def test_the_callers_dict_is_not_filled_in_an_assumed_order():
+    with pytest.raises(tg.DifferentiationError, match="order of this dict's keys"):
+        tg.compiled(filled_in_either_order)(-0.5, {})

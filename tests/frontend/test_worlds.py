@@ -26,6 +26,18 @@ def method_of_a_sparse_matrix(x):
     return (matrix.tocsr() @ np.ones(2)).sum() + x
 
 
+def product_by_a_rule(x):
+    matrix = scipy.sparse.lil_matrix((2, 2))
+    matrix[0, 0] = x
+    return (matrix @ np.ones(2)).sum() + x
+
+
+def element_of_a_masked_array(x):
+    masked = np.ma.array([1.0, 1.0, 1.0], mask=[0, 1, 0])
+    masked[0] = x
+    return masked.sum() + x
+
+
 def column_of_a_frame(x):
     frame = FRAME.copy()
     frame["y"] = x
@@ -70,6 +82,8 @@ def attribute_of_any_object(x):
     [
         element_of_a_sparse_matrix,
         method_of_a_sparse_matrix,
+        product_by_a_rule,
+        element_of_a_masked_array,
         column_of_a_frame,
         cell_of_a_frame_on_the_turn_before,
         series_under_another_name,

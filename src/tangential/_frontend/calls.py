@@ -24,6 +24,7 @@ from tangential._frontend import (
     frames,
     generators,
     instances,
+    labelled,
     objects,
     prelude,
     recursion,
@@ -64,6 +65,11 @@ class Mismatch(Exception):
 def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords = NO_KEYWORDS) -> Any:
     if isinstance(function, Abstract):
         return _call_abstract(trace, function, arguments, keywords)
+    if (
+        any(map(labelled.has_labels, (*arguments, *keywords.values())))
+        and (result := labelled.call(trace, function, arguments, keywords)) is not NotImplemented
+    ):
+        return result
     if trace.depth:
         frontend.rules.enforce_declarations(trace, function, arguments, keywords)
         if (

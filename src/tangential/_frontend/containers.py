@@ -17,6 +17,7 @@ from tangential._frontend import (
     heap,
     indexing,
     iteration,
+    labelled,
     objects,
     prelude,
     specializing,
@@ -67,8 +68,8 @@ def stored_length(trace: Trace, value: Any) -> Value:
 def _len(trace: Trace, value: Any) -> Any:
     if (method := objects.special_method(trace, value, "__len__")) is not None:
         return method()
-    if foreign.is_column(value):
-        value = foreign.column_values(trace, value)
+    if labelled.is_column(value):
+        value = labelled.numbers_of(trace, value)
     if isinstance(value, Opaque):
         return foreign.convert(trace, int, value, by=len)
     if isinstance(value, dicts.View):

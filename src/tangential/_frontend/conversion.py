@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import arrays, failures, flow, foreign, heap, indexing, iteration, objects, scalars
+from tangential._frontend import arrays, failures, flow, foreign, heap, indexing, iteration, labelled, objects, scalars
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     COMPLEX,
@@ -64,7 +64,7 @@ def is_sequence(value: Any) -> bool:
 
 
 def is_array_like(value: Any) -> bool:
-    return is_numeric(value) or is_sequence(value) or foreign.is_column(value)
+    return is_numeric(value) or is_sequence(value) or labelled.is_column(value)
 
 
 def as_numeric(trace: Trace, value: Any) -> Any:
@@ -99,8 +99,8 @@ def _element(trace: Trace, number: Any, dtype: np.dtype) -> Scalar:
 def _unwrapped(trace: Trace, value: Any) -> Any:
     if is_numeric(value) or is_sequence(value):
         return value
-    if foreign.is_column(value):
-        return foreign.column_values(trace, value)
+    if labelled.is_column(value):
+        return labelled.numbers_of(trace, value)
     if isinstance(value, Opaque):
         return assumed_float(trace, value, "as an array")
     if (method := objects.special_method(trace, value, "__array__")) is not None:

@@ -74,9 +74,8 @@ def _method(name: str) -> Callable[[Any], Any]:
     return register
 
 
-def _try_as_table(trace: Trace, owner: Any) -> None:
-    """Trace again, if the dict is one that compiled code makes."""
-    site = heap.site_of(owner)
+def try_as_table(trace: Trace, site: object) -> None:
+    """Trace again, if the dicts of this site are ones that compiled code makes."""
     if isinstance(site, tuple) and site[-1] == "dict" and site not in trace.hints.tables:
         trace.hints.tables.add(site)
         trace.hints.layouts.clear()
@@ -98,7 +97,7 @@ def from_pairs(trace: Trace, pairs: list[tuple[Any, Any]], cls: type = dict) -> 
 @_method("__setitem__")
 def store(trace: Trace, owner: Any, key: Any, value: Any) -> None:
     if not is_known(key) and getattr(key, "source", None) is None:
-        _try_as_table(trace, owner)
+        try_as_table(trace, heap.site_of(owner))
     heap.write(trace, owner, as_key(trace, key), value)
 
 
@@ -126,7 +125,7 @@ def entries(trace: Trace, owner: Any) -> dict[Any, Any]:
         value = heap.read(trace, owner, key)
         value = flow.narrowed(trace, value) if isinstance(value, Variant) else value
         if value is not UNBOUND and patterns.may_be_unbound(value):
-            _try_as_table(trace, owner)
+            try_as_table(trace, heap.site_of(owner))
             message = f"whether this dict has the key {key!r} depends on the data, so its keys cannot be listed"
             trace.refuse(message, "give it all its keys from the start")
         if value is not UNBOUND and key is not FACTORY:
@@ -134,21 +133,21 @@ def entries(trace: Trace, owner: Any) -> dict[Any, Any]:
     return found
 
 
-def _require_order(trace: Trace, owner: Any) -> None:
+def require_order(trace: Trace, owner: Any) -> None:
     if heap.site_of(owner) in trace.hints.unordered:
-        _try_as_table(trace, owner)
+        try_as_table(trace, heap.site_of(owner))
         trace.refuse("the order of this dict's keys depends on the data", "give it all its keys from the start")
 
 
 def ordered_entries(trace: Trace, owner: Any) -> dict[Any, Any]:
-    _require_order(trace, owner)
+    require_order(trace, owner)
     return entries(trace, owner)
 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
     if isinstance(key, Scalar | tuple) and not is_known(key):
         if FACTORY in heap.names(owner) or len(heap.names(owner)) > _MOST_COMPARED:
-            _try_as_table(trace, owner)
+            try_as_table(trace, heap.site_of(owner))
     else:
         return frames.defined(trace, heap.read(trace, owner, as_key(trace, key)), otherwise)
     candidates = [
@@ -247,7 +246,7 @@ def _defaultdict(trace: Trace, factory: Any = None, other: Any = (), /, **more: 
 
 def copied_fields(trace: Trace, owner: Any) -> dict[Any, Any]:
     """The entries, even those that may be absent, and the factory."""
-    _require_order(trace, owner)
+    require_order(trace, owner)
     return {key: heap.read(trace, owner, key) for key in heap.names(owner)}
 
 

@@ -25,6 +25,7 @@ from tangential._frontend.values import (
     Closure,
     Compound,
     Derived,
+    Marker,
     Method,
     Opaque,
     Partial,
@@ -45,6 +46,7 @@ from tangential._protocols import Fill, new_struct, stored_fields
 
 # By the identity of their memory, which is all that a callback is given.
 RUNNING: dict[int, Exchange] = {}
+CURRENT = Marker("exchange")  # as the argument of a callback, the one that is running
 _KINDS = "buifc"
 _COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
 
@@ -188,6 +190,7 @@ class Exchange:
         self.unchanged: Callable[[], bool] | None = None
         self.watched: list[tuple[Any, Any]] = []
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
+        self.superseded: dict[int, Exception] = {}  # by identity: why a foreign object is out of date
         self._built: dict[int, Any] = {}
         self._given: dict[int, np.ndarray] = {}  # by the identity of the stored one
 
@@ -201,6 +204,12 @@ class Exchange:
     def handle(self, value: Any) -> float:
         self.objects.append(value)
         return float(len(self.objects) - 1)
+
+    def foreign(self, handle: float) -> Any:
+        value = self.objects[int(handle)]
+        if self.superseded and id(value) in self.superseded:
+            raise self.superseded[id(value)]
+        return value
 
     def watch(self, value: Any) -> Any:
         self.watched.append((value, fields_of(value)))
@@ -366,7 +375,7 @@ class Exchange:
                 return self._given[id(array)]
             return array if array.dtype == pattern.dtype else array.astype(pattern.dtype)
         if isinstance(pattern, Opaque):
-            return self.objects[int(value(pattern.handle))]
+            return self.foreign(value(pattern.handle))
         if isinstance(pattern, Reference):
             return self.read(pattern.layout, value(pattern.pointer))
         if isinstance(pattern, Variant):

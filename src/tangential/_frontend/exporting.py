@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from tangential._frontend import arrays, exchange, iteration
+from tangential._frontend import arrays, dicts, exchange, heap, iteration
 from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import (
     INTEGER,
@@ -88,10 +88,16 @@ class Exporter:
             self._names[id(value)] = value, name
             return f"({name} := {text})"
         if isinstance(value, Reference):
+            sites = heap.copied_in(value) | {layout.root().site for layout in heap.layouts_in(value)}
+            for site in sites & self.trace.hints.unordered:
+                dicts.try_as_table(self.trace, site)
             text = self._exchange(f"read({self._constant(value.layout)}, {self.operand(value.pointer)})")
             return text if self.at_end else self._exchange(f"watch({text})")
         if isinstance(value, Opaque):
-            return self._exchange(f"objects[int({self.operand(value.handle)})]")
+            return self._exchange(f"foreign({self.operand(value.handle)})")
+        if value is exchange.CURRENT:
+            self.needs_exchange = True
+            return "exchange"
         if isinstance(value, Variant):
             return self._variant(value)
         if isinstance(value, Compound):
@@ -150,6 +156,8 @@ class Exporter:
     def fields(self, value: Object) -> str:
         if isinstance(value.fields, list):
             return f"[{', '.join(map(self.expression, value.fields))}]"
+        if issubclass(value.cls, dict):
+            dicts.require_order(self.trace, value)
         pairs = (
             f"{repr(key) if type(key) is str else self._constant(key)}: {self.expression(item)}"
             for key, item in value.fields.items()
@@ -191,6 +199,7 @@ class Exporter:
             and not any(isinstance(item, Variant | Marker) for item in value.fields.values())
             and cls.__dictoffset__
             and not cls.__module__.startswith(__package__)
+            and not hasattr(cls, "in_python")
             and is_struct(cls)
             and cls.__new__ is object.__new__
             and not any(vars(base).get("__slots__") for base in cls.__mro__)

@@ -34,6 +34,7 @@ from tangential._frontend import (
     failures,
     heap,
     iteration,
+    labelled,
     objects,
     operators,
     patterns,
@@ -198,6 +199,7 @@ def call(
     if isinstance(function, Opaque) and isinstance(function.example, examples.Finished):
         return _call_linear_map(trace, function, arguments)
     arguments = tuple(containers.list_of(trace, x) if iteration.is_iterator(x) else x for x in arguments)
+    arguments = tuple(labelled.handed_over(trace, x) for x in arguments)
     module, name = _subject_module(function, arguments) or "", name_of(function)
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
     if package == "numba" and name == "prange":
@@ -399,27 +401,6 @@ def _open_bar(trace: Trace, make: type, *arguments: Any, **options: Any) -> Any:
 # Opaque values.
 
 
-def is_pandas(value: Any) -> bool:
-    """Whether the value is a `Series` or a `DataFrame`."""
-    cls = value.cls if isinstance(value, Opaque) else None
-    return cls is not None and cls.__module__.startswith("pandas") and hasattr(cls, "iloc")
-
-
-def is_column(value: Any) -> bool:
-    if not isinstance(value, Opaque) or value.cls is None or not value.cls.__module__.startswith("pandas"):
-        return False
-    return getattr(value.example, "ndim", None) == 1 and getattr(value.example.dtype, "kind", "O") in "biufc"
-
-
-def column_values(trace: Trace, column: Opaque) -> Any:
-    if not worlds.is_table(column):
-        return call(trace, MethodCall("to_numpy"), (column,), {})
-    values = trace.inputs.part_of(column, ".to_numpy()", column.example.to_numpy)
-    if not isinstance(values, Array):
-        conversion.refuse_opaque(trace, values, "as numbers")
-    return values
-
-
 def method_of(receiver: Any, name: str) -> Native:
     return Native(_call_attribute, receiver, name)
 
@@ -433,7 +414,9 @@ def _call_attribute(trace: Trace, receiver: Any, name: str, /, *arguments: Any, 
 
 def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if worlds.is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
-        return column_values(trace, receiver)
+        return labelled.numbers_of(trace, receiver)
+    if labelled.is_pandas(receiver) and labelled.changes_in_place(name, keywords):
+        _require_own(trace, receiver)
     return call(trace, MethodCall(name), (receiver, *arguments), keywords)
 
 
@@ -473,9 +456,13 @@ def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
     return call(trace, operator.getitem, (owner, index), {})
 
 
-def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
+def _require_own(trace: Trace, owner: Opaque) -> None:
     if worlds.is_table(owner):
         trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
+
+
+def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
+    _require_own(trace, owner)
     message = f"cannot differentiate what is written to this `{type_name(owner)}`, which is kept in Python"
     fix = "write to an array instead, or pass the value through tg.without_derivative"
     callbacks.call_back(

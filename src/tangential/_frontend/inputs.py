@@ -226,7 +226,7 @@ class Inputs(Preamble):
 
     def _opaque(self, site: str, variable: str, value: Any) -> Opaque:
         self.unless(f"type({variable}) is not {self.name_of(type(value))}")
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) or (module_of(value).startswith("pandas") and hasattr(type(value), "dtype")):
             self.unless(f"{variable}.dtype != {self.name_of(value.dtype)}")
         return Opaque(constant(self._handle(variable), FLOAT64), type(value), value, site)
 

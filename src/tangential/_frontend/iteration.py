@@ -17,6 +17,7 @@ from tangential._frontend import (
     generators,
     heap,
     indexing,
+    labelled,
     objects,
     patterns,
     prelude,
@@ -105,8 +106,8 @@ def as_iterable(trace: Trace, value: Any) -> Any:
     """A sequence, a cursor or a generator."""
     if isinstance(value, Array | range | Range | Composite | Checkpointed | str | bytes):
         return value
-    if foreign.is_column(value):
-        return foreign.column_values(trace, value)
+    if labelled.is_column(value):
+        return labelled.numbers_of(trace, value)
     if isinstance(value, Opaque):
         return foreign.iterable(trace, value)
     if is_instance(value) and value.cls in (Cursor, GeneratorType):
@@ -311,7 +312,7 @@ def destructure(trace: Trace, value: Any, count: int, star: int | None) -> tuple
         return value
     if isinstance(value, Variant):
         return tuple(flow.split(trace, value, lambda one: destructure(trace, one, count, star)))
-    if isinstance(value, Opaque) and not foreign.is_column(value):
+    if isinstance(value, Opaque) and not labelled.is_column(value):
         value = foreign.unpacked(trace, value, count if star is None else None)
     sequence = take_sequence(trace, value)
     sequence = containers.list_of(trace, value) if sequence is None else sequence

@@ -20,6 +20,7 @@ from tangential._frontend import (
     indexing,
     intrinsics,
     iteration,
+    labelled,
     objects,
     prelude,
     reductions,
@@ -40,7 +41,9 @@ from tangential._frontend.values import (
     Partial,
     Scalar,
     integer,
+    is_dict,
     is_known,
+    is_list,
     is_number,
     is_numeric,
     settled,
@@ -50,6 +53,8 @@ from tangential._ir.nodes import INT, ZERO, Value, constant
 
 
 def as_dtype(trace: Trace, dtype: Any) -> np.dtype:
+    if is_list(dtype) or is_dict(dtype):
+        trace.refuse("an array with named fields is not supported", "use a dataclass of arrays")
     dtype = specializing.known(trace, dtype, "a dtype")
     return arrays.supported(trace, foreign.evaluate_now(trace, np.dtype, (dtype,)))
 
@@ -196,7 +201,7 @@ def _array(
     copy, order = specializing.known(trace, copy), _order(trace, order, "K")
     converts = not isinstance(object, Array) or (dtype is not None and dtype != object.dtype)
     if copy is not None and not copy:
-        if order in ("C", "F") or foreign.is_column(object):
+        if order in ("C", "F") or labelled.is_column(object):
             raise Declined("has `copy=False`, with a layout that is not known")
         if converts:
             failures.fail(trace, ValueError, "Unable to avoid copy while creating an array as requested.")
@@ -284,7 +289,7 @@ def _scalar_type(dtype: np.dtype) -> None:
     def convert(trace: Trace, value: Any = 0) -> Any:
         if is_known(value) and not isinstance(value, tuple):
             return foreign.evaluate_now(trace, dtype.type, (value,))
-        if isinstance(value, Opaque) and not foreign.is_column(value):
+        if isinstance(value, Opaque) and not labelled.is_column(value):
             value = conversion.as_number(trace, value, {"f": float, "c": complex}.get(dtype.kind, int))
         if is_number(value):
             is_checked = type_of(value) is int and not trace.frame.definition.is_library

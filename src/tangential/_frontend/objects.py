@@ -15,7 +15,19 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend import calls, dicts, failures, flow, foreign, frames, heap, mappings, numpy_functions, prelude
+from tangential._frontend import (
+    calls,
+    dicts,
+    failures,
+    flow,
+    foreign,
+    frames,
+    heap,
+    labelled,
+    mappings,
+    numpy_functions,
+    prelude,
+)
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.natives import is_foreign, module_of, native
 from tangential._frontend.tracing import Trace
@@ -92,6 +104,8 @@ def class_member(trace: Trace, cls: type, name: str, after: type | None = None) 
 
 
 def library_member(cls: type | None, name: str) -> Any:
+    if cls is not None and cls is not np.ndarray and issubclass(cls, np.ndarray):
+        return None  # a masked array or a matrix means something else by it
     return next((MEMBERS[owner, name] for owner in getattr(cls, "__mro__", ()) if (owner, name) in MEMBERS), None)
 
 
@@ -103,7 +117,8 @@ def bound_member(trace: Trace, member: Any, value: Any, name: str) -> Any:
 
 def _call_member(trace: Trace, name: str, member: Any, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
     def run(*plain: Any) -> Any:
-        return calls.call_library(trace, foreign.MethodCall(name), member, (receiver, *plain), keywords)
+        given = (receiver, *(labelled.unlabelled(trace, value) for value in plain))
+        return calls.call_library(trace, foreign.MethodCall(name), member, given, keywords)
 
     return flow.split_all(trace, arguments, run)
 
@@ -245,6 +260,8 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
         # The user's code sees the attributes of the real class, and none of ours.
         if not hasattr(shown, name):
             return missing()
+        if labelled.is_computed(value):
+            return labelled.attribute(trace, value, name)
         if not hasattr(cls, name) and name != "default_factory":
             trace.refuse(f"`{name}` of this `{shown.__name__}` is not supported", "use a loop, or another method")
     if name == "default_factory" and issubclass(cls, collections.defaultdict):
@@ -304,7 +321,7 @@ def new_fill(trace: Trace, value: Any, annotation: Any) -> Any:
 def set_attribute(trace: Trace, target: Any, name: str, value: Any) -> None:
     if isinstance(target, Variant):
         flow.split(trace, target, lambda one: set_attribute(trace, one, name, value))
-    elif is_instance(target):
+    elif is_instance(target) and (trace.frame.definition.is_library or not labelled.is_computed(target)):
         owner = owner_of(target.cls, "__setattr__")
         if owner is not None and is_generated(vars(owner)["__setattr__"]):
             if owner is target.cls or name in owner.__dataclass_fields__:  # type: ignore[attr-defined]

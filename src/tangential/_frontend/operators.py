@@ -21,6 +21,7 @@ from tangential._frontend import (
     flow,
     foreign,
     iteration,
+    labelled,
     objects,
     prelude,
     scalars,
@@ -107,7 +108,9 @@ def _fold(name: str, numbers: tuple[Any, ...]) -> Any:
 def unary(trace: Trace, name: str, value: Any) -> Any:
     if isinstance(value, Variant):
         return flow.split(trace, value, lambda one: unary(trace, name, one))
-    if is_numeric(value) or foreign.is_column(value):
+    if labelled.is_series(value):
+        return labelled.operate(trace, name, value)
+    if is_numeric(value) or labelled.is_column(value):
         return _numeric(trace, name, UNARY[name], conversion.as_numeric(trace, value))
     if (method := objects.special_method(trace, value, f"__{name}__")) is not None:
         return method()
@@ -122,6 +125,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return _numeric(trace, name, ufunc, left, right)
     if isinstance(left, Variant) or isinstance(right, Variant):
         return flow.split_all(trace, (left, right), lambda *both: binary(trace, name, *both))
+    if (result := labelled.operate(trace, name, left, right)) is not NotImplemented:
+        return result
     attempts = [(left, f"__{name}__", right), (right, f"__{_REFLECTED.get(name, 'r' + name)}__", left)]
     if type_of(left) is not type_of(right) and issubclass(type_of(right) or object, type_of(left) or type):
         attempts.reverse()
@@ -134,14 +139,15 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if conversion.is_array_like(left) and conversion.is_array_like(right):
         repeats = name == "mul" and any(map(is_number, (left, right)))
         if any(
-            isinstance(x, Array) or foreign.is_column(x) or (is_number(x) and not _is_weak(x) and not repeats)
+            isinstance(x, Array) or labelled.is_column(x) or (is_number(x) and not _is_weak(x) and not repeats)
             for x in (left, right)
         ):
-            if foreign.is_column(left) and foreign.is_column(right):
+            if labelled.is_column(left) and labelled.is_column(right):
                 return foreign.call(trace, getattr(operator, f"__{name}__"), (left, right), {})
             return _numeric(trace, name, ufunc, *(conversion.as_numeric(trace, x) for x in (left, right)))
     if (result := containers.operate(trace, name, left, right)) is not NotImplemented:
         return result
+    left, right = labelled.handed_over(trace, left), labelled.handed_over(trace, right)
     if isinstance(left, Opaque) or isinstance(right, Opaque) or (name == "mod" and isinstance(left, str)):
         return foreign.operate(trace, name, left, right)
     if is_known(left) and is_known(right):
@@ -167,7 +173,11 @@ def _changes_in_python(value: Any, method: str) -> bool:
 def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if isinstance(left, Variant) or isinstance(right, Variant):
         return flow.split_all(trace, (left, right), lambda *both: in_place(trace, name, *both))
+    if (labelled.is_pandas(left) or labelled.is_computed(left)) and name != "matmul":
+        return labelled.update(trace, name, left, right)
     if isinstance(left, Array):
+        if labelled.is_series(right):
+            return labelled.update_array(trace, name, left, right)
         if not conversion.is_array_like(right) and not isinstance(right, Opaque) and right is not None:
             return ufuncs.call(trace, BINARY[name][0], (left, right), {"out": (left,)})
         return ufuncs.write_out(trace, BINARY[name][0], binary(trace, name, left, right), left)

@@ -9,7 +9,7 @@ from typing import Any
 
 from tangential._declarations import Rule
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import arrays, calls, examples, foreign, heap, scalars
+from tangential._frontend import arrays, calls, examples, foreign, heap, scalars, worlds
 from tangential._frontend.ports import Level
 from tangential._frontend.python_rules import ruled_write
 from tangential._frontend.tracing import Trace
@@ -75,7 +75,10 @@ def forbid(trace: Trace, value: Any, level: Level | None, error: Differentiation
 
 def forbid_together(trace: Trace, values: Sequence[Any], level: Level | None, error: DifferentiationError) -> None:
     """An error if every one of the values is varied."""
-    groups = [_varying_parts(value) for value in values]
+    groups = [
+        _varying_parts(value) + [worlds.operand(trace, world, False) for world in worlds.of_objects(value)]
+        for value in values
+    ]
     if all(groups):
         attributes: dict[str, Any] = {"level": level and level.number, "diagnostic": error}
         attributes |= {"groups": tuple(map(len, groups))} if len(groups) > 1 else {}
@@ -88,6 +91,9 @@ def forbid_others(trace: Trace, call: Call, covered: Any, levels: list[Level], r
             name, spelled = foreign.name_of(rule.target), rule.parameters.interface.spell_positions((position,))
             message = f"`{name}` is given a differentiated value for {spelled}, which no rule of it covers"
             fix = "add it to the rule's `wrt`, or pass it through tg.without_derivative"
+            if rule.builtin and rule.target.__name__.startswith("_"):  # a step of the library's, unknown to the user
+                message = f"the {spelled} of this operation has to be constant, but is differentiated"
+                fix = "use a dense array, or pass it through tg.without_derivative"
             for level in levels:
                 forbid(trace, value, level, trace.error("outside-rule", message, fix))
 

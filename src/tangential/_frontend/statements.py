@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import importlib
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +19,7 @@ from tangential._frontend import (
     foreign,
     frames,
     iteration,
+    labelled,
     matching,
     objects,
     operators,
@@ -119,10 +119,8 @@ def _augmented_assign(trace: Trace, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         right = expressions.evaluate(trace, node.value)
         frames.locate(trace, node)
-        if foreign.is_pandas(old) and isinstance(target, ast.Name) and frames.is_shared(trace, target.id, old):
-            # Otherwise a new value serves, and can be differentiated.
-            foreign.mutate(trace, getattr(operator, f"__i{name}__"), old, right)
-            return old
+        if labelled.is_pandas(old) and isinstance(target, ast.Name) and frames.is_shared(trace, target.id, old):
+            return labelled.update(trace, name, old, right, is_shared=True)
         return operators.in_place(trace, name, old, right)
 
     if isinstance(target, ast.Name):

@@ -17,6 +17,7 @@ from tangential._frontend import (
     foreign,
     heap,
     iteration,
+    labelled,
     objects,
     patterns,
     sets,
@@ -225,6 +226,12 @@ class Walk:
         if any(isinstance(each, Variant) for each in (value, *others)):
             return flow.split_all(trace, (value, *others), lambda one, *rest: self.visit(one, rest, role, trail))
         others = tuple(None if other is UNBOUND else other for other in others)
+        if labelled.is_computed(value):  # its tangent is an array
+            parts = stored_parts(trace, value)
+            numbers = self.visit(parts["numbers"], others, role, trail)
+            if self.makes_tangent:
+                return numbers
+            return rebuilt(trace, value.cls, parts | {"numbers": numbers}, (self.site, trail))
         if self.is_leaf(value, role):
             return self.leaf(value, *[self.aligned(value, other, trail) for other in others])
         if value is UNBOUND or not self.is_branch(value, role):

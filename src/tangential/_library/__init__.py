@@ -10,6 +10,7 @@ from tangential._frontend.intrinsics import FUNCTIONS
 _TOPICS = [module.name for module in pkgutil.iter_modules(__path__)]
 # NumPy imports these modules on their first use, as SciPy does all of its own.
 _SUBJECTS = {"fourier": "numpy.fft", "generators": "numpy.random", "series": "numpy.polynomial"}
+_SUBJECTS |= {"pandas_series": "pandas"}
 _SUBJECTS |= {topic: ".".join(topic.split("_")[:2]) for topic in _TOPICS if topic.startswith("scipy_")}
 _LINEAR_ALGEBRA = ("norms", "elimination", "linalg", "decompositions", "eigenvectors")
 
