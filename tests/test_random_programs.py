@@ -24,7 +24,7 @@ import pytest
 import tangential as tg
 from support.random_programs import PARAMETERS, generate
 
-QUICK_SEEDS = range(12)
+QUICK_SEEDS = [*range(12), 30320]  # the last is one at which LLVM 22 aborts with its default options
 COUNT = 3
 
 pytestmark = pytest.mark.filterwarnings("ignore::tangential.DifferentiationWarning")

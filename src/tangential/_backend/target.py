@@ -64,6 +64,8 @@ def _host() -> Target:
         llvm.initialize_native_asmprinter()
         # A test for overlap that covers a whole nest always fails where the loop works on two rows of one array.
         llvm.set_option("tangential", "-hoist-runtime-checks=false")
+        # LLVM 22 can pad a vector's lanes with identity operations, and sometimes aborts when it schedules them.
+        llvm.set_option("tangential", "-slp-copyable-elements=false")
         return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
