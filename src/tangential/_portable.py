@@ -105,9 +105,15 @@ class _CodePickler(cloudpickle.Pickler):
     def reducer_override(self, x: Any) -> Any:
         if not isinstance(x, CodeType):
             return super().reducer_override(x)
-        # cloudpickle would drop the name of the file. Version 2 of marshal gives the same bytes each time.
+        # cloudpickle would drop the name of the file. Version 2 of marshal gives the same bytes each time, but it
+        # has no slices, so the constants are pickled.
         self.filenames.add(x.co_filename)
-        return marshal.loads, (marshal.dumps(x, 2),)
+        return _code_with, (marshal.dumps(x.replace(co_consts=()), 2), x.co_consts)
+
+
+def _code_with(bare: bytes, constants: tuple[Any, ...]) -> CodeType:
+    code: CodeType = marshal.loads(bare)
+    return code.replace(co_consts=constants)
 
 
 def _pack_code(definitions: list[Any]) -> bytes:

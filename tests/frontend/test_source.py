@@ -300,3 +300,13 @@ def test_every_function_of_a_real_module(module):
     for code in functions:
         node = find_definition(code, vars(module))
         assert (node.name, min(n.lineno for n in [node, *node.decorator_list])) == (code.co_name, code.co_firstlineno)
+
+
+def test_constant_slices_are_compared(path):
+    text = "def f(x):\n    return x[1:], x[:, ::2]\n"
+    assert "x[:, ::2]" in text_of(load(path, text)["f"])
+    for old, new in [("1:", "2:"), ("::2", ":2")]:
+        function = load(path, text)["f"]
+        write(path, text.replace(old, new))
+        with pytest.raises(SourceError, match="has changed"):
+            find(function)

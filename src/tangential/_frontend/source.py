@@ -162,11 +162,17 @@ def _current_lines(code: CodeType, module_globals: dict[str, Any]) -> list[str]:
     return getattr(linecache, "_getlines_from_code", lambda code: [])(code)
 
 
-def _fingerprint(code: CodeType) -> bytes:
-    """All of `code` but its positions. Unlike `==`, the bytes equate a NaN constant with itself."""
-    constants = tuple(_fingerprint(item) if isinstance(item, CodeType) else item for item in code.co_consts)
-    # Version 2 of the format does not record which objects are shared or interned.
-    return marshal.dumps(code.replace(co_consts=constants, co_filename="", co_firstlineno=1, co_linetable=b""), 2)
+def _fingerprint(constant: object) -> Any:
+    """All of a constant, such as code, but its positions. Unlike `==`, this equates a NaN with itself."""
+    if isinstance(constant, slice):
+        return "slice", _fingerprint((constant.start, constant.stop, constant.step))
+    if isinstance(constant, tuple):
+        return "tuple", *map(_fingerprint, constant)
+    if isinstance(constant, CodeType):
+        bare = constant.replace(co_consts=(), co_filename="", co_firstlineno=1, co_linetable=b"")
+        return marshal.dumps(bare, 2), _fingerprint(constant.co_consts)
+    # Version 2 of the format does not record which objects are shared or interned. It has no slices.
+    return marshal.dumps(constant, 2)  # type: ignore[arg-type]
 
 
 def _distance(candidate: CodeType, code: CodeType) -> tuple[int, bool]:
