@@ -3,7 +3,11 @@ import tempfile
 
 
 def pytest_configure(config):
-    """Keep the tests, and the processes that they start, out of the user's cache of compiled code."""
+    """Keep the tests, and the processes that they start, out of the user's cache of compiled code.
+
+    All that they compile goes through the IR's verifier.
+    """
     folder = tempfile.TemporaryDirectory(prefix="tangential-cache-")
     config.add_cleanup(folder.cleanup)
     os.environ["TANGENTIAL_CACHE_DIR"] = folder.name
+    os.environ.setdefault("TANGENTIAL_VERIFY", "1")

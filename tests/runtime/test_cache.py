@@ -1,9 +1,14 @@
 import os
 import stat
+import subprocess
+import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import tangential as tg
 from tangential._runtime import cache
 
 
@@ -104,3 +109,22 @@ def test_concurrent_writers_never_mix():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, versions))
+
+
+def test_entries_follow_the_text_of_the_compiler_even_in_a_zip_file(tmp_path):
+    package, archive = Path(tg.__file__).parent, tmp_path / "compiler.zip"
+    script = "from tangential._runtime import cache; print(cache.__file__, cache.read('k')); cache.write('k', b'code')"
+
+    def found_with(edit):
+        with zipfile.ZipFile(archive, "w") as file:
+            for path in package.rglob("*.py"):
+                text = path.read_bytes() + edit * (path.name == "pools.py")
+                file.writestr(path.relative_to(package.parent).as_posix(), text)
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(archive), *sys.path])}
+        place, found = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).rsplit(
+            " ", 1
+        )
+        assert place.startswith(str(archive))
+        return found.strip()
+
+    assert [found_with(edit) for edit in (b"# 1", b"# 2", b"# 1")] == ["None", "None", "b'code'"]

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -32,7 +30,7 @@ _core: Core | None = None
 
 
 def use_cache(read: Callable[[str], bytes | None], write: Callable[[str, bytes], None]) -> None:
-    """Keep the compiled support code through these, from now on."""
+    """Keep the compiled support code through these, from now on. They must tell one release from another."""
     global _cache
     _cache = read, write
 
@@ -54,15 +52,12 @@ def _permanent_text(text: str) -> int:
 
 
 def _load(modules: Sequence[ModuleType], constants: Mapping[str, Any], suffix: str, effort: Effort) -> Any:
-    folder = Path(__file__).parent
-    digest = hashlib.sha256(f"{target_description()} {sys.version} {suffix}".encode())
-    for path in sorted([*folder.glob("*.py"), *folder.glob("native/*.py")]):
-        digest.update(path.read_bytes())
+    key = f"support{suffix} {target_description()}"
     read, write = _cache
-    object_code = read(digest.hexdigest())
+    object_code = read(key)
     if object_code is None:
         object_code = to_object_code(translate(modules, constants, suffix), effort)
-        write(digest.hexdigest(), object_code)
+        write(key, object_code)
     engine = load_object_code(object_code)
     # Destructors and daemon threads still run this code while the interpreter shuts down.
     _python_function("Py_IncRef", None, ctypes.py_object)(engine)

@@ -1,6 +1,7 @@
 """Compiled code on disk. A cache that is missing, damaged, read-only or not the user's own behaves as an empty one.
 
 An entry is one file: a checksum of its key and data, then the data. It appears by a rename, so no reader sees a part.
+Only the compiler that wrote an entry finds it.
 """
 
 from __future__ import annotations
@@ -10,13 +11,35 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
+
+import numpy as np
+import scipy
 
 LARGEST_SIZE = 256 * 2**20
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 # The folder may be one that the user keeps other things in.
 _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(code|\w+\.partial)")
+
+
+def _sources(package: Traversable) -> Iterator[bytes]:
+    for entry in sorted(package.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith(".py"):
+            yield entry.name.encode() + entry.read_bytes()
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry)
+
+
+# Read on import, as an upgrade may replace the files under a running process. The libraries fold our constants.
+_COMPILER = hashlib.sha256(
+    b"\0".join(
+        [f"{sys.version} {np.__version__} {scipy.__version__}".encode(), *_sources(resources.files("tangential"))]
+    )
+).digest()
 
 
 def folder() -> Path:
@@ -65,7 +88,7 @@ def write(key: str, data: bytes) -> None:
 
 
 def _name(key: str) -> str:
-    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+    return hashlib.sha256(_COMPILER + key.encode(errors="surrogatepass")).hexdigest()
 
 
 def _checksum(name: str, data: bytes) -> bytes:

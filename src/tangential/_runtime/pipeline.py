@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import builtins
-import functools
-import hashlib
 import json
 import os
 import sys
 import traceback
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tangential import _backend, _optimize
@@ -42,13 +39,21 @@ def _optimizes() -> bool:
 def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     """Optimizes and differentiates the program in place. The report has the trace's errors too."""
     program, trace = traced.program, traced.trace
-    if os.environ.get("TANGENTIAL_VERIFY") == "1" and not trace.errors:
-        verify(program)
+
+    def verify_if_asked() -> None:
+        if os.environ.get("TANGENTIAL_VERIFY") == "1" and not trace.errors:
+            verify(program)
+
+    def between_levels(_: Program) -> None:
+        verify_if_asked()
+        if _optimizes():
+            _optimize.optimize(program)
+
+    verify_if_asked()
     try:
         (_optimize.prepare if _optimizes() else _optimize.lower)(program)
-        report = differentiate(
-            program, _optimize.optimize if _optimizes() else lambda _: None, options.quick, options.trace_nonfinite
-        )
+        verify_if_asked()
+        report = differentiate(program, between_levels, options.quick, options.trace_nonfinite)
     except Exception:
         # What is left of a program with refused statements is differentiated only in the hope of more errors.
         if not trace.errors:
@@ -59,8 +64,11 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     # That a derivative is constant is no surprise.
     doubted = [w for w in report.warnings if not (report.errors or trace.detaches or w._request.endswith(HIGHER_ORDER))]
     report.warnings = _distinct([w for w in report.warnings if w.code != "constant-result" or w in doubted])
-    if finish and not report.errors and _optimizes():
-        _optimize.finish(program)
+    if not report.errors:
+        verify_if_asked()
+        if finish and _optimizes():
+            _optimize.finish(program)
+            verify_if_asked()
     return report
 
 
@@ -88,15 +96,6 @@ def _distinct(diagnostics: list[Any]) -> list[Any]:
         place = location and (location.filename, location.line, location.column, location.end_column)
         found.setdefault((diagnostic.code, place), diagnostic)
     return list(found.values())
-
-
-@functools.cache
-def _own_source() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].glob("_*/**/*.py")):
-        status = path.stat()
-        digest.update(f"{path} {status.st_size} {status.st_mtime_ns}".encode())
-    return digest.hexdigest()
 
 
 class _Sites:
@@ -138,7 +137,6 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
         return transform(traced, options), None
     sites = _Sites(program)
     settings = (
-        _own_source(),
         _backend.target_description(),
         options,
         _optimizes(),
