@@ -34,9 +34,9 @@ def first_call(kind, name, wrt, sizes):
     """Its time, and the processor time in user mode that the second call does not take. Imports are left out."""
     run, times, used = runner(kind, name, wrt, **sizes), [], []
     for _ in range(2):
-        start = resource.getrusage(resource.RUSAGE_THREAD).ru_utime
+        start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
         times.append(timeit.timeit(run, gc.enable, number=1))
-        used.append(resource.getrusage(resource.RUSAGE_THREAD).ru_utime - start)
+        used.append(resource.getrusage(resource.RUSAGE_SELF).ru_utime - start)
     return times[0], used[0] - used[1]
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from support.native import agree, capacity, program_of
 from support.random_graphs import check_random_graphs, check_random_program
-from tangential._backend import llvm_text, splitting
+from tangential._backend import llvm_text, module, splitting
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Failure
 
 
@@ -12,6 +12,7 @@ from tangential._ir.nodes import FLOAT64, INT, POINTER, Failure
 def test_random_programs_in_tiny_parts(check, seed, monkeypatch):
     for name, weight in {"LARGEST_WHOLE": 5, "LARGEST_WHOLE_LOOP": 150, "LARGEST_PART": 3 + seed % 20}.items():
         monkeypatch.setattr(splitting, name, weight)
+    monkeypatch.setattr(module, "LARGEST_UNIT", 200 if seed % 2 else 10_000)
     check(seed)
 
 
@@ -36,3 +37,24 @@ def test_layers_share_their_code_but_not_their_errors():
     assert llvm_text(layers(100)).count("define ") == llvm_text(layers(30)).count("define ")
     arrays = list(np.random.default_rng(0).normal(size=(31, 9)))
     agree(layers(30), (9, *arrays), (9, *arrays[:17], np.zeros(2), *arrays[18:]))
+
+
+def wide(count):
+    """Many values go in, round a loop, through a branch and out."""
+
+    def fill(b, turns, *values):
+        def step(_, old):
+            return [b.add(a, b.multiply(a, following)) for a, following in zip(old, [*old[1:], old[0]])]
+
+        values = b.repeat(turns, list(values), step)
+        arms = [b.open("if"), b.open("if")]
+        arms[0].outputs, arms[1].outputs = list(values), list(values)[::-1]
+        return b.close_if(b.scalar("less", values[0], values[1]), *arms)
+
+    return program_of(fill, INT, *[FLOAT64] * count)
+
+
+def test_many_values_are_never_in_registers_together():
+    assert llvm_text(wide(1200)).count(" phi ") < 10
+    numbers = np.linspace(0.0, 0.1, 1200).tolist()
+    agree(wide(1200), (0, *numbers), (3, *numbers), (2, *numbers[::-1]))

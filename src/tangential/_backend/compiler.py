@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import marshal
 from typing import NamedTuple
 
 from tangential._backend.executable import ENTRY_SYMBOL, RESUME_SYMBOL
+from tangential._backend.interruptions import interruptibly
 from tangential._backend.module import Module
 from tangential._backend.splitting import writer_for
 from tangential._backend.target import Effort, current_target, to_assembly, to_object_code, to_optimized_text
@@ -12,7 +14,7 @@ from tangential._ir.nodes import Operation, Program
 
 
 class Compiled(NamedTuple):
-    """`sites` are the checks and callbacks, numbered as the object code numbers them."""
+    """`object_code` is a marshalled list of object files. `sites` are the checks and callbacks, by their numbers."""
 
     object_code: bytes
     sites: list[Operation]
@@ -20,17 +22,19 @@ class Compiled(NamedTuple):
 
 def compile_program(program: Program) -> Compiled:
     module = _write(program)
-    return Compiled(to_object_code(module.text(), _effort(module)), list(module.sites))
+    effort = _effort(module)
+    objects = [interruptibly(to_object_code, unit, effort) for unit in module.units()]
+    return Compiled(marshal.dumps(objects), list(module.sites))
 
 
 def llvm_text(program: Program, optimized: bool = False) -> str:
     module = _write(program)
-    return to_optimized_text(module.text(), _effort(module)) if optimized else module.text()
+    return interruptibly(to_optimized_text, module.text(), _effort(module)) if optimized else module.text()
 
 
 def assembly(program: Program) -> str:
     module = _write(program)
-    return to_assembly(module.text(), _effort(module))
+    return interruptibly(to_assembly, module.text(), _effort(module))
 
 
 def _write(program: Program) -> Module:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -90,7 +91,7 @@ def load(object_code: bytes, sites: Sequence[Callable[..., Any]]) -> Executable:
     _memory_type()
     core().read_thread_setting()
     provide_extras(object_code)
-    engine = load_object_code(object_code)
+    engine = load_object_code(*marshal.loads(object_code))
     with LOCK:
         entry, resume = (engine.get_global_value_address(name) for name in (ENTRY_SYMBOL, RESUME_SYMBOL))
     if not entry:

@@ -23,6 +23,8 @@ _LARGEST_INLINED = 200  # lines
 
 
 class FunctionWriter(MemoryWriter):
+    attributes = "#0"
+
     def __init__(self, module: Module, function: Function) -> None:
         super().__init__(module)
         self.function = function
@@ -32,11 +34,12 @@ class FunctionWriter(MemoryWriter):
         """Define the function for `native/calls.py`, which passes its parameters and outputs in slots."""
         body, module = self.function.body, self.module
         self.read_slots("%values", body.parameters)
-        self.body()
+        self.region(body)
         self.write_slots("%values", body.outputs)
         self.leave()
         self.do("ret void")
-        module.definitions.append(f"define internal void @{symbol}.body(ptr %run, ptr %values) #0 {self.code()}")
+        heading = f"void @{symbol}.body(ptr %run, ptr %values) {self.attributes}"
+        module.definitions.append(f"define internal {heading} {self.code()}")
         effects = self.plan.effects[body]
         traits = (
             RUNS_LONG * (effects.iterations > BRIEF)
@@ -57,18 +60,15 @@ class FunctionWriter(MemoryWriter):
         parameters = ", ".join(["ptr %run", "i64 %depth", *map(self.typed, body.parameters)])
         if self.plan.effects[body].calls:
             self._guard_recursion()
-        self.body()
+        self.region(body)
         type, result = _structure(body.outputs), "poison"
         for index, output in enumerate(body.outputs):
             result = self.emit(f"insertvalue {type} {result}, {self.typed(output)}, {index}")
         self.leave()
         self.do(f"ret {type} {result}")
         inlining = " noinline" if len(self.lines) > _LARGEST_INLINED else ""
-        heading = f"fastcc {type} {self.module.names[self.function]}({parameters}){inlining} #0"
+        heading = f"fastcc {type} {self.module.names[self.function]}({parameters}){inlining} {self.attributes}"
         self.module.definitions.append(f"define internal {heading} {self.code()}")
-
-    def body(self) -> None:
-        self.region(self.function.body)
 
     def leave(self) -> None:
         """Write what comes last, once the outputs have been read."""
@@ -88,24 +88,23 @@ class FunctionWriter(MemoryWriter):
         self.call_support("too_deep")
         self.do("unreachable")
         self.begin(after)
-        self._poll(_STEP_FUEL)
+        self.poll(_STEP_FUEL)
 
     def _burn(self, amount: str) -> str:
         fuel = self.emit(f"sub i64 {self._load_run('fuel')}, {amount}")
         self.do(f"store i64 {fuel}, ptr {self.field('%run', 'fuel')}{self.tags['fuel']}")
         return fuel
 
-    def _poll(self, amount: str) -> None:
+    def poll(self, amount: str) -> None:
         after = self.only_if(self.emit(f"icmp slt i64 {self._burn(amount)}, 0"), unlikely=True)
         self.call_support("poll")
         self.fall_into(after)
 
-    def region(self, region: Region) -> list[str]:
-        """Returns the outputs, each pointer among them with a count of its own."""
+    def region(self, region: Region) -> None:
+        """Leaves each pointer among the outputs with a count of its own."""
         self.note_definitions(region.parameters)
         self.operations(region)
         self.hand_over_outputs(region.outputs, self.plan.dying.get(region, ()))
-        return [self.name(output) for output in region.outputs]
 
     def operations(self, region: Region) -> None:
         for operation in region.operations:
@@ -137,7 +136,8 @@ class FunctionWriter(MemoryWriter):
         incoming = []
         for block, region in zip((then, otherwise), operation.regions, strict=True):
             self.begin(block)
-            incoming.append((self.region(region), self.block))
+            self.region(region)
+            incoming.append(([self.name(output) for output in region.outputs], self.block))
             self.jump(join)
         self.begin(join)
         self.names.update(zip(operation.results, self._merge(operation.results, incoming), strict=True))
@@ -180,10 +180,11 @@ class FunctionWriter(MemoryWriter):
             def iteration(current: list[str]) -> tuple[str, list[str]]:
                 self.names.update(zip(body.parameters, current, strict=True))
                 self.access_group, self.may_vectorize = group, may_vectorize
-                again, *carried = self.region(body)
+                self.region(body)
+                again, *carried = map(self.name, body.outputs)
                 self.access_group, self.may_vectorize = "", False
                 if polls:
-                    self._poll(_STEP_FUEL)
+                    self.poll(_STEP_FUEL)
                 counter = self.emit(f"add nuw nsw i64 {current[0]}, 1")
                 if stop != str(LARGEST_INT):
                     more = self.emit(f"icmp slt i64 {counter}, {stop}")
@@ -197,7 +198,7 @@ class FunctionWriter(MemoryWriter):
             length = self.emit(f"call i64 @llvm.umin.i64(i64 {left}, i64 {_STRIP // (1 + inner_work)})")
             stop = self.emit(f"add nuw nsw i64 {current[0]}, {length}")
             _, *carried = run_to(stop, current)
-            self._poll(self.emit(f"mul i64 {length}, {1 + inner_work}"))
+            self.poll(self.emit(f"mul i64 {length}, {1 + inner_work}"))
             return self.emit(f"icmp slt i64 {stop}, {end}"), [stop, *carried]
 
         if is_brief or polls:

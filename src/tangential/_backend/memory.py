@@ -46,9 +46,12 @@ class MemoryWriter(InstructionWriter):
 
     def read_slots(self, slots: str, values: Sequence[Value]) -> None:
         for index, value in enumerate(values):
-            wide = _slot_type(value.type)
-            loaded = self.emit(f"load {TYPES[wide]}, ptr {self.slot(slots, index)}")
-            self.names[value] = self.convert(loaded, wide, value.type)
+            self.read_slot(slots, index, value)
+
+    def read_slot(self, slots: str, index: int, value: Value) -> None:
+        wide = _slot_type(value.type)
+        loaded = self.emit(f"load {TYPES[wide]}, ptr {self.slot(slots, index)}")
+        self.names[value] = self.convert(loaded, wide, value.type)
 
     # Counts.
 

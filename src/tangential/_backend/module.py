@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterable
 
@@ -13,6 +14,7 @@ from tangential._backend.target import Target
 from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
 
+LARGEST_UNIT = 3000  # lines, less its last function
 TYPES = {FLOAT64: "double", FLOAT32: "float", INT: "i64", BOOL: "i1", POINTER: "ptr"}
 _LETTERS = {FLOAT64: "f", FLOAT32: "f", INT: "i", BOOL: "b", POINTER: "p"}
 _STOPS = "cold noreturn nounwind"
@@ -67,6 +69,8 @@ class Module:
         self.sites = {operation: number for number, operation in enumerate(self.plan.sites)}
         self.names = {function: f"@function.{number}" for number, function in enumerate(self.plan.called)}
         self.definitions: list[str] = []
+        self.separable: dict[str, str] = {}  # by name, the definitions of parts that call none of those
+        self.chunks: dict[str, str] = {}  # likewise, of the loops that threads share
         self._globals: dict[str, str] = {}
         self._variants: dict[str, str] = {}
         self._metadata: list[str] = []
@@ -81,13 +85,39 @@ class Module:
         self.unlikely = self.metadata('!"branch_weights", i32 1, i32 2000')
 
     def text(self) -> str:
+        return self._text([*self.definitions, *self.separable.values(), *self.chunks.values()])
+
+    def units(self) -> list[str]:
+        """The module as several that are compiled apart, so that LLVM is never at one for long."""
+        groups, room = [[*self.definitions]], 0
+        for name, definition in self.separable.items():
+            if room <= 0:
+                groups.append([])
+                room = LARGEST_UNIT
+            groups[0].append(f"declare void {name}(ptr, i64, ptr, ptr)")
+            groups[-1].append(definition)
+            room -= definition.count("\n")
+        if len(groups) <= 2:
+            return [self.text()]
+        called = (sorted(set(re.findall(r"@chunk\.\d+", "\n".join(group)))) for group in groups)
+        return [
+            self._text(group + [self.chunks[n] for n in names]) for group, names in zip(groups, called, strict=True)
+        ]
+
+    def _text(self, definitions: list[str]) -> str:
         attributes = 'attributes #0 = {nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"}'
         declarations = [*self._globals.values(), *self._variants.values()]
         if self._variants:
             # Nothing calls them until the vectorizer has run.
             kept = f"[{len(self._variants)} x ptr] [{', '.join(f'ptr {symbol}' for symbol in self._variants)}]"
             declarations.append(f'@llvm.compiler.used = appending global {kept}, section "llvm.metadata"')
-        return "\n".join([*self.definitions, *declarations, attributes, *self._metadata, ""])
+        pieces = ["\n".join([*definitions, *declarations, attributes])]
+        included: set[str] = set()
+        for piece in pieces:
+            numbers = sorted(set(re.findall(r"!(\d+)", piece)) - included)
+            included.update(numbers)
+            pieces += [self._metadata[int(number)] for number in numbers]
+        return "\n".join([*pieces, ""])
 
     def metadata(self, contents: str, identity: str | None = None) -> str:
         """Nodes with different identities are distinct. In `contents`, SELF stands for the node."""

@@ -15,6 +15,7 @@ UNBOUNDED = 2**62
 BRIEF = 4096  # iterations that are over too soon to matter to signals or to other threads
 LARGEST_STACK_BUFFER = 1024
 _ENTRY_STACK, _CALLEE_STACK = 24576, 2048
+_MOST_IN_REGISTERS = 100  # values that are alive together; each one more costs LLVM dearly
 _NEEDS_ONLY_DATA = frozenset({"load", "store", "accumulate", "matmul"})
 
 
@@ -79,7 +80,9 @@ class Plan:
 
         self._replaced_anywhere: set[Place] = set()
         for function in self.functions:
-            self._replaced_anywhere |= self._survey(function.body).replaced
+            effects = self._survey(function.body)
+            effects.weight += max(len(function.body.parameters) + len(function.body.outputs) - _MOST_IN_REGISTERS, 0)
+            self._replaced_anywhere |= effects.replaced
         for function in self.functions:
             self._stack_left = _CALLEE_STACK if function in self.called else _ENTRY_STACK
             self._follow_pointers(function.body)
@@ -187,7 +190,8 @@ class Plan:
 def _own_weight(operation: Operation) -> int:
     if operation.name in PRIMITIVES:
         return 4 if PRIMITIVES[operation.name].external else 1
-    return 80 if operation.name == "loop" else len(operation.operands)
+    spilled = 4 * max(len(operation.results) - _MOST_IN_REGISTERS, 0)
+    return spilled + (80 if operation.name == "loop" else len(operation.operands))
 
 
 def is_counted(loop: Operation) -> bool:

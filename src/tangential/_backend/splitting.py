@@ -14,7 +14,7 @@ from tangential._backend.memory import stack_size
 from tangential._backend.module import TYPES, Module, Tags
 from tangential._backend.plan import BRIEF
 from tangential._backend.threads import SharingWriter
-from tangential._ir.nodes import Function, Operation, Region, Value
+from tangential._ir.nodes import POINTER, ZERO, Function, Operation, Region, Value
 
 # By weight. A loop's body is where the time goes, so it is left whole for longer.
 LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
@@ -26,7 +26,13 @@ def writer_for(module: Module, function: Function) -> FunctionWriter:
 
 
 class _Caller(FunctionWriter):
-    """Keeps only the control flow that is too large for one part, and no value in a register."""
+    """Keeps only the control flow that is too large for one part, and no value in a register.
+
+    LLVM takes quadratic time over values that are alive together, and over long runs of loads and stores. So each value
+    goes to its place before the next is read, and this function is not optimized.
+    """
+
+    attributes = "noinline optnone #0"
 
     def __init__(self, module: Module, function: Function) -> None:
         super().__init__(module, function)
@@ -46,25 +52,65 @@ class _Caller(FunctionWriter):
     def name(self, value: Value) -> str:
         if value.constant is not None or value in self.names:
             return super().name(value)
-        return self.emit(f"load volatile {TYPES[value.type]}, ptr {self._address(value)}")
+        return self.emit(f"load {TYPES[value.type]}, ptr {self._address(value)}")
 
     def note_definitions(self, values: Sequence[Value]) -> None:
         for value in values:
-            self.do(f"store volatile {self.typed(value)}, ptr {self._address(value)}")
-            del self.names[value]
+            if value in self.names:
+                self._put(value, self.names.pop(value))
+
+    def _put(self, value: Value, name: str) -> None:
+        self.do(f"store {TYPES[value.type]} {name}, ptr {self._address(value)}")
+
+    def _move(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            self._put(target, self.name(source))
+
+    def read_slot(self, slots: str, index: int, value: Value) -> None:
+        super().read_slot(slots, index, value)
+        self.note_definitions([value])
 
     def keeps_local(self, pointer: Value) -> bool:
         return False
 
-    def reductions(self, body: Region) -> list[Operation]:
-        return []
-
-    def body(self) -> None:
-        position = len(self.lines)
-        self.lines += ["", "  %frame = load ptr, ptr %frame.header"]
-        super().body()
+    def code(self) -> str:
         arguments = f"ptr %run, i64 {self._frame_size}, i64 3, i64 0, i64 0"
-        self.lines[position] = f"  %frame.header = call ptr {self.module.support('allocate')}({arguments})"
+        self.prologue.append(f"  %frame.header = call ptr {self.module.support('allocate')}({arguments})")
+        self.prologue.append("  %frame = load ptr, ptr %frame.header")
+        return super().code()
+
+    def write_if(self, operation: Operation) -> None:
+        then, otherwise, join = self.fresh("then"), self.fresh("otherwise"), self.fresh("join")
+        self.do(f"br {self.typed(operation.operands[0])}, label %{then}, label %{otherwise}")
+        for block, region in zip((then, otherwise), operation.regions, strict=True):
+            self.begin(block)
+            self.region(region)
+            self._move(region.outputs, operation.results)
+            self.jump(join)
+        self.begin(join)
+
+    def write_loop(self, operation: Operation) -> None:
+        """Between iterations, the state is in the places of the results."""
+        (limit, *initial), body, results = operation.operands, operation.regions[0], operation.results
+        for value in initial:
+            if value.type is POINTER:
+                self.hand_over(value, operation)
+        self._move([ZERO, *initial], results)
+        end, top = self.only_if(self.emit(f"icmp sgt {self.typed(limit)}, 0")), self.fresh("loop")
+        self.fall_into(top)
+        self._move(results, body.parameters)
+        was_repeating, self.repeats = self.repeats, True
+        self.region(body)
+        self.repeats = was_repeating
+        self._move(body.outputs[1:], results[1:])
+        effects = self.plan.effects[body]
+        if limit.high * (1 + effects.iterations) > BRIEF:
+            self.poll(str(effects.weight + min(effects.iterations, BRIEF)))
+        counter = self.emit(f"add i64 {self.name(body.parameters[0])}, 1")
+        self._put(results[0], counter)
+        more = self.emit(f"icmp slt i64 {counter}, {self.name(limit)}")
+        self.do(f"br i1 {self.emit(f'and {self.typed(body.outputs[0])}, {more}')}, label %{top}, label %{end}")
+        self.begin(end)
 
     def leave(self) -> None:
         self.call_support("release", "ptr %frame.header")
@@ -84,7 +130,8 @@ class _Caller(FunctionWriter):
 
     def _is_too_large(self, operation: Operation) -> bool:
         largest = LARGEST_WHOLE_LOOP if operation.name == "loop" or self.repeats else LARGEST_WHOLE
-        return bool(operation.regions) and self.plan.weight(operation) > largest
+        is_wide = operation.name in ("callback", "mirror") and self.plan.weight(operation) > LARGEST_PART
+        return is_wide or (bool(operation.regions) and self.plan.weight(operation) > largest)
 
     def _divide(self, operations: Sequence[Operation]) -> list[list[Operation]]:
         """A loop of any length is a part by itself, which makes it likely to be the same as another."""
@@ -115,11 +162,17 @@ class _Caller(FunctionWriter):
         if code not in module.parts:
             name = module.parts[code] = f"@part.{len(module.parts)}"
             # It is exported so that LLVM does not build one caller's table into it, and so optimize it over again.
-            heading = f"hidden void {name}(ptr %run, i64 %depth, ptr %frame, ptr noalias %table) noinline #0"
-            module.definitions.append(f"define {heading} {code}")
+            heading = f"void {name}(ptr %run, i64 %depth, ptr %frame, ptr noalias %table) noinline #0"
+            if "@function." in code:
+                module.definitions.append(f"define {heading} {code}")
+            else:
+                module.separable[name] = f"define {heading} {code}"
+            # It may be loaded too far away for a direct call.
+            module.definitions.append(f"{name}.address = private constant ptr {name}")
         table, entries = f"@table.{len(module.definitions)}", ", ".join(f"i32 {entry}" for entry in part.table)
         module.definitions.append(f"{table} = private constant [{len(part.table)} x i32] [{entries}]")
-        self.do(f"call void {module.parts[code]}(ptr %run, i64 {self.depth}, ptr %frame, ptr {table})")
+        callee = self.emit(f"load volatile ptr, ptr {module.parts[code]}.address")
+        self.do(f"call void {callee}(ptr %run, i64 {self.depth}, ptr %frame, ptr {table})")
 
 
 class _Part(SharingWriter):

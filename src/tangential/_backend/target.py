@@ -138,14 +138,16 @@ def to_object_code(text: str, effort: Effort) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def load_object_code(object_code: bytes) -> Any:
+def load_object_code(*objects: bytes) -> Any:
     """An engine, which frees the code when it dies."""
-    symbols.link(object_code)
+    for object_code in objects:
+        symbols.link(object_code)
     with LOCK:
         placeholder = llvm.parse_assembly("")
         # llvmlite's memory manager keeps an object's sections together, as the small code model requires.
         engine = llvm.create_mcjit_compiler(placeholder, _host().machine(), use_lmm=True)
         engine.remove_module(placeholder)
-        engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+        for object_code in objects:
+            engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
         engine.finalize_object()
         return engine

@@ -85,5 +85,5 @@ class _Chunk(FunctionWriter):
         if code not in module.parts:
             name = module.parts[code] = f"@chunk.{len(module.parts)}"
             heading = f"internal void {name}(ptr %run, i64 %first, i64 %stop, ptr %own, ptr %inputs) #0"
-            module.definitions.append(f"define {heading} {code}")
+            module.chunks[name] = f"define {heading} {code}"
         return module.parts[code]
