@@ -4,6 +4,8 @@ A topic's file is loaded again, with its calls, attributes, subscripts and produ
 """
 
 import ast
+import contextlib
+import copy
 import functools
 import math
 import operator
@@ -15,6 +17,8 @@ from tangential._frontend.intrinsics import ELEMENTS, FUNCTIONS, MEMBERS
 
 # The registries' keys that the sample now running has used. Nothing is replaced while a file loads.
 _reached = None
+# While a sample runs on NumPy itself, the calls in it that the library would take.
+_recorded = None
 
 
 def _use(registry, key):
@@ -22,9 +26,39 @@ def _use(registry, key):
     return registry[key]
 
 
-def _member_key(value, name):
+def member_of(value, name):
+    """The key under which the library implements that member, if it does."""
     classes = (np.ndarray,) if isinstance(value, np.generic) else type(value).__mro__
-    return next(((cls, name) for cls in classes if (cls, name) in MEMBERS), None) if _reached is not None else None
+    return next(((cls, name) for cls in classes if (cls, name) in MEMBERS), None)
+
+
+def _member_key(value, name):
+    return member_of(value, name) if _reached is not None else None
+
+
+def _record(function, arguments, keywords):
+    """A method is recorded by its name, with its object as the first argument."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if isinstance(function, np.ufunc) or (function.__hash__ and function in FUNCTIONS):
+        call = function, arguments, keywords
+    elif member_of(owner, name):
+        call = name, (owner, *arguments), keywords
+    elif member_of(function, "__call__"):
+        call = "__call__", (function, *arguments), keywords
+    else:
+        return
+    _recorded.append(copied(call))
+
+
+def copied(value):
+    """With its own arrays and random generators. Other objects are shared."""
+    if type(value) in (list, tuple):
+        return type(value)(map(copied, value))
+    if type(value) is dict:
+        return {key: copied(item) for key, item in value.items()}
+    return (
+        copy.deepcopy(value) if isinstance(value, (np.ndarray, np.random.Generator, np.random.RandomState)) else value
+    )
 
 
 def _attribute(value, name):
@@ -47,6 +81,8 @@ def _by_elements(ufunc, *operands):
 
 def _call(function, /, *arguments, **keywords):
     if _reached is None:
+        if _recorded is not None:
+            _record(function, arguments, keywords)
         return function(*arguments, **keywords)
     if function is getattr and len(arguments) == 2:
         return _attribute(*arguments)
@@ -80,6 +116,8 @@ class _Subscripted:
             if not any(isinstance(item, (list, tuple, np.ndarray, bool, np.bool_)) for item in items):
                 return getattr(self.value, name)(index, *rest)
             index = items
+        if _recorded is not None and member_of(self.value, name):
+            _recorded.append(copied((name, (self.value, index, *rest), {})))
         return _attribute(self.value, name)(index, *rest)
 
     __getitem__ = functools.partialmethod(_call, "__getitem__")
@@ -119,10 +157,7 @@ def _rewritten_samples(topic):
     return namespace["SAMPLES"]
 
 
-def on_library(topic, place, reached):
-    """The function of that sample, which adds the keys that it uses to the set `reached`."""
-    function = _rewritten_samples(topic)[place].function
-
+def _using_library(function, reached):
     def run(*arguments):
         global _reached
         _reached = reached
@@ -132,3 +167,34 @@ def on_library(topic, place, reached):
             _reached = None
 
     return run
+
+
+def on_library(topic, place, reached):
+    """The function of that sample, which adds the keys that it uses to the set `reached`."""
+    return _using_library(_rewritten_samples(topic)[place].function, reached)
+
+
+def call_on_library(function):
+    """A function, or a method by name, as a function of the arguments and the keywords."""
+
+    def run(arguments, keywords):
+        if function in ("__getitem__", "__setitem__"):
+            return _Subscripted(arguments[0])._call(function, *arguments[1:])
+        if isinstance(function, str):
+            return _call(_attribute(arguments[0], function), *arguments[1:], **keywords)
+        return _call(function, *arguments, **keywords)
+
+    return _using_library(run, set())
+
+
+def calls_in(topic, place):
+    """Each call that the sample makes and the library implements: a function or method, arguments and keywords."""
+    global _recorded
+    sample = _rewritten_samples(topic)[place]
+    calls = _recorded = []
+    try:
+        with contextlib.suppress(sample.raises or ()):
+            sample.function(*copied(sample.arguments))
+    finally:
+        _recorded = None
+    return calls

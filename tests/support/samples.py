@@ -47,6 +47,18 @@ class Sample:
         return f"{Path(code.co_filename).name}:{code.co_firstlineno}"
 
 
+class Excuse:
+    """Why `target` is not compared with the original under these mutations of `support.awkward`, separated by commas.
+
+    A keyword's name excuses its other settings, and "dtypes" those of the results. A topic lists these as `EXCUSES`.
+    """
+
+    def __init__(self, target, mutations, reason):
+        self.targets = target if isinstance(target, list) else [target]
+        self.mutations = {name.strip() for name in mutations.split(",")}
+        self.reason = reason
+
+
 def floats(*shape, low=-2.0, high=2.0, seed=0):
     """Uniform numbers, which depend only on the arguments."""
     return np.random.default_rng([seed, zlib.crc32(repr(shape).encode())]).uniform(low, high, shape)
@@ -79,11 +91,20 @@ def topics():
 
 
 @functools.cache
-def samples_of(topic):
+def _module_of(topic):
     specification = importlib.util.spec_from_file_location(f"samples_of_{topic}", FOLDER / f"{topic}.py")
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
-    return module.SAMPLES
+    return module
+
+
+def samples_of(topic):
+    return _module_of(topic).SAMPLES
+
+
+@functools.cache
+def excuses():
+    return [excuse for topic in topics() for excuse in getattr(_module_of(topic), "EXCUSES", ())]
 
 
 def table():

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, floats, named, positives
+from support.samples import Excuse, Sample, floats, named, positives
 
 
 def fills(a, x):
@@ -56,3 +56,6 @@ SAMPLES = [
 ]
 if hasattr(np, "astype"):
     SAMPLES.append(Sample(np.astype, lambda x: (np.astype(x, complex), np.astype(x, x.dtype, copy=False)), floats(3)))
+EXCUSES = [
+    Excuse([np.arange, (type(np.mgrid), "__getitem__")], "offset, small", "the range would fill the memory"),
+]

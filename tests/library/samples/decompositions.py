@@ -1,7 +1,8 @@
 import numpy as np
 from numpy import linalg
 
-from support.samples import Sample, complexes, fixed, floats
+from support.awkward import INFINITE
+from support.samples import Excuse, Sample, complexes, fixed, floats
 
 LOW_RANK = floats(5, 2) @ floats(2, 4)
 ROTATING = floats(3, 3) / 4 + [[0, -2, 0], [1, 0, 0], [0, 0, 1]]
@@ -64,4 +65,8 @@ SAMPLES = [
         LOW_RANK,
         differentiable=False,
     ),
+]
+EXCUSES = [
+    Excuse([linalg.svd, linalg.pinv, linalg.lstsq, np.polyfit], INFINITE, "LAPACK's SVD may never return"),
+    Excuse([linalg.eig, linalg.eigvals, np.roots], "dtypes", "a dtype cannot depend on the numbers"),
 ]
