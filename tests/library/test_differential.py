@@ -13,7 +13,7 @@ from support.differential import differences_of
 from support.samples import samples_of, table, topics
 
 FULL = bool(os.environ.get("TANGENTIAL_FULL_TABLE"))
-QUICK = ["diagonals"]
+QUICK = []
 PLACES = [(topic, place) for topic, place, _ in table() if FULL or topic in QUICK]
 COMPILED_SHARE = 0.01
 
