@@ -14,7 +14,9 @@ def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def to_jax(f: Callable[..., Any], *, result_like: Any = None) -> Callable[..., Any]:
-    """`f` on JAX arrays or pytrees, for `jax.grad`, `jax.jit` and `jax.vmap`. `f` must be pure, as JAX may repeat it.
+    """`f` on JAX arrays or pytrees, for `jax.grad`, `jax.jit` and `jax.vmap`. `f` sees copies, as NumPy arrays.
+
+    In a trace JAX calls `f` later and repeats it, so what `f` captures must not change, nor its result.
 
     Tracing needs the shapes of the result, and finds them by one call of `f` on ones. If `f` cannot take those, give
     `result_like`: arrays or `jax.ShapeDtypeStruct`s arranged like the result.

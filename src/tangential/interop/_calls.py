@@ -1,12 +1,16 @@
 """Calling and differentiating a function of nested arguments, which a framework gives as a flat list of leaves."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 import tangential as tg
+
+from ._watching import attributes, is_same
 
 Flatten = Callable[[Any], tuple[list[Any], Callable[[Sequence[Any]], Any]]]
 
@@ -20,7 +24,86 @@ def to_numpy(array: Any) -> Any:
 
 
 def is_inexact(leaf: Any) -> bool:
-    return np.asarray(leaf).dtype.kind in "fc"
+    return isinstance(leaf, np.ndarray | np.generic | float | complex) and np.asarray(leaf).dtype.kind in "fc"
+
+
+def _parts(x: Any) -> dict[Any, Any] | None:
+    """The items or fields of a container or of the user's own object."""
+    if isinstance(x, dict):
+        return x
+    if isinstance(x, list | tuple | deque | set):
+        return dict(zip(x._fields, x) if hasattr(x, "_fields") else enumerate(x))
+    is_struct = not isinstance(x, np.ndarray | np.generic | float | complex) and tg.conforms(type(x), tg.Differentiable)
+    is_compiled = type(x).__module__.startswith(("tangential._operators", "tangential._runtime"))
+    return attributes(x) if is_struct and not is_compiled else None
+
+
+def copied(leaves: Sequence[Any]) -> list[Any]:
+    """With new arrays. One that comes twice is still one."""
+    copies = {id(leaf): leaf.copy("K") for leaf in leaves if isinstance(leaf, np.ndarray)}
+    return [copies.get(id(leaf), leaf) for leaf in leaves]
+
+
+@contextlib.contextmanager
+def _undone(leaves: Sequence[Any]) -> Iterator[None]:
+    """Afterwards, takes back what was written to objects. A copy would not do, as a rule may belong to the instance.
+
+    A random generator is left to go on to new draws.
+    """
+    before: dict[int, tuple[Any, Any]] = {}
+    pending = [leaf for leaf in leaves if not isinstance(leaf, np.ndarray)]
+    while pending:
+        if id(x := pending.pop()) in before:
+            continue
+        if isinstance(x, np.ndarray):
+            before[id(x)] = x, x.copy() if x.flags.writeable else x
+        elif (parts := _parts(x)) is not None:
+            before[id(x)] = x, dict(parts)
+            pending += parts.values()
+    try:
+        yield
+    finally:
+        for x, old in before.values():
+            _restore(x, old)
+
+
+def _restore(x: Any, old: Any) -> None:
+    if isinstance(x, np.ndarray):
+        if not is_same(old, x):
+            x[...] = old
+        return
+    now = _parts(x) or {}
+    if list(now) == list(old) and all(now[key] is old[key] for key in old):
+        return
+    if isinstance(x, dict | set | list | deque):
+        x.clear()
+        (x.extend if isinstance(x, list | deque) else x.update)(old if isinstance(x, dict) else old.values())
+        return
+    for name in now.keys() - old.keys():
+        object.__delattr__(x, name)
+    for name, item in old.items():
+        object.__setattr__(x, name, item)
+
+
+def _marked_constant(tree: Any, is_marked: bool = False) -> list[Any]:
+    """The leaves in fields that are annotated `NoDerivative`."""
+    if (parts := _parts(tree)) is None:
+        return [tree] if is_marked else []
+    hints = {
+        name: hint for base in reversed(type(tree).__mro__) for name, hint in inspect.get_annotations(base).items()
+    }
+    marks = {name for name, hint in hints.items() if "NoDerivative" in str(hint)}
+    return [leaf for key, part in parts.items() for leaf in _marked_constant(part, is_marked or key in marks)]
+
+
+def _require_tangents(tree: Any, markers: list[float], where: str) -> None:
+    """Each marker stands in the tree for a leaf that the framework differentiates."""
+    reached = [*(path.get(tree) for path in tg.key_paths(tree)), *_marked_constant(tree)]
+    if not set(map(id, markers)) <= set(map(id, reached)):
+        raise TypeError(
+            f"a field of {where} would lose its derivative, as its annotation is not that of a float or a NumPy array; "
+            "annotate it `np.ndarray`, or mark it `tg.NoDerivative`"
+        )
 
 
 class Call:
@@ -34,25 +117,39 @@ class Call:
         self.positional_count = len(args)
 
     def _apply(self, function: Callable[..., Any], leaves: Sequence[Any]) -> Any:
-        values = self.unflatten(leaves)
-        count = self.positional_count
-        return function(*values[:count], **dict(zip(self.keywords, values[count:])))
+        """`function` returns the value, and anything else after it."""
+        values, count = self.unflatten(leaves), self.positional_count
+        with _undone(leaves):
+            value, *rest = function(*values[:count], **dict(zip(self.keywords, values[count:])))
+            results, unflatten = self.flatten(value)
+            return unflatten(copied(results)), *rest  # a result may be an array that is about to be restored
 
     def value(self, leaves: Sequence[Any]) -> Any:
-        return self._apply(tg.compiled(self.f), leaves)
+        return self._apply(lambda *args, **kwargs: [tg.compiled(self.f)(*args, **kwargs)], leaves)[0]
 
     def value_with_pullback(self, leaves: Sequence[Any], active: Sequence[int]) -> tuple[Any, Callable[..., list[Any]]]:
         """The pullback takes a tangent for each leaf of the result, and gives one for each leaf listed in `active`."""
         owners = sorted({self.owners[index] for index in active})
         names = [*_positional_names(self.f, self.positional_count), *self.keywords]
+        outline: list[Any] = [float(index) if index in active else _CONSTANT for index in range(len(leaves))]
+        _require_tangents(self.unflatten(outline), [outline[index] for index in active], "an argument")
         value, pullback = self._apply(tg.value_with_pullback(self.f, wrt=tuple(names[i] for i in owners)), leaves)
         results, unflatten_result = self.flatten([value])
         has_tangent = [is_inexact(result) for result in results]
+        for result, used in zip(results, has_tangent):
+            if not used and tg.key_paths([result]):
+                raise TypeError(
+                    f"the numbers in a result of type {type(result).__name__} would lose their derivatives; "
+                    "return them in a tuple, a list or a dict"
+                )
+        markers: list[Any] = [float(index) if used else _CONSTANT for index, used in enumerate(has_tangent)]
+        _require_tangents(unflatten_result(markers), [each for each in markers if each != _CONSTANT], "the result")
         zero = tg.zero_tangent_vector_initializer(value) if any(has_tangent) else None
-        outline = [0.0 if index in active else _CONSTANT for index in range(len(leaves))]
+        zeros = [np.broadcast_to(0.0, np.shape(leaves[index])) for index in active]
 
         def flat_pullback(tangents: Sequence[Any]) -> list[Any]:
-            assert zero is not None, "a framework asks for no derivative of integers"
+            if zero is None:
+                return zeros
             given = unflatten_result([to_numpy(t) if used else _CONSTANT for t, used in zip(tangents, has_tangent)])
             seed = [zero()]
             for path in tg.key_paths(seed):
@@ -62,7 +159,7 @@ class Call:
             for path in tg.key_paths(tree):
                 path.set(tree, path.get(gradients))
             found = self.flatten(tree)[0]
-            return [found[index] for index in active]
+            return [zeros[at] if found[index] is outline[index] else found[index] for at, index in enumerate(active)]
 
         return value, flat_pullback
 
