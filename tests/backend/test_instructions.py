@@ -8,6 +8,7 @@ from support import interpreter
 from support.native import agree, entry_of, native, program_of, real
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER
 from tangential._ir.scalars import PRIMITIVES
+from tangential._ir.special_functions import ORDER_DERIVATIVES
 
 FLOATS = [0.0, -0.0, 0.25, 0.5, 1.0, -1.0, 1.5, 2.5, -3.75, 20.0, 1e30, -1e30, math.inf, -math.inf, math.nan]
 SAMPLES = {
@@ -17,15 +18,15 @@ SAMPLES = {
     BOOL: [False, True],
 }
 MUST_NOT_OVERFLOW = {"add", "subtract", "negate", "multiply"}
-SPECIAL_CASES = {"select", "convert", "detach", "surrogate"}
+SPECIAL_CASES = {"select", "convert", "detach", "surrogate", *ORDER_DERIVATIVES}
 
 
 def arity(name, type):
     primitive = PRIMITIVES[name]
     if not primitive.external:
         return 2 if "{1}" in (primitive.floats if type.is_float else primitive.integers) else 1
-    function = primitive.fold or getattr(interpreter.scipy.special, primitive.external)
-    return 2 if name == "zeta" else getattr(function, "nin", 1)
+    function = primitive.fold or getattr(interpreter.scipy.special._ufuncs, primitive.external)
+    return getattr(function, "nin", 1)
 
 
 def names_for(type):

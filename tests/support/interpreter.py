@@ -82,7 +82,7 @@ def _scalar(name, operands, type):
     if name in ("convert", "surrogate"):
         return _convert(operands[0], type)
     primitive = PRIMITIVES[name]
-    number = (primitive.fold or getattr(scipy.special, primitive.external))(*operands)
+    number = (primitive.fold or getattr(scipy.special._ufuncs, primitive.external))(*operands)
     if type is INT:
         return (int(number) + 2**63) % 2**64 - 2**63
     return _convert(number, type)

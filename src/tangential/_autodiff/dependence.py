@@ -10,6 +10,7 @@ from tangential._autodiff.memory import Memory, field_of
 from tangential._autodiff.scope import captured_by
 from tangential._ir.aliases import AliasClass
 from tangential._ir.nodes import BOOL, INT, LARGEST_EXTENT, POINTER, Operation, Value
+from tangential._ir.primitive import Slope
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
 # A value, an operation that writes or calls Python, a function's output, or the contents of a place at some time.
@@ -175,11 +176,9 @@ class Dependence:
             inputs[results[0]].append(operands[0])
 
     def _connect_scalar(self, operation: Operation) -> None:
-        name, operands, result = operation.name, operation.operands, operation.result
+        name, operands, result = operation.name, list(operation.operands), operation.result
         if result.type is BOOL or name == "detach":
             return
-        if name == "surrogate":
-            operands = operands[1:]
-        elif result.type.is_float and name not in LINEAR and PRIMITIVES[name].partials is None:
-            return
+        if result.type.is_float and name not in LINEAR:
+            operands = [operand for operand, slope in PRIMITIVES[name].partials_by(operands) if slope is not Slope.ZERO]
         self.inputs[result] += [operand for operand in operands if operand.type is not BOOL]

@@ -9,6 +9,7 @@ from tangential._autodiff.activity import PRODUCTS, Activity
 from tangential._autodiff.dependence import Node
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning
 from tangential._ir.nodes import INT, Operation, Value
+from tangential._ir.primitive import Slope
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
 
@@ -55,6 +56,15 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
             location,
             "write math.floor(x), or int(tg.without_derivative(x)), if a zero derivative is meant",
         )
+    elif name in PRIMITIVES and operation.result in activity.active:
+        for position, (operand, slope) in enumerate(PRIMITIVES[name].partials_by(operation.operands), 1):
+            if slope is Slope.UNKNOWN and operand in activity.varied:
+                yield DifferentiationError(
+                    "unknown-derivative",
+                    f"the derivative of `{name}` in its argument {position} is not known",
+                    location,
+                    "register a rule with @tg.derivative, or pass that argument through tg.without_derivative",
+                )
     elif name == "adjoint" and operation in activity.active and request.forward and not operation.attributes["linear"]:
         yield DifferentiationError(
             "forward-hook",

@@ -33,7 +33,7 @@ from tangential._ir.nodes import (
 )
 from tangential._ir.rewriter import Rewriter
 
-_MARKERS = frozenset({"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid"})
+_MARKERS = frozenset({"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid", "with_slopes"})
 _INTERRUPTED = Failure(RuntimeError, "an earlier call of this pullback did not finish, so it cannot be called again")
 
 

@@ -33,6 +33,7 @@ from tangential._ir.nodes import (
     Value,
     constant,
 )
+from tangential._ir.primitive import Slope
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import LINEAR, PRIMITIVES, Term
 
@@ -188,7 +189,7 @@ class Linearizer(Rewriter):
 
     def _scalar(self, operation: Operation) -> Sequence[Value]:
         name, old = operation.name, operation.result
-        result = constant(0, old.type) if old in self.activity.linear else self.copy(operation)[0]
+        result = constant(0, old.type) if old in self.activity.linear else self._plain(self.copy(operation)[0])
         if old in self.activity.active and old.type.is_float:
             if name == "surrogate":
                 self.tangents[old] = self._tangent(operation.operands[1])
@@ -198,6 +199,13 @@ class Linearizer(Rewriter):
                 self.tangents[old] = self._chain_rule(operation, result)
         return [result]
 
+    def _plain(self, value: Value) -> Value:
+        """Without the slopes that only an outer derivative would use, if there is none: they would be stored."""
+        is_last = self.request.level == 1 and not self.request.transposes_rule
+        while is_last and value.operation and value.made_by("with_slopes"):
+            value = value.operation.operands[0]
+        return value
+
     def _same_on_tangents(self, operation: Operation) -> Value:
         name = operation.name
         operands = [self._tangent(old) if old.type.is_float else self.value(old) for old in operation.operands]
@@ -206,19 +214,19 @@ class Linearizer(Rewriter):
         return self._linear(name, *operands, type=operation.result.type)
 
     def _chain_rule(self, operation: Operation, result: Value) -> Value:
-        builder, rule = self.builder, PRIMITIVES[operation.name].partials
-        assert rule is not None
-        operands = self.values(operation.operands)
+        builder = self.builder
         counted = len(builder.region.operations)
         if operation.name == "divide" and operation.operands[0] is not operation.operands[1]:
             return self._quotient_rule(operation, result)
-        partials = rule(*[Term(builder, value) for value in (result, *operands)])
+        terms = [Term(builder, value) for value in (result, *self.values(operation.operands))]
         # A value that is an operand twice gets one product.
         factors: dict[Value, Value] = {}
-        for old, partial in zip(operation.operands, partials, strict=True):
+        for old, partial in PRIMITIVES[operation.name].partials_by(operation.operands):
             tangent = self._tangent(old)
-            if partial is not None and tangent.constant is None and old in self.activity.inputs[operation.result]:
-                factor = partial.value if isinstance(partial, Term) else constant(partial, result.type)
+            if partial is not Slope.ZERO and tangent.constant is None and old in self.activity.inputs[operation.result]:
+                assert not isinstance(partial, Slope), "an unknown slope has been refused by now"
+                slope = partial(*terms)
+                factor = self._plain(slope.value) if isinstance(slope, Term) else constant(slope, result.type)
                 factors[tangent] = builder.add(factors[tangent], factor) if tangent in factors else factor
         fresh = builder.region.operations[counted:]
         self.draft.coefficients.update(coefficient.result for coefficient in fresh)

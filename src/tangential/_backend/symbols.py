@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import importlib
 import re
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -14,6 +16,7 @@ OPTIMIZED = "_optimized"  # after one of those names, for the version that is ca
 LINKED = "tangential.linked."  # found here
 SPECIAL = "special_"  # after LINKED, for a function of `scipy.special`
 VECTOR = "vector"  # after LINKED, for a function of libmvec
+SCALAR = "scalar_"  # after LINKED, for a function of the C library that a program may also declare in its own way
 
 _NUMPY_API = {
     "PyArray_Type": 2,
@@ -58,7 +61,9 @@ def address(name: str) -> int:
     if name.startswith(SPECIAL):
         return _special_function(name.removeprefix(SPECIAL))
     library = vector_library() if name.startswith(VECTOR) else None
-    return ctypes.addressof(ctypes.c_char.in_dll(library or ctypes.pythonapi, name.removeprefix(VECTOR)))
+    return ctypes.addressof(
+        ctypes.c_char.in_dll(library or ctypes.pythonapi, name.removeprefix(VECTOR).removeprefix(SCALAR))
+    )
 
 
 @cache
@@ -93,8 +98,28 @@ class _Ufunc(ctypes.Structure):
 
 def _special_function(name: str) -> int:
     """The address of a ufunc's loop over doubles and its data. `cython_special` lacks Hurwitz's zeta."""
-    ufunc = getattr(importlib.import_module("scipy.special._ufuncs"), "_zeta" if name == "zeta" else name)
+    ufunc = getattr(importlib.import_module("scipy.special._ufuncs"), name)
     fields, index = _Ufunc.from_address(id(ufunc)), ufunc.types.index("d" * ufunc.nin + "->d")
     pair = permanent_words(2)
     pair[:] = [fields.loops[index], fields.data[index]]
     return ctypes.addressof(pair)
+
+
+def ignoring_special_errors(object_code: bytes, function: Callable[..., Any]) -> Callable[..., Any]:
+    """An entry of the object code, which takes no notice of `scipy.special.errstate`, as of `np.errstate`.
+
+    SciPy's loops report to the interpreter directly, and they also run for slopes and for values that are discarded.
+    """
+    if (LINKED + SPECIAL).encode() not in object_code:
+        return function
+    special = importlib.import_module("scipy.special")
+    quiet = dict.fromkeys(special.geterr(), "ignore")
+    usual = quiet | {"memory": "raise"}
+
+    def call(*arguments: Any) -> Any:
+        if special.geterr() in (usual, quiet):
+            return function(*arguments)
+        with special.errstate(all="ignore"):
+            return function(*arguments)
+
+    return call

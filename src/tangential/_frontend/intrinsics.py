@@ -151,7 +151,7 @@ def primitive(name: str, *operands: Any) -> Any:
     if record.external and not record.fold:
         import scipy.special
 
-        return getattr(scipy.special, record.external)(*operands)
+        return getattr(scipy.special._ufuncs, record.external)(*operands)
     return record.fold(*operands) if record.fold else operands[0]
 
 

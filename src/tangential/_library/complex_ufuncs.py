@@ -1,14 +1,16 @@
 """The ufuncs on complex numbers, in terms of their parts.
 
 Each formula is smooth wherever the function is, the axes included: `abs` of a part would lose the derivative there.
+Where the derivative of a formula would cancel or overflow, the function is given its own.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import implements_ufunc, is_known
+from tangential._frontend.intrinsics import implements_ufunc, is_known, order_of_derivatives, primitive
 
 
 def _element(*ufuncs: np.ufunc) -> Any:
@@ -17,6 +19,15 @@ def _element(*ufuncs: np.ufunc) -> Any:
 
 def _swapped(z: Any) -> complex:
     return complex(z.imag, z.real)
+
+
+def _with_slope(value: complex, z: Any, slope: Callable[[], Any], order: int = 1) -> complex:
+    """The value of a holomorphic function of z. Its slope is traced only under that many derivatives."""
+    if order_of_derivatives() < order:
+        return value
+    rate = slope()
+    real = primitive("with_slopes", value.real, z.real, rate.real, z.imag, -rate.imag)
+    return complex(real, primitive("with_slopes", value.imag, z.real, rate.imag, z.imag, rate.real))
 
 
 @_element(np.add)
@@ -130,22 +141,28 @@ def exp2(z: Any) -> complex:
 @_element(np.expm1)
 def expm1(z: Any) -> complex:
     half = np.sin(0.5 * z.imag)
-    return complex(np.expm1(z.real) * np.cos(z.imag) - 2 * half * half, np.exp(z.real) * np.sin(z.imag))
+    value = complex(np.expm1(z.real) * np.cos(z.imag) - 2 * half * half, np.exp(z.real) * np.sin(z.imag))
+    return _with_slope(value, z, lambda: exp(z))
 
 
 @_element(np.log)
 def log(z: Any) -> complex:
-    return complex(np.log(absolute(z)), np.arctan2(z.imag, z.real))
+    x, y, length = z.real, z.imag, absolute(z)
+    # Near 1, the length would be rounded before its small logarithm is taken.
+    real = 0.5 * np.log1p((x - 1) * (x + 1) + y * y) if x > 0.75 and length < 1.5 else np.log(length)
+    return complex(real, np.arctan2(y, x))
 
 
 @_element(np.log2)
 def log2(z: Any) -> complex:
-    return complex(np.log2(absolute(z)), np.arctan2(z.imag, z.real) / math.log(2.0))
+    value = log(z)
+    return complex(value.real / math.log(2.0), value.imag / math.log(2.0))
 
 
 @_element(np.log10)
 def log10(z: Any) -> complex:
-    return complex(np.log10(absolute(z)), np.arctan2(z.imag, z.real) / math.log(10.0))
+    value = log(z)
+    return complex(value.real / math.log(10.0), value.imag / math.log(10.0))
 
 
 @_element(np.log1p)
@@ -182,25 +199,36 @@ def cosh(z: Any) -> complex:
 def tanh(z: Any) -> complex:
     x, cosine, sine = z.real, np.cos(z.imag), np.sin(z.imag)
     if abs(x) > 20:
-        return complex(np.copysign(1.0, x), 4 * sine * cosine * np.exp(-2 * abs(x)))
+        side = np.copysign(1.0, x)
+        value = complex(side, 4 * sine * cosine * np.exp(-2 * abs(x)))
+        return _with_slope(value, z, lambda: 4 * exp(complex(-2 * abs(x), -2 * side * z.imag)))
     growth = np.sinh(x)
     divisor = growth * growth + cosine * cosine
-    return complex(growth * np.cosh(x) / divisor, sine * cosine / divisor)
+    value = complex(growth * np.cosh(x) / divisor, sine * cosine / divisor)
+    return _with_slope(value, z, lambda: square(np.divide(1, cosh(z))))
 
 
 # The inverse functions follow Kahan, whose products of two roots put each cut on the side of the zero's sign.
 
 
+def _inverse_slope(z: Any, slope: Any, factor: int, power: int) -> complex:
+    """The slope of an inverse function, whose own is `factor * z * slope**power`."""
+    return _with_slope(slope, z, lambda: factor * z * slope * slope * (slope if power == 3 else 1), 2)
+
+
 @_element(np.arcsin)
 def arcsin(z: Any) -> complex:
     a, b = sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
-    return complex(np.arctan2(z.real, a.real * b.real - a.imag * b.imag), np.arcsinh(a.real * b.imag - a.imag * b.real))
+    real = np.arctan2(z.real, a.real * b.real - a.imag * b.imag)
+    value = complex(real, np.arcsinh(a.real * b.imag - a.imag * b.real))
+    return _with_slope(value, z, lambda: _inverse_slope(z, np.divide(1, a * b), 1, 3))
 
 
 @_element(np.arccos)
 def arccos(z: Any) -> complex:
     a, b = sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
-    return complex(2 * np.arctan2(a.real, b.real), np.arcsinh(b.real * a.imag - b.imag * a.real))
+    value = complex(2 * np.arctan2(a.real, b.real), np.arcsinh(b.real * a.imag - b.imag * a.real))
+    return _with_slope(value, z, lambda: _inverse_slope(z, np.divide(-1, a * b), 1, 3))
 
 
 @_element(np.arctan)
@@ -216,15 +244,24 @@ def arcsinh(z: Any) -> complex:
 @_element(np.arccosh)
 def arccosh(z: Any) -> complex:
     a, b = sqrt(complex(z.real - 1, z.imag)), sqrt(complex(z.real + 1, z.imag))
-    return complex(np.arcsinh(a.real * b.real + a.imag * b.imag), 2 * np.arctan2(a.imag, b.real))
+    value = complex(np.arcsinh(a.real * b.real + a.imag * b.imag), 2 * np.arctan2(a.imag, b.real))
+    return _with_slope(value, z, lambda: _inverse_slope(z, np.divide(1, a * b), -1, 3))
 
 
 @_element(np.arctanh)
 def arctanh(z: Any) -> complex:
-    side, y = np.copysign(1.0, z.real), z.imag
+    side, y = np.copysign(1.0, np.float64(z.real)), np.float64(z.imag)
     x = side * z.real
-    real = 0.25 * side * np.log1p(4 * x / ((1 - x) * (1 - x) + y * y))
-    return complex(real, 0.5 * np.arctan2(2 * y, (1 - x) * (1 + x) - y * y))
+    # The squares are in units of the distance from the pole, which keeps them in range.
+    gap = np.hypot(1 - x, y)
+    if gap == math.inf:
+        value = complex(side * 0.0, np.copysign(math.pi / 2, y))
+    elif gap == 0:
+        value = complex(side * math.inf, y)
+    else:
+        real = 0.25 * np.log1p(4 * (x / gap) / gap) if gap > 1e-100 else 0.5 * (math.log(2.0) - np.log(gap))
+        value = complex(side * real, 0.5 * np.arctan2(2 * (y / gap), (1 - x) / gap * (1 + x) - y / gap * y))
+    return _with_slope(value, z, lambda: _inverse_slope(z, np.divide(np.divide(1, 1 - z), 1 + z), 2, 2))
 
 
 @_element(np.isnan)

@@ -155,11 +155,13 @@ def sinc(x: Array) -> Array:
 
 def _sinc(x: Any) -> Any:
     angle = math.pi * x
-    if abs(angle) > 0.1:
+    if not abs(angle) < 1:
         return np.sin(angle) / angle
     # The quotient's derivatives cancel badly near 0.
-    s = angle * angle
-    return 1 - s / 6 * (1 - s / 20 * (1 - s / 42 * (1 - s / 72 * (1 - s / 110))))
+    total = like(x, 1)
+    for k in (20, 18, 16, 14, 12, 10, 8, 6, 4, 2):
+        total = 1 - angle * angle * (1 / (k * (k + 1))) * total
+    return total
 
 
 @implements(np.i0)

@@ -23,6 +23,11 @@ def log_sums(a, b):
     )
 
 
+def without_reports(x):
+    with special.errstate(all="ignore"):
+        return special.k0(x)
+
+
 SAMPLES = [
     each("erf erfc erfcx erfi dawsn ndtr log_ndtr expit log_expit exprel expm1 exp2 exp10 cbrt", floats(5)),
     each("log_ndtr expit log_expit exprel", np.array([-400.0, -30.0, 0.0, 0.01, 30.0]), variants=False),
@@ -31,6 +36,7 @@ SAMPLES = [
     each("gamma gammaln loggamma digamma rgamma gammasgn exp1 expi factorial", positives(4)),
     each("j0 j1 i0 i1", np.array([0.0, -1.5, 7.0])),
     each("y0 y1 i0e i1e k0 k1 k0e k1e", positives(3)),
+    each("jv yv iv kv ive kve", np.array([[1.5], [2.0], [-0.3]]), positives(3), variants=False),
     with_order("jv yv iv kv ive kve", 1.5, positives(3)),
     with_order("yn kn zeta polygamma", 2, positives(3), variants=False),
     each("beta betaln xlogy xlog1py rel_entr kl_div huber boxcox", positives(3, 1), positives(4)),
@@ -58,7 +64,10 @@ SAMPLES = [
         positives(3),
         variants=False,
     ),
-    Sample(special._ufuncs._zeta, lambda q: special._ufuncs._zeta(2.5, q), positives(3)),
+    Sample(special._ufuncs._zeta, lambda s, q: special._ufuncs._zeta(s, q), positives(3) + 1, positives(3, seed=1)),
+    each("zeta", np.array([-4.5, -0.2, 0.5, 3.0]), variants=False),
+    Sample(special._ufuncs._riemann_zeta, lambda s: special._ufuncs._riemann_zeta(s), positives(3) + 1),
+    Sample(special.errstate, without_reports, positives(3)),
     Sample(special.logsumexp, log_sums, floats(3, 4), floats(4), variants=False),
     Sample(special.logsumexp, lambda a: special.logsumexp(a, 1), floats(3, 4)),
     Sample(
