@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tangential._backend.support import core, provide_extras
+from tangential._backend.symbols import ignoring_special_errors
 from tangential._backend.target import LOCK, load_object_code
 
 if TYPE_CHECKING:
@@ -96,5 +97,8 @@ def load(object_code: bytes, sites: Sequence[Callable[..., Any]]) -> Executable:
         entry, resume = (engine.get_global_value_address(name) for name in (ENTRY_SYMBOL, RESUME_SYMBOL))
     if not entry:
         raise ValueError("this is not the object code of a program")
-    builtin = core().builtin
-    return Executable(builtin(sites, entry, engine), builtin(sites, resume, engine) if resume else None)
+
+    def function(description: int) -> Callable[..., Any]:
+        return ignoring_special_errors(object_code, core().builtin(sites, description, engine))
+
+    return Executable(function(entry), function(resume) if resume else None)

@@ -9,7 +9,6 @@ from tangential._backend.module import TYPES, Module, is_special, literal
 from tangential._backend.symbols import OPTIMIZED
 from tangential._ir.nodes import BOOL, FLOAT64, INT, Operation, Type, Value
 from tangential._ir.scalars import PRIMITIVES, Primitive
-from tangential._ir.special_functions import ORDER_DERIVATIVES
 
 # LLVM reads a true `i1` as -1 where there is a sign, so other operations on bools are done on ints.
 _BITWISE = frozenset({"and", "or", "xor", "equal", "not_equal", "select"})
@@ -115,16 +114,7 @@ class InstructionWriter:
 
     def _call_math(self, primitive: Primitive, operands: Sequence[str], type: Type) -> str:
         name = primitive.external
-        if name in ORDER_DERIVATIVES:
-            # It takes a while to import, and few programs need it.
-            from tangential._backend import formulas
-
-            function = formulas.symbol(name)
-            self.module.definitions += [
-                each for each in formulas.needed_by(name) if each not in self.module.definitions
-            ]
-        else:
-            function = self.module.math_function(name, type, len(operands))
+        function = self.module.math_function(name, type, len(operands))
         if is_special(name):
             arguments = ", ".join(f"double {self.convert(operand, type, FLOAT64)}" for operand in operands)
             return self.convert(self.emit(f"call double {function}({arguments})"), FLOAT64, type)

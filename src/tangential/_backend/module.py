@@ -13,6 +13,7 @@ from tangential._backend.symbols import LINKED, OPTIMIZED, SPECIAL, SUPPORT
 from tangential._backend.target import Target
 from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
+from tangential._ir.special_functions import ORDER_DERIVATIVES
 
 LARGEST_UNIT = 3000  # lines, less its last function
 TYPES = {FLOAT64: "double", FLOAT32: "float", INT: "i64", BOOL: "i1", POINTER: "ptr"}
@@ -147,6 +148,11 @@ class Module:
         if name in vector_math.NAMES:
             symbol = f"@tg.{name}.f{8 * type.size}"
             self._globals[symbol] = vector_math.definition(name, 8 * type.size, self.target.has_fma)
+        elif name in ORDER_DERIVATIVES:
+            from tangential._backend import formulas  # which takes a while, and few programs need
+
+            symbol = formulas.symbol(name)
+            self._globals.update({part: part for part in formulas.needed_by(name)})
         elif is_special(name):
             symbol = f"@special.{name}"
             self._globals[symbol] = _special_function(symbol, f"@{LINKED}{SPECIAL}{name}", arity)
