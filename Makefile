@@ -3,13 +3,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: example test benchmark lint test-installation
+.PHONY: example test test-quick test-library benchmark lint test-installation
 
 example: $(VENV)/has-example
 	$(BIN)/python examples/predator_prey.py $(ARGS)
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# What depends most on the versions of Python, NumPy and SciPy.
+QUICK = tests/frontend/test_source.py tests/frontend/test_calls.py tests/frontend/test_math_errors.py \
+	tests/frontend/test_exact_arithmetic.py tests/declarations tests/library/test_plain.py tests/test_programs.py
+
+test-quick: $(VENV)/has-quick
+	$(BIN)/python -m pytest -n 2 $(QUICK) $(ARGS)
+
+# Every variant of every sample, and every awkward argument, beside the real NumPy and SciPy.
+test-library: $(VENV)/has-test
+	TANGENTIAL_FULL_TABLE=1 $(BIN)/python -m pytest -n 2 tests/library $(ARGS)
 
 benchmark: $(VENV)/has-compare
 	$(BIN)/python benchmarks/gradients.py $(ARGS)

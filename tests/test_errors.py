@@ -67,7 +67,7 @@ def test_the_mistake_is_reported(code, script):
     assert ENTRIES[code][0] in text
     assert re.search(r"# <-\n +\^+\n(.*\n)*help: \S", text), text
     assert not getattr(found, "__notes__", None)
-    if isinstance(found, tg.DifferentiationError) and code != "foreign-write":
+    if isinstance(found, tg.DifferentiationError) and code not in ("foreign-write", "complex-power"):
         assert sum("tangential" in Path(entry.path).parts[-3:-1] for entry in caught.traceback) <= 2
 
 

@@ -2,13 +2,14 @@
 
 import functools
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import tangential as tg
-from support.cpython import differentiated_at, evaluated_at
+from support.cpython import assert_gradient_agrees, assert_same_outcome, differentiated_at, evaluated_at
 from support.wrappers import doubled
 
 X = np.linspace(0.3, 1.7, 12)
@@ -196,3 +197,34 @@ def _(value: float):
 @differentiated_at(1.3)
 def test_single_dispatch(x):
     return size(x) + size("text")
+
+
+@pytest.mark.parametrize("place", [0, 1, -1])
+def test_a_decorator_may_replace_the_argument_at_any_place(place):
+    def doubling(function):
+        def wrapper(*arguments):
+            changed = list(arguments)
+            changed[place] = 2 * changed[place]
+            return function(*changed)
+
+        return wrapper
+
+    assert_gradient_agrees(doubling(lambda x, y, z: x * x * y + np.sum(z) * x), 1.5, 2.0, np.ones(3))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="placeholders are new in Python 3.14")
+def test_a_partial_fills_its_placeholders_first():
+    def weigh(x, y, z=0.0):
+        return x + 10 * y + 100 * z
+
+    outside = functools.partial(weigh, functools.Placeholder, 5.0)
+    assert_gradient_agrees(lambda x: outside(x, x) * functools.partial(weigh, functools.Placeholder, x)(2.0), 1.5)
+    assert_same_outcome(lambda: outside())
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_partial_in_a_class_binds_as_in_this_python():
+    class Model:
+        count = functools.partial(lambda *given: len(given))
+
+    assert_gradient_agrees(lambda x: x * Model().count(x), 1.5)

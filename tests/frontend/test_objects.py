@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
-from support.cpython import differentiated_at, evaluated_at
+from support.cpython import assert_gradient_agrees, differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
 
@@ -245,3 +245,24 @@ def test_a_frozen_dataclass_cannot_be_assigned():
 
     with pytest.raises(dataclasses.FrozenInstanceError):
         tg.gradient(function)(1.0)
+
+
+class Survey:
+    def __init__(self):
+        self.scale, self.rng = 2.0, np.random.default_rng(0)
+
+    @functools.cached_property
+    def noise(self):
+        return self.scale * self.rng.normal()
+
+
+def test_a_cached_property_is_computed_once():
+    def measure(x, survey):
+        total = 0.0
+        for item in x:
+            if item > 0.5:
+                total += item * survey.noise
+            survey.scale += 1.0
+        return total
+
+    assert_gradient_agrees(measure, np.linspace(0.1, 1.0, 20), Survey())

@@ -49,8 +49,6 @@ def _places(target, names):
     if not isinstance(target, tuple):
         return names[id(target)]
     cls, member = target
-    if member == "log_with_base":
-        return []
     instances = names[id(cls), "instance"] if cls not in (np.ndarray, np.ufunc) else []
     if instances and instances[0][0] == "scipy.stats":
         return [(f"`scipy.stats.{name}`", OPERATORS.get(member, member)) for _, name in instances]

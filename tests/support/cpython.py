@@ -57,6 +57,44 @@ def assert_value_agrees(function, *arguments):
     assert_same((tg.compiled(function)(*ours), ours), (function(*theirs), theirs))
 
 
+def assert_identical(found, expected, tolerance):
+    """Unlike `assert_same`, it tells the classes of numbers apart."""
+    assert type(found) is type(expected), (found, expected)
+    if dataclasses.is_dataclass(expected) or (hasattr(expected, "__dict__") and not isinstance(expected, list | dict)):
+        found, expected = stored_fields(found), stored_fields(expected)
+    if isinstance(expected, dict):
+        found, expected = list(found.items()), list(expected.items())
+    if isinstance(expected, list | tuple):
+        assert len(found) == len(expected), (found, expected)
+        for these in zip(found, expected):
+            assert_identical(*these, tolerance)
+    elif isinstance(expected, np.ndarray | float | complex | np.inexact):
+        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=1e-300 * bool(tolerance), strict=True)
+    else:
+        assert found == expected
+
+
+def assert_same_outcome(function, *arguments, operator=tg.compiled, tolerance=1e-12, messages=True):
+    """The result or the exception, and what the arguments hold afterwards. An `operator` must return the value."""
+
+    def outcome(run):
+        given = copy.deepcopy(arguments)
+        try:
+            with np.errstate(all="ignore"):
+                return run(*given), given
+        except tg.DifferentiationError:
+            raise
+        except Exception as error:
+            # Python 3.14 quotes the operand of a `math` function.
+            return (type(error).__name__, str(error).partition(", got")[0] * messages), given
+
+    try:
+        assert_identical(outcome(operator(function)), outcome(function), tolerance)
+    except AssertionError as error:
+        error.add_note(f"with the arguments {arguments}")
+        raise
+
+
 def differentiated_at(*arguments):
     """Makes a test of a function, which is differentiated with respect to its first parameter."""
 

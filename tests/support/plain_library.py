@@ -7,7 +7,6 @@ import ast
 import contextlib
 import copy
 import functools
-import math
 import operator
 
 import numpy as np
@@ -88,8 +87,6 @@ def _call(function, /, *arguments, **keywords):
         return _attribute(*arguments)
     if function.__hash__ and function in FUNCTIONS:
         function = _use(FUNCTIONS, function)
-    elif function is math.log and len(arguments) == 2:
-        function = _use(MEMBERS, (type(math), "log_with_base"))
     elif isinstance(function, np.ufunc) and not keywords and (function.nin, function.nout) == (len(arguments), 1):
         return _by_elements(function, *arguments)
     elif _member_key(function, "__call__"):

@@ -104,7 +104,7 @@ class Boundary:
             value = record.stand_in
             if isinstance(value, Reference) and record.store is None:
                 self.changed.append(record)
-                self.effects.insert(0, f"exchange.originals[{exporter.operand(value.pointer)}] = {record.variable}")
+                self.effects.insert(0, exporter.identity(value, record.variable))
                 self.effects.append(exporter.expression(value))
             elif isinstance(value, Reference) or inputs.has_changed(value):
                 self.changed.append(record)
@@ -113,9 +113,15 @@ class Boundary:
                     self.effects += statements.values()
                     self.assigned += [(record, name, text) for name, text in statements.items() if name is not None]
                 elif (new := heap.read(trace, value, "value")) is not UNBOUND:
-                    self.effects.append(f"new = {exporter.expression(new)}")
-                    self.effects.append(f"if new is not {inputs.name_of(UNBOUND)}: {record.store.format('new')}")
+                    self.effects.append(exporter.rebinding(record.store, exporter.expression(new)))
         self.result = exporter.expression(result)
+
+    def finish_journal(self) -> None:
+        """An object that changes only on the way to a failure needs the same guards as any other that changes."""
+        journal = self.trace.journal
+        journal.note_objects_in_memory()
+        self.changed = list(({id(record): record for record in self.changed} | journal.records).values())
+        self.exporter.needs_exchange |= journal.needs_exchange
 
     def find_replacements(self) -> list[Replacement]:
         found = {text: replace_field(self.exporter, record, name, text) for record, name, text in self.assigned}
@@ -277,7 +283,7 @@ class Boundary:
 
     def source(self, active: set[int], finish: str) -> str:
         """`finish` is the statement that returns, with `{}` for the result."""
-        trace, inputs = self.trace, self.inputs
+        trace, inputs, journal = self.trace, self.inputs, self.trace.journal
         guards, refusals = self._sharing_guards(active)
         has_state = bool(inputs.handles) or trace.rechecks
         exchanges = (trace.needs_exchange and has_state) or self.exporter.needs_exchange or inputs.linked
@@ -294,13 +300,20 @@ class Boundary:
             lines.append(f"exchange.objects[:{handles}] = [{', '.join(inputs.handles)}]")
             if trace.rechecks:
                 lines.append(f"exchange.unchanged = lambda: all([{', '.join(inputs.stable)}])")
+            lines += ["memory = exchange.memory"] * journal.has_pointers
             call = [f"with exchange: r = entry({given}exchange.memory)", "exchange.forget()"]
         elif trace.needs_exchange:
             # Most callbacks only word an error, so the first that runs makes the exchange.
             forget = f"{inputs.name_of(exchange.RUNNING)}.pop(id(memory), None)"
-            call = ["memory = Memory()", f"try: r = entry({given}memory)", f"finally: {forget}"]
+            lines.append("memory = Memory()")
+            call = [f"try: r = entry({given}memory)", f"finally: {forget}"]
         else:
-            call = [f"r = entry({given})"]
+            lines += ["memory = Memory()"] * journal.has_pointers
+            call = [f"r = entry({given}{'memory' * journal.has_pointers})"]
+        lines += journal.opening()
+        if journal.statements or self.writes_linked:
+            recover = f"{inputs.name_of(journal.recovery(self.writes_linked))}(globals(), locals())"
+            call = ["try:", *(f"    {line}" for line in call), "except BaseException:", f"    {recover}", "    raise"]
         copied = [r.variable for r in self.written if r.site not in trace.hints.spans and r.value.flags.writeable]
         if copied:
             call = ["try:", *(f"    {line}" for line in call), "finally:"]

@@ -52,6 +52,7 @@ def call_back(
     The call reads the state of its `world`, and of the foreign objects that it is given. If it `keeps` anything, it
     writes that state too.
     """
+    trace.journal.commit()
     builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
     extents: list[Value] = []
     pattern = _loosened(like, extents)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import weakref
 from collections.abc import Callable, Mapping
@@ -25,6 +26,7 @@ from tangential._frontend import (
     generators,
     instances,
     labelled,
+    mixtures,
     objects,
     prelude,
     recursion,
@@ -32,6 +34,7 @@ from tangential._frontend import (
     specializing,
     statements,
     ufuncs,
+    wrapped,
 )
 from tangential._frontend.intrinsics import COMPILE_TIME, FUNCTIONS
 from tangential._frontend.natives import NATIVES, Declined, is_foreign, module_of
@@ -49,12 +52,14 @@ from tangential._frontend.values import (
     Partial,
     Variant,
     is_known,
+    is_mixed,
     type_name,
     type_of,
 )
 
 Keywords = Mapping[str, Any]
 NO_KEYWORDS: Keywords = MappingProxyType({})
+_PLACEHOLDER = getattr(functools, "Placeholder", object())  # Python 3.14
 _definitions: dict[tuple[int, int], Definition] = {}
 
 
@@ -89,7 +94,12 @@ def _call_abstract(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
         return function.label(trace, *function.parts, *arguments, **keywords)
     if isinstance(function, Partial):
         inner, given, values = function.parts
-        return call(trace, inner, (*given, *arguments), dict(zip(function.label, values, strict=True)) | {**keywords})
+        return call(
+            trace,
+            inner,
+            _completed(trace, given, arguments),
+            dict(zip(function.label, values, strict=True)) | {**keywords},
+        )
     if isinstance(function, Derived):
         return frontend.derivatives.call(trace, function.label, function.parts[0], arguments, keywords)
     if isinstance(function, Variant):
@@ -99,6 +109,16 @@ def _call_abstract(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
     if isinstance(function, Opaque):
         return foreign.call(trace, function, arguments, keywords)
     failures.fail(trace, TypeError, f"'{type_name(function)}' object is not callable")
+
+
+def _completed(trace: Trace, given: tuple[Any, ...], arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A partial's arguments, with its placeholders filled first."""
+    count = sum(value is _PLACEHOLDER for value in given)
+    if len(arguments) < count:
+        message = f"missing positional arguments in 'partial' call; expected at least {count}, got {len(arguments)}"
+        failures.fail(trace, TypeError, message)
+    rest = iter(arguments)
+    return (*[next(rest) if value is _PLACEHOLDER else value for value in given], *rest)
 
 
 def implementation_of(function: Any) -> Any:
@@ -141,8 +161,8 @@ def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], 
             )
     elif isinstance(origin := get_origin(function), type):
         return call(trace, origin, arguments, keywords)
-    elif (inner := _wrapped_by(function)) is not None:
-        return call(trace, trace.inputs.constant(inner), arguments, keywords)
+    elif wrapped.inner_function(function) is not None:
+        return wrapped.call(trace, function, arguments, keywords)
     elif isinstance(function, MethodType) and not is_foreign(module_of(function.__func__)):
         inputs = trace.inputs
         return call(
@@ -156,6 +176,8 @@ def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], 
 
 
 def _dispatch(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
+    if is_mixed(first := arguments[0]):
+        return mixtures.split(trace, first, lambda one: _dispatch(trace, function, (one, *arguments[1:]), keywords))
     inputs, cls = trace.inputs, type_of(arguments[0]) or object
     expression = f"{inputs.name_of(function)}.dispatch({inputs.name_of(cls)})"
     return call(
@@ -164,17 +186,6 @@ def _dispatch(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords:
         arguments,
         keywords,
     )
-
-
-def _wrapped_by(function: Any) -> Any:
-    """The Python function inside one that only speeds it up."""
-    if type(function).__module__.startswith("numba."):
-        return getattr(function, "py_func", None)
-    return function.__wrapped__ if type(function).__name__ == "_lru_cache_wrapper" else None
-
-
-def is_accelerated(function: Any) -> bool:
-    return _wrapped_by(function) is not None
 
 
 def _call_native(trace: Trace, function: Any, handler: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tangential._frontend import (
@@ -23,7 +23,7 @@ from tangential._frontend import (
     specializing,
 )
 from tangential._frontend.natives import native
-from tangential._frontend.tracing import Stopped, Trace
+from tangential._frontend.tracing import Restart, Stopped, Trace
 from tangential._frontend.values import (
     Array,
     Object,
@@ -98,22 +98,42 @@ def item_at(trace: Trace, sequence: Any, position: Value) -> Any:
         raise Stopped
     if position.constant is not None:
         return items[position.constant]
-    if len(items) > _MOST_CHOICES and all(map(is_number, items)):
-        if isinstance(sequence, Object):
-            trace.move_to_heap({sequence.site})
+    if len(items) > _MOST_CHOICES and isinstance(sequence, Object):
+        if all(map(is_number, items)) or len(set(map(type_of, items))) == 1:
+            _index_in_memory(trace, sequence)
+    elif len(items) > _MOST_CHOICES and all(map(is_number, items)):
         trace.hints.on_heap.add(trace.site("list"))
         return item_at(trace, new_list(trace, items), position)
-    if len(items) > _MOST_CHOICES and isinstance(sequence, Object) and len(set(map(type_of, items))) == 1:
-        trace.move_to_heap({sequence.site})
+    return _by_cases(trace, position, len(items), items.__getitem__)
 
+
+def _index_in_memory(trace: Trace, items: Object) -> None:
+    """The data choose an item. That is quickest in memory, but there the list's length is no longer known."""
+    if items.site not in trace.hints.specialized:
+        trace.hints.indexed.add(items.site)
+        trace.move_to_heap({items.site})
+
+
+def try_to_keep_length(trace: Trace, items: Reference) -> None:
+    """Trace again, if that may make the length of a list in memory known."""
+    hints, site = trace.hints, items.layout.site
+    if site in hints.indexed and site not in hints.specialized:
+        hints.specialized.add(site)
+        hints.on_heap.discard(site)
+        hints.layouts.clear()
+        raise Restart
+    specializing.try_to_keep_static(trace, items)
+
+
+def _by_cases(trace: Trace, position: Value, count: int, case: Callable[[int], Any]) -> Any:
     def choose(low: int, high: int) -> Any:
         if high - low == 1:
-            return items[low]
+            return case(low)
         middle = (low + high) // 2
         below = trace.builder.scalar("less", position, constant(middle, INT))
         return flow.branch(trace, below, lambda: choose(low, middle), lambda: choose(middle, high))
 
-    return choose(0, len(items))
+    return choose(0, count)
 
 
 def _position(trace: Trace, sequence: Any, index: Any, template: str) -> Value:
@@ -178,7 +198,8 @@ def set_item(trace: Trace, owner: Any, index: Any, value: Any) -> None:
         if isinstance(owner, Reference):
             heap.store(trace, owner, heap.ITEM, value, position)
         elif position.constant is None:
-            trace.move_to_heap({owner.site})
+            _index_in_memory(trace, owner)
+            _by_cases(trace, position, len(owner.fields), lambda at: set_item(trace, owner, at, value))
         else:
             trace.write(owner)[position.constant] = value
 

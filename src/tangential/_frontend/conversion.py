@@ -7,7 +7,19 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import arrays, failures, flow, foreign, heap, indexing, iteration, labelled, objects, scalars
+from tangential._frontend import (
+    arrays,
+    failures,
+    flow,
+    foreign,
+    heap,
+    indexing,
+    iteration,
+    labelled,
+    mixtures,
+    objects,
+    scalars,
+)
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     COMPLEX,
@@ -22,6 +34,7 @@ from tangential._frontend.values import (
     Variant,
     integer,
     is_list,
+    is_mixed,
     is_number,
     is_numeric,
     is_small,
@@ -202,6 +215,8 @@ def as_number(trace: Trace, value: Any, cls: type) -> Any:
         if value.ndim:
             failures.fail(trace, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
         value = arrays.load(trace, value, ())
+    if is_mixed(value) and value.dtype.kind == "c" and cls is not complex:
+        return mixtures.split(trace, value, lambda one: as_number(trace, one, cls))
     if is_number(value):
         if cls is not complex and type_of(value) is complex:
             failures.fail(trace, TypeError, f"{cls.__name__}() argument must be a real number, not 'complex'")

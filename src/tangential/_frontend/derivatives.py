@@ -72,6 +72,7 @@ class Linear(NamedTuple):
     bare: bool
 
     def run(self, trace: Trace, transposed: bool) -> None:
+        trace.journal.commit()
         trace.builder.emit("run_linear", (self.token,), (), {"transposed": transposed})
 
 
@@ -80,6 +81,31 @@ class Linearized(NamedTuple):
     value: Any
     inputs: tuple[Any, ...]
     outputs: Any
+
+
+def _writing_back(trace: Trace, seeds: seeding.Seeds, run: Callable[[], Any]) -> Any:
+    """The originals get what was written to their copies, even if an exception leaves for a handler outside."""
+    outer, done, failed = trace.seeds, flow.new_target(trace), flow.new_target(trace)
+    handlers = [failures.Handler(handler.classes, failed, True) for handler in trace.handlers]
+
+    def attempt() -> Any:
+        trace.seeds = [*outer, seeds]
+        try:
+            result = failures.guarded(trace, handlers, run)
+            seeds.write_back()
+        finally:
+            trace.seeds = outer
+        return result
+
+    def pass_on(raised: Any) -> None:
+        seeds.write_back()
+        failures.throw(trace, raised)
+
+    if not handlers:
+        return attempt()
+    return flow.catch(
+        trace, done, lambda: pass_on(flow.catch(trace, failed, lambda: flow.escape(trace, done, attempt())))
+    )
 
 
 def _linearize(
@@ -102,9 +128,7 @@ def _linearize(
         seeds = seeding.Seeds(trace, level, call.reachable)
         trace.path = trace.extend_path("derivative", level.number)
         points = tuple(seeds.seed(*each) for each in zip(call.points, inputs, call.roles, call.names, strict=True))
-        result = finish(level, call.run(points))
-        seeds.write_back()
-        return result
+        return _writing_back(trace, seeds, lambda: finish(level, call.run(points)))
 
     outer = trace.levels, trace.depth, trace.linear
     trace.levels, trace.depth, trace.linear = [*trace.levels, level], level.number, None

@@ -15,6 +15,7 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend import arrays, calls, derivatives, flow, recursion, scalars
 from tangential._frontend.boundary import Boundary
 from tangential._frontend.inputs import Inputs
+from tangential._frontend.journal import Journal
 from tangential._frontend.structures import Walk
 from tangential._frontend.tracing import Hints, Poisoned, Restart, Trace
 from tangential._frontend.values import Array, Scalar, boolean
@@ -71,6 +72,7 @@ def trace_call(
     for _ in range(_MOST_ATTEMPTS):
         trace = Trace(hints)
         trace.inputs = Inputs(trace, history, load_library)
+        trace.journal = Journal(trace)
         traced = Traced(trace, Program(trace.entry), Boundary(trace, location))
         try:
             _attempt(traced, request, function, arguments, keywords)
@@ -114,6 +116,7 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
         boundary.export(ending.result)
         traced.program.replacements = boundary.find_replacements()
         body.outputs = boundary.exporter.outputs()
+    boundary.finish_journal()
     traced.program.linked = frozenset(inputs.linked)
     recursion.lift_functions(traced.program)
     boundary.note_positions()

@@ -17,6 +17,8 @@ from tangential._frontend.values import (
     ELEMENT_TYPES,
     INTEGER,
     NOTHING,
+    NUMBER_CLASSES,
+    NUMBER_KINDS,
     PYTHON_TYPES,
     UNBOUND,
     Array,
@@ -35,19 +37,23 @@ from tangential._frontend.values import (
     Reference,
     Scalar,
     Variant,
+    class_code,
+    is_number,
     is_same_constant,
     keys_of,
+    number_of_class,
     parts_of,
     type_of,
     with_parts,
 )
 from tangential._ir.nodes import FLOAT64, INT, POINTER
-from tangential._protocols import Fill, new_struct, stored_fields
+from tangential._protocols import Fill, is_struct, new_struct, stored_fields
 
 # By the identity of their memory, which is all that a callback is given.
 RUNNING: dict[int, Exchange] = {}
 CURRENT = Marker("exchange")  # as the argument of a callback, the one that is running
 _KINDS = "buifc"
+_CLASS_CODES = {cls: code for code, cls in enumerate(NUMBER_CLASSES)}
 _COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
 
 
@@ -133,6 +139,22 @@ def overwrite(target: Any, fields: Any) -> None:
         object.__delattr__(target, name)
     for name, value in fields.items():
         object.__setattr__(target, name, value)
+
+
+def restore(original: Any, copy: Any) -> Any:
+    """Give the original, and its parts, what a derivative wrote to their copies. Returns what now stands for both."""
+    if type(original) is not type(copy) or original is copy:
+        return copy
+    if isinstance(copy, np.ndarray):
+        original[...] = copy
+    elif isinstance(copy, list | dict) or (is_struct(type(copy)) and not isinstance(copy, tuple)):
+        old, new = fields_of(original), fields_of(copy)
+        for key in [key for key in keys_of(new) if key in keys_of(old) and not isinstance(new[key], np.ndarray)]:
+            new[key] = restore(old[key], new[key])
+        overwrite(original, new)
+    else:
+        return copy
+    return original
 
 
 def fields_of(value: Any) -> Any:
@@ -224,8 +246,7 @@ class Exchange:
     def pack(self, pattern: Any, value: Any, slots: list[Any], extents: Iterator[int] | None = None) -> None:
         """Add the values of the pattern's holes. For a callback's result, `extents` are those that are expected."""
         if isinstance(pattern, Scalar):
-            number = _fitted_number(pattern, value, extents is not None)
-            slots += (number.real, number.imag) if pattern.dtype.kind == "c" else (number,)
+            slots += _number_slots(pattern, value, extents is not None)
         elif isinstance(pattern, Array):
             self._pack_array(pattern, value, slots, extents)
         elif isinstance(pattern, tuple):
@@ -331,7 +352,7 @@ class Exchange:
         words = self.memory.view(address, INTEGER)
         if layout.is_list:
             pattern, slots = layout.pattern(heap.ITEM), []
-            if isinstance(pattern, Scalar) and set(map(type, value)) == {float} == {type_of(pattern)}:
+            if _is_float(pattern) and set(map(type, value)) == {float}:
                 slots = list(value)
             else:
                 for item in value:
@@ -366,7 +387,7 @@ class Exchange:
 
         if isinstance(pattern, Scalar):
             number = complex(*map(value, pattern.parts)) if pattern.dtype.kind == "c" else value(pattern.value)
-            return (PYTHON_TYPES[pattern.dtype.kind] if pattern.weak else pattern.dtype.type)(number)
+            return number_of_class(value(pattern.mixture.tag) if pattern.mixture else class_code(pattern), number)
         if isinstance(pattern, Array):
             address, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
             steps = pattern.steps and tuple(map(value, pattern.steps))
@@ -414,7 +435,7 @@ class Exchange:
             for position, column in enumerate(heap.COLUMNS)
             if counts[column] and length
         }
-        if isinstance(pattern, Scalar) and type_of(pattern) is float:
+        if _is_float(pattern):
             return columns.get(FLOAT64, [])
         sources = {column: iter(values) for column, values in columns.items()}
         kinds = [heap.stored_type(hole.type) for hole in patterns.holes_of(pattern)]
@@ -469,13 +490,24 @@ def _require(holds: bool) -> None:
         raise Misfit
 
 
-def _fitted_number(pattern: Scalar, value: Any, lenient: bool) -> Any:
-    if type(value) is not type_of(pattern):
-        _require(isinstance(value, int | float | complex | np.number | np.bool_ | np.ndarray))
-        found = np.asarray(value)
-        _require(found.ndim == 0 and found.dtype.kind in _KINDS and (lenient or not isinstance(value, np.ndarray)))
-        order = _KINDS.index(found.dtype.kind) - _KINDS.index(pattern.dtype.kind)
-        is_python = not isinstance(value, np.generic)
-        _require(order < 0 or (order == 0 and (lenient or is_python or found.dtype == pattern.dtype)))
-    _require(ELEMENT_TYPES[pattern.dtype] is not INT or -(2**63) <= value < 2**63)
-    return PYTHON_TYPES[pattern.dtype.kind](value)
+def _is_float(pattern: Any) -> bool:
+    return isinstance(pattern, Scalar) and type_of(pattern) is float and not pattern.mixture
+
+
+def _number_slots(pattern: Scalar, value: Any, lenient: bool) -> list[Any]:
+    """A callback's result is `lenient`: it may be any number that the dtype can hold."""
+    codes = pattern.mixture.codes if pattern.mixture else (class_code(pattern),)
+    if type(value) not in _CLASS_CODES:
+        _require(is_number(value) or (lenient and isinstance(value, np.ndarray) and value.ndim == 0))
+        value = value[()] if isinstance(value, np.ndarray) else value
+        _require(is_number(value))
+    code = _CLASS_CODES.get(type(value)) or class_code(value)
+    if code not in codes:
+        _require(lenient and _KINDS.index(NUMBER_KINDS[code][0].kind) <= _KINDS.index(pattern.dtype.kind))
+        code = max(codes, key=lambda each: _KINDS.index(NUMBER_KINDS[each][0].kind))
+    number = PYTHON_TYPES[pattern.dtype.kind](value)
+    if ELEMENT_TYPES[pattern.dtype] is INT and not -(2**63) <= number < 2**63:
+        _require(type(value) is np.uint64 and pattern.dtype == np.uint64)
+        number -= 2**64
+    parts = [number.real, number.imag] if pattern.dtype.kind == "c" else [number]
+    return [*parts, code] if pattern.mixture else parts

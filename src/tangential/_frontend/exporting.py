@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from tangential._frontend import arrays, dicts, exchange, heap, iteration
 from tangential._frontend.tracing import Trace, is_new
 from tangential._frontend.values import (
     INTEGER,
     READ_ONLY,
+    UNBOUND,
     Abstract,
     Array,
     Compound,
@@ -20,6 +23,8 @@ from tangential._frontend.values import (
     Scalar,
     Variant,
     is_known,
+    mixture_of,
+    number_of_class,
     parts_of,
     type_name,
 )
@@ -77,6 +82,8 @@ class Exporter:
         if isinstance(value, Scalar):
             parts = [self.operand(part) for part in value.parts]
             number = f"complex({parts[0]}, {parts[1]})" if len(parts) == 2 else parts[0]
+            if value.mixture or value.dtype == np.uint64:
+                return f"{self._constant(number_of_class)}({self.operand(mixture_of(value).tag)}, {number})"
             return number if value.weak else f"{self._constant(value.dtype.type)}({number})"
         if isinstance(value, Array | Object):
             self.mentions[id(value)] += 1
@@ -158,10 +165,7 @@ class Exporter:
             return f"[{', '.join(map(self.expression, value.fields))}]"
         if issubclass(value.cls, dict):
             dicts.require_order(self.trace, value)
-        pairs = (
-            f"{repr(key) if type(key) is str else self._constant(key)}: {self.expression(item)}"
-            for key, item in value.fields.items()
-        )
+        pairs = (f"{self._key(key)}: {self.expression(item)}" for key, item in value.fields.items())
         return f"{{{', '.join(pairs)}}}"
 
     def assignments(self, value: Object, variable: str, initial: Any) -> dict[str | None, str]:
@@ -169,10 +173,29 @@ class Exporter:
         fields = value.fields
         is_plain = not issubclass(value.cls, list | dict) and fields.keys() == initial.keys()
         if not is_plain or any(isinstance(item, Variant | Marker) for item in fields.values()):
-            return {None: f"{self._constant(exchange.overwrite)}({variable}, {self.fields(value)})"}
+            return {None: self.overwriting(value, variable)}
         changed = {name: item for name, item in fields.items() if item is not initial[name]}
-        assign = self._constant(_SET)
-        return {name: f"{assign}({variable}, {name!r}, {self.expression(item)})" for name, item in changed.items()}
+        return {name: self.assignment(value.cls, variable, name, item) for name, item in changed.items()}
+
+    def assignment(self, cls: type, variable: str, key: Any, item: Any) -> str:
+        """To a field or an item that exists. It passes over what the class overrides, which has had its effect."""
+        base = next((each for each in (list, dict) if issubclass(cls, each)), None)
+        assign = _SET if base is None else base.__setitem__
+        return f"{self._constant(assign)}({variable}, {self._key(key)}, {self.expression(item)})"
+
+    def overwriting(self, value: Object, variable: str) -> str:
+        return f"{self._constant(exchange.overwrite)}({variable}, {self.fields(value)})"
+
+    def rebinding(self, store: str, new: str) -> str:
+        """Of a global or a cell, by the statement that assigns `{}` to it."""
+        return f"if (new := {new}) is not {self._constant(UNBOUND)}: {store.format('new')}"
+
+    def identity(self, value: Reference, variable: str) -> str:
+        """The statement that says which of the caller's objects lies at an address."""
+        return self._exchange(f"originals[{self.operand(value.pointer)}] = {variable}")
+
+    def _key(self, key: Any) -> str:
+        return repr(key) if type(key) in (str, int) else self._constant(key)
 
     def _object(self, value: Object) -> str:
         inputs = self.trace.inputs

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from tangential._diagnostics import DifferentiationError
 from tangential._frontend import callbacks, flow, scalars
 from tangential._frontend.tracing import Stopped, Trace
-from tangential._frontend.values import Raised, Scalar, Variant, integer, is_known
+from tangential._frontend.values import Raised, Variant, integer, is_known
 from tangential._ir.nodes import FALSE, Failure, Value
 
 
@@ -45,13 +46,25 @@ def guarded(trace: Trace, handlers: list[Handler], body: Callable[[], Any]) -> A
 
 def check(trace: Trace, condition: Value, cls: type, template: str, *details: Value) -> None:
     """`details` are ints, for the message."""
+    require(trace, condition, Failure(cls, template), *details)
+
+
+def require(trace: Trace, condition: Value, failure: Failure, *details: Value) -> None:
     if trace.unchecked or (outcome := flow.decided(trace, condition)):
         return
-    if outcome is False or handler_for(trace, cls):
-        raised = Raised((cls, template), *map(integer, details))
+    if outcome is False or handler_for(trace, failure.exception):
+        raised = Raised((failure.exception, failure.template), *map(integer, details))
         flow.branch(trace, trace.builder.invert(condition), lambda: throw(trace, raised), lambda: None)
     else:
-        trace.builder.check(condition, Failure(cls, template), *details)
+        trace.journal.commit()
+        trace.builder.check(condition, failure, *details)
+
+
+def refuse_unless(trace: Trace, condition: Value, error: DifferentiationError) -> None:
+    """A refusal that waits for the run, where Python would not raise. No `except` in the compiled code sees it."""
+    if not flow.decided(trace, condition):
+        trace.journal.commit()
+        trace.builder.check(condition, Failure(lambda _: DifferentiationError(*error.args), error.code, can_wait=True))
 
 
 def fail(trace: Trace, cls: type, message: str) -> NoReturn:
@@ -71,6 +84,7 @@ def throw(trace: Trace, raised: Any) -> NoReturn:
         raise Stopped
     if handler := handler_for(trace, cls):
         flow.escape(trace, handler.target, raised if handler.keeps else None)
+    trace.journal.commit()
     parts = raised.parts
     if template is not None and template != CAUGHT:
         details = [scalars.lift(trace, part).value for part in parts]
@@ -94,15 +108,3 @@ def exception_from(label: tuple[Any, Any], *parts: Any) -> Any:
 
 def _raise(error: BaseException) -> None:
     raise error
-
-
-def forbid_catching(trace: Trace, cls: type, operation: str, *operands: Any) -> None:
-    """Python would raise here, where compiled code gives inf or nan and would skip the handler."""
-    if not trace.handlers or trace.frame.definition.is_library or not any(isinstance(x, Scalar) for x in operands):
-        return
-    if any(handler.classes and issubclass(cls, handler.classes) for handler in trace.handlers):
-        trace.refuse(
-            f"{operation} gives inf or nan here, so the enclosing `except` would never see its {cls.__name__}",
-            "test the operand with an `if` instead",
-            "float-exception",
-        )

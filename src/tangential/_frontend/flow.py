@@ -23,7 +23,17 @@ from tangential._frontend.patterns import (
     kind_of,
 )
 from tangential._frontend.tracing import Epoch, Stopped, Trace
-from tangential._frontend.values import NOTHING, UNBOUND, Object, Variant, boolean, keys_of
+from tangential._frontend.values import (
+    NOTHING,
+    UNBOUND,
+    Object,
+    Variant,
+    boolean,
+    is_mixed,
+    is_number,
+    keys_of,
+    mixture_of,
+)
 from tangential._ir.nodes import FALSE, INT, LARGEST_INT, NO_ATTRIBUTES, TRUE, Region, Value, constant
 
 _MOST_TRIALS = 12
@@ -129,6 +139,7 @@ def decided(trace: Trace, condition: Value) -> bool | None:
 def branch(trace: Trace, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     if (outcome := decided(trace, condition)) is not None:
         return then() if outcome else otherwise()
+    trace.journal.commit()  # here rather than in each arm that raises, which then stays a plain check
     builder, site = trace.builder, trace.site()
     first = run_inside(trace, _open_arm(trace, condition, True), then)
     if first.ending.is_dead:
@@ -356,6 +367,7 @@ def loop(
         if (value := holder.fields.get(name, NOTHING)) is not (loose := merger.loosen(value, rebound)):
             patterns[holder, name] = loose
 
+    noted = trace.journal.before_loop()
     for _ in range(_MOST_TRIALS):
         body, start = builder.open_loop(limit), trace.clock
         parameters: dict[tuple[Object, Any], list[Value]] = {}
@@ -365,7 +377,10 @@ def loop(
                 parameters[target, key] = [Value(hole.type, body) for hole in holes_of(pattern)]
                 value = instantiate(trace, pattern, filled_from(parameters[target, key]))
                 _assign(target, trace.write(target), key, value)
-            return boolean(step(body.parameters[0]))
+            carried = trace.journal.begin_iteration(noted)
+            again = step(body.parameters[0])
+            trace.journal.commit(except_for=carried)
+            return boolean(again)
 
         trace.rolled.append((site, limit, body))
         arm = run_inside(trace, body, iteration)
@@ -403,6 +418,8 @@ def loop(
             kinds = {kind_of(alternative) for alternative in alternatives_of(outputs[target, key])}
             kept = {tag: one for tag, one in value.alternatives.items() if kind_of(one) in kinds}
             value = Variant(value.tag, kept) if len(kept) > 1 else next(iter(kept.values()), value)
+        elif limit.low > 0 and is_mixed(value) and is_number(outputs[target, key]):
+            value = scalars.tagged(trace, value, mixture_of(outputs[target, key]).codes, value.mixture.tag)
         _assign(target, trace.write(target), key, value)
     falls = not endless and (arm.ending.falls or limit.low <= 0)
     proceed(trace, Ending(None, falls, arm.ending.targets))

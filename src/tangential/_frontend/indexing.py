@@ -13,13 +13,25 @@ from tangential._frontend import (
     failures,
     flow,
     iteration,
+    mixtures,
     prelude,
     scalars,
     vector_assignment,
 )
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.tracing import Trace
-from tangential._frontend.values import INTEGER, Array, Opaque, Scalar, Variant, is_number, settled, type_name, type_of
+from tangential._frontend.values import (
+    INTEGER,
+    Array,
+    Opaque,
+    Scalar,
+    Variant,
+    is_mixed,
+    is_number,
+    settled,
+    type_name,
+    type_of,
+)
 from tangential._ir import integers
 from tangential._ir.nodes import INT, ONE, ZERO, Value, constant
 
@@ -37,8 +49,12 @@ def _index_scalar(trace: Trace, value: Any) -> Scalar:
     value = arrays.scalar_if_rank_zero(trace, value)
     if isinstance(value, Opaque):
         conversion.refuse_opaque(trace, value, "as an index")
+    if is_mixed(value) and value.dtype.kind in "fc":
+        return scalars.lift(trace, mixtures.split(trace, value, lambda one: _index_scalar(trace, one)))
     if not is_number(value) or scalars.lift(trace, value).dtype.kind in "fc":
         failures.fail(trace, TypeError, f"'{type_name(value)}' object cannot be interpreted as an integer")
+    if scalars.lift(trace, value).dtype == np.uint64:
+        return scalars.to_integer(trace, scalars.lift(trace, value))
     return scalars.cast(trace, value, INTEGER)
 
 

@@ -299,7 +299,7 @@ def unpack(trace: Trace, value: Any) -> tuple[Any, ...]:
         sequence = containers.list_of(trace, value)
     length, item_at = as_sequence(trace, sequence)
     if isinstance(sequence, Reference):
-        specializing.try_to_keep_static(trace, sequence)
+        containers.try_to_keep_length(trace, sequence)
     count = specializing.known(trace, integer(length), "the length of this sequence", "use a list or an array")
     if count > _MOST_UNPACKED * 8:
         trace.refuse(f"a tuple of {count} items is too long to compile", "use a list or an array")

@@ -15,6 +15,7 @@ from tangential._frontend import (
     heap,
     indexing,
     iteration,
+    itertools_module,
     objects,
     prelude,
 )
@@ -63,18 +64,23 @@ def _zip(trace: Trace, *iterables: Any, strict: Any = False) -> Any:
         return calls.call(trace, prelude.zip_in_step, (iterables, strict))
     given, iterables = iterables, tuple(iteration.as_iterable(trace, iterable) for iterable in iterables)
     is_lazy = [isinstance(each, Variant) or type_of(each) is GeneratorType for each in iterables]
-    if sum(is_lazy) > 1:
+    if sum(is_lazy) > 1 or (any(is_lazy) and len(is_lazy) > 2 and strict is not False):
         return calls.call(trace, prelude.zip_in_step, (given, strict))
     sequences = [iteration.take_sequence(trace, iterable) for iterable in iterables]
     lazy = [position for position, sequence in enumerate(sequences) if sequence is None]
     if lazy:
-        others = tuple(sequence for sequence in sequences if sequence is not None)
-        rest = iteration.Composite(_zipped, *others) if others else None
-        return calls.call(trace, prelude.zip_generator, (iterables[lazy[0]], rest, lazy[0], strict))
-    if strict is not False:
-        lengths = [iteration.as_sequence(trace, sequence)[0] for sequence in sequences]
-        calls.call(trace, prelude.require_one_length, (strict, *map(integer, lengths)))
-    return iteration.new_cursor(trace, iteration.Composite(_zipped, *sequences) if sequences else ())
+        sides = sequences[: lazy[0]], sequences[lazy[0] + 1 :]
+        before, after = (iteration.Composite(_zipped, *side) if side else None for side in sides)
+        return calls.call(trace, prelude.zip_generator, (before, iterables[lazy[0]], after, strict))
+    rows = iteration.Composite(_zipped, *sequences) if sequences else ()
+    if strict is not False and len({iteration.as_sequence(trace, sequence)[0] for sequence in sequences}) > 1:
+        return calls.call(trace, prelude.zip_strictly, (rows, tuple(sequences), strict))
+    return iteration.new_cursor(trace, rows)
+
+
+@native(prelude.stored_length)
+def _stored_length(trace: Trace, sequence: Any) -> Any:
+    return integer(iteration.as_sequence(trace, sequence)[0])
 
 
 def _counted(trace: Trace, start: Any, step: Any) -> iteration.Items:
@@ -177,6 +183,8 @@ def _next(trace: Trace, iterator: Any, default: Any = UNBOUND) -> Any:
 
 @native(itertools.count)
 def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
+    if type_of(start) is not int or type_of(step) is not int:
+        return calls.call(trace, itertools_module.counted_up, (start, step))
     return iteration.new_cursor(trace, _counting(start, step))
 
 

@@ -9,6 +9,7 @@ import enum
 import functools
 import itertools
 import operator
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,7 @@ from tangential._frontend import (
     mappings,
     numpy_functions,
     prelude,
+    wrapped,
 )
 from tangential._frontend.intrinsics import MEMBERS
 from tangential._frontend.natives import is_foreign, module_of, native
@@ -39,7 +41,6 @@ from tangential._frontend.values import (
     Compound,
     Method,
     Native,
-    Object,
     Opaque,
     Partial,
     Raised,
@@ -155,13 +156,18 @@ def _bind(trace: Trace, member: Any, instance: Any, cls: type, name: str) -> Any
         return calls.call(trace, constant(member.fget), (instance,))
     if isinstance(member, functools.cached_property):
         value = calls.call(trace, constant(member.func), (instance,))
-        if isinstance(instance, Object) and instance.born is trace.epochs[-1] and instance.frozen is None:
+        if is_instance(instance):
             heap.write(trace, instance, name, value)
         return value
     if is_generated(member) and hasattr(operator, name):
         names = tuple(field.name for field in dataclasses.fields(cls) if field.compare)
         return Partial((), prelude.compare_fields, (getattr(operator, name.strip("_")), names, instance), ())
-    if isinstance(member, (types.FunctionType, Closure, *_BUILT_IN_METHODS)) or calls.is_accelerated(member):
+    if (
+        isinstance(member, (types.FunctionType, Closure, *_BUILT_IN_METHODS))
+        or wrapped.inner_function(member) is not None
+    ):
+        return Method(None, member, instance)
+    if isinstance(member, Partial) and sys.version_info >= (3, 14):
         return Method(None, member, instance)
     if (getter := special_method(trace, member, "__get__")) is not None:
         return getter(instance, cls)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import OrderedDict
 from collections.abc import MutableMapping, MutableSequence, MutableSet
@@ -22,6 +23,8 @@ from tangential._frontend import (
     foreign,
     iteration,
     labelled,
+    math_errors,
+    mixtures,
     objects,
     prelude,
     scalars,
@@ -30,6 +33,8 @@ from tangential._frontend import (
 from tangential._frontend.natives import is_scientific
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
+    COMPLEX,
+    DOUBLE,
     Abstract,
     Array,
     Compound,
@@ -43,6 +48,7 @@ from tangential._frontend.values import (
     is_dict,
     is_known,
     is_list,
+    is_mixed,
     is_number,
     is_numeric,
     is_same_constant,
@@ -83,17 +89,42 @@ def _is_weak(value: Any) -> bool:
 
 
 def _numeric(trace: Trace, name: str, ufunc: Any, *operands: Any) -> Any:
+    if any(map(is_mixed, operands)):
+        return mixtures.operate(trace, name, operands, functools.partial(_unmixed, trace, name, ufunc))
+    return _unmixed(trace, name, ufunc, FALSE, *operands)
+
+
+def _unmixed(trace: Trace, name: str, ufunc: Any, is_python: Value, *operands: Any) -> Any:
+    """`is_python` says whether operands that are held as NumPy's numbers are really Python's."""
     if not all(map(_is_weak, operands)):
         plain = not has_rules(ufunc) and name != "matmul"
-        return ufuncs.apply(trace, ufunc, operands) if plain else calls.call(trace, ufunc, operands)
+        result = ufuncs.apply(trace, ufunc, operands) if plain else calls.call(trace, ufunc, operands)
+        if is_python is not FALSE:
+            _check_as_python(trace, ufunc.__name__, result, operands, is_python)
+        return result
     if is_known(operands) and (folded := _fold(name, operands)) is not None:
         return folded
     if name == "matmul":
         failures.fail(trace, TypeError, "unsupported operand type(s) for @")
     if complex in map(type_of, operands):
+        if name in ("lt", "le", "gt", "ge", "floordiv", "mod"):
+            failures.fail(trace, TypeError, f"'{BINARY[name][1]}' is not supported for a complex number")
         result = scalars.lift(trace, ufuncs.apply(trace, ufunc, operands))
+        _check_as_python(trace, ufunc.__name__, result, operands, TRUE)
         return settled(Scalar(result.value, result.dtype, True, result.imaginary))
     return settled(scalars.python_operation(trace, ufunc.__name__, *operands))
+
+
+def _check_as_python(trace: Trace, name: str, result: Any, operands: tuple[Any, ...], when: Value) -> None:
+    if name not in (*math_errors.OPERATORS, "absolute"):
+        return
+    numbers = [
+        scalars.cast(trace, x, COMPLEX if np.iscomplexobj(type_of(x)(0)) else DOUBLE) for x in (result, *operands)
+    ]
+    if any(number.imaginary is not None for number in numbers):
+        math_errors.check_complex(trace, name, *numbers, when=when)
+    elif name in math_errors.OPERATORS:
+        math_errors.check(trace, math_errors.OPERATORS[name], *(number.value for number in numbers), when=when)
 
 
 def _fold(name: str, numbers: tuple[Any, ...]) -> Any:
@@ -237,6 +268,9 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
         for side, other in ((left, right), (right, left))
     ):
         return truth(trace, foreign.convert(trace, bool, left, right, by=operator.is_))
+    if is_number(left) and is_number(right) and (is_mixed(left) or is_mixed(right)):
+        same = mixtures.split_all(trace, (left, right), lambda *both: boolean(is_identical(trace, *both)))
+        return truth(trace, same)
     if type_of(left) is not type_of(right):
         return FALSE
     if is_number(left):

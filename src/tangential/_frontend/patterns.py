@@ -17,7 +17,9 @@ from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     DETACHED,
     ELEMENT_TYPES,
+    INTEGER,
     NOTHING,
+    NUMBER_KINDS,
     POISON,
     PYTHON_TYPES,
     UNBOUND,
@@ -25,6 +27,7 @@ from tangential._frontend.values import (
     Array,
     Compound,
     Method,
+    Mixture,
     Native,
     Object,
     Opaque,
@@ -38,8 +41,10 @@ from tangential._frontend.values import (
     is_small,
     keys_of,
     known_size,
+    mixture_of,
     parts_of,
     settled,
+    type_of,
     with_parts,
 )
 from tangential._ir.nodes import (
@@ -146,9 +151,19 @@ def _same_fields(old: Any, new: Any) -> bool:
     return len(old) == len(new) and all(old[key] is new[key] for key in keys_of(old))
 
 
-def scalar_pattern(dtype: np.dtype, weak: bool) -> Scalar:
+def scalar_pattern(dtype: np.dtype, weak: bool, codes: tuple[int, ...] = ()) -> Scalar:
+    """`codes` are those of its classes, if it has several."""
     type_ = ELEMENT_TYPES[dtype]
-    return Scalar(Hole(type_), dtype, weak, Hole(type_) if dtype.kind == "c" else None)
+    mixture = Mixture(codes, Hole(INT, 0, len(NUMBER_KINDS))) if len(codes) > 1 else None
+    return Scalar(Hole(type_), dtype, weak, Hole(type_) if dtype.kind == "c" else None, mixture=mixture)
+
+
+def _pattern_like(scalar: Scalar) -> Scalar:
+    return scalar_pattern(scalar.dtype, scalar.weak, scalar.mixture.codes if scalar.mixture else ())
+
+
+def _held_parts(scalar: Scalar) -> tuple[Any, ...]:
+    return (*scalar.parts, scalar.mixture.tag) if scalar.mixture else scalar.parts
 
 
 def extent_hole(*extents: Any) -> Hole:
@@ -212,15 +227,19 @@ class Merger:
     def _merge_scalars(self, left: Any, right: Any) -> Scalar:
         left, right = scalars.lift(self.trace, left), scalars.lift(self.trace, right)
         if left.dtype == right.dtype:
-            if left.weak == right.weak and left.parts == right.parts:
+            if left.weak == right.weak and left.parts == right.parts and left.mixture == right.mixture:
                 return left
             dtype = left.dtype
         else:
             dtype = np.result_type(*(PYTHON_TYPES[s.dtype.kind]() if s.weak else s.dtype for s in (left, right)))
         weak = left.weak and right.weak
-        if isinstance(left.value, Hole) and left.dtype == dtype and left.weak == weak:
+        old, new = (mixture_of(side).codes for side in (left, right))
+        codes = tuple(sorted({*old, *new}))
+        if self.scope and self.trace.in_numpy and not (left.mixture or right.mixture):
+            old = codes = ()
+        if isinstance(left.value, Hole) and (left.dtype, left.weak, old) == (dtype, weak, codes):
             return left
-        return scalar_pattern(dtype, weak)
+        return scalar_pattern(dtype, weak, codes)
 
     def _travels(self, array: Array) -> bool:
         if not self.by_value or array.flags or not is_small(array.shape) or self.site in self.trace.hints.by_pointer:
@@ -298,7 +317,7 @@ class Merger:
         """The pattern with holes for whatever is out of scope."""
         visible = self._is_visible
         if isinstance(pattern, Scalar):
-            return pattern if all(map(visible, pattern.parts)) else scalar_pattern(pattern.dtype, pattern.weak)
+            return pattern if all(map(visible, _held_parts(pattern))) else _pattern_like(pattern)
         if isinstance(pattern, Array):
             return self._confine_array(pattern)
         if isinstance(pattern, Reference):
@@ -344,7 +363,7 @@ class Merger:
         """A guess at the pattern of a value that is about to change."""
         if kind_of(value) is Scalar and not (isinstance(value, int) and abs(value) >= 2**63):
             scalar = as_scalar(value)
-            return scalar if isinstance(scalar.value, Hole) else scalar_pattern(scalar.dtype, scalar.weak)
+            return scalar if isinstance(scalar.value, Hole) else _pattern_like(scalar)
         if pointers and isinstance(value, Array) and self._travels(value):
             return self._as_elements(value)
         return value
@@ -371,7 +390,7 @@ def holes_of(pattern: Any) -> Iterator[Hole]:
         return
     children: Any
     if isinstance(pattern, Scalar):
-        children = pattern.parts
+        children = _held_parts(pattern)
     elif isinstance(pattern, Array):
         if isinstance(pattern.pointer, Elements):
             children = pattern.pointer.holes
@@ -400,14 +419,13 @@ class Extractor:
         self.copied: list[Elements] = []
 
     def extract(self, pattern: Any, value: Any) -> Extractor:
-        trace = self.trace
         if pattern is value:
             pass
         elif value is NOTHING:
             self.values += [hole.placeholder() for hole in holes_of(pattern)]
         elif isinstance(pattern, Scalar):
             if isinstance(pattern.value, Hole):
-                self.values += scalars.cast(trace, value, pattern.dtype).parts
+                self._extract_scalar(pattern, value)
         elif isinstance(pattern, Array):
             self._extract_array(pattern, value)
         elif isinstance(pattern, Reference):
@@ -430,6 +448,13 @@ class Extractor:
     def _take(self, hole: Any, value: Value) -> None:
         if isinstance(hole, Hole):
             self.values.append(value)
+
+    def _extract_scalar(self, pattern: Scalar, number: Any) -> None:
+        # Python's int keeps all its bits beside a small one of NumPy's.
+        is_whole = pattern.mixture and pattern.dtype.kind in "iu" and type_of(number) is int
+        self.values += scalars.cast(self.trace, number, INTEGER if is_whole else pattern.dtype).parts
+        if pattern.mixture:
+            self.values.append(mixture_of(number).tag)
 
     def _extract_array(self, pattern: Array, array: Array) -> None:
         trace, pointer = self.trace, pattern.pointer
@@ -476,7 +501,10 @@ def instantiate(trace: Trace, pattern: Any, fill: Callable[[Hole], Value]) -> An
         if isinstance(pattern, Scalar):
             if not isinstance(pattern.value, Hole):
                 return pattern
-            return settled(Scalar(value(pattern.value), pattern.dtype, pattern.weak, value(pattern.imaginary)))
+            scalar = Scalar(value(pattern.value), pattern.dtype, pattern.weak, value(pattern.imaginary))
+            if pattern.mixture:
+                return scalars.tagged(trace, scalar, pattern.mixture.codes, value(pattern.mixture.tag))
+            return settled(scalar)
         if isinstance(pattern, Record):
             copy = trace.new_object(pattern.cls, _mapped(pattern.fields, visit), next(iter(pattern.sites)))
             copy.frozen = pattern.sites

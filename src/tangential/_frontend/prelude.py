@@ -237,13 +237,6 @@ def copy_by_method(value: Any, deep: bool) -> Any:
 # Folds.
 
 
-@replaces(sum)
-def total(iterable: Iterable[Any], /, start: Any = 0) -> Any:
-    for item in iterable:
-        start = start + item
-    return start
-
-
 @replaces(any)
 def any_true(iterable: Iterable[Any], /) -> bool:
     for item in iterable:  # noqa: SIM110
@@ -261,7 +254,8 @@ def all_true(iterable: Iterable[Any], /) -> bool:
 
 
 @replaces(functools.reduce)
-def reduce(function: Any, iterable: Iterable[Any], result: Any = MISSING, /) -> Any:
+def reduce(function: Any, iterable: Iterable[Any], /, initial: Any = MISSING) -> Any:
+    result = initial
     for item in iterable:
         result = item if result is MISSING else function(result, item)
     if result is MISSING:
@@ -297,10 +291,6 @@ def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
     return a // b, a % b
 
 
-def rounded(number: Any, digits: int) -> Any:
-    return type(number)(np.round(number, digits))
-
-
 # Iterators.
 
 
@@ -320,11 +310,7 @@ class Resumable:
 
 
 def until_stopped(iterator: Any) -> Iterator[Any]:
-    while True:
-        try:
-            item = iterator.__next__()
-        except StopIteration:
-            return
+    while (item := next_or(iterator, MISSING)) is not MISSING:
         yield item
 
 
@@ -354,15 +340,31 @@ def require_one_length(strict: bool, *lengths: int) -> None:
             raise ValueError("the arguments of zip() differ in length")
 
 
-def zip_generator(driver: Iterable[Any], others: Any, place: int, strict: bool) -> Iterator[tuple[Any, ...]]:
-    rest = iter(itertools.repeat(()) if others is None else others)
+def zip_strictly(rows: Iterable[Any], sequences: tuple[Any, ...], strict: bool) -> Iterator[tuple[Any, ...]]:
+    yield from rows
+    require_one_length(strict, *[stored_length(sequence) for sequence in sequences])
+
+
+def stored_length(sequence: Any) -> int:
+    return len(sequence)
+
+
+def zip_generator(before: Any, driver: Iterable[Any], after: Any, strict: bool) -> Iterator[tuple[Any, ...]]:
+    """`before` and `after` give the other columns, if there are any. The driver waits for those before it."""
+    heads, tails = (iter(itertools.repeat(()) if rows is None else rows) for rows in (before, after))
+    head = next(heads, None)
+    if head is None and not strict:
+        return
     for item in driver:
-        row = next(rest, None)
-        if row is None:
+        tail = next(tails, None)
+        if head is None or tail is None:
             require_one_length(strict, 0, 1)
             return
-        yield (*row[:place], item, *row[place:])
-    if others is not None and strict and next(rest, None) is not None:
+        yield (*head, item, *tail)
+        head = next(heads, None)
+        if head is None and not strict:
+            return
+    if strict and ((before is not None and head is not None) or (after is not None and next(tails, None) is not None)):
         require_one_length(strict, 0, 1)
 
 
@@ -395,8 +397,8 @@ def first_of_each(items: Iterable[Any], times: int) -> Iterator[Any]:
 
 
 @replaces(map)
-def mapped(function: Any, *iterables: Iterable[Any]) -> Iterator[Any]:
-    return (function(*row) for row in zip(*iterables))
+def mapped(function: Any, *iterables: Iterable[Any], strict: bool = False) -> Iterator[Any]:
+    return (function(*row) for row in zip(*iterables, strict=strict))
 
 
 @replaces(filter)

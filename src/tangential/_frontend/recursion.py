@@ -80,6 +80,7 @@ def _activate(trace: Trace, activation: Activation, function: Any, values: dict[
 
 
 def _define_and_call(trace: Trace, activation: Activation) -> Any:
+    trace.journal.commit()
     builder, definition = trace.builder, activation.definition
     merger = patterns.Merger(trace, trace.site("recursion"), builder.region, by_value=False)
     recursive = Recursive(Function(definition.code.co_name.strip("<>")), merger, activation.arguments)

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend import failures
+from tangential._frontend import failures, math_errors
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     BOOLEAN,
     DOUBLE,
     ELEMENT_TYPES,
     INTEGER,
+    NUMBER_KINDS,
+    Mixture,
     Scalar,
     as_scalar,
+    settled,
 )
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, ONE, ZERO, Value, constant
@@ -52,7 +55,11 @@ def cast(trace: Trace, number: Any, dtype: np.dtype, weak: bool = False) -> Scal
         number = float(number)
     scalar, builder, type_ = lift(trace, number), trace.builder, ELEMENT_TYPES[dtype]
     if scalar.dtype == dtype:
-        return scalar if scalar.weak == weak else Scalar(scalar.value, dtype, weak, scalar.imaginary)
+        return (
+            scalar
+            if scalar.weak == weak and not scalar.mixture
+            else Scalar(scalar.value, dtype, weak, scalar.imaginary)
+        )
     if dtype.kind == "b":
         return Scalar(is_nonzero(builder, scalar), dtype, weak)
     value = builder.convert(scalar.value, type_)
@@ -63,8 +70,30 @@ def cast(trace: Trace, number: Any, dtype: np.dtype, weak: bool = False) -> Scal
     return Scalar(_wrap(builder, value, dtype), dtype, weak)
 
 
+def tagged(trace: Trace, scalar: Scalar, codes: Any, tag: Value) -> Any:
+    """The scalar, with one of the classes that have these codes."""
+    codes = tuple(sorted(set(codes))) if tag.constant is None else (tag.constant,)
+    if len(codes) == 1:
+        return as_class(trace, scalar, codes[0])
+    return Scalar(scalar.value, scalar.dtype, scalar.weak, scalar.imaginary, mixture=Mixture(codes, tag))
+
+
+def as_class(trace: Trace, scalar: Scalar, code: int) -> Any:
+    """A mixed number on the paths where it has the class with this code."""
+    dtype, weak = NUMBER_KINDS[code]
+    if dtype.kind != "c" and scalar.imaginary is not None:
+        scalar = Scalar(scalar.value, np.finfo(scalar.dtype).dtype, scalar.weak)
+    if dtype.kind in "biu" and scalar.value.type.is_float:
+        scalar = Scalar(trace.builder.scalar("detach", scalar.value), scalar.dtype, scalar.weak)
+    if dtype.kind in "iu" and scalar.value.type is INT:
+        return settled(Scalar(scalar.value, dtype, weak))
+    return settled(cast(trace, scalar, dtype, weak))
+
+
 def cast_checked(trace: Trace, number: Any, dtype: np.dtype) -> Scalar:
     """As NumPy takes a number into an array of ints: one that does not fit is an error."""
+    if dtype == np.uint64 and type(number) is int and 0 <= number < 2**64:
+        number = np.uint64(number)
     if dtype.kind in "iu" and lift(trace, number).dtype not in (dtype, BOOLEAN):
         number, limits = to_integer(trace, lift(trace, number)), np.iinfo(dtype)
         low, high = (constant(min(limit, LARGEST_INT), INT) for limit in (limits.min, limits.max))
@@ -166,10 +195,17 @@ def _float_power(base: Term, exponent: Term) -> Term:
         return base.apply("sqrt")
     if number is None or not abs(number) <= _LONGEST_PRODUCT or number != int(number):
         return base.apply("power", exponent)
-    result = base.like(1.0)
-    for bit in f"{abs(int(number)):b}":
-        result = result * result * base if bit == "1" else result * result
-    return 1.0 / result if number < 0 else result
+
+    def product(factor: Term) -> Term:
+        result = base.like(1.0)
+        for bit in f"{abs(int(number)):b}":
+            result = result * result * factor if bit == "1" else result * result
+        return result
+
+    if number >= -1:
+        return product(base) if number >= 0 else 1.0 / base
+    # The slope of the quotient would go through the square of the product, which overflows far too soon.
+    return (1.0 / product(base)).apply("surrogate", product(1.0 / base))
 
 
 def _wrapping_operation(builder: Builder, name: str, *values: Value) -> Value:
@@ -222,17 +258,15 @@ def python_operation(trace: Trace, name: str, *numbers: Any) -> Scalar:
     values = [operand.value for operand in operands]
     if name in COMPARISONS:
         return Scalar(numpy_element(trace, name, operands, BOOLEAN).value, BOOLEAN, True)
-    if name in ("divide", "floor_divide", "remainder"):
-        if "f" not in kinds:
-            message = "division by zero" if name == "divide" else "integer division or modulo by zero"
-            failures.check(trace, is_nonzero(builder, lift(trace, numbers[1])), ZeroDivisionError, message)
-        else:
-            failures.forbid_catching(trace, ZeroDivisionError, "float division", numbers[1] or operands[1])
+    if name in ("divide", "floor_divide", "remainder") and "f" not in kinds:
+        divisor = is_nonzero(builder, lift(trace, numbers[1]))
+        failures.require(trace, divisor, math_errors.division_by_zero(name))
     if dtype is INTEGER:
         return Scalar(_checked_operation(trace, name, *values), INTEGER, True)
-    if name == "power":
-        failures.forbid_catching(trace, OverflowError, "`**`", *numbers)
-    return Scalar(values[0] if name == "positive" else float_operation(builder, name, *values), DOUBLE, True)
+    result = values[0] if name == "positive" else float_operation(builder, name, *values)
+    if name in math_errors.OPERATORS and ("f" in kinds or name == "power"):
+        math_errors.check(trace, math_errors.OPERATORS[name], result, *values)
+    return Scalar(result, DOUBLE, True)
 
 
 def _is_negated(trace: Trace, value: Value) -> bool:
@@ -290,6 +324,7 @@ def to_integer(trace: Trace, number: Scalar, rounding: str | None = None) -> Sca
         is_number = size.apply("less_equal", math.inf).value
         failures.check(trace, is_number, ValueError, "cannot convert float NaN to integer")
         failures.check(trace, size.apply("less", 2.0**63).value, OverflowError, "cannot convert float to integer")
+    failures.check(trace, builder.invert(_is_huge(builder, number).value), OverflowError, _OVERFLOW)
     return Scalar(builder.convert(value, INT), INTEGER, True)
 
 
@@ -300,4 +335,5 @@ def select(builder: Builder, condition: Value, chosen: Scalar, otherwise: Scalar
 
 
 def map_parts(scalar: Scalar, function: Any) -> Scalar:
-    return Scalar(function(scalar.value), scalar.dtype, scalar.weak, scalar.imaginary and function(scalar.imaginary))
+    imaginary = scalar.imaginary and function(scalar.imaginary)
+    return Scalar(function(scalar.value), scalar.dtype, scalar.weak, imaginary, mixture=scalar.mixture)

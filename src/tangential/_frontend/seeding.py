@@ -6,7 +6,9 @@ is then written back.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -158,6 +160,38 @@ class Seeds(Walk):
         self.clock = self.trace.clock
         self.optional = {copy: _snapshot(copy) for copy in self.optional}
         return seeded
+
+    # On the way, for a call that may raise.
+
+    def as_changed(self, original: Any, fields: Any) -> tuple[Any, Any]:
+        """The copy of an object, and the object's fields with the changes that have been made to that."""
+        copy, copied = self._copies.get(original, (original, None))
+        if copy is original or not isinstance(copy, Object) or not self._has_changed(copy, copied):
+            return copy, fields
+        now = _snapshot(copy)
+        if isinstance(now, list):
+            return copy, now
+        kept = {key: part for key, part in fields.items() if key in now or key not in copied}
+        return copy, kept | {key: part for key, part in now.items() if part is not copied.get(key)}
+
+    @functools.cached_property
+    def _copies(self) -> dict[Any, tuple[Any, Any]]:
+        return {original: (copy, copied) for original, copy, _, copied in self.objects}
+
+    @functools.cached_property
+    def _in_memory(self) -> list[tuple[Any, Any, Any]]:
+        pairs = [(original, copy, None) for original, copy, is_copy in self.arrays if is_copy]
+        return pairs + [(a, b, copied) for a, b, _, copied in self.objects if Reference in (type(a), type(b))]
+
+    def written_copies(self) -> Iterator[tuple[Any, Any]]:
+        """Each original beside its copy, where one of them is in memory and the copy has been written."""
+        for original, copy, copied in self._in_memory:
+            if isinstance(copy, Array):
+                is_written = self._may_have_been_written(copy.pointer) and not original.flags & READ_ONLY
+            else:
+                is_written = self._is_touched(copy) if isinstance(copy, Reference) else self._has_changed(copy, copied)
+            if is_written:
+                yield original, copy
 
     # Afterwards.
 

@@ -1,4 +1,4 @@
-"""The parts of `itertools`, `functools`, `heapq` and their like that numerical code uses, for the compiler to read."""
+"""The parts of `functools`, `heapq` and their like that numerical code uses, for the compiler to read."""
 
 from __future__ import annotations
 
@@ -6,183 +6,14 @@ import bisect
 import collections
 import functools
 import heapq
-import itertools
 import operator
-import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import at_compile_time, known
-from tangential._frontend.prelude import MISSING, chain_from, enumerate_generator, reduce, replace_items, replaces
-
-# Iterators.
-
-
-@replaces(itertools.filterfalse)
-def filtered_out(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in iterable if not (item if function is None else function(item)))
-
-
-@replaces(itertools.starmap)
-def starmap(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (function(*row) for row in iterable)
-
-
-@replaces(itertools.compress)
-def compress(data: Iterable[Any], selectors: Iterable[Any]) -> Iterator[Any]:
-    return (item for item, chosen in zip(data, selectors) if chosen)
-
-
-@replaces(itertools.chain)
-def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
-    return chain_from(iterables)
-
-
-@replaces(itertools.cycle)
-def cycle(iterable: Iterable[Any]) -> Iterator[Any]:
-    items = list(iterable)
-    return (items[position % len(items)] for position in range(2**62 if items else 0))
-
-
-@replaces(itertools.islice)
-def islice(iterable: Iterable[Any], *bounds: Any) -> Iterator[Any]:
-    part = slice(*bounds)
-    if isinstance(iterable, (list, tuple, range, np.ndarray)):
-        return iter(iterable[part])
-    return _islice(iterable, part.start or 0, part.stop, part.step or 1)
-
-
-def _islice(iterable: Iterable[Any], start: int, stop: int | None, step: int) -> Iterator[Any]:
-    if stop is None or stop > 0:
-        for position, item in enumerate_generator(iterable, 0):
-            if position >= start and (position - start) % step == 0:
-                yield item
-            if stop is not None and position + 1 >= stop:
-                return
-
-
-@replaces(itertools.takewhile)
-def takewhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    for item in iterable:
-        if not predicate(item):
-            return
-        yield item
-
-
-@replaces(itertools.dropwhile)
-def dropwhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    dropping = True
-    for item in iterable:
-        dropping = dropping and bool(predicate(item))
-        if not dropping:
-            yield item
-
-
-@replaces(itertools.accumulate)
-def accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    if initial is not None:
-        yield initial
-    for item in iterable:
-        initial = item if initial is None else initial + item if func is None else func(initial, item)
-        yield initial
-
-
-def _indexable(iterable: Iterable[Any]) -> Any:
-    return iterable if isinstance(iterable, (tuple, range, np.ndarray)) else list(iterable)
-
-
-@replaces(itertools.pairwise)
-def pairwise(iterable: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    if isinstance(iterable, (list, tuple, range, np.ndarray)):
-        return zip(iterable[:-1], iterable[1:])  # noqa: RUF007
-    return _pairwise(iterable)
-
-
-def _pairwise(iterable: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    previous = MISSING
-    for item in iterable:
-        if previous is not MISSING:
-            yield previous, item
-        previous = item
-
-
-@replaces(itertools.product)
-def product(*iterables: Iterable[Any], repeat: int = 1) -> Iterator[tuple[Any, ...]]:
-    return _product(tuple([_indexable(iterable) for iterable in iterables]) * repeat)
-
-
-def _product(pools: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    if not pools:
-        yield ()
-        return
-    for item in pools[0]:
-        for rest in _product(pools[1:]):
-            yield (item, *rest)
-
-
-@replaces(np.ndindex)
-def ndindex(*shape: Any) -> Iterator[tuple[Any, ...]]:
-    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _product(tuple([range(extent) for extent in extents]))
-
-
-@replaces(np.ndenumerate)
-def ndenumerate(array: Any) -> Iterator[tuple[Any, Any]]:
-    array = np.asarray(array)
-    return ((place, array[place]) for place in ndindex(array.shape))
-
-
-def _choices(pool: Any, count: int, start: int, gap: int) -> Iterator[tuple[Any, ...]]:
-    if count == 0:
-        yield ()
-        return
-    for position in range(start, len(pool)):
-        for rest in _choices(pool, count - 1, position + gap, gap):
-            yield (pool[position], *rest)
-
-
-@replaces(itertools.combinations)
-def combinations(iterable: Iterable[Any], r: int) -> Iterator[tuple[Any, ...]]:
-    return _choices(_indexable(iterable), known(r), 0, 1)
-
-
-@replaces(itertools.combinations_with_replacement)
-def combinations_with_replacement(iterable: Iterable[Any], r: int) -> Iterator[tuple[Any, ...]]:
-    return _choices(_indexable(iterable), known(r), 0, 0)
-
-
-@replaces(itertools.permutations)
-def permutations(iterable: Iterable[Any], r: int | None = None) -> Iterator[tuple[Any, ...]]:
-    pool = _indexable(iterable)
-    for places in _product((range(len(pool)),) * known(len(pool) if r is None else r)):
-        if all(first != second for first, second in combinations(places, 2)):
-            yield tuple([pool[place] for place in places])
-
-
-@replaces(itertools.zip_longest)
-def zip_longest(*iterables: Iterable[Any], fillvalue: Any = None) -> Iterator[tuple[Any, ...]]:
-    pools = tuple([_indexable(iterable) for iterable in iterables])
-    longest = max([len(pool) for pool in pools], default=0)
-    return (tuple([pool[at] if at < len(pool) else fillvalue for pool in pools]) for at in range(longest))
-
-
-@replaces(itertools.tee)
-def tee(iterable: Iterable[Any], n: int = 2, /) -> tuple[Iterator[Any], ...]:
-    items = list(iterable)
-    return tuple([iter(items) for _ in range(known(n))])
-
-
-@replaces(itertools.groupby)
-def groupby(iterable: Iterable[Any], key: Any = None) -> Iterator[tuple[Any, Any]]:
-    groups: list[tuple[Any, list[Any]]] = []
-    for item in iterable:
-        label = item if key is None else key(item)
-        if not groups or groups[-1][0] != label:
-            groups.append((label, []))
-        groups[-1][1].append(item)
-    return ((label, iter(members)) for label, members in groups)
+from tangential._frontend.intrinsics import at_compile_time
+from tangential._frontend.prelude import reduce, replace_items, replaces
 
 
 @replaces(collections.namedtuple)
@@ -222,7 +53,21 @@ def wraps(wrapped: Any) -> Callable[[Any], Any]:
 
 @replaces(functools.lru_cache, functools.cache)
 def cache(maxsize: Any = None, typed: bool = False) -> Any:
-    return maxsize if callable(maxsize) else wraps(None)
+    return _remembering(maxsize) if callable(maxsize) else _remembering
+
+
+def _remembering(function: Any) -> Callable[..., Any]:
+    """Floats are no keys, since two that are equal may have different derivatives."""
+    results: dict[Any, Any] = {}
+
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        if keywords or not all(isinstance(argument, (int, np.integer, str)) for argument in arguments):
+            return function(*arguments, **keywords)
+        if arguments not in results:
+            results[arguments] = function(*arguments)
+        return results[arguments]
+
+    return wrapper
 
 
 # Heaps and sorted lists.
@@ -386,40 +231,3 @@ def deque(iterable: Iterable[Any] = (), maxlen: int | None = None) -> Any:
     result = _deque_type(maxlen)()
     result.extend(iterable)
     return result
-
-
-# Statistics.
-
-
-@replaces(statistics.mean, statistics.fmean)
-def mean(data: Iterable[Any]) -> Any:
-    items = list(data)
-    if not items:
-        raise statistics.StatisticsError("mean requires at least one data point")
-    return sum(items) / len(items)
-
-
-def _spread(lost: int, power: float) -> Callable[[Any], Any]:
-    def spread(data: Iterable[Any]) -> Any:
-        items = list(data)
-        if len(items) <= lost:
-            raise statistics.StatisticsError("there are too few data points")
-        middle = mean(items)
-        return (sum((item - middle) ** 2 for item in items) / (len(items) - lost)) ** power
-
-    return spread
-
-
-replaces(statistics.pvariance)(_spread(0, 1))
-replaces(statistics.variance)(_spread(1, 1))
-replaces(statistics.pstdev)(_spread(0, 0.5))
-replaces(statistics.stdev)(_spread(1, 0.5))
-
-
-@replaces(statistics.median)
-def median(data: Iterable[Any]) -> Any:
-    items = sorted(data)
-    if not items:
-        raise statistics.StatisticsError("no median for empty data")
-    middle = len(items) // 2
-    return items[middle] if len(items) % 2 else (items[middle - 1] + items[middle]) / 2

@@ -17,8 +17,10 @@ from tangential._ir.nodes import Function, Region, Value
 if TYPE_CHECKING:
     from tangential._frontend.heap import Layout
     from tangential._frontend.inputs import Inputs
+    from tangential._frontend.journal import Journal
 
 LIBRARY = "<library>"
+_NUMPY_LIBRARY = "tangential._library."
 
 
 class Restart(BaseException):
@@ -43,6 +45,7 @@ class Hints:
     on_heap: set[object] = field(default_factory=set)
     by_pointer: set[object] = field(default_factory=set)
     unrolled: set[object] = field(default_factory=set)
+    indexed: set[object] = field(default_factory=set)  # lists that are in memory because the data index them
     resized: set[object] = field(default_factory=set)
     unordered: set[object] = field(default_factory=set)  # dicts whose order of keys depends on the data
     tables: set[object] = field(default_factory=set)
@@ -53,6 +56,7 @@ class Hints:
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
     spans: dict[str, int] = field(default_factory=dict)
     refused: dict[object, DifferentiationError] = field(default_factory=dict)
+    remembered: dict[object, Any] = field(default_factory=dict)  # the results of caches that run in Python
     costs: dict[object, int] = field(default_factory=dict)
     layouts: dict[object, Layout] = field(default_factory=dict)
     paths: dict[object, int] = field(default_factory=dict)
@@ -74,6 +78,12 @@ class Trace:
         self.entry = Function("entry")
         self.builder = Builder(self.entry.body)
         self.inputs: Inputs
+        self.journal: Journal
+        self.touched: dict[Object, None] = {}  # the caller's objects that have been written, or their copies
+        self.changes = 0  # counts the writes to objects
+        self.outside_writes = 0  # and those to the caller's objects and arrays
+        self.in_numba = False  # whose `math` does not raise
+        self.seeds: list[Any] = []  # of the derivatives whose copies have yet to be written back
         self.outside = Epoch(0)
         self.epochs = [self.outside, Epoch(1)]
         self.control = self.new_object(Variables, {"exit": 0}, None)
@@ -125,6 +135,11 @@ class Trace:
     def location(self) -> Location | None:
         return users_location(self.builder.location)
 
+    @property
+    def in_numpy(self) -> bool:
+        """Whether this is the library's code, whose numbers stand for NumPy's whatever their class."""
+        return self.frame is not None and str(self.frame.definition.globals.get("__name__")).startswith(_NUMPY_LIBRARY)
+
     def error(self, code: str, message: str, fix: str = "") -> DifferentiationError:
         return DifferentiationError(code, message, self.location, fix)
 
@@ -142,6 +157,11 @@ class Trace:
             self.move_to_heap(target.frozen)
         if target in self.watched:
             self.note_write(target)
+        if target.cls is not Variables:
+            self.changes += 1
+            if target.born is self.outside or target in self.origins:
+                self.touched[target] = None
+                self.outside_writes += 1
         epoch = self.epochs[-1]
         if target.epoch is not epoch:
             epoch.saved[target] = target.fields, target.epoch
@@ -193,6 +213,9 @@ class Trace:
             message = f"this changes a value that was given to `{self.watched[pointer]}`, whose result would not follow"
             self.refuse(message, "pass it a copy", "write-through")
         self.clock += 1
+        self.outside_writes += (
+            isinstance(pointer, Value) and pointer.region is self.entry.body and not pointer.operation
+        )
         self.written[pointer] = self.clock
         self.thaw(pointer)
 

@@ -9,6 +9,7 @@ import enum
 import itertools
 import types
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,10 @@ ELEMENT_TYPES: dict[np.dtype, Type] = {
     **{np.dtype(code): FLOAT32 for code in "fF"},
     **{np.dtype(code): FLOAT64 for code in "dD"},
 }
+# Each class of number has a code, which is its position here. A kind is its dtype, and whether it is weak.
+NUMBER_KINDS = (*((dtype, True) for dtype in WEAK_DTYPES.values()), *((dtype, False) for dtype in ELEMENT_TYPES))
+NUMBER_CLASSES = (*WEAK_DTYPES, *(dtype.type for dtype in ELEMENT_TYPES))
+_CODES = {kind: code for code, kind in enumerate(NUMBER_KINDS)}
 # Arrays of a known size up to this are unrolled, so that they end up in registers.
 SMALL_SIZE = 64
 NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -55,13 +60,23 @@ UNBOUND = Marker("unbound")  # an error to read
 POISON = Marker("poison")  # the result of code that has been refused
 
 
+@dataclass(frozen=True, slots=True)
+class Mixture:
+    """The codes of the classes that a number has on different paths. The `tag` is that of the path taken."""
+
+    codes: tuple[int, ...]
+    tag: Any
+
+
 class Scalar(Abstract):
     """A number. A weak one is Python's own, and gives way to the dtype of what it meets."""
 
-    __slots__ = ("dtype", "imaginary", "value", "weak")
+    __slots__ = ("dtype", "imaginary", "mixture", "value", "weak")
 
-    def __init__(self, value: Any, dtype: np.dtype, weak: bool, imaginary: Any = None) -> None:
-        self.value, self.dtype, self.weak, self.imaginary = value, dtype, weak, imaginary
+    def __init__(
+        self, value: Any, dtype: np.dtype, weak: bool, imaginary: Any = None, *, mixture: Mixture | None = None
+    ) -> None:
+        self.value, self.dtype, self.weak, self.imaginary, self.mixture = value, dtype, weak, imaginary, mixture
 
     @property
     def parts(self) -> tuple[Any, ...]:
@@ -212,6 +227,10 @@ def is_number(value: Any) -> bool:
     return type(value) is Scalar or (isinstance(value, NUMBERS) and not isinstance(value, np.timedelta64))
 
 
+def is_mixed(value: Any) -> bool:
+    return type(value) is Scalar and value.mixture is not None
+
+
 def is_numeric(value: Any) -> bool:
     return type(value) is Array or is_number(value)
 
@@ -232,17 +251,35 @@ def is_dict(value: Any) -> bool:
     return isinstance(value, Object | Reference | Attributes) and issubclass(value.cls, dict)
 
 
+def _kind_of_number(number: Any) -> tuple[np.dtype, bool]:
+    if type(number) is Scalar:
+        return number.dtype, number.weak
+    weak = not isinstance(number, np.generic)
+    dtype = next(d for cls, d in WEAK_DTYPES.items() if isinstance(number, cls)) if weak else number.dtype
+    return dtype if dtype in ELEMENT_TYPES else COMPLEX if dtype.kind == "c" else DOUBLE, weak
+
+
+def class_code(number: Any) -> int:
+    return _CODES[_kind_of_number(number)]
+
+
+def mixture_of(number: Any) -> Mixture:
+    if is_mixed(number):
+        found: Mixture = number.mixture
+        return found
+    return Mixture((class_code(number),), constant(class_code(number), INT))
+
+
 def as_scalar(number: Any) -> Scalar:
     """Raises OverflowError for an int that does not fit."""
     if type(number) is Scalar:
         return number
-    weak = not isinstance(number, np.generic)
-    dtype = next(d for cls, d in WEAK_DTYPES.items() if isinstance(number, cls)) if weak else number.dtype
-    if dtype not in ELEMENT_TYPES:
-        dtype = COMPLEX if dtype.kind == "c" else DOUBLE
+    dtype, weak = _kind_of_number(number)
     type_ = ELEMENT_TYPES[dtype]
     if dtype.kind == "c":
         return Scalar(constant(number.real, type_), dtype, weak, constant(number.imag, type_))
+    if dtype == np.uint64:
+        number = number.view(np.int64)
     if type_ is INT and not SMALLEST_INT <= int(number) <= LARGEST_INT:
         raise OverflowError("Python int too large for compiled code, which has 64 bits")
     return Scalar(constant(number, type_), dtype, weak)
@@ -251,13 +288,20 @@ def as_scalar(number: Any) -> Scalar:
 def settled(scalar: Scalar) -> Any:
     """The number itself, if it is known."""
     number = scalar.value.constant
-    if number is None:
+    if number is None or scalar.mixture:
         return scalar
     if scalar.imaginary is not None:
         if scalar.imaginary.constant is None:
             return scalar
         number = complex(number, scalar.imaginary.constant)
-    return number if scalar.weak else scalar.dtype.type(number)
+    return number if scalar.weak else number_of_class(class_code(scalar), number)
+
+
+def number_of_class(code: int, held: Any) -> Any:
+    """From the number as compiled code holds it: in a wider dtype, or as the bits of a uint64."""
+    dtype = NUMBER_KINDS[code][0]
+    held = held if dtype.kind == "c" else held.real
+    return NUMBER_CLASSES[code](held % 2**64 if dtype == np.uint64 else held)
 
 
 def integer(value: Any) -> Any:

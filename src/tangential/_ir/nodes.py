@@ -210,7 +210,11 @@ class Program:
 
 @dataclass(frozen=True)
 class Failure:
-    """What a failed `check` raises: `exception(template.format(*details))`."""
+    """What a failed `check` raises: `exception(template.format(*details))`.
+
+    It `can_wait` if the code after the check is safe to run even when that fails.
+    """
 
     exception: Any
     template: str
+    can_wait: bool = False

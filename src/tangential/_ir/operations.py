@@ -20,6 +20,9 @@ OPERATIONS = {
         It reads every buffer reachable from its arguments and, if `writes`, may overwrite their numbers. Its pointer
         results are new buffers. If `pure`, it may be dropped or repeated. It has no derivative: if it
         is active, its `diagnostic` is reported.""",
+    "note": """(*values) slots=, journal= : keeps the values, and the buffers that they lead to, for Python to read if
+        the call fails later. `journal` has the positions of the entry's parameters for numbers and for pointers, and
+        `slots` the place of each value there. A note overwrites any earlier one with the same first slot.""",
     "suspend": """(*results), at the top level of the entry: returns those to Python, which may then change them and
         the entry's buffers. The operations after it run each time that Python resumes the call, and return nothing.""",
     # Memory.

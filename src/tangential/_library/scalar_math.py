@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import implements, implements_member, primitive
+from tangential._frontend.intrinsics import implements, primitive
 
 
 @implements(math.isnan, cmath.isnan)
@@ -29,20 +29,9 @@ def isfinite(x: Any, /) -> bool:
 def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
+    a, b = 1.0 * a, 1.0 * b
     gap = abs(a - b)
     return bool(a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
-
-
-@implements(math.fsum)
-def fsum(values: Any, /) -> float:
-    """Neumaier's compensated sum."""
-    total, lost = 0.0, 0.0
-    for value in values:
-        term = float(value)
-        larger, smaller = (total, term) if abs(total) >= abs(term) else (term, total)
-        total += term
-        lost += primitive("detach", (larger - total) + smaller)
-    return total + lost if math.isfinite(total) else total
 
 
 @implements(math.prod)
@@ -88,11 +77,6 @@ if hasattr(math, "sumprod"):  # Python 3.12
         return sum(x * y for x, y in zip(p, q))
 
 
-@implements_member(type(math), "log_with_base")
-def log_with_base(x: Any, base: Any, /) -> float:
-    return math.log(x) / math.log(base)
-
-
 @implements(math.radians)
 def radians(x: Any, /) -> float:
     return float(x) * (math.pi / 180.0)
@@ -111,15 +95,24 @@ def modf(x: Any, /) -> tuple[float, float]:
 
 @implements(math.ldexp)
 def ldexp(x: Any, i: int, /) -> float:
-    return float(np.ldexp(float(x), _integer(i)))
+    result = float(np.ldexp(float(x), _integer(i)))
+    if math.isinf(result) and math.isfinite(x):
+        raise OverflowError("math range error")
+    return result
 
 
 @implements(math.remainder)
 def remainder(x: Any, y: Any, /) -> float:
     period = abs(float(y))
+    if (math.isinf(x) or period <= 0.0) and not (math.isnan(x) or math.isnan(y)):
+        raise ValueError("math domain error")
     rest = math.fmod(x, 2 * period)
-    turns = float(np.rint(rest / period))
-    return rest - turns * period if turns else rest
+    if abs(rest) <= period - abs(rest):
+        return rest
+    # Each step is exact. A tie goes to the even multiple.
+    step = math.copysign(period, primitive("detach", rest))
+    rest -= step
+    return rest - step if rest * math.copysign(2.0, step) >= period else rest
 
 
 def _integer(n: Any) -> int:
@@ -182,9 +175,21 @@ def isqrt(n: int, /) -> int:
     return root - 1 if root * root > n else root
 
 
+def _checked(ufunc: np.ufunc, z: Any) -> complex:
+    """An infinity that comes from a finite operand is an error, as is a NaN that does not come from another."""
+    result = complex(ufunc(complex(z)))
+    if cmath.isinf(result) and cmath.isfinite(z):
+        if ufunc is np.log or ufunc is np.log10 or ufunc is np.arctan or ufunc is np.arctanh:
+            raise ValueError("math domain error")
+        raise OverflowError("math range error")
+    if cmath.isnan(result) and not cmath.isnan(z):
+        raise ValueError("math domain error")
+    return result
+
+
 def _on_complex(ufunc: np.ufunc) -> Callable[[Any], complex]:
     def function(z: Any, /) -> complex:
-        return complex(ufunc(complex(z)))
+        return _checked(ufunc, z)
 
     return function
 
@@ -197,7 +202,12 @@ for _name in ("asin", "acos", "atan", "asinh", "acosh", "atanh"):
 
 @implements(cmath.log)
 def complex_log(z: Any, base: Any = None, /) -> complex:
-    return complex(np.log(complex(z)) if base is None else np.log(complex(z)) / np.log(complex(base)))
+    if base is None:
+        return _checked(np.log, z)
+    above, below = complex(np.log(complex(z))), _checked(np.log, base)
+    if abs(below) <= 0.0:
+        raise ValueError("math domain error")
+    return above / below
 
 
 @implements(cmath.phase)
@@ -212,4 +222,6 @@ def polar(z: Any, /) -> tuple[float, float]:
 
 @implements(cmath.rect)
 def rect(r: Any, phi: Any, /) -> complex:
+    if math.isinf(phi) and abs(r) > 0.0:
+        raise ValueError("math domain error")
     return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))

@@ -13,14 +13,17 @@ from tangential._optimize.collapsing import collapse_nests
 from tangential._optimize.conditional_totals import hoist_totals
 from tangential._optimize.contraction import contract_buffers
 from tangential._optimize.dead_code import remove_dead_code
+from tangential._optimize.deferred_checks import defer_checks
 from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.independence import mark_independent
+from tangential._optimize.latches import count_latches
 from tangential._optimize.loop_fusion import fuse_loops
 from tangential._optimize.loop_splitting import split_loops
 from tangential._optimize.lowering import lower_builds
 from tangential._optimize.markers import drop_markers
+from tangential._optimize.notes import drop_unread_notes, store_notes
 from tangential._optimize.powers import expand_powers
 from tangential._optimize.promotion import promote_buffers
 from tangential._optimize.recycling import recycle_arguments
@@ -37,21 +40,25 @@ _MOST_ROUNDS = 4
 
 
 def lower(program: Program) -> None:
-    """Only removes `build` and `offset`."""
-    _run(program, lower_builds)
+    """Only removes `build`, `offset` and `note`."""
+    _run(program, lower_builds, store_notes)
 
 
 def prepare(program: Program) -> None:
     """Before differentiation. Leaves no `build` or `offset`."""
-    _run(program, remove_dead_code, promote_buffers, fuse_builds, hoist_totals)
+    _run(program, drop_unread_notes, remove_dead_code, promote_buffers, fuse_builds, hoist_totals)
     optimize(program)
 
 
 def optimize(program: Program) -> None:
     """Between levels of differentiation."""
-    _run(program, remove_dead_code)
+    _run(program, drop_unread_notes, remove_dead_code)
     _promote(program)
     _tidy(program)
+    for _ in range(_MOST_ROUNDS):
+        if not _run(program, count_latches):
+            break
+        _tidy(program)
     if _run(program, merge_branches, mark_independent, fuse_loops) | _promote(program):
         _tidy(program)
 
@@ -70,7 +77,11 @@ def finish(program: Program) -> None:
         _tidy(program)
     if _run(program, distribute_loops, gather_stencils, defer_scatters):
         _run(program, remove_dead_code)
-    _run(program, overwrite_with_products, recycle_arguments)
+    if _run(program, defer_checks):
+        _promote(program)
+        _run(program, hoist_totals)
+        _tidy(program)
+    _run(program, drop_unread_notes, store_notes, overwrite_with_products, recycle_arguments)
 
 
 def _tidy(program: Program) -> None:

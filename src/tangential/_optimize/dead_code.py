@@ -10,7 +10,7 @@ from tangential._ir.nodes import Function, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 
-_ALWAYS_KEPT = frozenset({"check", "suspend", "derivative", "run_linear", "adjoint", "forbid", "port"})
+_ALWAYS_KEPT = frozenset({"check", "note", "suspend", "derivative", "run_linear", "adjoint", "forbid", "port"})
 
 
 class _Liveness:

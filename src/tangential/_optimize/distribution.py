@@ -15,12 +15,13 @@ from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Operation, Program, Re
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
-from tangential._optimize.rewriting import ACCESSES, Pass, is_counted, is_innermost, uses_of
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost, uses_of
 from tangential._optimize.totals import total_chains
 
 _STRIP = 128
 _FEWEST_TRIPS = 32
 _MOST_PASSED = 8
+_DISTRIBUTABLE = frozenset({*PRIMITIVES, *ACCESSES, "if", "reserve"})
 
 
 def _is_costly(operation: Operation) -> bool:
@@ -131,7 +132,7 @@ def _free_order(additions: list[Operation], body: Region) -> None:
 def _is_recurrence(loop: Operation, effects: Effects, totals: int) -> bool:
     if totals < len(loop.operands) - 1:
         return True
-    found = None if loop.attributes.get("independent") else accesses_of(loop, effects.aliases, {})
+    found = None if loop.attributes.get("independent") else accesses_of(loop, effects.aliases, {}, with_checks=True)
     return found is not None and not iterations_stay_apart(found, found)
 
 
@@ -147,7 +148,7 @@ def distribute_loops(program: Program) -> bool:
             _free_order([each for chain in chains.values() for each in chain if costly or _is_library(each)], body)
             if not costly:
                 continue
-            if not all(each.name in PRIMITIVES or each.name in (*ACCESSES, "if", "reserve") for each in body.walk()):
+            if not all(each.name in _DISTRIBUTABLE or can_wait(each) for each in body.walk()):
                 continue
             effects = effects or Effects(program)
             if _is_recurrence(loop, effects, len(chains)) and (stages := _Stages(loop, effects, chains)).pay():

@@ -67,10 +67,11 @@ class Effects:
                     callees.add(operation.attributes["function"])
                 elif name == "with_shadow":
                     self._shadowed.add(aliases.of(operation.result))
-                elif name == "suspend" or (name == "callback" and not operation.attributes["pure"]):
+                elif name in ("suspend", "note") or (name == "callback" and not operation.attributes["pure"]):
                     escaping += operation.operands + operation.results
         # Writes to these matter even if no load follows. A call that fails has no outputs.
-        self.outlives_failure = set(aliases.reachable(escaping)) | self.ports | self._shadowed
+        self.seen_after_failure = set(aliases.reachable(escaping))
+        self.outlives_failure = self.seen_after_failure | self.ports | self._shadowed
         self.observable = self.outlives_failure.union(aliases.reachable(program.entry.body.outputs))
         # One summary serves for every callee: only recursive functions are left as calls.
         self._calls = Summary()
@@ -125,7 +126,7 @@ class Effects:
             summary.ordered = True
         if name in ("suspend", "run_linear") or (name == "callback" and not operation.attributes["pure"]):
             summary.opaque = summary.ordered = True
-        elif name in ("check", "callback", "forbid", "port", *BOUNDARIES) or not self.ports.isdisjoint(read):
+        elif name in ("check", "callback", "note", "forbid", "port", *BOUNDARIES) or not self.ports.isdisjoint(read):
             summary.ordered = True
 
 

@@ -56,6 +56,11 @@ def is_counted(operation: Operation) -> bool:
     )
 
 
+def can_wait(operation: Operation) -> bool:
+    """Whether it is a check that guards nothing after it."""
+    return operation.name == "check" and bool(operation.attributes["failure"].can_wait)
+
+
 def is_innermost(loop: Operation) -> bool:
     return not any(operation.name == "loop" for operation in loop.regions[0].walk())
 

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Operation, Program, Region, Value, constant
-from tangential._optimize.rewriting import ACCESSES, Pass, is_counted, is_innermost
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
 
 _FEWEST_TRIPS = 16
@@ -70,8 +70,8 @@ class _Plan:
                 stride = _stride(operation, known) if known == given else None
                 if stride is not None and abs(stride) <= _LARGEST_STRIDE:
                     strides[operation.result] = stride
-        checked = [value for each in body.walk() if each.name == "check" for value in each.operands]
-        checked = list(filter(body.contains, checked))
+        checks = [each for each in body.walk() if each.name == "check" and not can_wait(each)]
+        checked = [value for each in checks for value in each.operands if body.contains(value)]
         can_vectorize = strides.keys() >= set(checked) and len(total_chains(body)) == len(body.parameters) - 1
         wanted = [value for value in strides if value.made_by("modulo")]
         if can_vectorize:

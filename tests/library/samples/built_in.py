@@ -38,6 +38,7 @@ SAMPLES = [
     each("sqrt cbrt exp exp2 expm1 log log2 log10 log1p erf erfc gamma lgamma fabs floor ceil trunc", 0.6, module=math),
     each("sin cos tan asin acos atan sinh cosh tanh asinh atanh", 0.6, module=math),
     each("acosh", 1.6, module=math),
+    Sample(math.fsum, lambda x: math.fsum(x), floats(10), variants=False),
     each("pow atan2 copysign fmod", 1.6, -0.7, module=math),
     Sample(np.where, lambda a, x: np.where(a > 0, a, x), floats(3, 4), floats(4)),
     Sample(

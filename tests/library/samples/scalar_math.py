@@ -42,19 +42,17 @@ SAMPLES = [
         differentiable=False,
     ),
     Sample(
-        [math.fsum, math.prod],
-        lambda x: (math.fsum(x), math.prod(x), math.prod((x[0], 2), start=3)),
+        math.prod,
+        lambda x: (math.prod(x), math.prod((x[0], 2), start=3)),
         floats(10),
         variants=False,
     ),
-    Sample(math.fsum, lambda x: math.fsum([x, 1.0, -x]), 1e100, differentiable=False),
     Sample(
         [math.hypot, math.dist],
         lambda x, y: (math.hypot(x, y), math.hypot(x, y, 2), math.dist((x, y), (1, x))),
         0.3,
         -1.2,
     ),
-    Sample((type(math), "log_with_base"), lambda x, base: math.log(x, base), 5.0, 3.0),
     Sample(
         named("radians degrees modf ldexp remainder", math),
         lambda x: (math.radians(x), math.degrees(x), math.modf(x), math.ldexp(x, 3), math.remainder(x, 1.5)),

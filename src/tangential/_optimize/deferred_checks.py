@@ -1,0 +1,77 @@
+"""Moves the checks of `math` and of float arithmetic to the end of a loop that would vectorize without them.
+
+The loop counts its failures, and runs on with infinities and NaNs: nothing that it writes outlives a failure. If there
+were any, it runs again with only its checks, to raise the earliest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._ir.nodes import FLOAT64, ONE, ZERO, Operation, Program, Value, constant
+from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.effects import Effects
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost
+from tangential._optimize.totals import total_chains
+
+_FEWEST_TRIPS = 16
+
+
+class _ChecksAlone(Pass):
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        return () if operation.name in ("store", "accumulate") else self.copy(operation)
+
+
+class _Deferral(Pass):
+    def __init__(self, plans: dict[Operation, list[Operation]]) -> None:
+        super().__init__()
+        self.plans = plans
+        self.counts: dict[Operation, Value] = {}  # for each check, the buffer that counts its loop's failures
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        builder, none = self.builder, constant(0, FLOAT64)
+        if (count := self.counts.get(operation)) is not None:
+            term = builder.select(self.value(operation.operands[0]), none, constant(1, FLOAT64))
+            builder.store(count, ZERO, builder.scalar("sum", builder.load(count, ZERO, FLOAT64), term))
+            return ()
+        if (checks := self.plans.get(operation)) is None:
+            return self.copy(operation)
+        count = builder.allocate(ONE, FLOAT64, zeroed=True)
+        self.counts.update(dict.fromkeys(checks, count))
+        results = self.copy(operation)
+        passed = builder.scalar("equal", builder.load(count, ZERO, FLOAT64), none)
+        if len(checks) == 1:
+            builder.location = checks[0].location
+            builder.check(passed, checks[0].attributes["failure"])
+        else:
+            again = _ChecksAlone(builder)
+            again.mapping = self.mapping
+            builder.branch(passed, tuple, lambda: again.copy(operation)[:0])
+        return results
+
+
+def _waiting_checks(loop: Operation) -> list[Operation]:
+    """None, unless they are all that stands in the way. A check that is the same in every iteration stays."""
+    body = loop.regions[0]
+    varying = [each for each in body.walk() if each.name == "check" and any(map(body.contains, each.operands))]
+    if not varying or not all(map(can_wait, varying)):
+        return []
+    is_plain = all(each.name in PRIMITIVES or each.name in (*ACCESSES, "if", "check") for each in body.walk())
+    return varying if is_plain and len(total_chains(body)) == len(body.parameters) - 1 else []
+
+
+def defer_checks(program: Program) -> bool:
+    effects, changed = None, False
+    for function in program.functions():
+        plans = {}
+        for loop in filter(is_counted, function.body.walk()):
+            if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop) and (checks := _waiting_checks(loop)):
+                effects = effects or Effects(program)
+                summary = effects.summary(loop)
+                can_repeat = len(checks) == 1 or summary.writes.isdisjoint(summary.reads)
+                if can_repeat and summary.writes.isdisjoint(effects.seen_after_failure):
+                    plans[loop] = checks
+        if plans:
+            _Deferral(plans).run(function)
+            changed = True
+    return changed

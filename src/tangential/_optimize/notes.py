@@ -1,0 +1,71 @@
+"""Drops the notes that no failure can read, and turns the others into stores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tangential._ir.nodes import FLOAT64, INT, POINTER, Operation, Program, Region, Value, constant
+from tangential._optimize.rewriting import Pass
+
+_MAY_FAIL = ("check", "callback", "call", "run_linear")
+
+
+def _has_notes(region: Region) -> bool:
+    return any(operation.name == "note" for operation in region.walk())
+
+
+def _sweep(region: Region, needed: set[int], entries: frozenset[int]) -> set[int]:
+    """Given the entries that a failure may read after the region, returns those that one may read from its start."""
+    kept = []
+    for operation in reversed(region.operations):
+        if operation.name == "note":
+            if (entry := operation.attributes["slots"][0]) not in needed:
+                continue
+            needed = needed - {entry}
+        elif operation.name in _MAY_FAIL:
+            needed = set(entries)
+        elif operation.name == "loop":
+            body = operation.regions[0]
+            if any(inner.name in _MAY_FAIL for inner in body.walk()):
+                needed = set(entries)
+            _sweep(body, needed, entries)
+        elif operation.regions:
+            needed = set().union(*(_sweep(inner, needed, entries) for inner in operation.regions))
+        kept.append(operation)
+    region.operations = kept[::-1]
+    return needed
+
+
+def drop_unread_notes(program: Program) -> bool:
+    body = program.entry.body
+    notes = [operation for operation in body.walk() if operation.name == "note"]
+    if notes:
+        _sweep(body, set(), frozenset(note.attributes["slots"][0] for note in notes))
+    return bool(notes)
+
+
+class _Storing(Pass):
+    """`parameters` are those of the entry. A resumed call has none, as its changes have been handed over."""
+
+    def __init__(self, parameters: Sequence[Value]) -> None:
+        super().__init__()
+        self.parameters = parameters
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        if operation.name != "note":
+            return self.copy(operation)
+        values = self.values(operation.operands) if self.parameters else ()
+        for value, slot in zip(values, operation.attributes["slots"]):
+            buffer = self.value(self.parameters[operation.attributes["journal"][value.type is POINTER]])
+            stored = (
+                value if value.type is POINTER else self.builder.convert(value, FLOAT64 if value.type.is_float else INT)
+            )
+            self.builder.store(buffer, constant(slot, INT), stored, slot)
+        return ()
+
+
+def store_notes(program: Program) -> bool:
+    functions = [function for function in program.functions() if _has_notes(function.body)]
+    for function in functions:
+        _Storing(function.body.parameters if function is program.entry else ()).run(function)
+    return bool(functions)

@@ -1,0 +1,82 @@
+import functools
+import math
+
+import numpy as np
+import pytest
+
+import tangential as tg
+from support.cpython import differentiated_at
+
+
+def test_a_cache_of_random_draws_is_kept():
+    rng = np.random.default_rng(0)
+
+    @functools.cache
+    def shocks(day):
+        return rng.normal(size=12)
+
+    def exposure(x):
+        return sum(x * shocks(day % 3).sum() for day in range(20))
+
+    found = tg.value_with_gradient(exposure)(1.0)
+    assert shocks.cache_info().misses == 3
+    assert found == pytest.approx((exposure(1.0), exposure(1.0)))
+
+
+def test_a_cache_counts_only_its_misses():
+    misses = []
+
+    @functools.cache
+    def weight(k):
+        misses.append(k)
+        return 1.0 / (k + 1)
+
+    assert tg.gradient(lambda x: sum(x * weight(k % 2) for k in range(20)))(1.0) == 15.0
+    assert misses == [0, 1]
+
+
+def test_a_cache_with_effects_has_no_derivative():
+    @functools.cache
+    def noisy(x):
+        print("computing")
+        return x * x
+
+    with pytest.raises(tg.DifferentiationError, match="has effects and a cache"):
+        tg.gradient(lambda x: noisy(x))(1.0)
+
+
+def test_what_a_cache_holds_cannot_be_written():
+    @functools.cache
+    def grid(count):
+        return np.linspace(0.0, 1.0, count)
+
+    def stretch(x):
+        points = grid(20)
+        points *= x
+        return grid(20).sum()
+
+    with pytest.raises(tg.DifferentiationError, match="copy"):
+        tg.gradient(stretch)(2.0)
+
+
+@differentiated_at(0.45, 60)
+def test_a_local_cache_saves_a_recursion_from_exponential_time(up, depth):
+    @functools.lru_cache(maxsize=None)  # noqa: UP033
+    def price(step, rises):
+        if step == depth:
+            return max(1.05**rises - 3.0, 0.0)
+        return up * price(step + 1, rises + 1) + (1.0 - up) * price(step + 1, rises)
+
+    return price(0, 0)
+
+
+@differentiated_at(np.array([1.5, 1.5]))
+def test_equal_floats_keep_their_own_derivatives(x):
+    square = functools.cache(lambda item: item * item)
+    return square(x[0]) + 3.0 * square(x[1])
+
+
+def test_math_does_not_raise_under_numba():
+    numba = pytest.importorskip("numba")
+    logarithm = numba.njit(lambda x: math.log(x))
+    assert tg.compiled(lambda x: logarithm(x))(0.0) == logarithm(0.0) == -math.inf
