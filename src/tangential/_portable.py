@@ -118,7 +118,7 @@ def _code_with(bare: bytes, constants: tuple[Any, ...]) -> CodeType:
 
 def _pack_code(definitions: list[Any]) -> bytes:
     # Without its rule, a worker would differentiate a function's body, and could give another number with no error.
-    candidates = [rule for group in list(registry.rules.values()) for rule in group if not rule.builtin]
+    candidates = [rule for group in registry.rules.copy().values() for rule in group if not rule.builtin]
     rules = [rule for rule in candidates if _is_importable(rule.target)]
     while True:
         pickler = _CodePickler()

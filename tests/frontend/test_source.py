@@ -296,6 +296,7 @@ def test_every_function_of_a_real_module(module):
     for code in codes:
         codes.extend(item for item in code.co_consts if isinstance(item, types.CodeType))
     functions = [code for code in codes if code.co_flags & inspect.CO_OPTIMIZED and code.co_name.isidentifier()]
+    functions = [code for code in functions if code.co_name != "__annotate__"]
     assert len(functions) > 40
     for code in functions:
         node = find_definition(code, vars(module))

@@ -15,10 +15,13 @@ VECTOR = np.linspace(0.3, 1.4, 10)
 @pytest.fixture(autouse=True)
 def forget_rules():
     """The library's own rules stay, since each is registered only once, at first use."""
-    before = {rule for rules in registry.rules.values() for rule in rules}
+    before = {rule for rules in registry.rules.copy().values() for rule in rules}
     yield
-    kept = {key: tuple(r for r in rules if r.builtin or r in before) for key, rules in registry.rules.items()}
-    registry.rules = {key: rules for key, rules in kept.items() if rules}
+    for key, rules in registry.rules.copy().items():
+        if kept := tuple(rule for rule in rules if rule.builtin or rule in before):
+            registry.rules[key] = kept
+        else:
+            del registry.rules[key]
     registry.version += 1
 
 

@@ -5,7 +5,6 @@ import inspect
 import re
 import sys
 import typing
-import weakref
 from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
 
@@ -14,9 +13,10 @@ from numpy.typing import NDArray
 
 from tangential._protocols import Differentiable, FieldRole, annotation_role, has_tangent, is_struct, key_paths
 from tangential._protocols.hints import alternatives, class_annotations, class_of, element_hint, item_hints, unwrap
+from tangential._protocols.lifetimes import Leases
 from tangential._protocols.structs import declared_fields, is_closed
 
-_local_names: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
+_local_names: Leases[tuple[Any, dict[str, Any]]] = Leases(lambda pair: pair[0])  # by the identity of a function
 
 
 def remember_scope(function: Any, local_names: dict[str, Any]) -> None:
@@ -24,7 +24,8 @@ def remember_scope(function: Any, local_names: dict[str, Any]) -> None:
     function = _annotated_function(function)
     if inspect.isfunction(function):
         words = set(re.findall(r"\w+", " ".join(map(str, _written(function).values()))))
-        _local_names.setdefault(function, {}).update({word: local_names[word] for word in words & local_names.keys()})
+        if used := {word: local_names[word] for word in words & local_names.keys()}:
+            _local_names.setdefault(id(function), (function, {}))[1].update(used)
 
 
 def parameter_annotations(function: Any) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def scope_of(function: Any) -> dict[str, Any]:
             names[name] = cell.cell_contents
         except ValueError:  # not assigned yet
             names.pop(name, None)
-    names |= _local_names.get(function, {})
+    names |= _local_names.get(id(function), (function, {}))[1]
     return names | {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
 
 

@@ -82,7 +82,9 @@ def widest_declared(function: Any, positions: Sequence[int], count: int) -> list
 def declarations_in(module: ModuleType) -> list[Declaration]:
     """The declarations that a module's file has made, in the order of their lines."""
     filename = getattr(module, "__file__", None)
-    found = [each for group in registry.declarations.values() for each in group if each.location.filename == filename]
+    found = [
+        each for group in registry.declarations.copy().values() for each in group if each.location.filename == filename
+    ]
     return sorted(found, key=lambda declaration: declaration.location.line)
 
 

@@ -190,5 +190,5 @@ def applicable_rules(target: object, examples: Sequence[object]) -> list[Rule]:
 def rules_in(module: ModuleType) -> list[Rule]:
     """The rules that a module's file has registered, in the order of their lines."""
     filename = getattr(module, "__file__", None)
-    found = [rule for group in registry.rules.values() for rule in group if rule.location.filename == filename]
+    found = [rule for group in registry.rules.copy().values() for rule in group if rule.location.filename == filename]
     return sorted(found, key=lambda rule: rule.location.line)

@@ -7,18 +7,20 @@ from collections.abc import Hashable
 from types import MethodType
 from typing import TYPE_CHECKING
 
+from tangential._protocols.lifetimes import Leases
+
 if TYPE_CHECKING:
     from .declared import Declaration
     from .rules import Rule
 
 
 class Registry:
-    """Entries are filed under `key_of` their target. Each holds its target, so that no identity is reused."""
+    """Entries are filed under `key_of` their target. Each is freed with its target."""
 
     def __init__(self) -> None:
         self.version = 0
-        self.rules: dict[Hashable, tuple[Rule, ...]] = {}
-        self.declarations: dict[Hashable, tuple[Declaration, ...]] = {}
+        self.rules: Leases[tuple[Rule, ...]] = Leases(lambda rules: rules[0].target)
+        self.declarations: Leases[tuple[Declaration, ...]] = Leases(lambda declared: declared[0].function)
         self.lock = threading.RLock()
 
 

@@ -87,8 +87,8 @@ def load(trace: Trace, name: str) -> Any:
         value = flow.split(trace, cell, lambda one: heap.read(trace, one, "value"))
     else:
         value = load_global(trace, frame.definition.globals, name)
-        if value is UNBOUND and hasattr(builtins, name):
-            return getattr(builtins, name)
+        if value is UNBOUND:
+            value = trace.inputs.module_attribute(builtins, name)
     if isinstance(value, Variant) or value is UNBOUND:
         cls = UnboundLocalError if name in frame.scope.local else NameError
         value = defined(trace, value, lambda: failures.fail(trace, cls, f"name '{name}' is not defined"))

@@ -8,14 +8,16 @@ name; it is the same from one attempt, and one specialization, to the next.
 from __future__ import annotations
 
 import functools
+import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tangential._declarations import declared_sets, has_rules
-from tangential._frontend import calls, derivatives, examples, exchange, foreign, heap, prelude
+from tangential._frontend import calls, derivatives, examples, exchange, foreign, heap, patches, prelude
 from tangential._frontend.natives import NATIVES, is_foreign, module_of
 from tangential._frontend.preamble import Admitted, Preamble
 from tangential._frontend.values import (
@@ -132,16 +134,36 @@ class Inputs(Preamble):
             self._register(record, heap.new(self.trace, Cells, admitted, record.site))
 
     def module_attribute(self, module: types.ModuleType, name: str) -> Any:
-        if module.__name__ == "tangential" or module.__name__.startswith("tangential._"):
-            return self.trusted(getattr(module, name, UNBOUND))
-        if not is_foreign(module.__name__) and (name in vars(module) or not hasattr(module, name)):
-            return heap.read(self.trace, self.entry(vars(module), name), "value")
-        value = getattr(module, name, UNBOUND)
+        value, members, frame = patches.as_the_user_sees(module, name, UNBOUND), vars(module), self.trace.frame
+        is_users = not is_foreign(module.__name__) and not f"{module.__name__}._".startswith("tangential._")
+        if is_users and (name in members or value is UNBOUND):
+            return heap.read(self.trace, self.entry(members, name), "value")
         if isinstance(value, types.ModuleType):
             self.load_library()
-        if callable(value) or value is UNBOUND or examples.is_constant(value) or examples.is_plain_number(value):
+        site = f"{module.__name__}@{id(module)}.{name}"
+        is_fixed = value is UNBOUND or callable(value) or examples.is_constant(value) or examples.is_plain_number(value)
+        if is_fixed and not is_users and frame is not None and frame.definition.is_library:
+            return self.trusted(patches.as_we_see(module, name, UNBOUND))
+        if name not in members:
+            if is_users or not is_fixed:
+                return self.at_site(site, f"{self.name_of(module)}.{name}", lambda: value, is_stable=not is_users)
+            self._guard_once(site, f"{name!r} in {self.name_of(members)}")
             return self.trusted(value)
-        return self.at_site(f"{module.__name__}.{name}", f"{self.name_of(module)}.{name}", lambda: value)
+        expression = f"{self.name_of(members)}[{name!r}]"
+        if examples.is_plain_number(value) and self._is_static(site, "number", value):
+            self._guard_once(site, f"{expression} is not {self.name_of(value)}")
+            return value
+        return self.at_site(site, expression, lambda: value)
+
+    def imported(self, module: types.ModuleType, name: str) -> None:
+        """An `import` statement has found the module under this name."""
+        self._guard_once(f"import {name}", f"{self.name_of(sys.modules)}[{name!r}] is not {self.name_of(module)}")
+        self.load_library()
+
+    def _guard_once(self, site: str, mismatch: str) -> None:
+        if (site, "guarded") not in self._by_site:
+            self._by_site[site, "guarded"] = Admitted(site, "None", None)
+            self.unless(mismatch)
 
     def _register(self, record: Admitted, stand_in: Any) -> Any:
         record.stand_in = stand_in
@@ -191,14 +213,20 @@ class Inputs(Preamble):
             return self._opaque(site, variable, value)
         record = self._by_identity[id(value)] = Admitted(site, variable, value)
         if isinstance(value, types.FunctionType):
-            name = self.name_of(value)
-            unlike = f"{variable} is not {name} and not {self.name_of(_resembles)}({variable}, {name})"
-            self.unless(f"{variable}.__code__ is not {self.name_of(value.__code__)} or ({unlike})")
+            self._guard_function(variable, value)
             return self._register(record, value)
         if isinstance(value, np.ndarray):
             self.arrays.append(record)
             return self._register(record, self._array(record))
         return self._structure(record, static)
+
+    def _guard_function(self, variable: str, function: types.FunctionType) -> None:
+        """Another with its code may take its place. It is not held, as that would keep what it has captured."""
+        self.unless(f"{variable}.__code__ is not {self.name_of(function.__code__)}")
+        unlike = f"{variable}.__globals__ is not {self.name_of(function.__globals__)}"
+        unlike += f" or len({variable}.__defaults__ or ()) != {len(function.__defaults__ or ())}"
+        unlike += f" or {self.name_of(_is_ruled)}({variable})"
+        self.unless(f"{variable} is not {self.name_of(weakref.ref(function))}() and ({unlike})")
 
     def _number(self, site: str, variable: str, value: Any, static: bool) -> Any:
         cls = self.name_of(type(value))
@@ -393,9 +421,3 @@ def _is_registered(value: Any) -> bool:
 
 def _is_ruled(function: Any) -> bool:
     return has_rules(function) or (isinstance(function, types.FunctionType) and bool(declared_sets(function)))
-
-
-def _resembles(function: types.FunctionType, example: types.FunctionType) -> bool:
-    """Whether a function with the example's code can use what was compiled for it."""
-    same_defaults = len(function.__defaults__ or ()) == len(example.__defaults__ or ())
-    return function.__globals__ is example.__globals__ and same_defaults and not _is_ruled(function)

@@ -22,6 +22,7 @@ from tangential._frontend.tracing import Restart, Trace
 from tangential._frontend.values import (
     NOTHING,
     Array,
+    Opaque,
     Scalar,
     is_number,
 )
@@ -50,6 +51,9 @@ def _declared_result(function: Any) -> Any:
         if function.restype is None or not isinstance(code, str):
             return type(None) if function.restype is None else Any
         return float if code in "dfg" else bool if code == "?" else int if code in "bBhHiIlLqQ" else Any
+    if isinstance(function, Opaque) and type(function.example).__module__ == "unittest.mock":
+        stub = function.example
+        return type(stub.return_value) if stub.side_effect is None and is_number(stub.return_value) else Any
     return result_annotation(function) if isinstance(function, types.FunctionType) else Any
 
 

@@ -110,12 +110,12 @@ class Machine:
         return after
 
 
-_machine = functools.lru_cache(maxsize=256)(Machine)
+machine_for = functools.cache(Machine)  # emptied after each compilation, as it holds the user's globals
 
 
 def start(trace: Trace, function: Any, definition: Definition, values: dict[str, Any], first: Any = None) -> Any:
     """`first` is the outermost iterable of a generator expression."""
-    machine = _machine(definition)
+    machine = machine_for(definition)
     if machine.unsupported is not None:
         message = f"a generator that is resumed cannot yield in the statement at line {machine.unsupported.lineno}"  # type: ignore[attr-defined]
         trace.refuse(message, "run it in one `for` loop, or make a list of it")

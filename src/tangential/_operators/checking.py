@@ -16,10 +16,10 @@ from tangential._declarations.selection import Wrt
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
 from tangential._frontend import calls
 from tangential._frontend.derivatives import Request
-from tangential._frontend.entry import Traced, compiling
+from tangential._frontend.entry import Traced
 from tangential._operators.operators import Operator, request
 from tangential._runtime import pipeline
-from tangential._runtime.specializations import Versions
+from tangential._runtime.specializations import Versions, compilation
 
 Findings = list[DifferentiationError | DifferentiationWarning]
 _MOST_GUESSES = 64
@@ -77,7 +77,7 @@ def analyse(asked: Request, function: Any, arguments: Any, keywords: Any, finish
         misfits = sum(isinstance(error, TypeError | IndexError | AttributeError) for error in raised)
         return pipeline.transform(traced, pipeline.Options(), finish), misfits
 
-    with compiling():
+    with compilation():
         return Analysis(*Versions(asked, False).attempt(function, arguments, keywords, transform))
 
 

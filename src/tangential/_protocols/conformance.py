@@ -16,9 +16,9 @@ from .hints import (
     element_hint,
     is_marked,
     item_hints,
-    per_class,
     unwrap,
 )
+from .lifetimes import per_class
 from .structs import declared_fields, is_struct
 
 

@@ -13,10 +13,10 @@ import tangential._protocols as protocols
 
 from .conformance import check_algebra
 from .fields import annotation_role
-from .hints import alternatives, class_of, describe, item_hints, per_class, unwrap
+from .hints import alternatives, class_of, describe, item_hints, unwrap
+from .lifetimes import per_class
 from .structs import declared_fields, is_closed, is_declared_tangent, is_manifold, is_named_tuple, is_struct, own_member
 
-_derived: dict[type, type] = {}
 _deriving = threading.Lock()
 
 
@@ -73,16 +73,19 @@ def fieldwise_tangent_type(cls: type) -> type:
 def derived_tangent_type(cls: type) -> type:
     """The subclass of `StructTangent` for `cls`."""
     with _deriving:
-        if cls not in _derived:
-            base = protocols.NamedTupleTangent if is_named_tuple(cls) else protocols.StructTangent
-            members = {
-                "__primal__": cls,
-                "__module__": cls.__module__,
-                "__qualname__": f"{cls.__qualname__}.TangentVector",
-                "__doc__": f"The tangent of {describe(cls)}.",
-            }
-            _derived[cls] = DerivedTangentType("TangentVector", (base,), members)
-        return _derived[cls]
+        return _derive(cls)
+
+
+@per_class
+def _derive(cls: type) -> type:
+    base = protocols.NamedTupleTangent if is_named_tuple(cls) else protocols.StructTangent
+    members = {
+        "__primal__": cls,
+        "__module__": cls.__module__,
+        "__qualname__": f"{cls.__qualname__}.TangentVector",
+        "__doc__": f"The tangent of {describe(cls)}.",
+    }
+    return DerivedTangentType("TangentVector", (base,), members)
 
 
 def _is_own_tangent(hint: Any, enclosing: tuple[type, ...]) -> bool:

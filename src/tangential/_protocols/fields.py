@@ -9,7 +9,8 @@ import numpy as np
 
 import tangential._protocols as protocols
 
-from .hints import alternatives, class_of, describe, element_hint, is_marked, item_hints, per_class, unwrap
+from .hints import alternatives, class_of, describe, element_hint, is_marked, item_hints, unwrap
+from .lifetimes import per_class
 from .structs import cached_properties, declared_fields, is_closed, is_struct
 
 

@@ -1,17 +1,18 @@
 """The annotations that users write, and reading them back from a class."""
 
-import functools
 import inspect
 import re
 import sys
 import types
 import typing
 from abc import ABC
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Final, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .lifetimes import per_class
 
 T = TypeVar("T")
 
@@ -29,11 +30,6 @@ class FloatingPoint(ABC):  # noqa: B024 (members are registered, not derived)
 
 FloatingPoint.register(float)
 FloatingPoint.register(np.floating)
-
-
-def per_class(function: Callable[[Any], T]) -> Callable[[type], T]:
-    """`functools.cache`, typed for a function of one class."""
-    return functools.cache(function)
 
 
 def own_annotations(cls: type) -> dict[str, Any]:
@@ -66,7 +62,7 @@ def _is_spelled(hint: Any, name: str) -> bool:
 
 def _evaluate(hint: Any, owner: type) -> Any:
     """One annotation at a time, so that a name known only to a function or a type checker spoils no other."""
-    names: dict[str, Any] = {name: member for name, member in vars(owner).items() if isinstance(member, type)}
+    names: dict[str, Any] = {name: member for name, member in vars(owner).copy().items() if isinstance(member, type)}
     names |= {parameter.__name__: parameter for parameter in vars(owner).get("__type_params__", ())}
     names[owner.__name__] = owner
     module = getattr(sys.modules.get(owner.__module__), "__dict__", {})

@@ -1,6 +1,8 @@
 """Protocol members that give way to a user's field of the same name."""
 
 import dataclasses
+import sys
+import traceback
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -39,10 +41,19 @@ class ProtocolBase:
         super().__init_subclass__(**options)
         # `@dataclass` would take an inherited member for the default of a field of that name. It reads this
         # marker instead, and then deletes it.
-        for name in own_annotations(cls).keys() - {"TangentVector"}:
+        for name in {*own_annotations(cls), *_coming_fields()} - {"TangentVector"}:
             owner = next((base for base in cls.__mro__ if name in vars(base)), cls)
             if owner is not cls and is_protocol(owner):
                 setattr(cls, name, dataclasses.field())
+
+
+def _coming_fields() -> list[str]:
+    """From Python 3.14, `make_dataclass` annotates its class only after it has made it."""
+    if sys.version_info < (3, 14):
+        return []
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    maker = next((frame for frame in frames if frame.f_code is dataclasses.make_dataclass.__code__), None)
+    return list(maker.f_locals.get("annotations", ())) if maker else []
 
 
 def is_protocol(cls: type) -> bool:

@@ -8,12 +8,14 @@ import inspect
 import sys
 import sysconfig
 import types
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import tangential._protocols as protocols
 
-from .hints import class_annotations, describe, per_class
+from .hints import class_annotations, describe
+from .lifetimes import per_class
 
 _IMMUTABLE_TYPE = 1 << 8
 _HEAP_TYPE = 1 << 9
@@ -22,7 +24,7 @@ _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 _INTERFACE_MODULES = {"abc", "collections.abc", "contextlib", "numbers", "typing"}
 # The floats inside these libraries' objects are their own business, never a user's parameters.
 _LIBRARIES = {"jax", "jaxlib", "matplotlib", "numpy", "pandas", "scipy", "torch", "tqdm"}
-_declared_tangents: set[type] = set()
+_declared_tangents: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -101,7 +103,7 @@ def stored_fields(x: Any) -> dict[str, Any]:
 
 @per_class
 def cached_properties(cls: type) -> frozenset[str]:
-    members = (item for owner in cls.__mro__ for item in vars(owner).items())
+    members = (item for owner in cls.__mro__ for item in vars(owner).copy().items())
     return frozenset(name for name, member in members if isinstance(member, functools.cached_property))
 
 

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import functools
+import threading
 import types
 import warnings
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from tangential import _backend, _library
 from tangential._autodiff import Report
 from tangential._declarations import registry
 from tangential._diagnostics import DifferentiationError
+from tangential._frontend import calls, patches, resuming, seeding
+from tangential._frontend.class_guards import guard_classes
 from tangential._frontend.derivatives import Operator, Request
 from tangential._frontend.entry import Traced, compiling, trace_call
 from tangential._frontend.preamble import MISS
 from tangential._frontend.tracing import Hints
-from tangential._runtime import linear_maps, manifolds, pipeline
+from tangential._protocols.lifetimes import Lease
+from tangential._runtime import linear_maps, manifolds, owners, pipeline
 
 Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any]], Any]
 _MOST_VERSIONS = 32
@@ -24,26 +30,46 @@ _MOST_FUNCTIONS = 512
 _ONE_MODE_ERRORS = ("missing-rule", "forward-hook")
 _EITHER_MODE = ("jacobian", "hessian", "hessian_vector_product")
 
+_nesting = threading.local()
+
+
+@contextmanager
+def compilation() -> Iterator[None]:
+    """Afterwards the frontend holds nothing of the user's, whether or not it has succeeded."""
+    with compiling():
+        depth = getattr(_nesting, "depth", 0)
+        try:
+            _nesting.depth = depth + 1
+            yield
+        finally:
+            _nesting.depth = depth
+            if not depth:
+                for key in [key for key, each in calls._definitions.copy().items() if not each.is_library]:
+                    calls._definitions.pop(key, None)
+                resuming.machine_for.cache_clear()
+                seeding.manifold_samples.clear()
+
 
 class Versions:
     """`runs` holds the most recently used first. It is replaced and never changed, so calls need no lock."""
 
     def __init__(self, request: Request, trace_nonfinite: bool) -> None:
         self.request, self.trace_nonfinite = request, trace_nonfinite
-        self.runs: tuple[Run, ...] = ()
+        self.runs: tuple[Lease[Run], ...] = ()
         self.version = registry.version
         self.history: dict[object, set[Any]] = {}
         self.quick = not trace_nonfinite
+        self.watch: object = None  # forgets these versions when their code or class is freed
 
     def call(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         runs = self.runs if self.version == registry.version else ()
-        for run in runs:
-            if (result := run(function, arguments, keywords)) is not MISS:
-                if run is not runs[0] and self.runs is runs:
-                    self.runs = (run, *(other for other in runs if other is not run))
+        for lease in runs:
+            if (run := lease()) is not None and (result := run(function, arguments, keywords)) is not MISS:
+                if lease is not runs[0] and self.runs is runs:
+                    self.runs = (lease, *(other for other in runs if other is not lease))
                 return result
         try:
-            with compiling():
+            with compilation():
                 is_new = self.runs is runs or self.version != registry.version or not self.runs
                 run = self._compile(function, arguments, keywords) if is_new else self.call
         except DifferentiationError as error:
@@ -60,8 +86,9 @@ class Versions:
         """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
         hints, first = Hints(), None
         for hints.mode in (None, "reverse", "forward"):
-            traced = trace_call(self.request, function, arguments, keywords, hints, self.history, _library.load)
-            report, product = finish(traced)
+            with patches.lifted():
+                traced = trace_call(self.request, function, arguments, keywords, hints, self.history, _library.load)
+                report, product = finish(traced)
             first = first or (traced, report, product)
             if not report.errors:
                 return traced, report, product
@@ -93,9 +120,9 @@ class Versions:
             escape = functools.partial(linear_maps.escaped, self.request.kind, traced.escaping.bare, executable)
             ending = f"return {inputs.name_of(escape)}(locals().get('exchange'), memory, r[-2], {{}})"
         elif quick:
-            ending = (
-                f"if {traced.nan_test}: return {inputs.name_of(self._guarded)}(function, arguments, keywords)\n{ending}"
-            )
+            guarded = inputs.name_of(weakref.WeakMethod(self._guarded))
+            ending = f"if {traced.nan_test}: return {guarded}()(function, arguments, keywords)\n{ending}"
+        guard_classes(inputs)
         source = traced.boundary.source(report.active_parameters, ending)
         memory = _backend.Memory()
         inputs.namespace.update(entry=executable.entry, Memory=type(memory), __name__=__name__)
@@ -106,7 +133,8 @@ class Versions:
             self.history.setdefault(site, set()).add(fact)
         for warning in report.warnings:
             warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
-        self.runs = (run, *(self.runs if self.version == registry.version else ()))[:_MOST_VERSIONS]
+        alive = [lease for lease in self.runs if lease() is not None and self.version == registry.version]
+        self.runs = (Lease(run, owners.owner_among(inputs.namespace.values())), *alive)[:_MOST_VERSIONS]
         self.version = registry.version
         return run
 
@@ -131,24 +159,32 @@ def combined(errors: list[DifferentiationError]) -> DifferentiationError:
     return errors[0]
 
 
-def _identity(function: Any) -> object:
-    """What functions that may share compiled code have in common."""
+def _identity(function: Any) -> tuple[object, Any]:
+    """What functions that may share compiled code have in common: how they wrap it, and the code or class inside."""
     if isinstance(function, types.FunctionType):
-        return id(function.__code__)
+        return None, function.__code__
     if isinstance(function, Operator):
-        return function._request, _identity(function._function)
-    if isinstance(function, types.MethodType | functools.partial):
-        return type(function), _identity(function.__func__ if isinstance(function, types.MethodType) else function.func)
-    return id(function) if isinstance(function, type) or not hasattr(function, "__dict__") else type(function)
+        wrapping: object = function._request
+        inner = function._function
+    elif isinstance(function, types.MethodType | functools.partial):
+        wrapping, inner = type(function), function.__func__ if isinstance(function, types.MethodType) else function.func
+    else:
+        is_unique = isinstance(function, type) or not hasattr(function, "__dict__")
+        return is_unique, function if is_unique else type(function)
+    further, innermost = _identity(inner)
+    return (wrapping, further), innermost
 
 
 _table: dict[object, Versions] = {}
 
 
 def versions_of(request: Request, function: Any, trace_nonfinite: bool = False) -> Versions:
-    key = request, _identity(function), trace_nonfinite
+    wrapping, innermost = _identity(function)
+    key = request, wrapping, id(innermost), trace_nonfinite
     if (found := _table.get(key)) is None:
         found = _table[key] = Versions(request, trace_nonfinite)
+        if isinstance(innermost, type | types.CodeType):
+            found.watch = weakref.ref(innermost, lambda _: _table.pop(key, None))
         if len(_table) > _MOST_FUNCTIONS:
-            _table.pop(next(iter(_table)), None)
+            _table.pop(next(iter(_table.copy())), None)
     return found
