@@ -31,6 +31,7 @@ def optimum_by_scipy(pelts, start):
 
 
 def test_predator_prey_reaches_the_optimum(tmp_path):
+    pytest.importorskip("matplotlib")
     run = subprocess.run([sys.executable, EXAMPLE, "fit.png"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")

@@ -98,6 +98,7 @@ def test_a_gradient_that_is_not_finite_names_its_key_path():
 
 
 def test_the_callback_and_the_progress_bar_follow_the_iterations(capsys):
+    pytest.importorskip("tqdm")
     seen = []
     result = fit(callback=seen.append, progress=True, options={"maxiter": 2})
     assert len(seen) == result.nit == 2 and flat(seen[-1]).tolist() == flat(result.x).tolist()

@@ -25,6 +25,8 @@ def test_the_calibration_finds_the_truth(tmp_path):
 
 
 def test_the_digits_reach_97_percent(tmp_path):
+    for package in ("matplotlib", "sklearn", "tqdm"):
+        pytest.importorskip(package)
     result = run("digits.py", tmp_path)
     assert float(re.search(r"([\d.]+)%", result.stdout)[1]) >= 97
     assert "12/12" in result.stderr

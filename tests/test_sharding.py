@@ -41,6 +41,8 @@ def test_threads_give_the_gradient_of_the_whole():
     ("host", "executor"), [([], "processes"), (["-c", AS_A_CELL], "dask")], ids=["script-processes", "notebook-dask"]
 )
 def test_code_rules_globals_and_errors_cross_processes(host, executor, tmp_path, monkeypatch):
+    for package in ("IPython", "distributed") if host else ():
+        pytest.importorskip(package)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     run = subprocess.run([sys.executable, *host, SCRIPT, executor], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -4,7 +4,6 @@ import re
 from functools import cache
 
 import llvmlite.binding as llvm
-import mpmath
 import numpy as np
 import pytest
 
@@ -134,6 +133,7 @@ def test_definitions_share_a_module(fused):
 
 
 def derive(name, count):
+    mpmath = pytest.importorskip("mpmath")
     with mpmath.workdps(50):
         log_two, root = mpmath.log(2), mpmath.sqrt(2)
         remainder, interval = {

@@ -107,7 +107,7 @@ def test_generators_are_resumed(x):
 
 
 def test_a_progress_bar_counts_the_turns(capsys):
-    from tqdm import tqdm
+    tqdm = pytest.importorskip("tqdm").tqdm
 
     def function(x, count):
         bar = tqdm(range(count), desc="steps")

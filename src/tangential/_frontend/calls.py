@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
-import weakref
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any, get_origin
@@ -245,10 +244,14 @@ def definition_of(function: Any) -> Definition:
     key = id(code), id(function.__globals__)
     if key not in _definitions:
         scope = scope_of(find_definition(code, function.__globals__))
-        # A copy of the code, so that the entry goes when the code does.
-        _definitions[key] = Definition(scope, code.replace(), function.__globals__, code.co_freevars)
-        weakref.finalize(code, _definitions.pop, key, None)
+        _definitions[key] = Definition(scope, code, function.__globals__, code.co_freevars)
     return _definitions[key]
+
+
+def forget_definitions() -> None:
+    """Those of the user's functions, which hold their globals. A compilation needs each to stay the same object."""
+    for key in [key for key, each in _definitions.copy().items() if not each.is_library]:
+        del _definitions[key]
 
 
 def invoke(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords = NO_KEYWORDS) -> Any:

@@ -11,13 +11,13 @@ import functools
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from tangential._declarations import declared_sets, has_rules
-from tangential._frontend import calls, derivatives, examples, exchange, foreign, heap, patches, prelude
+from tangential._frontend import calls, derivatives, examples, exchange, foreign, heap, patches, prelude, specializing
 from tangential._frontend.natives import NATIVES, is_foreign, module_of
 from tangential._frontend.preamble import Admitted, Preamble
 from tangential._frontend.values import (
@@ -41,6 +41,8 @@ from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Va
 
 _LONGEST_STATIC_LIST = 16
 _LONGEST_MIXED_LIST = 512
+_MOST_KINDS = 16  # of function or class among the items of a list in memory, each of which has code of its own
+_MOST_VALUES, _MOST_ARRAYS = 100_000, 20_000
 
 
 class Inputs(Preamble):
@@ -266,7 +268,7 @@ class Inputs(Preamble):
                     for n in ("start", "stop", "step")
                 ]
             )
-        if type(value) is tuple and len(value) > _LONGEST_MIXED_LIST and site not in self.trace.hints.specialized:
+        if type(value) is tuple and len(value) > _longest_static(value) and site not in self.trace.hints.specialized:
             row = prelude.Row(value)
             return self._structure(
                 Admitted(site, self._fetch(f"{self.name_of(prelude.Row)}({variable})", False), row), static
@@ -342,7 +344,7 @@ class Inputs(Preamble):
             return True
         kinds = {float if examples.is_plain_number(item) else type(item) for item in items}
         is_uniform = len(kinds) <= 1 and not kinds & {types.FunctionType, str}
-        short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _LONGEST_MIXED_LIST)
+        short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _longest_static(items))
         return not self._is_static(site, "length", len(items), short)
 
     def _accessors(self, variable: str, value: Any, fields: Any) -> list[str]:
@@ -377,6 +379,12 @@ class Inputs(Preamble):
         self.stable.append(counted)
         return accessors
 
+    def _require_room(self, parts: Collection[Any]) -> None:
+        arrays = len(self.arrays) + sum(isinstance(part, np.ndarray) for part in parts)
+        if len(self.parameters) + len(parts) > _MOST_VALUES or arrays > _MOST_ARRAYS:
+            most = f"{_MOST_VALUES:,} separate values, or {_MOST_ARRAYS:,} separate arrays"
+            specializing.refuse_too_large(self.trace, f"arguments and globals may hold at most {most}")
+
     def _structure(self, record: Admitted, static: bool) -> Any:
         trace, site, variable, value = self.trace, record.site, record.variable, record.value
         cls, fields = type(value), exchange.fields_of(value)
@@ -387,6 +395,7 @@ class Inputs(Preamble):
             self.lines.append(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
             record.stand_in = Reference(self._parameter(f"{variable}_address", POINTER), layout)
             return record.stand_in
+        self._require_room(fields if isinstance(fields, list) else fields.values())
         accessors = self._accessors(variable, value, fields)
         if site not in trace.hints.on_heap:
             record.stand_in = trace.new_object(cls, [], site)
@@ -401,6 +410,14 @@ class Inputs(Preamble):
             return self._register(record, heap.new(trace, cls, admitted, site))
         record.stand_in.fields = admitted
         return self._register(record, record.stand_in)
+
+
+def _longest_static(items: Any) -> int:
+    """Memory saves nothing where nearly every item needs code of its own."""
+    if len(items) <= _LONGEST_MIXED_LIST:
+        return _LONGEST_MIXED_LIST
+    kinds = {id(item) if isinstance(item, types.FunctionType | type) else type(item) for item in items}
+    return specializing.LONGEST_WRITTEN_OUT if len(kinds) > max(_MOST_KINDS, len(items) // 16) else _LONGEST_MIXED_LIST
 
 
 def _is_registered(value: Any) -> bool:

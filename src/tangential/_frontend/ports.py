@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tangential._frontend import arrays, operators, packing, protocol_functions, scalars
 from tangential._frontend.protocol_functions import as_float, element_of, like_leaf
+from tangential._frontend.specializing import LONGEST_WRITTEN_OUT, refuse_too_large
 from tangential._frontend.structures import BY_VALUE, Walk, map_flat
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import DOUBLE, ELEMENT_TYPES, Array, Port, Scalar, settled
@@ -36,7 +37,16 @@ def new_port(trace: Trace, level: Level, leaf: Any) -> Port:
 
 def ports_for(trace: Trace, level: Level, value: Any, role: FieldRole = BY_VALUE, manifolds: bool = False) -> Any:
     """Shaped like the value's tangent."""
-    walk = Walk(trace, "ports", lambda leaf: new_port(trace, level, leaf))
+    room = 4 * LONGEST_WRITTEN_OUT
+
+    def port_for(leaf: Any) -> Port:
+        nonlocal room
+        if (room := room - (4 if isinstance(leaf, Array) else 1)) < 0:
+            most = f"{LONGEST_WRITTEN_OUT:,} separate arrays, or {4 * LONGEST_WRITTEN_OUT:,} separate numbers"
+            refuse_too_large(trace, f"a differentiated value may have at most {most}")
+        return new_port(trace, level, leaf)
+
+    walk = Walk(trace, "ports", port_for)
     if manifolds:
         walk.manifold = lambda manifold, _, trail: ports_for(
             trace, level, protocol_functions.zero_of_manifold(trace, manifold)

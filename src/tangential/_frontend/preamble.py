@@ -47,6 +47,7 @@ class Preamble:
         self.stable: list[str] = []  # conditions that foreign code must leave true
         self.facts: dict[object, Any] = {}
         self.integers: dict[Value, tuple[object, int]] = {}
+        self.looked_up: dict[Value, list[Value]] = {}  # for what is read from a table, its position and entries
         self.arrays: list[Admitted] = []
         self.objects: list[Admitted] = []
         self.linked: list[int] = []
@@ -58,6 +59,7 @@ class Preamble:
         self._by_stand_in: dict[int, Admitted] = {}
         self._by_site: dict[object, Admitted] = {}
         self._names: dict[int, str] = {}
+        self._handles: dict[str, int] = {}
         self._count = 0
 
     # Writing the code.
@@ -130,9 +132,10 @@ class Preamble:
         return self._handle(self.variable_of(value))
 
     def _handle(self, variable: str) -> int:
-        if variable not in self.handles:
+        if variable not in self._handles:
+            self._handles[variable] = len(self.handles)
             self.handles.append(variable)
-        return self.handles.index(variable)
+        return self._handles[variable]
 
     def example_of(self, value: Any) -> Any:
         return self._by_stand_in[id(value)].value if self.is_stand_in(value) else None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 from tangential._frontend import arrays, flow
 from tangential._frontend.tracing import Restart, Trace
 from tangential._frontend.values import (
     Array,
     Object,
+    Opaque,
     Reference,
     Scalar,
     Variant,
@@ -22,7 +23,13 @@ from tangential._frontend.values import (
 from tangential._ir.nodes import Value
 from tangential._ir.scalars import PRIMITIVES
 
-LONGEST_UNROLLED = 512
+LONGEST_UNROLLED = 512  # of a loop whose types keep changing
+LONGEST_WRITTEN_OUT = 4096  # of a loop or a container whose items have to be separate values
+
+
+def refuse_too_large(trace: Trace, message: str) -> NoReturn:
+    trace.recovers = False
+    trace.refuse(message, "keep many values of one kind in an array, or in a list", "too-large")
 
 
 def known(trace: Trace, value: Any, what: str = "this argument", fix: str = "pass a constant") -> Any:
@@ -42,7 +49,24 @@ def known(trace: Trace, value: Any, what: str = "this argument", fix: str = "pas
     if isinstance(source := getattr(value, "source", None), str) and source not in trace.hints.specialized:
         trace.hints.specialized.add(source)
         raise Restart
+    if trace.frame is not None and not trace.frame.definition.is_library:
+        _try_to_know_item(trace, value)
     trace.refuse(f"{what} has to be known when the function is compiled, but depends on the data", fix, "not-constant")
+
+
+def _try_to_know_item(trace: Trace, value: Any) -> None:
+    """Trace again, if the value comes from a list that is an input, and is in memory only for its length."""
+    if isinstance(value, Scalar) and value.dtype.kind in "iub":
+        origin = value.value
+    elif isinstance(value, Variant) or (isinstance(value, Opaque) and value.cls is str):
+        origin = value.tag if isinstance(value, Variant) else value.handle
+    else:
+        return
+    while origin.operation is not None and origin.operation.name in ("load", "convert"):
+        origin = origin.operation.operands[0]
+    for record in trace.inputs.records():
+        if isinstance(record.stand_in, Reference) and record.stand_in.pointer is origin and is_list(record.stand_in):
+            try_to_keep_static(trace, record.stand_in)
 
 
 def try_to_know(trace: Trace, value: Value, unroll: object = None, longest: int | None = None) -> bool:
@@ -64,10 +88,12 @@ def try_to_know(trace: Trace, value: Value, unroll: object = None, longest: int 
             sources.add(source)
         elif operation is None and current.region in loops:
             site, limit = loops[current.region]
-            if limit.constant is not None and (longest or LONGEST_UNROLLED) < limit.constant < 2**62:
+            if limit.constant is not None and (longest or LONGEST_WRITTEN_OUT) < limit.constant < 2**62:
                 return False
             sites.add(site)
             inputs = [limit]
+        elif current in trace.inputs.looked_up:
+            inputs = trace.inputs.looked_up[current]
         elif operation is not None and operation.name in PRIMITIVES:
             inputs = operation.operands
         elif operation is not None and operation.name == "if":
@@ -88,7 +114,7 @@ def try_to_know(trace: Trace, value: Value, unroll: object = None, longest: int 
 def try_to_keep_static(trace: Trace, items: Reference, longest: int | None = None) -> None:
     """A list's length is needed. That of an argument can be specialized on."""
     site = items.layout.site
-    is_short = isinstance(site, str) and trace.inputs.lengths.get(site, 0) <= (longest or 8 * LONGEST_UNROLLED)
+    is_short = isinstance(site, str) and trace.inputs.lengths.get(site, 0) <= (longest or LONGEST_WRITTEN_OUT)
     if is_short and site not in trace.hints.specialized and site not in trace.hints.on_heap:
         trace.hints.specialized.add(site)
         trace.hints.layouts.clear()

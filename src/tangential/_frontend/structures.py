@@ -33,6 +33,7 @@ from tangential._frontend.values import (
     Opaque,
     Port,
     Reference,
+    Scalar,
     Variant,
     as_scalar,
     is_instance,
@@ -401,6 +402,9 @@ class Walk:
         if class_of(other) is Fill:
             return heap.read(trace, other, "value")
         if isinstance(other, Port):
+            if isinstance(value, Array | Scalar) and len(arrays.shape_of(value)) != other.parts[0].ndim:
+                # The items of a mixed list in memory are traced beside every kind of port, and meet only their own.
+                self.mismatch(trail, self.misfit, value, other)
             return other
         if isinstance(other, Opaque) and other.cls is not str:
             conversion.refuse_opaque(trace, other, "as a tangent")

@@ -81,10 +81,10 @@ def _order_of_calls(diagnostic: Diagnostic) -> list[int]:
     return [location.line for location in diagnostic._location.chain()][::-1] if diagnostic._location else []
 
 
-def _callers_location() -> Location | None:
+def callers_location() -> Location | None:
     """For an error about a function that has no line of its own."""
     for frame, line in traceback.walk_stack(sys._getframe()):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] != "tangential":
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("tangential", "contextlib"):
             return Location(frame.f_code.co_filename, line, frame.f_code.co_name)
     return None
 
@@ -92,7 +92,7 @@ def _callers_location() -> Location | None:
 def _distinct(diagnostics: list[Any]) -> list[Any]:
     found: dict[object, Diagnostic] = {}
     for diagnostic in diagnostics:
-        location = diagnostic._location = users_location(diagnostic._location) or _callers_location()
+        location = diagnostic._location = users_location(diagnostic._location) or callers_location()
         place = location and (location.filename, location.line, location.column, location.end_column)
         found.setdefault((diagnostic.code, place), diagnostic)
     return list(found.values())

@@ -41,11 +41,14 @@ def compilation() -> Iterator[None]:
         try:
             _nesting.depth = depth + 1
             yield
+        except RecursionError:
+            message = "this code or its arguments nest too deeply to compile"
+            fix = "keep a long chain of objects in a list, and split a long expression into statements"
+            raise DifferentiationError("too-large", message, pipeline.callers_location(), fix) from None
         finally:
             _nesting.depth = depth
             if not depth:
-                for key in [key for key, each in calls._definitions.copy().items() if not each.is_library]:
-                    calls._definitions.pop(key, None)
+                calls.forget_definitions()
                 resuming.machine_for.cache_clear()
                 seeding.manifold_samples.clear()
 
