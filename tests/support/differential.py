@@ -53,6 +53,10 @@ def _calling(function):
     return lambda arguments, keywords: function(*arguments, **keywords)
 
 
+def _target_of(function, arguments):
+    return member_of(arguments[0], function) if isinstance(function, str) else function
+
+
 def _summary(value):
     if isinstance(value, np.ndarray):
         return f"{value.dtype}{list(value.shape)}"
@@ -66,9 +70,10 @@ def _summary(value):
 
 
 class Subject:
-    """A call to mutate. `original` and `plain` take the arguments and the keywords."""
+    """A call to mutate. Of the arguments and keywords, `calls` lists the calls of the library that it makes."""
 
-    def __init__(self, name, targets, original, plain, inputs, tolerance, implementation=None):
+    def __init__(self, name, targets, original, plain, calls, inputs, tolerance, implementation=None):
+        self.calls = calls
         self.name, self.targets, self.original, self.plain, self.inputs = name, targets, original, plain, inputs
         self.compiled, self.tolerance, self.implementation = tg.compiled(original), tolerance or 0.0, implementation
         self.excused = {
@@ -101,6 +106,14 @@ class Subject:
                 for value in (not default,) if type(default) is bool else SETTINGS.get(name, ()):
                     yield name, f"{name}={_summary(value)}", (arguments, keywords | {name: value})
 
+    def is_excused(self, inputs):
+        with quietly():
+            return any(
+                _target_of(function, arguments) in excuse.targets and excuse.applies(*arguments, **keywords)
+                for function, arguments, keywords in self.calls(*inputs)
+                for excuse in excuses()
+            )
+
     def differences(self, cases, is_compiled, confirm=True):
         """At most one for each mutation. `is_compiled` says which go straight to the compiler."""
         failed = set()
@@ -114,9 +127,9 @@ class Subject:
             for run in runs:
                 found = Outcome(run, inputs, 0.5 if run is self.plain else 30.0, self.draws)
                 malformed = name not in OF_VALUE and not name.startswith("count")
-                options = malformed, self.tolerance, self.draws, "dtypes" not in self.excused
+                options = malformed, self.tolerance, self.draws, self.excused
                 description = difference(self.original, inputs, found, expected, *options)
-                if description is None:
+                if description is None or self.is_excused(inputs):
                     break
             else:
                 failed.add(name)
@@ -124,12 +137,21 @@ class Subject:
 
 
 def _subject_of_call(function, arguments, keywords, tolerance):
-    target = member_of(arguments[0], function) if isinstance(function, str) else function
+    target = _target_of(function, arguments)
     shown = [*map(_summary, arguments), *(f"{key}={_summary(value)}" for key, value in keywords.items())]
     name = f"{getattr(function, '__name__', f'.{function}')}({', '.join(shown)})"
     implementation = (MEMBERS if isinstance(function, str) else FUNCTIONS).get(target)
-    inputs = arguments, keywords
-    return Subject(name, [target], _calling(function), call_on_library(function), inputs, tolerance, implementation)
+    inputs, plain = (arguments, keywords), call_on_library(function)
+    return Subject(
+        name,
+        [target],
+        _calling(function),
+        plain,
+        lambda *given: [(function, *given)],
+        inputs,
+        tolerance,
+        implementation,
+    )
 
 
 def _is_self_contained(subject):
@@ -145,7 +167,10 @@ def subjects_of(topic, place):
     """The sample as a whole, its distinct calls, and whether those are all that it does."""
     sample, plain = samples_of(topic)[place], on_library(topic, place, set())
     with quietly():
-        calls = {each.name: each for each in (_subject_of_call(*c, sample.tolerance) for c in calls_in(topic, place))}
+        calls = {
+            each.name: each
+            for each in (_subject_of_call(*c, sample.tolerance) for c in calls_in(topic, place, sample.arguments))
+        }
     alone = [call for call in calls.values() if _is_self_contained(call)]
     targets = sample.targets + [target for call in calls.values() for target in call.targets]
     whole = Subject(
@@ -153,6 +178,7 @@ def subjects_of(topic, place):
         targets,
         _calling(sample.function),
         lambda arguments, _: plain(*arguments),
+        lambda arguments, _: calls_in(topic, place, arguments),
         (sample.arguments, {}),
         sample.tolerance,
     )

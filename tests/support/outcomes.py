@@ -109,6 +109,9 @@ def _public_class(error):
 
 
 def _ends_alike(found, expected, malformed):
+    # A list may happen to do for the library where the original reads an array's attribute.
+    if malformed and isinstance(expected.error, AttributeError) and found.error is None:
+        return True
     if found.error is None or expected.error is None:
         return found.error is expected.error
     # An argument of the wrong type or shape breaks several rules at once, and which is tested first is no contract.
@@ -157,7 +160,7 @@ def _is_less_accurate(found, expected, exact):
     return (np.abs(expected - exact) <= unit).all() and np.abs(found - exact).max() > SLACK**2 * unit.max() > 0
 
 
-def difference(original, inputs, found, expected, malformed=False, tolerance=0.0, draws=False, dtypes=True):
+def difference(original, inputs, found, expected, malformed=False, tolerance=0.0, draws=False, excused=()):
     """How the outcome `found` differs from `expected`, which is that of `original(*inputs)`, or None."""
     if isinstance(found.error, DifferentiationError):
         return None
@@ -179,7 +182,7 @@ def difference(original, inputs, found, expected, malformed=False, tolerance=0.0
         if isinstance(theirs, np.ndarray) and type(theirs) is not np.ndarray and type(ours) is not type(theirs):
             return f"{place} is a {type(ours).__name__}, not a {type(theirs).__name__}"
         ours, theirs = np.asarray(ours), np.asarray(theirs)
-        if not dtypes:
+        if "dtypes" in excused:
             theirs = theirs.astype(np.result_type(ours, theirs))
             ours = ours.astype(theirs.dtype)
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
@@ -195,6 +198,8 @@ def difference(original, inputs, found, expected, malformed=False, tolerance=0.0
 
         with quietly():
             wrong = _wrong_elements(ours, theirs, nearby, tolerance)
+            if "inf or nan" in excused:
+                wrong &= np.isfinite(ours) | np.isfinite(theirs)
             if wrong.any():
                 index = tuple(map(int, np.argwhere(wrong)[0]))
                 return f"{place}{list(index)} is {ours[index]}, not {theirs[index]}"

@@ -184,14 +184,14 @@ def call_on_library(function):
     return _using_library(run, set())
 
 
-def calls_in(topic, place):
+def calls_in(topic, place, arguments):
     """Each call that the sample makes and the library implements: a function or method, arguments and keywords."""
     global _recorded
-    sample = _rewritten_samples(topic)[place]
+    function = _rewritten_samples(topic)[place].function
     calls = _recorded = []
     try:
-        with contextlib.suppress(sample.raises or ()):
-            sample.function(*copied(sample.arguments))
+        with contextlib.suppress(Exception):
+            function(*copied(arguments))
     finally:
         _recorded = None
     return calls

@@ -48,14 +48,16 @@ class Sample:
 
 
 class Excuse:
-    """Why `target` is not compared with the original under these mutations of `support.awkward`, separated by commas.
+    """Why `target` may differ from the original on some awkward arguments. A topic lists these as `EXCUSES`.
 
-    A keyword's name excuses its other settings, and "dtypes" those of the results. A topic lists these as `EXCUSES`.
+    `cases` is a test of a call's arguments, or else names with commas between. The name of a mutation or a keyword
+    keeps it from being tried. With "dtypes" the results' may differ, and with "inf or nan" those two are alike.
     """
 
-    def __init__(self, target, mutations, reason):
+    def __init__(self, target, cases, reason):
         self.targets = target if isinstance(target, list) else [target]
-        self.mutations = {name.strip() for name in mutations.split(",")}
+        self.mutations = set() if callable(cases) else {name.strip() for name in cases.split(",")}
+        self.applies = cases if callable(cases) else lambda *arguments, **keywords: False
         self.reason = reason
 
 

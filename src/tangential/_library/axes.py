@@ -89,11 +89,12 @@ def section(array: Array, axis: int, start: int | None, stop: int | None) -> Arr
     return array[(slice(None),) * axis + (slice(start, stop),)]
 
 
-def flat_or_along(array: Array, axis: int | None) -> tuple[Array, int]:
-    """For the functions in which no axis means that of the flattened array."""
+def flat_or_along(array: Array, axis: int | None, strictly: bool = False) -> tuple[Array, int]:
+    """For the functions in which no axis means that of the flattened array. Most take a scalar for a vector."""
     array = np.asarray(array)
     if axis is None:
         return (array if array.ndim == 1 else np.ravel(array)), 0
+    array = array[None] if array.ndim == 0 and not strictly else array
     return array, one_axis(axis, array.ndim)
 
 
@@ -119,6 +120,24 @@ def delivered(result: Array, out: Array = None) -> Array:
 def require_cast(source: np.dtype, target: np.dtype, casting: str) -> None:
     if not _can_cast(source, target, casting):
         raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule '{casting}'")
+
+
+def safely(value: Array, dtype: Any) -> Array:
+    """As an array of that dtype, which must be able to hold it: an imaginary part is not dropped."""
+    array = np.asarray(value)
+    require_cast(array.dtype, np.dtype(dtype), "safe")
+    return np.asarray(array, dtype)
+
+
+def as_mask(where: Array, shape: Shape) -> Array:
+    """The `where` of a reduction."""
+    return np.broadcast_to(safely(where, np.bool_) if isinstance(where, np.ndarray) else where, shape)
+
+
+def require_divisor(x: Any) -> None:
+    """For where NumPy divides one of Python's own numbers by this."""
+    if type(x) in (int, float) and x == 0:
+        raise ZeroDivisionError("float division by zero")
 
 
 @at_compile_time

@@ -9,6 +9,7 @@ import numpy as np
 
 from tangential._frontend.intrinsics import Array, at, implements, implements_member, known, known_length, put, refuse
 from tangential._library.axes import delivered, for_each, one_axis, operand, removed, require_cast, since
+from tangential._library.reductions import worst
 
 
 @implements(np.clip)
@@ -18,7 +19,15 @@ def clip(
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    result = np.positive(np.asarray(a)) if low is None else np.maximum(np.asarray(a), low)
+    result = np.asarray(a)
+    if result.dtype.kind in "iu":
+        # One of Python's ints may lie beyond the dtype, on the side where it has no effect.
+        least, most = worst("max", result.dtype), worst("min", result.dtype)
+        low = least if type(low) is int and low < least else low
+        high = most if type(high) is int and most < 2**63 and high > most else high
+    if low is None and high is None:
+        result = np.positive(result)
+    result = result if low is None else np.maximum(result, low)
     result = result if high is None else np.minimum(result, high)
     if out is not None:
         require_cast(result.dtype, out.dtype, "same_kind")
@@ -33,6 +42,8 @@ def clip_method(a: Array, min: Array = None, max: Array = None, out: Array = Non
 @implements(np.round, np.around, method="round")
 def rounded(a: Array, decimals: int = 0, out: Array = None) -> Array:
     a = np.asarray(a)
+    if a.dtype.kind == "b":
+        refuse("rounding bools gives float16, which is not supported", "convert them to float")
     scale = 10.0 ** abs(decimals)
     if a.dtype.kind in "fc":
         return delivered(np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale, out)
@@ -123,7 +134,8 @@ def _mapped(function: Callable[..., Any], otypes: Any, arguments: tuple[Array, .
     result = np.empty(shape, dtype)
 
     def visit(*place: int) -> None:
-        value = function(*[at(array, *place).item() for array in arrays])
+        # An array's elements become Python's numbers, but one of NumPy's scalars stays as it is.
+        value = function(*[x if isinstance(x, np.generic) else at(a, *place).item() for x, a in zip(arguments, arrays)])
         if not np.isscalar(value):
             refuse("`np.vectorize` is supported for a function that returns one number", "write a loop")
         put(result, dtype.type(value), *place)

@@ -20,7 +20,7 @@ from tangential._frontend.intrinsics import (
     prefers_fortran,
     refuse,
 )
-from tangential._library.axes import as_shape, as_tuple, inexact, operand, replaced, since
+from tangential._library.axes import as_shape, as_tuple, inexact, operand, replaced, require_divisor, since
 
 
 @implements(np.full)
@@ -73,6 +73,18 @@ def identity(n: int, dtype: Any = None) -> Array:
     return eye(n, dtype=dtype)
 
 
+def _count_of_steps(start: Any, stop: Any, step: Any) -> int:
+    require_divisor(step if type(stop - start) in (int, float) else None)
+    span = stop - start
+    ratio = np.divide(span, step)
+    if np.isnan(ratio):
+        raise ValueError("arange: cannot compute length")
+    if not abs(ratio) < 2.0**63:
+        raise ValueError("Maximum allowed size exceeded")
+    # A step so long that the ratio underflows still leaves room for the start.
+    return int(not np.signbit(ratio)) if not ratio and span else math.ceil(ratio)
+
+
 @implements(np.arange)
 def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
     if stop is None:
@@ -81,16 +93,16 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
         step = 1
     natural = np.result_type(np.intp, start, stop, step)
     dtype = natural if dtype is None else np.dtype(dtype)
+    if natural.kind == "c" or np.result_type(start, stop).kind == "b":
+        refuse("`np.arange` takes real numbers here", "scale a range of ints")
     if natural.kind == "i":
         count = -((int(start) - int(stop)) // int(step))
     else:
-        if not abs(step) > 0:
-            raise ZeroDivisionError("division by zero")
-        count = math.ceil((stop - start) / step)
+        count = _count_of_steps(start, stop, step)
     # NumPy's step is the difference of its first two elements, after rounding them.
     first = dtype.type(start)
     gap = dtype.type(start + step) - first
-    return generate((max(count, 0),), dtype, lambda i: first + dtype.type(i) * gap)
+    return generate((max(count, 0),), dtype, lambda i: first + dtype.type(i) * (gap if count > 1 else dtype.type(0)))
 
 
 @implements(np.linspace)
@@ -116,7 +128,7 @@ def linspace(
         return at(last, *rest) if i == intervals and i > 0 else i * at(step, *rest) + at(first, *rest)
 
     result = generate((num, *step.shape), working, element)
-    if step.ndim > 0:
+    if known(axis) != 0:
         result = np.moveaxis(result, 0, axis)
     if dtype is not None:
         result = (np.floor(result) if np.dtype(dtype).kind in "iu" else result).astype(dtype)
@@ -139,12 +151,13 @@ def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype
     if np.any(np.logical_not(first)) or np.any(np.logical_not(last)):
         raise ValueError("Geometric sequence cannot include zero")
     sign = np.sign(first)
-    result = sign * logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint)
+    first, last = first / sign, last / sign
+    result = logspace(np.log10(first), np.log10(last), num, endpoint)
     if num > 0:
         result[0] = first
     if num > 1 and endpoint:
         result[-1] = last
-    return np.asarray(result, dtype)
+    return np.asarray(result * sign, dtype)
 
 
 def spread(vector: Array, axis: int, rank: int) -> Array:
@@ -189,7 +202,8 @@ def grid_of_slices(self: Any, key: Any) -> Any:
     if isinstance(key, slice):
         return range_of_slice(key)
     vectors = [range_of_slice(piece) for piece in key]
-    dtype = np.result_type(*vectors)
+    ends = [x for piece in key for x in (piece.start, piece.stop) if x is not None]
+    dtype = np.result_type(0, *ends, *[abs(piece.step) for piece in key if piece.step is not None])
     grids = _grid([np.asarray(vector, dtype) for vector in vectors], tuple(range(len(key))), self.sparse)
     return grids if self.sparse else np.stack(grids)
 
@@ -203,6 +217,8 @@ def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float
 @implements(np.fromiter)
 def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Array:
     result = np.array(list(iter if known(count < 0) else itertools.islice(iter, count)), dtype)
+    if result.ndim > 1:
+        raise ValueError("setting an array element with a sequence.")
     if len(result) < count:
         raise ValueError("iterator too short")
     return result
@@ -228,6 +244,8 @@ def asanyarray(a: Array, dtype: Any = None) -> Array:
 
 @implements(*since("astype"))
 def astype(x: Array, dtype: Any, /, *, copy: bool = True) -> Array:
+    if not isinstance(x, (np.ndarray, np.generic)):
+        raise TypeError("Input should be a NumPy array or scalar.")
     return x.astype(dtype) if known(copy) else np.asarray(x, dtype)
 
 

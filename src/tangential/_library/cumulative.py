@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import Array, at, generate, implements, known, put
+from tangential._frontend.intrinsics import Array, at, generate, implements, known, put, refuse
 from tangential._library.axes import (
     delivered,
     flat_or_along,
@@ -16,11 +16,13 @@ from tangential._library.axes import (
     inexact,
     one_axis,
     replaced,
+    require_divisor,
     section,
     since,
     some_axes,
 )
 from tangential._library.creation import spread
+from tangential._library.matrices import with_derivative_of
 from tangential._library.reductions import accumulator
 
 
@@ -97,39 +99,72 @@ def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
     return np.concatenate(parts, None, dtype=line.dtype)
 
 
+def _parabola_weights(before: Any, after: Any, side: int) -> tuple[Any, Any, Any]:
+    """What three samples count for in the slope at the first, the middle or the last, for a side of -1, 0 or 1."""
+    span = before + after
+    if side < 0:
+        return -(2.0 * before + after) / (before * span), span / (before * after), -before / (after * span)
+    if side > 0:
+        return after / (before * span), -span / (before * after), (2.0 * after + before) / (after * span)
+    return -after / (before * span), (after - before) / (before * after), before / (after * span)
+
+
 def _slopes(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
-    count, even = f.shape[axis], np.ndim(spacing) == 0
-    if not even:
-        if np.ndim(spacing) != 1:
-            raise ValueError("distances must be either scalars or 1d")
-        if len(spacing) != count:
-            raise ValueError("when 1d, distances must match the length of the corresponding dimension")
-        spacing = np.asarray(spacing, np.float64)
-    if count <= edge_order:
-        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    count, is_step = f.shape[axis], np.ndim(spacing) == 0
+    if count <= edge_order or count < (2 if edge_order == 1 else 3):
+        error = ValueError if count <= edge_order else IndexError
+        raise error("Shape of array too small to calculate a numerical gradient")
+    if is_step:
+        steps, is_even = np.broadcast_to(spacing, (count - 1,)), True
+        if edge_order != 1:
+            require_divisor(spacing)
+    elif np.ndim(spacing) != 1 or len(spacing) != count:
+        raise ValueError("distances must be scalars, or 1d with the length of the corresponding dimension")
+    else:
+        places = np.asarray(spacing)
+        steps = diff(np.asarray(places, np.float64) if places.dtype.kind in "iu" else places)
+        is_even = bool(np.all(steps == steps[0]))
+    if steps.dtype.kind not in "fiu":
+        refuse("`np.gradient` takes real distances here", "convert them to float")
 
     def element(*place: int) -> Any:
+        def sample(index: int) -> Any:
+            return at(f, *replaced(place, axis, index))
+
         i = place[axis]
-        if edge_order == 1 and (even or i == 0 or i == count - 1):
-            low, high = max(i - 1, 0), min(i + 1, count - 1)
-            rise = at(f, *replaced(place, axis, high)) - at(f, *replaced(place, axis, low))
-            return f.dtype.type(rise / ((high - low) * spacing if even else at(spacing, high) - at(spacing, low)))
-        # The slope of the parabola through the three nearest points.
+        if edge_order == 1 and (i == 0 or i == count - 1):
+            j = min(i, count - 2)
+            return f.dtype.type((sample(j + 1) - sample(j)) / (spacing if is_step else at(steps, j)))
         j = min(max(i, 1), count - 2)
-        before = spacing if even else at(spacing, j) - at(spacing, j - 1)
-        after = spacing if even else at(spacing, j + 1) - at(spacing, j)
-        middle = at(f, *replaced(place, axis, j))
-        left = (middle - at(f, *replaced(place, axis, j - 1))) / before
-        right = (at(f, *replaced(place, axis, j + 1)) - middle) / after
-        offset = -before if i < j else before if i == j else before + 2 * after
-        return f.dtype.type(left + (right - left) * offset / (before + after))
+        before, after = (spacing * 1.0, spacing * 1.0) if is_step else (at(steps, j - 1), at(steps, j))
+        low, middle, high = sample(j - 1), sample(j), sample(j + 1)
+        if not is_even:
+            a, b, c = _parabola_weights(before, after, i - j)
+            return f.dtype.type(a * low + b * middle + c * high)
+        if i == j:
+            slope = (high - low) / (before + after)
+        else:
+            a, b, c = (-1.5, 2.0, -0.5) if i < j else (0.5, -2.0, 1.5)
+            slope = a / before * low + b / before * middle + c / before * high
+        if not is_step:
+            slope = _for_uneven_steps(slope, before, after, low, middle, high, i - j)
+        return f.dtype.type(slope)
 
     return generate(f.shape, f.dtype, element)
+
+
+def _for_uneven_steps(slope: Any, before: Any, after: Any, low: Any, middle: Any, high: Any, side: int) -> Any:
+    """The slope for equal steps, with the derivatives that it has when they move apart."""
+    a, b, c = _parabola_weights(before, after, side)
+    general = a * low + b * middle + c * high
+    return with_derivative_of(np.asarray(general), np.asarray(slope))[()] if np.isfinite(general) else slope
 
 
 @implements(np.gradient)
 def gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: int = 1) -> Any:
     f = np.asarray(f)
+    if f.dtype.kind == "b":
+        refuse("`np.gradient` takes no bools here", "convert them to float")
     f, axes = np.asarray(f, inexact(f.dtype)), some_axes(axis, f.ndim)
     spacings = (1.0,) if len(varargs) == 0 else varargs
     if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
@@ -163,11 +198,13 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
 def unwrap(p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi) -> Array:
     p = np.asarray(p)
     axis = one_axis(axis, p.ndim)
-    result = np.array(p, np.result_type(p, period))
-    jumps = diff(result, 1, axis)
-    # Whole turns, of which half of one rounds towards zero.
-    turns = np.copysign(np.ceil(np.abs(jumps) / period - 0.5), jumps)
-    turns = np.where(np.abs(jumps) < (period / 2 if discont is None else discont), 0, turns)
-    later = section(result, axis, 1, None)
-    later[...] = later - cumsum(turns, axis) * period
+    jumps = diff(p, 1, axis)
+    result = np.array(p, np.result_type(jumps, period))
+    half = period // 2 if result.dtype.kind in "iu" else period / 2
+    wrapped = (jumps + half) % period - half
+    if result.dtype.kind not in "iu" or period % 2 == 0:
+        # Half a turn keeps its direction.
+        wrapped = np.where((wrapped == -half) & (jumps > 0), wrapped + period, wrapped)
+    turns = np.where(np.abs(jumps) < (period / 2 if discont is None else discont), 0, wrapped - jumps)
+    section(result, axis, 1, None)[...] = section(p, axis, 1, None) + cumsum(turns, axis)
     return result

@@ -119,14 +119,19 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return SVDResult(*_svd(as_matrices(a), bool(known(full_matrices)))) if known(compute_uv) else svdvals(a)
 
 
-def _svd_by_numpy(a: Array, full: bool) -> tuple[Array, ...]:
-    return tuple(np.linalg.svd(a, full))
+def svd_by_numpy(a: Array, full: bool) -> tuple[Array, ...]:
+    """LAPACK may never return the vectors of a matrix with an infinity, though it does return its values: NaN."""
+    is_endless = np.isinf(a).any((-2, -1))
+    parts = np.linalg.svd(np.where(np.isinf(a), 0, a) if is_endless.any() else a, full)
+    for part in parts:
+        part[is_endless] = np.nan
+    return tuple(parts)
 
 
 def _svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
     stack, (m, n), k = a.shape[:-2], a.shape[-2:], min(a.shape[-2:])
     u, vh = np.empty((*stack, m, m if full else k), a.dtype), np.empty((*stack, n if full else k, n), a.dtype)
-    return call_python(_svd_by_numpy, a, full, like=(u, np.empty((*stack, k), real_dtype(a)), vh))
+    return call_python(svd_by_numpy, a, full, like=(u, np.empty((*stack, k), real_dtype(a)), vh))
 
 
 @derivative(of=_svd, wrt="a")
@@ -213,6 +218,8 @@ def _qr_rule(a: Array, complete: bool) -> ValueWithDifferential:
 @implements(np.linalg.pinv)
 def pinv(a: Array, rcond: Any = None, *, rtol: Any = ...) -> Array:
     a = as_matrices(a)
+    if max(np.ndim(rcond), 0 if rtol is ... else np.ndim(rtol)) > a.ndim - 2:
+        raise ValueError("the tolerance has more dimensions than the stack of matrices")
     if rtol is ...:
         return pseudoinverse(a, 1e-15 if rcond is None else rcond)
     if rcond is not None:

@@ -66,6 +66,7 @@ def fill_diagonal(a: Array, val: Array) -> None:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2:
         require_equal_sides(a)
+    a = np.asarray(a)
     line = view(a, (min(a.shape),), (sum(strides(a)),))
     if np.ndim(val) == 0:
         line[:] = val
@@ -75,7 +76,7 @@ def fill_diagonal(a: Array, val: Array) -> None:
 
 @implements(np.tri)
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
-    return generate(as_shape((N, N if M is None else M)), np.dtype(dtype), lambda i, j: j <= i + k)
+    return generate(as_shape((max(N, 0), max(N if M is None else M, 0))), np.dtype(dtype), lambda i, j: j <= i + k)
 
 
 @implements(np.tril)

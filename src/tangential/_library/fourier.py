@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tangential._declarations import transpose
 from tangential._frontend.intrinsics import Array, at, call_python, generate, implements, known
+from tangential._library.axes import require_divisor
 from tangential._library.matrices import inexact, real_dtype
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -72,6 +73,8 @@ def _along_each(kind: str, x: Array, sizes: Any, axes: Any, norm: str | None) ->
         raise ValueError("Shape and axes have different lengths.")
     else:
         lengths = tuple(x.shape[axes[i]] if sizes[i] == -1 else sizes[i] for i in range(len(axes)))
+    if kind in ("rfft", "irfft") and not axes:
+        raise IndexError("a real transform needs an axis")
     if kind == "irfft":
         for axis, length in zip(axes[:-1], lengths):
             x = _along("ifft", x, length, axis, norm)
@@ -111,11 +114,13 @@ def ihfft(a: Array, n: int | None = None, axis: int = -1, norm: str | None = Non
 
 @implements(np.fft.fftfreq)
 def fftfreq(n: int, d: Any = 1.0) -> Array:
+    require_divisor(n * d)
     return generate((n,), np.int64, lambda k: k if 2 * k < n else k - n) * (1.0 / (n * d))
 
 
 @implements(np.fft.rfftfreq)
 def rfftfreq(n: int, d: Any = 1.0) -> Array:
+    require_divisor(n * d)
     return np.arange(n // 2 + 1) * (1.0 / (n * d))
 
 

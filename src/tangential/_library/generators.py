@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.intrinsics import Array, call_python, implements, implements_member
+from tangential._library.axes import safely
 
 
 def _from_source(source: Any, name: str, shape: tuple[int, ...] | None) -> Array:
@@ -27,12 +28,12 @@ def _standard(source: Any, name: str, size: Any, *parameters: Array) -> Array:
 
 
 def _real(parameter: Array) -> Array:
-    return float(parameter) if np.ndim(parameter) == 0 else np.asarray(parameter, np.float64)
+    return float(parameter) if np.ndim(parameter) == 0 else safely(parameter, np.float64)
 
 
 def _spread(parameter: Array, name: str) -> Array:
     spread = _real(parameter)
-    if np.any(spread < 0):
+    if np.any(np.signbit(spread) & ~np.isnan(spread)):
         raise ValueError(f"{name} < 0")
     return spread
 
@@ -55,15 +56,20 @@ def lognormal(source: Any, /, mean: Array = 0.0, sigma: Array = 1.0, size: Any =
     return _real(np.exp(_real(mean) + _spread(sigma, "sigma") * _standard(source, "normal", size, mean, sigma)))
 
 
-def uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
+def _width(low: Array, high: Array) -> Array:
     width = _real(high) - _real(low)
     if not np.all(np.isfinite(width)):
         raise OverflowError("Range exceeds valid bounds")
+    return width
+
+
+def uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
+    width = _width(low, high)
     return _real(low) + width * _standard(source, "random", size, width)
 
 
 def ordered_uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
-    _spread(_real(high) - _real(low), "high - low")
+    _spread(_width(low, high), "high - low")
     return uniform(source, low, high, size)
 
 
@@ -72,6 +78,8 @@ def _positions(source: Any, name: str, count: int, *options: Any) -> Array:
 
 
 def permutation(source: Any, x: Array, /) -> Array:
+    if np.ndim(x) == 0 and not isinstance(x, (int, np.integer)):
+        raise IndexError("x must be an integer or at least 1-dimensional")
     items = np.arange(x) if np.ndim(x) == 0 else np.asarray(x)
     return items[
         call_python(_positions, source, "permutation", len(items), like=np.empty(len(items), np.int64), pure=False)
@@ -80,6 +88,8 @@ def permutation(source: Any, x: Array, /) -> Array:
 
 def choice(source: Any, /, a: Array, size: Any = None, replace: bool = True, p: Array = None) -> Array:
     """What is drawn depends on `p`, as a branch does on its condition: with no derivative."""
+    if np.ndim(a) > 1 and not isinstance(source, np.random.Generator):
+        raise ValueError("a must be 1-dimensional")
     like = 0 if size is None else np.empty(size, np.int64)
     count = a if np.ndim(a) == 0 else len(a)
     chosen = call_python(_positions, source, "choice", count, size, replace, p, like=like, pure=False)

@@ -20,6 +20,7 @@ from tangential._frontend.intrinsics import (
 )
 from tangential._library.axes import (
     Shape,
+    as_mask,
     delivered,
     flat_or_along,
     for_each,
@@ -244,9 +245,15 @@ def _masked_positions(a: Array, mask: Array) -> Array:
     return np.flatnonzero(mask)
 
 
+def _require_storable(values: Array, a: Array) -> None:
+    if isinstance(values, np.ndarray):
+        require_cast(values.dtype, a.dtype, "safe")
+
+
 @implements(np.place)
 def place(arr: Array, mask: Array, vals: Array) -> None:
     positions = _masked_positions(arr, mask)
+    _require_storable(vals, arr)
     if np.size(vals) == 0 and len(positions) > 0:
         raise ValueError("Cannot insert from an empty array!")
     put_flat(arr, positions, vals)
@@ -255,6 +262,7 @@ def place(arr: Array, mask: Array, vals: Array) -> None:
 @implements(np.putmask)
 def putmask(a: Array, /, mask: Array, values: Array) -> None:
     positions = _masked_positions(a, mask)
+    _require_storable(values, a)
     if np.size(values) > 0:
         put_flat(a, positions, take(values, positions, mode="wrap"))
 
@@ -262,7 +270,7 @@ def putmask(a: Array, /, mask: Array, values: Array) -> None:
 @implements(np.copyto)
 def copyto(dst: Array, src: Array, casting: str = "same_kind", where: Array = None) -> None:
     require_cast(np.result_type(dst, src) if np.isscalar(src) else np.asarray(src).dtype, dst.dtype, casting)
-    dst[...] = src if where is None else np.where(where, np.asarray(src, dst.dtype), dst)
+    dst[...] = src if where is None else np.where(as_mask(where, dst.shape), np.asarray(src, dst.dtype), dst)
 
 
 @implements_member(np.ndarray, "fill")

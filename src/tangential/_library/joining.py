@@ -228,7 +228,7 @@ def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 @implements(np.delete)
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
-    array, along = flat_or_along(arr, axis)
+    array, along = flat_or_along(arr, axis, strictly=True)
     length = array.shape[along]
     if isinstance(obj, (int, np.integer)):
         check_bounds(np.asarray(obj), length, along)
@@ -245,7 +245,7 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
 
 @implements(np.insert)
 def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
-    array, along = flat_or_along(arr, axis)
+    array, along = flat_or_along(arr, axis, strictly=True)
     length = array.shape[along]
     places = np.arange(length)[obj] if isinstance(obj, slice) else as_indices(obj)
     places = np.flatnonzero(places) if places.dtype.kind == "b" else places

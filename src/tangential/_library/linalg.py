@@ -1,24 +1,47 @@
 """Linear systems, inverses and determinants."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._frontend.intrinsics import Array, at, call_python, generate, implements, is_known, known, reduce_axes
+from tangential._library.axes import delivered
+from tangential._library.decompositions import svd_by_numpy
 from tangential._library.elimination import (
     cholesky_of,
     eliminated,
     has_zero_pivot,
     lu,
+    magnitude,
     rows_of,
     solve_factored,
     solved_column,
 )
-from tangential._library.matrices import adjoint, as_square, diagonal, identity, inexact, is_tiny, over_stack
+from tangential._library.matrices import (
+    adjoint,
+    as_square,
+    detached,
+    diagonal,
+    identity,
+    in_double,
+    inexact,
+    is_tiny,
+    over_stack,
+    real_dtype,
+    with_derivative_of,
+)
 from tangential._library.products import conjugated, is_short, product
 
 SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
+_SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
+
+
+def _in_double_over_stack(function: Callable[[Array], Array], core: tuple[int, ...], a: Array) -> Array:
+    wide = in_double(a)
+    return np.asarray(over_stack(function, core, wide.dtype, wide), a.dtype)
 
 
 @implements(np.linalg.solve)
@@ -27,12 +50,12 @@ def solve(a: Array, b: Array) -> Array:
     if b.ndim == 0 or b.shape[-2 if b.ndim > 1 else 0] != a.shape[-1]:
         raise ValueError(f"solve: Input operand 1 has a mismatch in its core dimension: {a.shape} and {b.shape}")
     dtype = np.result_type(a, b)
-    a, b = np.asarray(a, dtype), np.asarray(b, dtype)
+    a, b = in_double(np.asarray(a, dtype)), in_double(np.asarray(b, dtype))
     if a.ndim == 2 and b.ndim <= 2:
-        return _solve_one(a, b)
+        return np.asarray(_solve_one(a, b), dtype)
     stack, core = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), b.shape[-2:]
     a, b = np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + core)
-    return over_stack(_solve_one, core, dtype, a, b)
+    return np.asarray(over_stack(_solve_one, core, a.dtype, a, b), dtype)
 
 
 def _solve_one(a: Array, b: Array) -> Array:
@@ -69,7 +92,7 @@ def _solve_rule(a: Array, b: Array) -> ValueWithDifferential:
 @implements(np.linalg.inv)
 def inv(a: Array) -> Array:
     a = as_square(a)
-    return over_stack(_invert_one, a.shape[-2:], a.dtype, a)
+    return _in_double_over_stack(_invert_one, a.shape[-2:], a)
 
 
 def _invert_one(a: Array) -> Array:
@@ -90,20 +113,14 @@ def _inverse_rule(a: Array) -> ValueWithDifferential:
 def slogdet(a: Array) -> Any:
     a = as_square(a)
     if a.ndim == 2:
-        return SlogdetResult(*_slogdet_one(a))
-    pairs = over_stack(lambda one: np.array(_slogdet_one(one)), (2,), a.dtype, a)
+        sign, logarithm = _slogdet_one(in_double(a))
+        return SlogdetResult(a.dtype.type(sign), real_dtype(a).type(logarithm))
+    pairs = _in_double_over_stack(lambda one: np.array(_slogdet_one(one)), (2,), a)
     return SlogdetResult(pairs[..., 0].copy(), pairs[..., 1].real.copy())
 
 
 def _slogdet_one(a: Array) -> tuple[Any, Any]:
-    if not is_tiny(a):
-        return _slogdet(a)
-    sign, logarithm = 1, 0
-    for swaps, top, _ in eliminated(rows_of(a)):
-        for swap in swaps:
-            sign = -sign if swap else sign
-        sign, logarithm = sign * np.sign(top[0]), logarithm + np.log(abs(top[0]))
-    return sign, logarithm
+    return _sign_and_logarithm(_signed_pivots_of_tiny(a)) if is_tiny(a) else _slogdet(a)
 
 
 def _signed_pivots(factors: Array, pivots: Array) -> Array:
@@ -111,19 +128,28 @@ def _signed_pivots(factors: Array, pivots: Array) -> Array:
     return generate(pivots.shape, factors.dtype, lambda i: at(factors, i, i) * (1 if at(pivots, i) == i else -1))
 
 
-def _sign_and_logarithm(factors: Array, pivots: Array) -> tuple[Any, Any]:
-    terms = _signed_pivots(factors, pivots)
+def _signed_pivots_of_tiny(a: Array) -> Array:
+    terms = []
+    for swaps, top, _ in eliminated(rows_of(a)):
+        is_odd = False
+        for swap in swaps:
+            is_odd = is_odd != swap
+        terms.append(-top[0] if is_odd else top[0])
+    return np.array(terms)
+
+
+def _sign_and_logarithm(terms: Array) -> tuple[Any, Any]:
     return reduce_axes("prod", np.sign(terms), (0,)), reduce_axes("sum", np.log(np.abs(terms)), (0,))
 
 
 def _slogdet(a: Array) -> tuple[Any, Any]:
-    return _sign_and_logarithm(*lu(a))
+    return _sign_and_logarithm(_signed_pivots(*lu(a)))
 
 
 @derivative(of=_slogdet)
 def _slogdet_rule(a: Array) -> ValueWithDifferential:
     factors, pivots = lu(a)
-    sign, logarithm = _sign_and_logarithm(factors, pivots)
+    sign, logarithm = _sign_and_logarithm(_signed_pivots(factors, pivots))
 
     def differential(da: Array) -> tuple[Any, Any]:
         trace = reduce_axes("sum", solve_factored(factors, pivots, identity(len(a), a.dtype)).T * da, (0, 1))
@@ -135,12 +161,18 @@ def _slogdet_rule(a: Array) -> ValueWithDifferential:
 @implements(np.linalg.det)
 def det(a: Array) -> Array:
     a = as_square(a)
-    return over_stack(_determinant_of_one, (), a.dtype, a)
+    return delivered(_in_double_over_stack(_determinant_of_one, (), a))
 
 
 def _determinant_of_one(a: Array) -> Any:
     if not is_known(len(a)) or not 0 < len(a) <= 3:
         return _determinant(a)
+    # The expansion cancels badly, but its derivatives are minors, which are right at singular matrices too.
+    value = _product_of(_signed_pivots_of_tiny(detached(a)))
+    return with_derivative_of(np.asarray(_expansion(a)), np.asarray(value))[()]
+
+
+def _expansion(a: Array) -> Any:
     if len(a) == 1:
         return at(a, 0, 0)
     if len(a) == 2:
@@ -149,8 +181,20 @@ def _determinant_of_one(a: Array) -> Any:
     return x * (u[1] * v[2] - u[2] * v[1]) + y * (u[2] * v[0] - u[0] * v[2]) + z * (u[0] * v[1] - u[1] * v[0])
 
 
+def _product_of(terms: Array) -> Any:
+    """Through logarithms if a partial product overflows or underflows."""
+    result, is_normal = terms.dtype.type(1), True
+    for i in range(len(terms)):
+        result = result * at(terms, i)
+        is_normal = is_normal and bool(_SMALLEST_NORMAL <= magnitude(result) < math.inf)
+    if is_normal:
+        return result
+    sign, logarithm = _sign_and_logarithm(terms)
+    return sign * np.exp(logarithm)
+
+
 def _determinant(a: Array) -> Any:
-    return reduce_axes("prod", _signed_pivots(*lu(a)), (0,))
+    return _product_of(_signed_pivots_of_tiny(a) if is_tiny(a) else _signed_pivots(*lu(a)))
 
 
 @derivative(of=_determinant)
@@ -160,14 +204,14 @@ def _determinant_rule(a: Array) -> ValueWithDifferential:
 
 def _cofactors(a: Array) -> Array:
     factors, pivots = lu(a)
-    determinant = reduce_axes("prod", _signed_pivots(factors, pivots), (0,))
+    determinant = _product_of(_signed_pivots(factors, pivots))
     if determinant == 0:
         return call_python(_cofactors_of_singular, a, like=a)
     return determinant * solve_factored(factors, pivots, identity(len(a), a.dtype)).T
 
 
 def _cofactors_of_singular(a: Array) -> Array:
-    u, values, vh = np.linalg.svd(a)
+    u, values, vh = svd_by_numpy(a, True)
     others = np.prod(np.where(np.eye(len(a), dtype=bool), 1, values), axis=1)
     return np.linalg.det(u @ vh) * np.conj((u * others) @ vh)
 
@@ -199,7 +243,7 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     a = as_square(a)
     if known(upper):
         return adjoint(cholesky(adjoint(a))).copy()
-    return over_stack(cholesky_of, a.shape[-2:], a.dtype, a)
+    return _in_double_over_stack(cholesky_of, a.shape[-2:], a)
 
 
 @implements(np.linalg.matrix_power)

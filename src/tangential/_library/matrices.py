@@ -33,6 +33,11 @@ def as_square(a: Array) -> Array:
     return a
 
 
+def in_double(a: Array) -> Array:
+    """`np.linalg` works in double precision, and rounds only its results."""
+    return np.asarray(a, np.result_type(a, np.float64))
+
+
 def real_dtype(a: Array) -> Any:
     return np.finfo(a.dtype).dtype
 

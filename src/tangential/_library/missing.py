@@ -1,4 +1,4 @@
-"""The reductions that pass over NaN. Their quantiles are with the others, in `statistics`."""
+"""The reductions that pass over NaN. Their quantiles are with the others, in `quantiles`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from tangential._frontend.intrinsics import Array, implements, known
 from tangential._library import cumulative, reductions, statistics
-from tangential._library.axes import delivered
+from tangential._library.axes import as_mask, delivered, require_cast
 
 
 def _filled(a: Array, value: Any) -> Array:
@@ -20,7 +20,7 @@ def _filled(a: Array, value: Any) -> Array:
 
 def _present(a: Array, where: Array) -> Array:
     present = ~np.isnan(np.asarray(a))
-    return present if where is None else present & where
+    return present if where is None else present & as_mask(where, np.shape(a))
 
 
 def _with_neutral(reduction: Callable[..., Array], neutral: int) -> Callable[..., Array]:
@@ -69,6 +69,8 @@ implements(np.nanargmin)(_position(reductions.argmin, math.inf))
 def nanmean(
     a: Array, axis: Any = None, dtype: Any = None, out: Array = None, keepdims: bool = False, *, where: Array = None
 ) -> Array:
+    if dtype is not None and np.dtype(dtype).kind not in "fc" and np.asarray(a).dtype.kind in "fc":
+        raise TypeError("If a is inexact, then dtype must be inexact")
     return reductions.mean(a, axis, dtype, out, keepdims, where=_present(a, where))
 
 
@@ -85,7 +87,9 @@ def _spread(finish: Callable[[Array], Array]) -> Callable[..., Array]:
     ) -> Array:
         present = _present(a, where)
         variance = statistics.var(a, axis, dtype, None, ddof, keepdims, where=present)
-        return delivered(finish(np.where(np.sum(present, axis, keepdims=keepdims) > ddof, variance, math.nan)), out)
+        if np.asarray(a).dtype.kind in "fc":
+            variance = np.where(np.sum(present, axis, keepdims=keepdims) > ddof, variance, math.nan)
+        return delivered(finish(variance), out)
 
     return function
 
@@ -96,9 +100,11 @@ implements(np.nanstd)(_spread(np.sqrt))
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
-    result = np.array(x) if known(copy) or not isinstance(x, np.ndarray) else x
+    result = np.array(x, copy=known(copy))
     if result.dtype.kind in "fc":
         for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
+            for given in (nan, posinf, neginf):
+                require_cast(np.result_type(0 if given is None else given), part.dtype, "same_kind")
             largest = np.finfo(part.dtype).max
             limits = np.where(part > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
             part[...] = np.where(np.isnan(part), nan, np.where(np.isinf(part), limits, part))

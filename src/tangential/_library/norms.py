@@ -6,6 +6,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tangential._frontend.intrinsics import Array, implements, known, reduce_axes
+from tangential._library.axes import delivered
+from tangential._library.matrices import as_matrices, detached, in_double, real_dtype
+
+_CONDITION_OF_NAN_RAISES = np.lib.NumpyVersion(np.__version__) < "2.5.0"
 
 
 def squared_magnitude(x: Array) -> Array:
@@ -47,6 +51,8 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: bool) ->
         return reduce_axes("sum", (sizes != 0).astype(sizes.dtype), axes, keepdims)
     if isinstance(order, int) and order == 1:
         return reduce_axes("sum", sizes, axes, keepdims)
+    if np.iscomplexobj(order):
+        raise TypeError("the order of a norm cannot be complex")
     power = sizes.dtype.type(order)
     return reduce_axes("sum", sizes**power, axes, keepdims) ** (1 / power)
 
@@ -76,8 +82,21 @@ def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Any = "fro") -> Arr
 
 @implements(np.linalg.cond)
 def cond(x: Array, p: Any = None) -> Array:
-    if p is None or known(p) in (2, -2):
-        values = np.linalg.svdvals(x)
-        ratio = values[..., 0] / values[..., -1]
-        return 1 / ratio if p == -2 else ratio
-    return norm(x, p, (-2, -1)) * norm(np.linalg.inv(x), p, (-2, -1))
+    x, p = as_matrices(x), known(p)
+    if x.shape[-2] == 0 or x.shape[-1] == 0:
+        raise np.linalg.LinAlgError("cond is not defined on empty arrays")
+    has_nan = np.any(np.isnan(x), (-2, -1))
+    if p is None or p in (2, -2):
+        values = np.linalg.svdvals(x if _CONDITION_OF_NAN_RAISES else _unless(has_nan, x))
+        ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    else:
+        is_singular = np.linalg.slogdet(detached(in_double(x)))[0] == 0
+        regular = _unless(is_singular, x)
+        sizes = _matrix_norm(regular, p) * _matrix_norm(np.linalg.inv(in_double(regular)), p)
+        ratio = np.where(is_singular, np.inf, sizes).astype(real_dtype(x))
+    return delivered(np.where(has_nan, np.nan, np.where(np.isnan(ratio), np.inf, ratio)))
+
+
+def _unless(is_faulty: Array, x: Array) -> Array:
+    """With the identity for some matrices of a stack."""
+    return np.where(np.asarray(is_faulty)[..., None, None], np.eye(*x.shape[-2:], dtype=x.dtype), x)

@@ -1,4 +1,4 @@
-"""Polynomials, convolution and linear interpolation."""
+"""Polynomials and convolution."""
 
 from __future__ import annotations
 
@@ -6,10 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import Array, at, generate, implements, implements_member, known, refuse
-from tangential._library.axes import delivered
+from tangential._declarations import ValueWithDifferential, derivative
+from tangential._frontend.intrinsics import (
+    Array,
+    at,
+    call_python,
+    generate,
+    implements,
+    implements_member,
+    known,
+    order_of_derivatives,
+    refuse,
+)
+from tangential._library.axes import as_shape, delivered, require_cast
 from tangential._library.cumulative import accumulated
-from tangential._library.sorting import insertion_point, require_line
+from tangential._library.matrices import detached, inexact
+from tangential._library.products import conjugated
+from tangential._library.sorting import require_line
 
 
 def _correlated(a: Array, v: Array, start: int, count: int) -> Array:
@@ -48,8 +61,10 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 
 @implements(np.correlate)
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
-    a, v = _signal(a), _signal(v)
-    return _slid(a, np.conj(v), mode, len(v) > len(a))
+    a, v = np.asarray(a), np.asarray(v)
+    require_line(a)
+    require_line(v)
+    return _slid(_signal(a), conjugated(_signal(v)), mode, len(v) > len(a))
 
 
 @implements(np.polyval)
@@ -78,7 +93,8 @@ def polyder(p: Array, m: int = 1) -> Array:
     p, m = np.asarray(p), known(m)
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
-    return p if m == 0 else polyder(p[:-1] * np.arange(len(p) - 1, 0, -1), m - 1)
+    slopes = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p if m == 0 else polyder(slopes, m - 1)
 
 
 @implements(np.polyint)
@@ -97,6 +113,8 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
 
 def _aligned(first: Array, second: Array) -> tuple[Array, Array]:
     first, second = np.atleast_1d(first), np.atleast_1d(second)
+    if first.ndim > 1 or second.ndim > 1:
+        refuse("a polynomial is one vector of coefficients here", "loop over the polynomials")
     length = max(len(first), len(second))
     return np.pad(first, (length - len(first), 0)), np.pad(second, (length - len(second), 0))
 
@@ -111,26 +129,62 @@ def polysub(a1: Array, a2: Array) -> Array:
     return np.subtract(*_aligned(a1, a2))
 
 
-def _untrimmed(p: Array) -> Array:
+def _trimmed(p: Array) -> Array:
     """NumPy drops a leading coefficient that is zero, and its derivative would be lost with it."""
-    p = _signal(p)
-    if len(p) > 1 and not p[0]:
-        raise ValueError("compiled code does not trim a polynomial's leading zeros: slice them off, or use np.convolve")
+    p = np.atleast_1d(p)
+    require_line(p)
+    zeros = _leading_zeros(p)
+    if order_of_derivatives() == 0:
+        return p[zeros:] if zeros < len(p) else np.zeros(1, p.dtype)
+    if len(p) > 1 and zeros > 0:
+        raise ValueError("trimming leading zeros would lose their derivatives: slice them off, or use np.convolve")
     return p
+
+
+def _leading_zeros(p: Array) -> int:
+    count = 0
+    while count < len(p) and not at(p, count):
+        count += 1
+    return count
 
 
 @implements(np.polymul)
 def polymul(a1: Array, a2: Array) -> Array:
-    return convolve(_untrimmed(a1), _untrimmed(a2))
+    return convolve(_trimmed(a1), _trimmed(a2))
 
 
 @implements(np.roots)
 def roots(p: Array) -> Array:
     """Always complex, as `eigvals` is."""
-    p = _untrimmed(p) * 1.0
-    ratios, degree = -p[1:] / p[0], len(p) - 1
-    companion = generate((degree, degree), p.dtype, lambda i, j: at(ratios, j) if i == 0 else p.dtype.type(i == j + 1))
-    return np.linalg.eigvals(companion)
+    p = inexact(p)
+    if p.ndim != 1:
+        raise (ValueError if p.ndim else TypeError)("Input must be a rank-1 array.")
+    return _roots(p)
+
+
+def _roots(p: Array) -> Array:
+    like = np.empty(max(len(p) - _leading_zeros(p) - 1, 0), np.result_type(p, 1j))
+    return call_python(_roots_by_numpy, p, like=like)
+
+
+def _roots_by_numpy(p: Array) -> Array:
+    return np.roots(p).astype(np.result_type(p, 1j))
+
+
+@derivative(of=_roots)
+def _roots_rule(p: Array) -> ValueWithDifferential:
+    """By the implicit function theorem, which holds for the coefficients that NumPy trims too."""
+    found = _roots(p)
+    count = len(found)
+    # Each root's powers and distances are in units of its size, so that they do not overflow.
+    units = np.maximum(np.abs(detached(found)), 1)[:, None]
+    gaps = np.where(np.eye(count, dtype=bool), 1, (found[:, None] - found) / units)
+    slopes = np.prod(gaps, 1, keepdims=True) * p[len(p) - count - 1 :][:1]
+    exponents = (len(p) - count - np.arange(len(p))).astype(units.dtype)
+    powers = vander(found / units[:, 0], len(p)) * units**exponents
+    # A repeated root at zero stays there when the higher coefficients move.
+    rates = -powers / np.where((slopes == 0) & (powers == 0), 1, slopes)
+    return ValueWithDifferential(found, lambda dp: np.sum(rates.astype(found.dtype) * dp, 1))
 
 
 @implements(np.vander)
@@ -138,7 +192,7 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     x = np.asarray(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
-    factors = np.where(np.arange(len(x) if N is None else N) > 0, x[:, None], 1)
+    factors = np.where(np.arange(len(x) if N is None else as_shape(N)[0]) > 0, x[:, None], 1)
     powers = accumulated(np.multiply, factors, 1, np.result_type(x, np.intp))
     return powers if known(increasing) else powers[:, ::-1]
 
@@ -154,52 +208,10 @@ def polyfit(x: Array, y: Array, deg: int, rcond: float | None = None, *, w: Arra
     if w is not None:
         if np.shape(w) != x.shape:
             raise TypeError("expected a 1-d array of weights, of the same length as y")
-        design, y = design * np.asarray(w)[:, None], (y.T * np.asarray(w)).T
+        w = np.asarray(w)
+        require_cast(w.dtype, design.dtype, "same_kind")
+        design, y = (design * w[:, None]).astype(design.dtype), (y.T * w).T.astype(y.dtype)
     # Columns of one length improve the conditioning.
     lengths = np.sqrt(np.sum(design * design, 0))
     solution = np.linalg.lstsq(design / lengths, y, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond)[0]
     return (solution.T / lengths).T
-
-
-def blended(low: Any, high: Any, share: Any) -> Any:
-    """That share of the way from one to the other, and exact at both ends."""
-    if np.isfinite(high - low):
-        return low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
-    return low if share <= 0 else high if share >= 1 else low * (1 - share) + high * share
-
-
-@implements(np.interp)
-def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, period: Any = None) -> Array:
-    points, knots = np.asarray(x, np.float64), np.asarray(xp, np.float64)
-    dtype = np.result_type(np.asarray(fp), np.float64)
-    heights = np.asarray(fp, dtype)
-    require_line(knots)
-    require_line(heights)
-    if len(knots) != len(heights):
-        raise ValueError("fp and xp are not of the same length.")
-    if len(knots) == 0 and points.size > 0:
-        raise ValueError("array of sample points is empty")
-    if period is not None:
-        period = abs(period)
-        if period <= 0:
-            raise ValueError("period must be a non-zero value")
-        order = np.argsort(knots % period)
-        knots, heights = knots[order] % period, heights[order]
-        knots = np.concatenate((knots[-1:] - period, knots, knots[:1] + period))
-        return interp(points % period, knots, np.concatenate((heights[-1:], heights, heights[:1])))
-    last = len(knots) - 1
-
-    def element(*place: int) -> Any:
-        point = at(points, *place)
-        if point < at(knots, 0):
-            return at(heights, 0) if left is None else dtype.type(left)
-        if point > at(knots, last):
-            return at(heights, last) if right is None else dtype.type(right)
-        # At a knot the slope is that to its right, and at the last one that to its left.
-        j = min(max(insertion_point(knots, point, True), 1), last)
-        if last == 0 or at(knots, j) <= at(knots, j - 1):
-            return dtype.type(point) if last > 0 and np.isnan(point) else at(heights, j)
-        start = at(knots, j - 1)
-        return blended(at(heights, j - 1), at(heights, j), (point - start) / (at(knots, j) - start))
-
-    return delivered(generate(points.shape, dtype, element))

@@ -8,6 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tangential._frontend.intrinsics import Array, implements, is_known, known, matrix_product, reduce_axes, refuse
 
+_CROSSES_IN_THE_PLANE = np.lib.NumpyVersion(np.__version__) < "2.5.0"
+
 
 def is_short(extent: int) -> bool:
     """Whether a loop over this extent unrolls."""
@@ -20,6 +22,8 @@ def total_over(terms: Array, axes: tuple[int, ...], keepdims: bool = False) -> A
 
 
 def delivered(result: Array, out: Array) -> Array:
+    if out.ndim != np.ndim(result):
+        refuse("`out` must have the rank of the result", "assign the result to it")
     if out.shape != np.shape(result):
         raise ValueError("output array has the wrong shape")
     if not np.can_cast(np.result_type(result), out.dtype, "same_kind"):
@@ -128,7 +132,9 @@ if hasattr(np, "matvec"):  # NumPy 2.2
 @implements(np.inner)
 def inner(a: Array, b: Array, /) -> Array:
     a, b = np.asarray(a), np.asarray(b)
-    return dot(a, b.T) if b.ndim <= 2 or a.ndim == 0 else _contract(a, b, (a.ndim - 1,), (b.ndim - 1,))
+    if a.ndim == 0:
+        return a * b
+    return dot(a, b.T) if b.ndim <= 2 else _contract(a, b, (a.ndim - 1,), (b.ndim - 1,))
 
 
 @implements(np.outer)
@@ -188,7 +194,7 @@ def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1,
 def _components(vectors: Array, axis: int) -> tuple[Array, ...]:
     before = (slice(None),) * normalize_axis_index(axis, vectors.ndim)
     count = vectors.shape[axis]
-    if is_known(count) and count == 2:
+    if _CROSSES_IN_THE_PLANE and is_known(count) and count == 2:
         return vectors[(*before, 0)], vectors[(*before, 1)]
     if count != 3:
         raise ValueError("incompatible dimensions for cross product (dimension must be 3, or 2 and fixed)")

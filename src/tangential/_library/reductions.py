@@ -10,6 +10,7 @@ import numpy as np
 from tangential._frontend.intrinsics import Array, at, at_compile_time, generate, implements, known, reduce_axes, refuse
 from tangential._library.axes import (
     Shape,
+    as_mask,
     delivered,
     flat_or_along,
     inexact,
@@ -35,7 +36,7 @@ def reduced_axes(axis: Any, rank: int) -> Shape:
 
 def _reduced(kind: str, a: Array, axis: Any, keepdims: bool, where: Array, neutral: Any) -> Array:
     if where is not None:
-        a = np.where(np.broadcast_to(where, a.shape), a, a.dtype.type(neutral))
+        a = np.where(as_mask(where, a.shape), a, a.dtype.type(neutral))
     return reduce_axes(kind, a, reduced_axes(axis, a.ndim), bool(known(keepdims)))
 
 
@@ -104,7 +105,7 @@ def _extreme(kind: str, a: Array, axis: Any, keepdims: bool, initial: Any, where
     # The initial value joins the others in one reduction, so that a tie with it is shared equally.
     axes = reduced_axes(axis, a.ndim)
     if where is not None:
-        a = np.where(np.broadcast_to(where, a.shape), a, a.dtype.type(worst(kind, a.dtype)))
+        a = np.where(as_mask(where, a.shape), a, a.dtype.type(worst(kind, a.dtype)))
     rows = lanes(a, axes)
     rows = np.concatenate([rows, np.full((*rows.shape[:-1], 1), initial, a.dtype)], -1)
     result = reduce_axes(kind, rows, (rows.ndim - 1,))
@@ -149,7 +150,7 @@ def population(a: Array, axis: Any, keepdims: bool, where: Array) -> Array:
     """How many elements each result of a reduction is made from, as a number that does not change its dtype."""
     if where is None:
         return math.prod(picked(a.shape, some_axes(axis, a.ndim)))
-    return total(np.broadcast_to(where, a.shape), axis, keepdims=keepdims).astype(np.finfo(inexact(a.dtype)).dtype)
+    return total(as_mask(where, a.shape), axis, keepdims=keepdims).astype(np.finfo(inexact(a.dtype)).dtype)
 
 
 @implements(np.mean, method="mean")
@@ -180,7 +181,7 @@ def _position(largest: bool, a: Array, axis: int | None, out: Array, keepdims: b
 
     result = generate(removed(rows.shape, along), np.intp, element)
     if known(keepdims):
-        result = np.reshape(result, kept_shape(np.shape(a), some_axes(axis, np.ndim(a))))
+        result = np.reshape(result, kept_shape(np.shape(a), reduced_axes(axis, np.ndim(a))))
     return delivered(result, out)
 
 

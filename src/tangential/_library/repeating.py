@@ -111,10 +111,12 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
         refuse("this form of `np.pad` is not supported", "use widths with constant, edge, wrap, reflect or symmetric")
     if mode != "constant" and constant_values is not None:
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
-    widths = tuple([as_shape(pair) for pair in _pairs(pad_width, a.ndim)])
+    widths = tuple([as_shape(pair) for pair in _pairs(pad_width, max(a.ndim, 1))])[: a.ndim]
     shape = tuple([before + extent + after for (before, after), extent in zip(widths, a.shape)])
     if mode == "constant":
         pairs = _pairs(0 if constant_values is None else constant_values, a.ndim)
+        if a.dtype.kind != "c" and np.result_type(*[fill for pair in pairs for fill in pair]).kind == "c":
+            refuse("a real array cannot be padded with complex numbers", "pass their real parts")
         fills = tuple([(a.dtype.type(before), a.dtype.type(after)) for before, after in pairs])
     else:
         for axis, extent in enumerate(a.shape):

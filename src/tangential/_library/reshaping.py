@@ -182,7 +182,7 @@ def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
 
 @implements(np.squeeze, method="squeeze")
 def squeeze(a: Array, axis: Any = None) -> Array:
-    if np.ndim(a) == 0 and axis is None:
+    if np.ndim(a) == 0 and known(axis) in (None, 0, -1):
         return a if isinstance(a, np.generic) else np.asarray(a)
     a = np.asarray(a)
     if axis is None:

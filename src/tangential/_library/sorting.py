@@ -17,7 +17,16 @@ from tangential._frontend.intrinsics import (
     put,
     refuse,
 )
-from tangential._library.axes import delivered, flat_or_along, for_each, inexact, inserted, removed, replaced
+from tangential._library.axes import (
+    delivered,
+    flat_or_along,
+    for_each,
+    inexact,
+    inserted,
+    removed,
+    replaced,
+    safely,
+)
 from tangential._library.matrices import detached
 from tangential._library.reductions import require_ordered
 
@@ -73,7 +82,7 @@ def argsort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable:
 
 @implements(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    a, axis = flat_or_along(a, axis)
+    a, axis = flat_or_along(a, axis, strictly=True)
     return _arranged(a, argsort(a, axis, kind, stable=stable), axis)
 
 
@@ -90,7 +99,7 @@ def argpartition(a: Array, kth: Any, axis: int | None = -1) -> Array:
 
 @implements(np.partition)
 def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
-    a, axis = flat_or_along(a, axis)
+    a, axis = flat_or_along(a, axis, strictly=True)
     return _arranged(a, argpartition(a, kth, axis), axis)
 
 
@@ -124,7 +133,13 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
     require_ordered(values)
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got '{side}')")
-    line = line if sorter is None else np.take(line, sorter)
+    if sorter is not None:
+        order = np.asarray(sorter)
+        if order.dtype.kind not in "iu":
+            raise TypeError("sorter must only contain integers")
+        if order.shape != line.shape or np.any((order < 0) | (order >= len(line))):
+            raise ValueError("sorter must have the size of the array, and indices in its range")
+        line = line[order]
     right = side == "right"
     return delivered(generate(values.shape, np.intp, lambda *place: insertion_point(line, at(values, *place), right)))
 
@@ -186,7 +201,7 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
         if at(bins, k) < 0:
             raise ValueError("'list' argument must have no negative elements")
         length = max(length, int(at(bins, k)) + 1)
-    amounts = np.broadcast_to(1, bins.shape) if weights is None else np.asarray(weights, np.float64)
+    amounts = np.broadcast_to(1, bins.shape) if weights is None else safely(weights, np.float64)
     totals = np.zeros(length, amounts.dtype)
     for k in range(len(bins)):
         slot = int(at(bins, k))
@@ -199,20 +214,27 @@ def _bin_edges(values: Array, bins: Any, limits: Any) -> Array:
         refuse("choosing a histogram's bins by name is not supported", "pass their number or their edges")
     if np.ndim(bins) > 0:
         edges = np.asarray(bins)
+        require_line(edges)
         if np.any(edges[:-1] > edges[1:]):
             raise ValueError("`bins` must increase monotonically, when an array")
         return edges
     if bins < 1:
         raise ValueError("`bins` must be positive, when an integer")
-    low, high = 0.0, 1.0
+    dtype = inexact(values.dtype)
     if limits is not None:
-        low, high = float(limits[0]), float(limits[1])
+        low, high = limits[0] * 1.0, limits[1] * 1.0
+        dtype = np.result_type(values, low, high)
     elif len(values) > 0:
-        low, high = float(np.min(values)), float(np.max(values))
+        low, high = dtype.type(np.min(values)), dtype.type(np.max(values))
+    else:
+        low, high = dtype.type(0), dtype.type(1)
     if not (low <= high and np.isfinite(low) and np.isfinite(high)):
         raise ValueError("the range of a histogram must be finite and increasing")
     margin = 0.0 if low < high else 0.5
-    return np.linspace(low - margin, high + margin, bins + 1, dtype=inexact(values.dtype))
+    edges = np.linspace(low - margin, high + margin, bins + 1, dtype=dtype)
+    if np.any(edges[:-1] >= edges[1:]):
+        raise ValueError(f"Too many bins for data range. Cannot create {bins} finite-sized bins.")
+    return edges
 
 
 @implements(np.histogram)
@@ -223,13 +245,17 @@ def histogram(
         raise ValueError("weights should have the same shape as a.")
     values = np.ravel(a)
     edges = _bin_edges(values, bins, range)
-    # The last bin is closed on both sides, and the two slots at the ends collect what lies outside.
-    slots = np.where(values > edges[-1], len(edges), searchsorted(edges[:-1], values, "right"))
-    slots = np.where(np.isnan(values), 0, slots)
-    amounts = 1 if weights is None else np.ravel(weights)
-    totals = np.zeros(len(edges) + 1, np.result_type(amounts))
+    # The last bin is closed on both sides, and the slot before the first collects what lies outside.
+    slots = searchsorted(edges[:-1], values, "right")
+    slots = np.where(np.all(values[:, None] <= edges[-1:], 1), slots, 0)
+    amounts = np.broadcast_to(1, values.shape) if weights is None else np.ravel(weights)
+    if amounts.dtype.kind == "b":
+        refuse("a histogram's weights cannot be bools", "convert them to int")
+    totals = np.zeros(
+        max(len(edges), 1), np.result_type(amounts, np.float64 if amounts.dtype.kind in "fc" else amounts)
+    )
     np.add.at(totals, slots, amounts)
-    counts = totals[1:-1].copy()
+    counts = totals[1:].astype(amounts.dtype)
     if known(density):
         return counts / np.asarray(np.diff(edges), np.float64) / np.sum(counts), edges
     return counts, edges

@@ -1,22 +1,34 @@
-"""Averages, spreads, covariances and quantiles."""
+"""Averages, spreads and covariances."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from tangential._frontend.intrinsics import Array, at, generate, implements, known, refuse
+from tangential._frontend.intrinsics import Array, implements, known, refuse
 from tangential._library import reductions
-from tangential._library.axes import delivered, inexact, kept_shape, one_axis, operand, some_axes
-from tangential._library.creation import spread
-from tangential._library.polynomials import blended
-from tangential._library.sorting import insertion_point, sort
+from tangential._library.axes import (
+    Shape,
+    delivered,
+    inexact,
+    other_axes,
+    picked,
+    require_divisor,
+    some_axes,
+)
 
 
 def squared_magnitude(a: Array) -> Array:
     return a.real * a.real + a.imag * a.imag if a.dtype.kind == "c" else a * a
+
+
+def _working_dtype(natural: np.dtype, requested: Any) -> np.dtype:
+    if requested is None:
+        return inexact(natural)
+    if np.dtype(requested).kind != inexact(natural).kind:
+        refuse("`dtype` can only change the precision here", "convert the array first")
+    return np.dtype(requested)
 
 
 @implements(np.var, method="var")
@@ -32,7 +44,7 @@ def var(
     mean: Array = None,
 ) -> Array:
     a = np.asarray(a)
-    a = np.asarray(a, inexact(a.dtype) if dtype is None else dtype)
+    a = np.asarray(a, _working_dtype(a.dtype, dtype))
     squares = squared_magnitude(a - (reductions.mean(a, axis, keepdims=True, where=where) if mean is None else mean))
     freedom = np.maximum(reductions.population(a, axis, keepdims, where) - ddof, 0).astype(squares.dtype)
     return delivered(reductions.total(squares, axis, keepdims=keepdims, where=where) / freedom, out)
@@ -53,6 +65,21 @@ def std(
     return delivered(np.sqrt(var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean)), out)
 
 
+def _weights_along(w: Array, shape: Shape, axis: Any) -> Array:
+    """Ready to broadcast against an array of that shape."""
+    if axis is None:
+        if w.ndim != len(shape) or w.shape != shape:
+            raise TypeError("Axis must be specified when shapes of a and weights differ.")
+        return w
+    axes = some_axes(axis, len(shape))
+    if w.ndim == len(shape) and w.shape == shape:
+        return w
+    if w.ndim != len(axes) or w.shape != picked(shape, axes):
+        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+    ordered = np.transpose(w, tuple([axes.index(along) for along in sorted(axes)]))
+    return np.expand_dims(ordered, other_axes(axes, len(shape)))
+
+
 @implements(np.average)
 def average(
     a: Array, axis: Any = None, weights: Array = None, returned: bool = False, *, keepdims: bool = False
@@ -60,19 +87,10 @@ def average(
     a = np.asarray(a)
     if weights is None:
         result, scale = np.mean(a, axis, keepdims=keepdims), reductions.population(a, axis, keepdims, None)
+        require_divisor(result.size)
     else:
         w = np.asarray(weights)
-        w = np.asarray(w, np.result_type(inexact(a.dtype), w))
-        if axis is None and w.shape != a.shape:
-            raise TypeError("Axis must be specified when shapes of a and weights differ.")
-        if w.ndim == 1 and a.ndim > 1:
-            fits, w = len(w) == a.shape[one_axis(axis, a.ndim)], spread(w, one_axis(axis, a.ndim), a.ndim)
-        elif w.ndim == a.ndim:
-            fits = w.shape == a.shape
-        else:
-            refuse("weights over several axes are not supported", "broadcast them to the array's shape")
-        if not fits:
-            raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+        w = _weights_along(np.asarray(w, np.result_type(inexact(a.dtype), w)), a.shape, axis)
         scale = np.sum(w, axis, keepdims=keepdims)
         if not np.all(scale):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")
@@ -89,25 +107,33 @@ def _variables(data: Array, by_rows: bool) -> Array:
 
 
 def _covariances(m: Array, y: Array, rowvar: bool, ddof: int, fweights: Array, aweights: Array, dtype: Any) -> Array:
+    if ddof != int(ddof):
+        raise ValueError("ddof must be integer")
     x = _variables(m, known(rowvar))
     if y is not None:
-        x = np.concatenate((x, _variables(y, known(rowvar))))
-    x = np.asarray(x, np.result_type(x, np.float64) if dtype is None else dtype)
+        is_row = known(rowvar) or (np.ndim(y) == 2 and known(len(y) == 1))
+        x = np.concatenate((x, _variables(y, is_row)))
+    x = np.asarray(x, np.result_type(x, np.float64) if dtype is None else _working_dtype(x.dtype, dtype))
     if fweights is None and aweights is None:
         centred = x - np.mean(x, 1, keepdims=True)
         return centred @ np.conj(centred).T / max(x.shape[1] - ddof, 0)
-    w = np.ones(x.shape[1])
-    for given in (fweights, aweights):
-        if given is not None:
-            if np.shape(given) != w.shape:
-                raise RuntimeError("incompatible numbers of samples and weights")
-            if np.any(np.less(given, 0)):
-                raise ValueError("weights cannot be negative")
-            w = w * np.asarray(given)
+    if fweights is not None and np.any(np.rint(np.asarray(fweights, np.float64)) != np.asarray(fweights)):
+        raise TypeError("fweights must be integer")
+    counts, sizes = _checked_weights(fweights, x.shape[1]), _checked_weights(aweights, x.shape[1])
+    w = counts * sizes
     total = np.sum(w)
-    centred = x - np.sum(x * w, 1, keepdims=True) / total
-    freedom = total - ddof * (1.0 if aweights is None else np.sum(w * np.asarray(aweights)) / total)
+    centred = np.asarray(x - average(x, 1, w, keepdims=True), x.dtype)
+    freedom = total - ddof * (1.0 if aweights is None or ddof == 0 else np.sum(w * sizes) / total)
     return centred @ np.conj(centred * w).T / np.maximum(freedom, 0.0)
+
+
+def _checked_weights(given: Array, count: int) -> Array:
+    w = np.ones(count) if given is None else np.asarray(given, np.float64)
+    if w.ndim != 1 or len(w) != count:
+        raise (RuntimeError if w.ndim else IndexError)("incompatible numbers of samples and weights")
+    if np.any(w < 0):
+        raise ValueError("weights cannot be negative")
+    return w
 
 
 def _squeezed(matrix: Array) -> Array:
@@ -137,62 +163,3 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     if result.dtype.kind != "c":
         result = np.where(np.abs(result) > 1, np.sign(result), result)
     return delivered(_squeezed(result))
-
-
-def quantiles(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skips_nan: bool) -> Array:
-    if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
-        refuse(f"quantiles by {method!r} are not supported", "use linear, lower, higher, nearest or midpoint")
-    a, levels = np.asarray(a), np.asarray(q, np.float64)
-    if not np.all((levels >= 0) & (levels <= 1)):
-        raise ValueError("Quantiles must be in the range [0, 1]")
-    blends = method in ("linear", "midpoint")
-    dtype = np.result_type(inexact(a.dtype), operand(q)) if blends else a.dtype
-    axes = some_axes(axis, a.ndim)
-    rows = sort(reductions.lanes(a, axes))
-    if dtype.kind != "f" and rows.shape[-1] == 0:
-        raise IndexError("cannot do a non-empty take from an empty axes.")
-
-    def element(*place: int) -> Any:
-        row = rows[place[levels.ndim :]]
-        count = insertion_point(row, math.nan, False) if a.dtype.kind == "f" else len(row)
-        if dtype.kind == "f" and (count == 0 or (count < len(row) and not skips_nan)):
-            return dtype.type(math.nan)
-        position = at(levels, *place[: levels.ndim]) * (count - 1)
-        below, above = math.floor(position), math.ceil(position)
-        if not blends:
-            return at(
-                row, math.floor(np.rint(position)) if method == "nearest" else below if method == "lower" else above
-            )
-        if method == "midpoint":
-            return (dtype.type(at(row, below)) + dtype.type(at(row, above))) / 2
-        # Two different elements, so that `q` has a derivative even where it falls on one.
-        above = min(below + 1, count - 1)
-        below = max(above - 1, 0)
-        return blended(dtype.type(at(row, below)), dtype.type(at(row, above)), dtype.type(position - below))
-
-    result = generate(levels.shape + rows.shape[:-1], dtype, element)
-    return np.reshape(result, levels.shape + kept_shape(a.shape, axes)) if known(keepdims) else result
-
-
-def _register_quantiles(skips_nan: bool, median: Any, quantile: Any, percentile: Any) -> None:
-    @implements(median)
-    def of_half(a: Array, axis: Any = None, out: Array = None, *, keepdims: bool = False) -> Array:
-        return delivered(quantiles(a, 0.5, axis, "midpoint", keepdims, skips_nan), out)
-
-    @implements(quantile)
-    def of_fraction(
-        a: Array, q: Array, axis: Any = None, out: Array = None, *, method: str = "linear", keepdims: bool = False
-    ) -> Array:
-        if not skips_nan and reductions.population(np.asarray(a), axis, False, None) == 0:
-            raise IndexError("cannot do a non-empty take from an empty axes.")
-        return delivered(quantiles(a, q, axis, method, keepdims, skips_nan), out)
-
-    @implements(percentile)
-    def of_percentage(
-        a: Array, q: Array, axis: Any = None, out: Array = None, *, method: str = "linear", keepdims: bool = False
-    ) -> Array:
-        return of_fraction(a, operand(q) / 100, axis, out, method=method, keepdims=keepdims)
-
-
-_register_quantiles(False, np.median, np.quantile, np.percentile)
-_register_quantiles(True, np.nanmedian, np.nanquantile, np.nanpercentile)

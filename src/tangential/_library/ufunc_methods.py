@@ -8,7 +8,7 @@ import numpy as np
 
 from tangential._frontend.intrinsics import Array, at, at_compile_time, generate, implements_member, known, put
 from tangential._library import reductions
-from tangential._library.axes import delivered, for_each, kept_shape, one_axis, replaced
+from tangential._library.axes import as_mask, delivered, for_each, kept_shape, one_axis, replaced
 from tangential._library.cumulative import accumulated
 from tangential._library.indexing import assignable, check_bounds, is_basic, require_writeable, select
 from tangential._library.positions import as_indices
@@ -64,7 +64,7 @@ def reduce(
     a = np.asarray(array)
     axes = reductions.reduced_axes(axis, a.ndim)
     a = np.asarray(a, _reduced_dtype(self, a.dtype, dtype, len(axes)))
-    mask = None if where is None else reductions.lanes(np.broadcast_to(where, a.shape), axes)
+    mask = None if where is None else reductions.lanes(as_mask(where, a.shape), axes)
     result = _folded(self, reductions.lanes(a, axes), _identity(self, a.dtype) if initial is None else initial, mask)
     return delivered(np.reshape(result, kept_shape(a.shape, axes)) if known(keepdims) else result, out)
 

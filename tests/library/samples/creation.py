@@ -58,4 +58,5 @@ if hasattr(np, "astype"):
     SAMPLES.append(Sample(np.astype, lambda x: (np.astype(x, complex), np.astype(x, x.dtype, copy=False)), floats(3)))
 EXCUSES = [
     Excuse([np.arange, (type(np.mgrid), "__getitem__")], "offset, small", "the range would fill the memory"),
+    Excuse(np.empty_like, lambda *_, **__: True, "its elements are arbitrary"),
 ]

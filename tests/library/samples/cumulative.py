@@ -41,6 +41,8 @@ SAMPLES = [
         knots(4),
     ),
     Sample(np.unwrap, lambda a: (np.unwrap(a), np.unwrap(a, 5.0, 0), np.unwrap(a, period=3.0)), 5 * floats(3, 6)),
+    fixed(np.gradient, lambda y, x: (np.gradient(y, x), np.gradient(y, x, edge_order=2)), floats(5), np.arange(5.0)),
+    Sample(np.unwrap, lambda k: (np.unwrap(k, period=4), np.unwrap(k, period=5)), np.array([0, 2, 0, 7, -3, 11])),
 ]
 if hasattr(np, "cumulative_sum"):
     SAMPLES.append(

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, complexes, floats, integers
+from support.samples import Excuse, Sample, complexes, floats, integers
 
 SAMPLES = [
     Sample(
@@ -20,3 +20,4 @@ SAMPLES = [
     Sample(np.einsum, lambda a: np.einsum("ij,ij", a, a.T), floats(3, 4), raises=ValueError),
     Sample(np.einsum, lambda a: np.einsum("ijk->i", a), floats(3, 4), raises=ValueError),
 ]
+EXCUSES = [Excuse(np.einsum, lambda *given, dtype=None, **_: dtype and len(given) == 2, "NumPy's views ignore dtype")]

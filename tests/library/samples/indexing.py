@@ -1,6 +1,7 @@
 import numpy as np
 
-from support.samples import Sample, floats, integers, named
+from support.outcomes import leaves
+from support.samples import Excuse, Sample, floats, integers, named
 
 GET, SET = named(".__getitem__ .__setitem__")
 
@@ -84,4 +85,12 @@ SAMPLES = [
     Sample(named("copyto .fill"), copied, floats(2, 3), floats(2), floats(3)),
     Sample(np.copyto, lambda k, x: np.copyto(k, x), integers(3), floats(3), raises=TypeError),
     Sample(named(".flat"), through_flat, floats(3, 4)),
+]
+EXCUSES = [
+    Excuse(
+        [GET, SET, *named("take .take take_along_axis einsum repeat bincount cov interp nanpercentile")],
+        lambda *arguments, **_: any(isinstance(x, np.ndarray) and x.size == 0 for _, x in leaves(arguments)),
+        "with nothing to do NumPy skips its checks, or takes a shortcut that has another shape",
+    ),
+    Excuse(named("take .take"), "empty square", "NumPy may never return from wrapping round an empty axis"),
 ]

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import linalg
 
-from support.samples import Sample, complexes, fixed, floats, integers
+from support.samples import Excuse, Sample, complexes, fixed, floats, integers
 
 
 def regular(*shape, kind=floats):
@@ -44,7 +44,8 @@ SAMPLES = [
         regular(9, 9, kind=complexes),
     ),
     fixed(linalg.slogdet, lambda a: linalg.slogdet(a), np.ones((3, 3)), differentiable=False),
-    Sample(linalg.det, lambda a, b: (linalg.det(a), linalg.det(b)), floats(2, 2), floats(4, 3, 3)),
+    # NumPy's determinant is the exponential of a sum of logarithms, which costs it digits when they are large.
+    Sample(linalg.det, lambda a, b: (linalg.det(a), linalg.det(b)), floats(2, 2), floats(4, 3, 3), tolerance=1e-12),
     fixed(linalg.det, lambda a, z: (linalg.det(a), linalg.det(z)), floats(4, 4), complexes(5, 5) / 2),
     fixed(
         linalg.det,
@@ -73,5 +74,12 @@ SAMPLES = [
         floats(3, 3) / 2,
         integers(2, 2),
         5,
+    ),
+]
+EXCUSES = [
+    Excuse(
+        [linalg.solve, linalg.inv, linalg.det, linalg.slogdet, linalg.cholesky],
+        lambda a, *_, **__: not np.isfinite(a).all(),
+        "how far NaN spreads in LAPACK depends on how its kernels compare pivots and skip zeros",
     ),
 ]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, complexes, fixed, floats, named
+from support.samples import Excuse, Sample, complexes, fixed, floats, named
 
 
 def with_gaps(a):
@@ -36,4 +36,6 @@ SAMPLES = [
     Sample(np.nanargmax, lambda a: np.nanargmax(a, 1), SPARSE, raises=ValueError),
     fixed(np.nan_to_num, cleaned, np.array([0.5, np.nan, np.inf, -np.inf]), differentiable=False),
     Sample(np.nan_to_num, lambda x, z: (np.nan_to_num(np.log(x)), np.nan_to_num(z)), floats(5), complexes(2)),
+    Sample(np.nanvar, lambda k: np.nanvar(k), np.array([1, 4, 2])),
 ]
+EXCUSES = [Excuse(np.nanpercentile, "dtypes", "NumPy's depends on whether the first lane is all NaN")]

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from support.samples import Sample, complexes, fixed, floats, integers, named, positives
+from support.samples import Excuse, Sample, complexes, fixed, floats, integers, named, positives
 
 SERIES = (polynomial.polyval, chebyshev.chebval, legendre.legval, hermite.hermval, hermite_e.hermeval, laguerre.lagval)
 CLASSES = named("Polynomial Chebyshev Legendre Hermite HermiteE Laguerre", np.polynomial)
@@ -18,6 +18,11 @@ def interpolated(x, knots, heights):
         (np.interp(x, knots, heights), np.interp(x, knots, heights, -9.0, heights[0])),
         (np.interp(0.1, knots, heights), np.interp(x, knots, heights, period=1.0)),
     )
+
+
+def has_unsorted_knots(x, xp, fp, left=None, right=None, period=None):
+    knots = np.ravel(xp if period is None else np.sort(np.real(xp) % period) + 0 * period)
+    return not np.all(knots[:-1] <= knots[1:])
 
 
 SAMPLES = [
@@ -67,4 +72,6 @@ SAMPLES = [
         differentiable=False,
     ),
     Sample(np.interp, lambda x: np.interp(x, KNOTS, x), floats(3), raises=ValueError),
+    fixed(np.roots, lambda p: np.roots(np.concatenate(([0], p, [0]))).astype(complex), floats(4)),
 ]
+EXCUSES = [Excuse(np.interp, has_unsorted_knots, "the knots must not decrease")]

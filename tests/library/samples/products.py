@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, complexes, floats, integers
+from support.samples import Excuse, Sample, complexes, floats, integers, named
 
 
 def into(a, b):
@@ -81,8 +81,16 @@ SAMPLES = [
         floats(2, 3),
         floats(3),
     ),
+    Sample(np.inner, lambda s, a: (np.inner(s, a), np.inner(a, s)), 1.5, floats(2, 3)),
 ]
 if hasattr(np, "matvec"):
     SAMPLES.append(
         Sample([np.matvec, np.vecmat], lambda a, x: (np.matvec(a, x), np.vecmat(x, a)), floats(2, 3, 3), complexes(3))
     )
+EXCUSES = [
+    Excuse(
+        [*named("matmul dot .dot inner tensordot einsum"), np.linalg.multi_dot, np.linalg.matrix_power, np.linalg.inv],
+        "inf or nan",
+        "whether a sum of products that overflow is infinite or NaN depends on their order, and on fusing",
+    ),
+]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, fixed, floats, integers, named, positives
+from support.samples import Excuse, Sample, fixed, floats, integers, named, positives
 
 AWKWARD = np.array([1.0, np.nan, -np.inf, 1.0, 0.0, np.nan, -2.0, np.inf, 1.0])
 EDGES = np.array([-2.0, 0.0, 1.0, 1.0, 3.0])
@@ -13,6 +13,15 @@ def in_place(a):
 
 def partitioned(x):
     return np.partition(x, 2)[2], np.sum(np.partition(x, 2)[:2]), np.argpartition(x, -2)[-2], x.argpartition(0)[0]
+
+
+def is_unsorted(a, v, side="left", sorter=None):
+    line = np.ravel(a if sorter is None else np.take(a, sorter, mode="clip"))
+    return not np.array_equal(line, np.sort(line), equal_nan=True)
+
+
+def has_ties(a, *_, kind=None, stable=None, **__):
+    return not (kind or stable) and np.unique(a).size < np.size(a)
 
 
 SAMPLES = [
@@ -50,4 +59,16 @@ SAMPLES = [
         positives(8),
     ),
     fixed(np.histogram, lambda x: np.histogram(x, EDGES[:3]), AWKWARD, differentiable=False),
+]
+EXCUSES = [
+    Excuse(named("searchsorted .searchsorted"), is_unsorted, "the array must be sorted"),
+    Excuse(named("argsort .argsort"), has_ties, "the order of ties is open"),
+    Excuse(np.digitize, lambda x, bins, *_, **__: np.isnan(bins).any(), "the edges must be sorted"),
+    Excuse(np.histogram, lambda a, bins, *_, **__: np.isnan(bins).any(), "the edges must be sorted"),
+    Excuse(
+        np.histogram,
+        lambda *_, weights=1, **__: not np.max(np.abs(weights)) < 1e4 * np.min(np.abs(weights)),
+        "NumPy subtracts running totals, so a weight that is huge or not finite spoils the bins after its own",
+    ),
+    Excuse(np.partition, lambda *_, **__: np.isnan(_[0]).any(), "the order on each side is open"),
 ]

@@ -54,4 +54,8 @@ SAMPLES = [
         np.median, lambda a: np.median(a, 1), np.array([[1.0, np.nan, 2.0], [np.inf, 0.0, 1.0]]), differentiable=False
     ),
     Sample(np.quantile, lambda x: np.quantile(x, 1.5), floats(3), raises=ValueError),
+    fixed(
+        np.average, lambda a, w: (np.average(a, (2, 0), w), np.average(a, (0,), w[0])), floats(2, 3, 4), positives(4, 2)
+    ),
+    fixed(np.cov, lambda a, y: np.cov(a, y, rowvar=False), floats(4, 2), floats(1, 4)),
 ]
