@@ -1,5 +1,6 @@
 """Arrays of every layout, and arguments that share memory."""
 
+import types
 from types import SimpleNamespace
 
 import numpy as np
@@ -171,3 +172,15 @@ def test_the_objects_in_a_long_list_stay_themselves():
     first = cells[0]
     tg.compiled(function)(cells)
     assert cells[-1] is first and first.level == 3.0 and first.settings is settings and first.mask is mask
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_an_object_that_the_data_choose_comes_back_as_itself(count):
+    def choose(x, candidates, holder):
+        holder.best = min(candidates, key=lambda each: abs(each.size - x))
+        return x * holder.best.size, holder.best if x > 0.0 else types.SimpleNamespace(size=0.0)
+
+    candidates, holder = [types.SimpleNamespace(size=1.0 * n) for n in range(count)], types.SimpleNamespace(best=None)
+    (_, chosen), _ = tg.value_with_gradient(choose, has_aux=True)(2.2, candidates, holder)
+    assert chosen is holder.best is candidates[2]
+    assert tg.compiled(choose)(-1.0, candidates, holder)[1] is not holder.best is candidates[0]

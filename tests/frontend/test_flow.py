@@ -1,5 +1,6 @@
 """Random programs whose objects meet at joins, against CPython and central differences."""
 
+import contextlib
 import runpy
 
 import numpy as np
@@ -17,11 +18,31 @@ def numbers_in(box, seen):
     return [box.value, *box.vector, *numbers_in(box.link, seen)]
 
 
+def loaded(text, folder):
+    path = folder / "program.py"
+    path.write_text(text)
+    return runpy.run_path(str(path))
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_random_objects_in_a_call_that_raises(seed, tmp_path):
+    space = loaded(generate(seed, burns=True), tmp_path)
+
+    def state_after(function, fuel):
+        x, box, items, count = space["arguments"]()
+        space["FUEL"][0], linked = fuel, box.link
+        with contextlib.suppress(ValueError):
+            function(x, box, items, count)
+        seen = {}
+        return [*space["FUEL"], *x, *numbers_in(box, seen), *numbers_in(linked, seen), *items]
+
+    for fuel in range(1, 40):
+        assert state_after(tg.gradient(space["program"]), fuel) == pytest.approx(state_after(space["program"], fuel))
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_random_objects(seed, tmp_path):
-    path = tmp_path / "program.py"
-    path.write_text(generate(seed))
-    space = runpy.run_path(str(path))
+    space = loaded(generate(seed), tmp_path)
     program, arguments = space["program"], space["arguments"]
     ours, theirs = arguments(), arguments()
     value, gradient = tg.value_with_gradient(program)(*ours)

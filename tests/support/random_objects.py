@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass
 import numpy as np
 
+FUEL = np.zeros(1)
+
 @dataclass(eq=False)
 class Box:
     value: float
@@ -82,10 +84,12 @@ SIMPLE = [
     "boxes[0] = {B}",
     "table[{Y}] = math.sin({S})",
 ]
+CHANGES = ["given.value = {S}", "c.vector = {V}", "given.link = {B}", "given.vector[0] = {S}", "items.append({S})"] * 2
 LOOPS = ["for _ in range(n):", "for _ in range(2):", "for {b} in boxes[:2]:", "for {b} in walk({B}, n):", "for s in x:"]
 
 
-def generate(seed):
+def generate(seed, burns=False):
+    """If it `burns`, its statements use up `FUEL`, and raise when that runs out."""
     dice = random.Random(seed)
 
     def expand(form, depth=0):
@@ -105,7 +109,8 @@ def generate(seed):
                 return block(dice.randint(1, 2), depth + 1, looping)
 
             if kind == "simple":
-                lines.append(expand(dice.choice(SIMPLE)))
+                lines.append(expand(dice.choice(SIMPLE + CHANGES * burns)))
+                lines += ["FUEL[0] -= 1", "math.log(FUEL[0])"] * (burns and dice.random() < 0.7)
             elif kind == "if":
                 lines += [expand("if {C}:"), *inner(), *(["else:", *inner()] if dice.random() < 0.5 else [])]
             elif kind == "loop":

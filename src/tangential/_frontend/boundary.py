@@ -15,7 +15,7 @@ from tangential._frontend import exchange, heap
 from tangential._frontend.exporting import Exporter
 from tangential._frontend.preamble import Admitted
 from tangential._frontend.replacing import replace_field
-from tangential._frontend.tracing import Trace, is_new
+from tangential._frontend.tracing import Trace, is_callers, is_new
 from tangential._frontend.values import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
 from tangential._ir.nodes import POINTER, Operation, Program, Replacement
@@ -77,10 +77,6 @@ def _writes_an_array(operation: Operation) -> bool:
 def _may_write_an_input(operation: Operation) -> bool:
     is_fresh = operation.name != "callback" and operation.operands and is_new(operation.operands[0])
     return _writes_an_array(operation) and not is_fresh
-
-
-def _is_callers(site: object) -> bool:
-    return _is_callers(site[0]) if isinstance(site, tuple) else isinstance(site, str)
 
 
 class Boundary:
@@ -177,7 +173,7 @@ class Boundary:
         """A list that is written back is read from memory, where only a record of its own knows which object it is."""
         hints = self.trace.hints
         lists = tuple(record.stand_in for record in self.inputs.records() if isinstance(record.stand_in, Reference))
-        if sites := set(filter(_is_callers, heap.copied_in(lists))) - hints.on_heap:
+        if sites := set(filter(is_callers, heap.copied_in(lists))) - hints.on_heap:
             hints.on_heap |= sites
             hints.layouts.clear()
             self.trace.stale = True

@@ -233,6 +233,9 @@ class Exchange:
             raise self.superseded[id(value)]
         return value
 
+    def identified(self, handle: int, copy: Any) -> Any:
+        return copy if handle < 0 else self.objects[handle]
+
     def watch(self, value: Any) -> Any:
         self.watched.append((value, fields_of(value)))
         return value
@@ -273,6 +276,8 @@ class Exchange:
             _require(extents is not None or not isinstance(value, dict) or _is_in_order(fields, pattern.fields))
             for key in keys_of(pattern.fields):
                 self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
+            if pattern.identity:
+                slots.append(int(self.handle(value)) if extents is None else -1)
         else:
             _require(is_same_constant(pattern, value))
 
@@ -409,7 +414,8 @@ class Exchange:
             return result
         if isinstance(pattern, patterns.Record):
             fields = {key: self.unpack(pattern.fields[key], slots) for key in keys_of(pattern.fields)}
-            return construct(pattern.cls, list(fields.values()) if isinstance(pattern.fields, list) else fields)
+            copy = construct(pattern.cls, list(fields.values()) if isinstance(pattern.fields, list) else fields)
+            return self.identified(value(pattern.identity), copy) if pattern.identity else copy
         if (parts := parts_of(pattern)) is None:
             return pattern
         built = [self.unpack(part, slots) for part in parts]

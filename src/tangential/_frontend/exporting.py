@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend import arrays, dicts, exchange, heap, iteration
-from tangential._frontend.tracing import Trace, is_new
+from tangential._frontend.tracing import Restart, Trace, is_callers, is_new
 from tangential._frontend.values import (
     INTEGER,
     READ_ONLY,
@@ -95,6 +95,7 @@ class Exporter:
             self._names[id(value)] = value, name
             return f"({name} := {text})"
         if isinstance(value, Reference):
+            self._identify(heap.copied_in(value))
             sites = heap.copied_in(value) | {layout.root().site for layout in heap.layouts_in(value)}
             for site in sites & self.trace.hints.unordered:
                 dicts.try_as_table(self.trace, site)
@@ -208,10 +209,28 @@ class Exporter:
         else:
             if value in self._enclosing or iteration.is_iterator(value):
                 self._refuse(value)
+            self._identify(value.frozen or set())
             self._enclosing.add(value)
             text = self._construction(value)
+            if self.at_end and value.identity is not None:
+                text = self._exchange(f"identified({self.operand(value.identity)}, {text})")
             self._enclosing.remove(value)
         return text if self.at_end else self._exchange(f"watch({text})")
+
+    def _identify(self, sites: set[object]) -> None:
+        """The copies of objects from these sites are handed over. One that is the caller's has to go back as itself."""
+        trace = self.trace
+        if not self.at_end or sites <= trace.hints.identified:
+            return
+        seeded = {
+            copy.site
+            for copy in trace.origins
+            if isinstance(copy, Object) and trace.inputs.is_stand_in(trace.origin(copy))
+        }
+        if found := {site for site in sites if is_callers(site) or site in seeded} - trace.hints.identified:
+            trace.hints.identified |= found
+            trace.hints.layouts.clear()
+            raise Restart
 
     def _construction(self, value: Object) -> str:
         cls, fields = value.cls, self.fields(value)

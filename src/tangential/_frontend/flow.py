@@ -26,9 +26,11 @@ from tangential._frontend.tracing import Epoch, Stopped, Trace
 from tangential._frontend.values import (
     NOTHING,
     UNBOUND,
+    Marker,
     Object,
     Variant,
     boolean,
+    integer,
     is_mixed,
     is_number,
     keys_of,
@@ -38,6 +40,7 @@ from tangential._ir.nodes import FALSE, INT, LARGEST_INT, NO_ATTRIBUTES, TRUE, R
 
 _MOST_TRIALS = 12
 DEEPEST_NEST = 8
+_IDENTITY = Marker("identity")
 Assigned = tuple[tuple[Object, str, bool], ...]
 NO_TARGETS: frozenset[int] = frozenset()
 
@@ -319,6 +322,12 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
             moved[target] = None
             for key in keys_of(target.fields):
                 add(target, key, [target.fields[key] if target.born is arm.epoch else NOTHING for arm in arms])
+            if target.identity is not None:
+                add(
+                    target,
+                    _IDENTITY,
+                    [integer(target.identity) if target.born is arm.epoch else NOTHING for arm in arms],
+                )
 
     copied = []
     for position, arm in enumerate(arms):
@@ -344,7 +353,10 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
         target.born = target.epoch = trace.epochs[-1]
     result = instantiate(trace, slots[0][2], fill)
     for target, key, pattern, _ in slots[1:]:
-        _assign(target, target.fields, key, instantiate(trace, pattern, fill))
+        if key is _IDENTITY:
+            target.identity = scalars.lift(trace, instantiate(trace, pattern, fill)).value
+        else:
+            _assign(target, target.fields, key, instantiate(trace, pattern, fill))
     return Ending(result, any(arm.ending.falls for arm in arms), NO_TARGETS.union(*(a.ending.targets for a in arms)))
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import arrays, exchange, heap, ties
+from tangential._frontend import arrays, exchange, heap
 from tangential._frontend.exporting import Exporter
 from tangential._frontend.preamble import Admitted
 from tangential._frontend.tracing import Trace, is_new
@@ -77,7 +77,7 @@ class _Recorder(Exporter):
 
 
 def _original(trace: Trace, value: Any) -> Any:
-    return ties.origin(trace, value) if isinstance(value, Array | Object | Reference) else value
+    return trace.origin(value) if isinstance(value, Array | Object | Reference) else value
 
 
 def _goes_by_value(trace: Trace, array: Array) -> bool:
@@ -153,7 +153,7 @@ class Journal:
 
     def _changes(self) -> dict[Any, _Change]:
         trace, found = self.trace, {}
-        for value in dict.fromkeys(ties.origin(trace, each) for each in trace.touched):
+        for value in dict.fromkeys(trace.origin(each) for each in trace.touched):
             if isinstance(value, Object) and (record := trace.inputs._by_stand_in.get(id(value))) is not None:
                 found.update(self._changes_to(record))
         for seeds in trace.seeds:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-import tangential._frontend as frontend
 from tangential._declarations import has_rules
 from tangential._frontend import (
     arrays,
@@ -250,7 +249,7 @@ def truth(trace: Trace, value: Any) -> Value:
 def is_identical(trace: Trace, left: Any, right: Any) -> Value:
     builder = trace.builder
     if isinstance(left, Object) and isinstance(right, Object):
-        left, right = frontend.ties.origin(trace, left), frontend.ties.origin(trace, right)
+        left, right = trace.origin(left), trace.origin(right)
     if left is right:
         return TRUE
     if isinstance(left, Variant) or isinstance(right, Variant):

@@ -89,10 +89,11 @@ class Elements:
 class Record(Abstract):
     """Any of several objects, which travels as its fields. That is right only while none of them is written."""
 
-    __slots__ = ("cls", "fields", "sites")
+    __slots__ = ("cls", "fields", "identity", "sites")
 
-    def __init__(self, cls: Any, fields: Any, sites: set[object]) -> None:
+    def __init__(self, cls: Any, fields: Any, sites: set[object], is_identified: bool = False) -> None:
         self.cls, self.fields, self.sites = cls, fields, sites
+        self.identity = Hole(INT) if is_identified else None
 
 
 def kind_of(value: Any) -> object:
@@ -297,7 +298,12 @@ class Merger:
             missing = absent(left.cls)
             fields = {key: self.merge(these.get(key, missing), those.get(key, missing)) for key in these | those}
         self.enclosing.pop()
-        return left if isinstance(left, Record) and _same_fields(these, fields) else Record(left.cls, fields, sites)
+        return self._record(left, fields, sites)
+
+    def _record(self, old: Any, fields: Any, sites: set[object]) -> Record:
+        is_identified = not sites.isdisjoint(self.trace.hints.identified)
+        is_same = isinstance(old, Record) and bool(old.identity) == is_identified and _same_fields(old.fields, fields)
+        return old if is_same else Record(old.cls, fields, sites, is_identified)
 
     def _enter(self, cls: Any, sites: set[object]) -> None:
         """A type that holds itself has no bound on its size."""
@@ -341,7 +347,7 @@ class Merger:
             self._enter(pattern.cls, pattern.sites)
             fields = _mapped(pattern.fields, self.confine)
             self.enclosing.pop()
-            return pattern if _same_fields(pattern.fields, fields) else Record(pattern.cls, fields, pattern.sites)
+            return self._record(pattern, fields, pattern.sites)
         return _rebuilt(pattern, self.confine)
 
     def _confine_array(self, array: Array) -> Array:
@@ -403,7 +409,7 @@ def holes_of(pattern: Any) -> Iterator[Hole]:
     elif isinstance(pattern, Variant):
         children = (pattern.tag, *pattern.alternatives.values())
     elif isinstance(pattern, Record):
-        children = pattern.fields if isinstance(pattern.fields, list) else pattern.fields.values()
+        children = (*(pattern.fields[key] for key in keys_of(pattern.fields)), pattern.identity)
     else:
         children = parts_of(pattern) or ()
     for child in children:
@@ -440,10 +446,18 @@ class Extractor:
             for key in keys_of(pattern.fields):
                 present = isinstance(fields, list) or key in fields
                 self.extract(pattern.fields[key], fields[key] if present else absent(value.cls))
+            if pattern.identity:
+                self.values.append(self._identity(value))
         elif parts := parts_of(pattern):
             for part, other in zip(parts, parts_of(value) or (), strict=True):
                 self.extract(part, other)
         return self
+
+    def _identity(self, value: Object) -> Value:
+        inputs, original = self.trace.inputs, self.trace.origin(value)
+        if inputs.is_stand_in(original):
+            return constant(inputs.handle_of(original), INT)
+        return getattr(original, "identity", None) or constant(-1, INT)
 
     def _take(self, hole: Any, value: Value) -> None:
         if isinstance(hole, Hole):
@@ -507,7 +521,7 @@ def instantiate(trace: Trace, pattern: Any, fill: Callable[[Hole], Value]) -> An
             return settled(scalar)
         if isinstance(pattern, Record):
             copy = trace.new_object(pattern.cls, _mapped(pattern.fields, visit), next(iter(pattern.sites)))
-            copy.frozen = pattern.sites
+            copy.frozen, copy.identity = pattern.sites, value(pattern.identity)
             return copy
         if isinstance(pattern, Variant):
             if not isinstance(pattern.tag, Hole):

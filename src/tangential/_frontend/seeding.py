@@ -117,7 +117,7 @@ class Seeds(Walk):
     def _seed_manifold(self, value: Any, others: tuple[Any, ...], trail: str) -> Any:
         trace = self.trace
         trace.manifolds.add(class_of(value))
-        given = trace.inputs.example_of(ties.origin(trace, value))
+        given = trace.inputs.example_of(trace.origin(value))
         manifold_samples[class_of(value)] = examples.Inventor(trace).example(value) if given is None else given
         step = ports.attach(trace, self.level, protocol_functions.zero_of_manifold(trace, value), others[0])
         outer, trace.path = trace.path, trace.extend_path(trail)

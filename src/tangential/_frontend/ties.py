@@ -26,16 +26,10 @@ def note_copy(trace: Trace, copy: Any, original: Any) -> None:
     trace.origins[copy] = original
 
 
-def origin(trace: Trace, value: Any) -> Any:
-    while value in trace.origins:
-        value = trace.origins[value]
-    return value
-
-
 def placement(trace: Trace, array: Array) -> Array:
     """Where the array would lie, had no derivative copied it."""
-    array = origin(trace, array)
-    if (pointer := origin(trace, array.pointer)) is array.pointer:
+    array = trace.origin(array)
+    if (pointer := trace.origin(array.pointer)) is array.pointer:
         return array
     return Array(pointer, array.offset, array.shape, array.steps, array.dtype)
 
@@ -103,7 +97,7 @@ class Ties:
         """None for what cannot be tied."""
         if not isinstance(value, Array | Object | Reference):
             return None
-        return value if self.in_place else origin(self.trace, value)
+        return value if self.in_place else self.trace.origin(value)
 
     def is_tied(self, value: Any) -> bool:
         return self.paths[self.identity(value)] > 1
@@ -132,7 +126,7 @@ class Ties:
     def _guard_inputs(self) -> None:
         trace, inputs = self.trace, self.trace.inputs
         records = {id(record.stand_in): record for record in inputs.records()}
-        found = [records[id(source)] for each in self._found if id(source := origin(trace, each)) in records]
+        found = [records[id(source)] for each in self._found if id(source := trace.origin(each)) in records]
         found = list({id(record): record for record in found}.values())
         self._guard_memory(found)
         found = [record for record in found if self.matters(record.stand_in)]
@@ -177,7 +171,7 @@ class Ties:
         peers = Counter(map(_kind, found))
         in_memory = any(isinstance(each, Reference) for each in found)
         for each in found:
-            source = origin(trace, each)
+            source = trace.origin(each)
             if isinstance(each, Reference):
                 is_given = isinstance(source, Reference) and source.pointer.region is trace.entry.body
                 is_intact = is_given and source.pointer.operation is None

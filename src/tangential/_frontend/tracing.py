@@ -46,6 +46,7 @@ class Hints:
     by_pointer: set[object] = field(default_factory=set)
     unrolled: set[object] = field(default_factory=set)
     indexed: set[object] = field(default_factory=set)  # lists that are in memory because the data index them
+    identified: set[object] = field(default_factory=set)  # objects whose copies go back to Python as themselves
     resized: set[object] = field(default_factory=set)
     unordered: set[object] = field(default_factory=set)  # dicts whose order of keys depends on the data
     tables: set[object] = field(default_factory=set)
@@ -168,6 +169,12 @@ class Trace:
             target.fields, target.epoch = target.fields.copy(), epoch
         return target.fields
 
+    def origin(self, value: Any) -> Any:
+        """What a derivative made this copy of, or else the value itself."""
+        while value in self.origins:
+            value = self.origins[value]
+        return value
+
     def note_order(self, site: object, keys: Any, assumed: Any) -> None:
         """On some path a dict has these keys. It is listed in the `assumed` order."""
         if site not in self.hints.unordered and list(keys) != [key for key in assumed if key in keys]:
@@ -247,6 +254,10 @@ class Trace:
         while region is not outer and region is not None and region.kind in ("if", "build"):
             region = region.parent
         return region is outer
+
+
+def is_callers(site: object) -> bool:
+    return is_callers(site[0]) if isinstance(site, tuple) else isinstance(site, str)
 
 
 def is_new(pointer: Value) -> bool:

@@ -111,14 +111,16 @@ class Object(Abstract):
     """A list, dict or instance that exists only while compiling: its `fields` become separate values in the IR.
 
     Once it has been copied at a join, `frozen` holds the sites whose objects must move to the heap if it is written.
+    A copy may have an `identity`: the handle of the caller's object that it is a copy of on this path, or else -1.
     """
 
-    __slots__ = ("born", "cls", "epoch", "fields", "frozen", "serial", "site")
+    __slots__ = ("born", "cls", "epoch", "fields", "frozen", "identity", "serial", "site")
 
     def __init__(self, cls: Any, fields: Any, site: object, epoch: Any) -> None:
         self.cls, self.fields, self.site = cls, fields, site
         self.born = self.epoch = epoch
         self.frozen: set[object] | None = None
+        self.identity: Any = None
         self.serial = next_serial()
 
 
