@@ -1,5 +1,6 @@
 """Iterators, generators and the builtins that fold them."""
 
+import collections
 import functools
 import itertools
 import math
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
-from support.cpython import differentiated_at, evaluated_at
+from support.cpython import assert_same_outcome, differentiated_at, evaluated_at
 
 X = np.linspace(0.3, 1.7, 12)
 
@@ -152,3 +153,35 @@ def test_tee(x):
 @differentiated_at(X)
 def test_groupby(x):
     return sum(len(list(g)) * x[0] for k, g in itertools.groupby([1, 1, 2]))
+
+
+@pytest.mark.parametrize(
+    "make, grow",
+    [
+        (lambda x: {"a": x, "b": x}, lambda table, key: table.pop(key)),
+        (lambda x: {round(x), 7}, lambda items, item: items.add(item + 10)),
+        (lambda x: collections.deque([x, x]), lambda queue, item: queue.append(item)),
+    ],
+    ids=["dict", "set", "deque"],
+)
+def test_a_loop_may_resize_its_container_only_if_it_then_leaves(make, grow):
+    def run(x, leaves):
+        container = make(x)
+        for item in container:
+            grow(container, item)
+            if leaves:
+                break
+        return len(container)
+
+    for leaves in (True, False):
+        assert_same_outcome(run, 1.0, leaves)
+
+
+def test_sorting_a_nan_is_refused():
+    with pytest.raises(tg.DifferentiationError, match="NaN is being sorted"):
+        tg.compiled(lambda items: sorted(items))([3.0, math.nan, 1.0])
+
+
+def test_index_takes_bounds():
+    for start, stop in [(1, 3), (-1, 5), (1, 2)]:
+        assert_same_outcome(lambda *bounds: [2.0, 1.0, 2.0].index(2.0, *bounds), start, stop, messages=False)

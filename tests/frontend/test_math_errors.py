@@ -135,3 +135,8 @@ def test_a_loop_raises_its_earliest_error(count):
         x[-4], x[-2] = first, second
         for function in (total, in_place, recurrence):
             assert_same_outcome(function, x)
+
+
+def test_the_sign_of_a_zero_chooses_the_side_of_a_cut():
+    for zero in (0.0, -0.0):
+        assert_same_outcome(lambda x, y: cmath.sqrt(complex(x, y)), -4.0, zero)

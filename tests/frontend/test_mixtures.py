@@ -70,7 +70,7 @@ def test_the_extreme_keeps_its_class():
 def test_an_int_beside_a_float_is_still_an_index():
     def pick(items, x):
         place = 1 if x > 0.0 else x
-        return items[place], len(range(place))
+        return items[place], np.array(items)[place], len(range(place))
 
     for x in (1.0, -1.0):
         assert_same_outcome(pick, [3.0, 4.0], x, messages=False)

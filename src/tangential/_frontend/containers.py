@@ -19,6 +19,7 @@ from tangential._frontend import (
     iteration,
     labelled,
     objects,
+    operators,
     prelude,
     specializing,
 )
@@ -240,6 +241,13 @@ def delete_item(trace: Trace, owner: Any, index: Any) -> None:
 def _growing(trace: Trace) -> Any:
     trace.hints.on_heap.add(trace.site("list"))
     return new_list(trace, ())
+
+
+@native(prelude.require_order)
+def _require_order(trace: Trace, is_ordered: Any) -> None:
+    message = "a NaN is being sorted, which leaves the other numbers in an order that depends on the algorithm"
+    refusal = trace.error("unsupported", message, "leave the NaNs out, or use np.sort, which puts them last")
+    failures.refuse_unless(trace, operators.truth(trace, is_ordered), refusal)
 
 
 @native(list.append)

@@ -62,7 +62,7 @@ def require(trace: Trace, condition: Value, failure: Failure, *details: Value) -
 
 def refuse_unless(trace: Trace, condition: Value, error: DifferentiationError) -> None:
     """A refusal that waits for the run, where Python would not raise. No `except` in the compiled code sees it."""
-    if not flow.decided(trace, condition):
+    if not trace.unchecked and not flow.decided(trace, condition):
         trace.journal.commit()
         trace.builder.check(condition, Failure(lambda _: DifferentiationError(*error.args), error.code, can_wait=True))
 

@@ -111,10 +111,13 @@ def count_steps(trace: Trace, start: Value, stop: Value, step: Value) -> Value:
 def _as_parts(trace: Trace, index: Any) -> tuple[Any, ...]:
     index = iteration.unpack(trace, index) if type_of(index) is prelude.Row else index
     parts = index if isinstance(index, tuple) else (index,)
-    return tuple(
-        arrays.scalar_if_rank_zero(trace, part) if isinstance(part, Array) and part.dtype.kind in "iu" else part
-        for part in parts
-    )
+    return tuple(_as_part(trace, part) for part in parts)
+
+
+def _as_part(trace: Trace, part: Any) -> Any:
+    if is_mixed(part) and part.dtype.kind in "fc":
+        return _index_scalar(trace, part)
+    return arrays.scalar_if_rank_zero(trace, part) if isinstance(part, Array) and part.dtype.kind in "iu" else part
 
 
 def _is_basic(trace: Trace, part: Any) -> bool:

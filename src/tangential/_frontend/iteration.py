@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 from collections.abc import Callable, Iterator
 from types import GeneratorType
@@ -48,6 +49,11 @@ Body = Callable[[Any], Any]
 # A loop of a known length up to this is unrolled, unless that takes more operations than the budget.
 _MOST_UNROLLED = 8
 _UNROLLING_BUDGET = 1200
+_RESIZED = {
+    dict: "dictionary changed size during iteration",
+    set: "Set changed size during iteration",
+    collections.deque: "deque mutated during iteration",
+}
 _MOST_UNPACKED = 512
 
 
@@ -177,6 +183,23 @@ def iterate(trace: Trace, iterable: Any, body: Body, assigned: flow.Assigned = (
         flow.split(trace, sequence, lambda one: _run(trace, one, body, assigned, iterable, start))
     else:
         _run(trace, iterable, body, assigned, None, 0)
+
+
+def watch_size(trace: Trace, iterable: Any) -> Callable[[], None]:
+    """What to run after each turn of a loop, to raise if it has resized the dict, set or deque that it goes over."""
+    owner = iterable.parts[0] if isinstance(iterable, dicts.View) else iterable
+    cls = getattr(type_of(owner), "stands_for", type_of(owner)) if is_instance(owner) else object
+    message = next((text for base, text in _RESIZED.items() if issubclass(cls, base)), None)
+    if message is None:
+        return lambda: None
+    size, moment = containers.length(trace, owner), (trace.changes, trace.clock)
+
+    def verify() -> None:
+        if (trace.changes, trace.clock) != moment:
+            is_same = trace.builder.scalar("equal", containers.length(trace, owner), size)
+            failures.check(trace, is_same, RuntimeError, message)
+
+    return verify
 
 
 def _lists_in(sequence: Any) -> Iterator[Reference]:

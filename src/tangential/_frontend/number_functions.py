@@ -72,7 +72,15 @@ def _complex(trace: Trace, real: Any = 0.0, imag: Any = UNBOUND) -> Any:
     if complex in (type_of(real), type_of(imag)) or np.iscomplexobj(getattr(imag, "dtype", DOUBLE).type(0)):
         return operators.binary(trace, "add", first, operators.binary(trace, "mul", 1j, imag))
     second = conversion.as_float(trace, imag)
-    return settled(Scalar(first.value, first.dtype, True, trace.builder.add(first.imaginary, second.value)))
+    is_real = first.imaginary.constant == 0  # adding zero would lose the sign of a zero, and so the side of a cut
+    return settled(
+        Scalar(
+            first.value,
+            first.dtype,
+            True,
+            second.value if is_real else trace.builder.add(first.imaginary, second.value),
+        )
+    )
 
 
 @native(operator.index)

@@ -145,9 +145,10 @@ def compare_sequences(compare: Callable[[Any, Any], Any], left: Any, right: Any)
 
 
 @replaces(list.index, tuple.index)
-def index(items: Any, wanted: Any) -> int:
+def index(items: Any, wanted: Any, start: int = 0, stop: int = 2**62) -> int:
+    places = range(len(items))[start:stop]
     for position, item in enumerate(items):
-        if item is wanted or item == wanted:
+        if places.start <= position < places.stop and (item is wanted or item == wanted):
             return position
     raise ValueError("the item is not in the sequence")
 
@@ -178,6 +179,9 @@ def sorted_list(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = 
     keys = items if key is None else [key(item) for item in items]
     if is_known(len(items)) and is_known(tuple(keys)) and is_known(reverse):
         return [items[position] for position in constant_order(tuple(keys), reverse)]
+    for each in keys:
+        if _is_float(each):
+            require_order(len(keys) < 3 or not np.isnan(each))
     if is_known(len(items)) and len(items) <= _LONGEST_NETWORK:
         pairs = list(zip(keys, items))
         for sweep in tuple(range(len(pairs))):
@@ -187,6 +191,10 @@ def sorted_list(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = 
                 pairs[at], pairs[at + 1] = (high, low) if swap else (low, high)
         return [item for _, item in pairs]
     return [items[position] for position in _merge_order(keys, reverse)]
+
+
+def require_order(is_ordered: bool) -> None:
+    """A refusal at run time."""
 
 
 def constant_order(keys: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:

@@ -224,9 +224,13 @@ def _for(trace: Trace, node: ast.For) -> None:
     iterable = expressions.evaluate(trace, node.iter)
 
     def run(turn: Callable[[], None]) -> None:
+        verify = iteration.watch_size(trace, iterable)
+
         def body(item: Any) -> None:
             assign(trace, node.target, item)
             turn()
+            frames.locate(trace, node.iter)
+            verify()
 
         iteration.iterate(trace, iterable, body, frames.assigned_by(trace, node))
 
