@@ -143,6 +143,8 @@ class Checkpointer(Linearizer):
     def _on_check(self, operation: Operation) -> Sequence[Value]:
         return () if self._pass and self._pass.replays else self.copy(operation)
 
+    _on_note = _on_check
+
     def _outcomes(self, callback: Operation, state: State) -> list[Value]:
         written = callback.operands if callback.attributes["writes"] else []
         return [*callback.results, *(p for p in written if p.type is POINTER and self.memory.of(p) in state.read)]

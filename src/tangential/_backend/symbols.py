@@ -31,6 +31,7 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_raise_pending = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyErr_Occurred", ctypes.pythonapi))
 _raw_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("calloc", ctypes.pythonapi))
 
 
@@ -117,9 +118,14 @@ def ignoring_special_errors(object_code: bytes, function: Callable[..., Any]) ->
     usual = quiet | {"memory": "raise"}
 
     def call(*arguments: Any) -> Any:
-        if special.geterr() in (usual, quiet):
-            return function(*arguments)
-        with special.errstate(all="ignore"):
-            return function(*arguments)
+        if special.geterr() not in (usual, quiet):
+            with special.errstate(all="ignore"):
+                return function(*arguments)
+        try:
+            result = function(*arguments)
+            _raise_pending()  # which there may be if the function itself has called `seterr`
+        except SystemError as error:
+            raise error.__cause__ if isinstance(error.__cause__, special.SpecialFunctionError) else error from None
+        return result
 
     return call

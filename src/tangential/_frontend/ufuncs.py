@@ -133,7 +133,8 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
             trace, next(c for c in (TypeError, OverflowError, ValueError) if isinstance(error, c)), str(error)
         )
     supported = all(one in ELEMENT_TYPES for one in (*inputs, output))
-    if not supported or not (is_built_in(ufunc) or (ufunc, inputs[0].kind) in ELEMENTS):
+    kind = "c" if inputs[-1].kind == "c" else inputs[0].kind  # the order of a Bessel function is real
+    if not supported or not (is_built_in(ufunc) or (ufunc, kind) in ELEMENTS):
         return foreign.call(trace, ufunc, operands, {} if dtype is None else {"dtype": dtype})
     if output == BOOLEAN:
         pairs = zip(inputs, types, strict=True)

@@ -21,6 +21,12 @@ def _swapped(z: Any) -> complex:
     return complex(z.imag, z.real)
 
 
+def _times(a: Any, b: Any) -> Any:
+    """A product in which zero hides infinity and NaN, as in C's complex functions."""
+    product = a * b
+    return product if product == product else primitive("scale", a, b)
+
+
 def _with_slope(value: complex, z: Any, slope: Callable[[], Any], order: int = 1) -> complex:
     """The value of a holomorphic function of z. Its slope is traced only under that many derivatives."""
     if order_of_derivatives() < order:
@@ -80,6 +86,8 @@ def absolute(z: Any) -> Any:
 @_element(np.sign)
 def sign(z: Any) -> complex:
     length = absolute(z)
+    if np.isinf(z.real) != np.isinf(z.imag):
+        return complex(np.sign(z.real), 0.0) if np.isinf(z.real) else complex(0.0, np.sign(z.imag))
     return complex(z.real / length, z.imag / length) if length != 0 else 0j
 
 
@@ -105,8 +113,22 @@ def sqrt(z: Any) -> complex:
 
 @_element(np.power)
 def power(z: Any, w: Any) -> complex:
-    whole = w.imag == 0 and abs(w.real) < 100 and w.real == np.rint(w.real)
-    if not whole:
+    if not is_known(w) or w in (0, 1, 2):
+        return _power(z, w)
+    # A power of the reciprocal does not overflow on the way to a small slope.
+    return _with_slope(
+        _power(z, w),
+        z,
+        lambda: w * (_power(np.divide(1, z), 1 - w) if _is_whole(w) and w.real < 0 else _power(z, w - 1)),
+    )
+
+
+def _is_whole(w: Any) -> Any:
+    return w.imag == 0 and abs(w.real) < 100 and w.real == np.rint(w.real)
+
+
+def _power(z: Any, w: Any) -> complex:
+    if not _is_whole(w):
         return 0j if z == 0 and w.real > 0 else exp(multiply(w, log(z)))
     count = int(np.rint(w.real))
     result = _whole_power(complex(z), count)
@@ -130,7 +152,7 @@ def _whole_power(z: complex, count: int) -> complex:
 @_element(np.exp)
 def exp(z: Any) -> complex:
     length = np.exp(z.real)
-    return complex(length * np.cos(z.imag), length * np.sin(z.imag))
+    return complex(_times(length, np.cos(z.imag)), _times(length, np.sin(z.imag)))
 
 
 @_element(np.exp2)
@@ -167,7 +189,7 @@ def log10(z: Any) -> complex:
 
 @_element(np.log1p)
 def log1p(z: Any) -> complex:
-    return log(complex(1 + z.real, z.imag))
+    return complex(np.log(np.hypot(1 + z.real, z.imag)), np.arctan2(z.imag, 1 + z.real))
 
 
 @_element(np.sin)
@@ -187,12 +209,12 @@ def tan(z: Any) -> complex:
 
 @_element(np.sinh)
 def sinh(z: Any) -> complex:
-    return complex(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag))
+    return complex(_times(np.sinh(z.real), np.cos(z.imag)), _times(np.cosh(z.real), np.sin(z.imag)))
 
 
 @_element(np.cosh)
 def cosh(z: Any) -> complex:
-    return complex(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag))
+    return complex(_times(np.cosh(z.real), np.cos(z.imag)), _times(np.sinh(z.real), np.sin(z.imag)))
 
 
 @_element(np.tanh)

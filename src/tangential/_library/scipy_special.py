@@ -17,8 +17,8 @@ for _name in ("erf", "erfc", "erfi", "erfinv", "erfcinv", "ndtri", "exp1", "expi
 
 @implements(special.errstate)
 def errstate(**modes: Any) -> Any:
-    """Compiled code reports neither library's errors."""
-    return np.errstate(**modes)
+    """Compiled code gives NaN or infinity, and reports nothing."""
+    return np.errstate(all="ignore")
 
 
 @element("exp10")
@@ -123,7 +123,7 @@ def _weighted(weight: Any, x: Any) -> Any:
 
 @element("entr")
 def entr(x: Any) -> Any:
-    return like(x, -math.inf) if x < 0 else -xlogy(x, x)
+    return like(x, -math.inf) if x < 0 else like(x, primitive("with_slopes", -xlogy(x, x), x, -np.log(x) - 1))
 
 
 def _are_close(x: Any, y: Any) -> Any:
@@ -160,7 +160,7 @@ def kl_div(x: Any, y: Any) -> Any:
         return _divergence(x, y, x)
     log_ratio = _log_ratio(x, y)
     slopes = x, log_ratio, y, (y - x) / y if _are_close(x, y) else 1 - like(x, primitive("scale", x, 1 / y))
-    value = _divergence(x, y, log_ratio)
+    value = _divergence(x, y, np.log(x / y))
     return like(x, primitive("with_slopes", value - x + y if y > 0 else value, *slopes))
 
 

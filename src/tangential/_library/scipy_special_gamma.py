@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tangential._frontend.intrinsics import Array, implements, primitive
+from tangential._frontend.intrinsics import Array, implements, primitive, refuse
 from tangential._library.scipy_special_elements import direct, following, in_doubles, ufunc_named
 
 # B(2k) / 2k, from k = 1.
@@ -92,8 +92,10 @@ def comb(N: Array, k: Array) -> Array:
 
 @implements(special.factorial)
 def factorial(n: Array) -> Array:
-    n = np.asarray(n, np.float64)
-    return np.where(n < 0, 0.0, special.gamma(n + 1))[()]
+    n = np.asarray(n)
+    if n.dtype.kind in "bc":
+        refuse("`factorial` is differentiable on real numbers only", "use scipy.special.gamma")
+    return np.where(n < 0, 0.0, np.asarray(special.gamma(n + 1.0), np.float64))[()]
 
 
 @implements(special.multigammaln)

@@ -137,7 +137,7 @@ def divide_with_remainder(x: Array, y: Array, /) -> tuple[Array, Array]:
 
 @implements(np.modf)
 def modf(x: Array, /) -> tuple[Array, Array]:
-    x = np.asarray(x) * 1.0
+    x = np.asarray(x, np.result_type(np.asarray(x), np.float32))
     whole = np.trunc(x)
     return np.where(np.isinf(x), np.copysign(0.0, x), x - whole)[()], whole
 
@@ -211,11 +211,17 @@ def iscomplex(x: Array) -> Array:
     return np.not_equal(imag(x), 0)
 
 
+def _is_infinity(x: Array, infinity: float) -> Array:
+    if np.iscomplexobj(x):
+        raise TypeError("This operation is not supported for complex values because it would be ambiguous.")
+    return np.equal(x, infinity)
+
+
 @implements(np.isposinf)
 def isposinf(x: Array) -> Array:
-    return np.equal(x, math.inf)
+    return _is_infinity(x, math.inf)
 
 
 @implements(np.isneginf)
 def isneginf(x: Array) -> Array:
-    return np.equal(x, -math.inf)
+    return _is_infinity(x, -math.inf)

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import special
 
-from support.samples import Sample, floats, integers, positives
+from support.samples import Excuse, Sample, floats, integers, positives
 
 FRACTIONS = floats(5, low=0.05, high=0.95)
 
@@ -85,3 +85,9 @@ SAMPLES = [
 ]
 if hasattr(special, "softplus"):
     SAMPLES.append(each("softplus", floats(3)))
+
+EXCUSES = [
+    Excuse(special.multigammaln, "count 0, count -1, count below", "a dimension is positive"),
+    Excuse(special.logsumexp, "empty, empty rows, empty square", "SciPy fails on an empty matrix with no axis"),
+    Excuse([special.softmax, special.log_softmax], "int8, uint8, bool", "SciPy wraps round, and gives float16"),
+]

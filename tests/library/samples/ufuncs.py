@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, complexes, floats, integers, positives
+from support.samples import Excuse, Sample, complexes, floats, integers, positives
 
 AWKWARD = np.array([0.0, -0.0, 1.5, -2.0, np.inf, -np.inf, np.nan])
 TESTS = [np.sign, np.isnan, np.isinf, np.isfinite, np.signbit, np.isposinf, np.isneginf]
@@ -61,3 +61,5 @@ SAMPLES = [
     Sample(PARTS, parts, floats(3)),
     Sample((complex, "conjugate"), lambda z: z.conjugate(), 1.0 + 2.0j),
 ]
+
+EXCUSES = [Excuse(np.reciprocal, "zero integers", "NumPy converts infinity to an int, which C leaves undefined")]
