@@ -35,6 +35,8 @@ class _Functions(dict[Any, Callable[..., Any]]):
 
 FUNCTIONS = _Functions()
 MEMBERS: dict[tuple[type, str], Any] = {}
+# For a class whose settings matter, a test of an instance and a method's name: whether the library's version applies.
+CONDITIONS: dict[type, Callable[[Any, str], Any]] = {}
 ELEMENTS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {}
 COMPILE_TIME: set[Callable[..., Any]] = set()
 
@@ -55,7 +57,10 @@ def implements(*targets: Any, method: str | None = None) -> Callable[[F], F]:
 
 
 def implements_member(cls: type, *names: str, attribute: bool = False) -> Callable[[F], F]:
-    """Compile this in place of a method or attribute of a foreign class. Those of arrays serve NumPy's scalars too."""
+    """Compile this in place of a method or attribute of a foreign class. Those of arrays serve NumPy's scalars too.
+
+    It does not apply to a subclass or an instance that replaces what it may rely on, nor where `CONDITIONS` says no.
+    """
 
     def register(function: F) -> F:
         MEMBERS.update({(cls, name): property(function) if attribute else function for name in names})

@@ -30,7 +30,7 @@ from tangential._frontend import (
     prelude,
     wrapped,
 )
-from tangential._frontend.intrinsics import MEMBERS
+from tangential._frontend.members import is_usual, library_member
 from tangential._frontend.natives import is_foreign, module_of, native
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -104,12 +104,6 @@ def class_member(trace: Trace, cls: type, name: str, after: type | None = None) 
     return heap.read(trace, trace.inputs.entry(owner, name), "value")
 
 
-def library_member(cls: type | None, name: str) -> Any:
-    if cls is not None and cls is not np.ndarray and issubclass(cls, np.ndarray):
-        return None  # a masked array or a matrix means something else by it
-    return next((MEMBERS[owner, name] for owner in getattr(cls, "__mro__", ()) if (owner, name) in MEMBERS), None)
-
-
 def bound_member(trace: Trace, member: Any, value: Any, name: str) -> Any:
     if isinstance(member, property):
         return calls.invoke(trace, member.fget, (value,))
@@ -117,6 +111,13 @@ def bound_member(trace: Trace, member: Any, value: Any, name: str) -> Any:
 
 
 def _call_member(trace: Trace, name: str, member: Any, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if not is_usual(trace, receiver, name):
+        message = (
+            f"cannot differentiate `{name}` of this `{type_name(receiver)}`, which has settings or methods of its own"
+        )
+        refusal = trace.error("unsupported", message, "use the library's own instance, or write out the formula")
+        return foreign.call(trace, foreign.MethodCall(name), (receiver, *arguments), keywords, refusal)
+
     def run(*plain: Any) -> Any:
         given = (receiver, *(labelled.unlabelled(trace, value) for value in plain))
         return calls.call_library(trace, foreign.MethodCall(name), member, given, keywords)

@@ -8,11 +8,21 @@ from typing import Any
 import numpy as np
 from scipy import integrate, special
 
-from tangential._frontend.intrinsics import Array, at_compile_time, implements, known
+from tangential._frontend.intrinsics import Array, at_compile_time, implements, known, refuse
 from tangential._library.axes import inexact, one_axis, section
-from tangential._library.cumulative import edge, trapezoid, trapezoids, widths
+from tangential._library.cumulative import edge, trapezoids, widths
+from tangential._library.real_operands import real
 
-implements(integrate.trapezoid)(trapezoid)
+
+@implements(integrate.trapezoid)
+def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+    y = np.asarray(y)
+    axis = one_axis(axis, y.ndim)
+    if x is not None:
+        x = np.asarray(x) if np.ndim(x) == 1 else np.broadcast_to(x, y.shape)
+    if y.dtype.kind != "c" and np.iscomplexobj(dx if x is None else x):
+        refuse("`trapezoid` of real samples needs real positions", "convert the samples to complex numbers")
+    return np.asarray(np.sum(trapezoids(y, x, dx, axis), axis), inexact(y.dtype))[()]
 
 
 def _samples(y: Array, x: Array, axis: int) -> tuple[Array, int]:
@@ -22,7 +32,7 @@ def _samples(y: Array, x: Array, axis: int) -> tuple[Array, int]:
         raise ValueError("If given, shape of x must be 1-D or the same as y.")
     if x is not None and np.shape(x)[axis if np.ndim(x) > 1 else 0] != y.shape[axis]:
         raise ValueError("If given, length of x along axis must be the same as y.")
-    return np.asarray(y, inexact(y.dtype)), axis
+    return y, axis
 
 
 @implements(integrate.cumulative_trapezoid)
@@ -44,12 +54,13 @@ def simpson(y: Array, x: Array = None, *, dx: Array = 1.0, axis: int = -1) -> Ar
     count = y.shape[axis]
     if count == 0:
         raise IndexError(f"index -1 is out of bounds for axis {axis} with size 0")
-    gaps = np.asarray(widths(y, x, dx, axis), np.result_type(y.real, dx) if x is None else np.float64)
-    h = np.moveaxis(np.broadcast_to(gaps, section(y, axis, 1, None).shape), axis, -1)
+    y = np.asarray(y, inexact(y.dtype))
+    gaps = real(widths(y, x, dx, axis), np.result_type(y.real, dx) if x is None else np.float64)
+    h = np.moveaxis(np.broadcast_arrays(gaps, section(y, axis, 1, None))[0], axis, -1)
     f = np.moveaxis(y, axis, -1)
     stop = (count - 1) // 2 * 2
     a, b = h[..., 0:stop:2], h[..., 1:stop:2]
-    middle = f[..., 1:stop:2] * _ratio((a + b) * (a + b), a * b)
+    middle = f[..., 1:stop:2] * (_ratio(a + b, a) * _ratio(a + b, b))
     ends = f[..., 0:stop:2] * (2 - _ratio(b, a)) + f[..., 2 : stop + 1 : 2] * (2 - _ratio(a, b))
     total = np.sum((a + b) * (middle + ends), -1) / 6
     if count == 2:
@@ -57,8 +68,8 @@ def simpson(y: Array, x: Array = None, *, dx: Array = 1.0, axis: int = -1) -> Ar
     if count % 2 == 0:
         # The odd interval lies under the parabola through the last three points.
         a, b = h[..., -2], h[..., -1]
-        ends = f[..., -1] * _ratio(b * (2 * b + 3 * a), a + b) - f[..., -3] * _ratio(b * b * b, a * (a + b))
-        return total + (ends + f[..., -2] * _ratio(b * (b + 3 * a), a)) / 6
+        ends = f[..., -1] * _ratio(2 * b + 3 * a, a + b) - f[..., -3] * (_ratio(b, a) * _ratio(b, a + b))
+        return total + b * (ends + f[..., -2] * _ratio(b + 3 * a, a)) / 6
     return total
 
 

@@ -12,6 +12,7 @@ from scipy import integrate
 
 from tangential._frontend.intrinsics import Array, at_compile_time, implements, known, refuse
 from tangential._library.axes import inexact
+from tangential._library.real_operands import real
 
 Rate = Callable[[float, Array], Array]
 _EPSILON = sys.float_info.epsilon
@@ -67,7 +68,7 @@ def _requested_times(t_eval: Array, start: float, stop: float) -> Array:
         raise ValueError("`t_eval` must be 1-dimensional.")
     if np.any(times < min(start, stop)) or np.any(times > max(start, stop)):
         raise ValueError("Values in `t_eval` are not within `t_span`.")
-    if abs(stop - start) > 0 and np.any(np.diff(times) * (stop - start) <= 0):
+    if abs(stop - start) > 0 and np.any(np.diff(times) * math.copysign(1.0, stop - start) <= 0):
         raise ValueError("Values in `t_eval` are not properly sorted.")
     return times
 
@@ -101,7 +102,7 @@ def solve_ivp(
         refuse("`solve_ivp` has no derivative with `dense_output` or `events`", "pass the times in `t_eval`")
     order, nodes, stages, error_weights, powers = _tableau(method)
     start, stop = t_span
-    t, stop, y = float(start), float(stop), np.asarray(y0)
+    t, stop, y = float(real(start)), float(real(stop)), np.asarray(y0)
     dtype, extra = np.result_type(inexact(y.dtype), np.float64), () if args is None else tuple(args)
     if y.ndim != 1:
         raise ValueError("`y0` must be 1-dimensional.")

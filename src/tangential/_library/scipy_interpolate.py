@@ -1,4 +1,4 @@
-"""Piecewise polynomials: `interp1d`, `CubicSpline`, and any constant `PPoly` or B-spline."""
+"""Piecewise polynomials: `CubicSpline`, and any constant `PPoly` or B-spline."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from scipy import interpolate
 from tangential._frontend.intrinsics import Array, at, generate, implements, implements_member, known, refuse
 from tangential._library.axes import one_axis
 from tangential._library.creation import spread
+from tangential._library.real_operands import real
 from tangential._library.scipy_linalg import solve_banded
 from tangential._library.sorting import insertion_point
 
 
-def _piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, axis: int) -> Array:
+def piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, axis: int) -> Array:
     """That derivative of the pieces `c[power, piece, ...]`, whose highest power comes first."""
-    points, degree = np.asarray(x, np.float64), len(c) - 1
+    points, degree = real(x), len(c) - 1
     first, last, rank = knots[0], knots[-1], points.ndim
     if order < 0:
         raise ValueError("Order of derivative cannot be negative")
@@ -29,11 +30,12 @@ def _piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, a
     def element(*place: int) -> Any:
         point, total = at(points, *place[axis : axis + rank]), c.dtype.type(0)
         piece = min(max(insertion_point(knots, point, True), 1), len(knots) - 1) - 1
-        for k in range(degree - order + 1):
+        power = 1.0
+        for k in range(degree - order, -1, -1):
             coefficient = at(c, k, piece, *place[:axis], *place[axis + rank :])
             for factor in range(order):
                 coefficient = coefficient * (degree - k - factor)
-            total = total * (point - at(knots, piece)) + coefficient
+            total, power = total + coefficient * power, power * (point - at(knots, piece))
         return total if first <= point <= last or (extrapolate and not np.isnan(point)) else c.dtype.type(math.nan)
 
     return generate(c.shape[2 : 2 + axis] + points.shape + c.shape[2 + axis :], c.dtype, element)
@@ -41,12 +43,12 @@ def _piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, a
 
 @implements_member(interpolate.PPoly, "__call__")
 def call_pieces(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
-    return _piecewise(self.c, self.x, x, nu, self.extrapolate if extrapolate is None else extrapolate, known(self.axis))
+    return piecewise(self.c, self.x, x, nu, self.extrapolate if extrapolate is None else extrapolate, known(self.axis))
 
 
 def _table(x: Array, y: Array, axis: int) -> tuple[Array, Array, int]:
     """Copies, with the knots' axis first."""
-    knots, heights = np.array(x, np.float64), np.asarray(y)
+    knots, heights = np.array(real(x)), np.asarray(y)
     axis = one_axis(axis, heights.ndim)
     if knots.ndim != 1 or len(knots) != heights.shape[axis] or len(knots) < 2:
         raise ValueError("`x` must be a vector of at least 2 elements, with the length of `y` along the axis.")
@@ -59,11 +61,15 @@ def _end_equation(condition: Any, gaps: Array, rises: Array, sign: int) -> tuple
         order, value = condition
         if known(order) not in (1, 2):
             raise ValueError("The specified derivative order must be 1 or 2.")
+        if np.shape(value) != rises.shape[1:]:
+            raise ValueError("`deriv_value` does not have the shape of one sample.")
+        if np.iscomplexobj(value) and rises.dtype.kind != "c":
+            refuse("a spline of real samples needs real boundary values", "convert the samples to complex numbers")
         if order == 1:
             return 1.0, 0.0, np.zeros_like(rises[0]) + value
         return 2.0, 1.0, 3 * rises[0] - sign * gaps[0] * np.asarray(value) / 2
     if condition in ("clamped", "natural"):
-        return _end_equation((1 if condition == "clamped" else 2, 0.0), gaps, rises, sign)
+        return _end_equation((1 if condition == "clamped" else 2, np.zeros(rises.shape[1:])), gaps, rises, sign)
     if condition != "not-a-knot":
         refuse(f"a spline with bc_type={condition!r} is not supported", "use not-a-knot, natural, clamped or a value")
     if len(gaps) == 1:
@@ -94,16 +100,23 @@ class Spline:
             refuse("a spline's antiderivative is not supported", "integrate its values with `simpson`")
         c = self.c
         for _ in range(nu):
-            c = c[:-1] * spread(np.arange(len(c) - 1, 0, -1), 0, c.ndim)
-        return Spline(c, self.x, self.axis, self.extrapolate)
+            c = c[:-1] * spread(np.arange(len(c) - 1, 0, -1), 0, c.ndim) if len(c) > 1 else np.zeros_like(c)
+        return Spline(c.copy(), self.x, self.axis, self.extrapolate)
 
 
 @implements(interpolate.CubicSpline)
 def cubic_spline(x: Array, y: Array, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Spline:
     knots, heights, axis = _table(x, y, axis)
-    gaps, count = np.diff(knots), len(knots)
-    if not (np.all(gaps > 0) and np.all(np.isfinite(knots)) and np.all(np.isfinite(heights))):
+    if not (np.all(np.diff(knots) > 0) and np.all(np.isfinite(knots)) and np.all(np.isfinite(heights))):
         raise ValueError("`x` must be a strictly increasing sequence, and `x` and `y` must be finite.")
+    c = cubic_pieces(knots, heights, bc_type)
+    if not np.all(np.isfinite(c[2])):
+        raise ValueError("`dydx` must contain only finite values.")
+    return Spline(c, knots, axis, True if extrapolate is None else extrapolate)
+
+
+def cubic_pieces(knots: Array, heights: Array, bc_type: Any) -> Array:
+    gaps, count = np.diff(knots), len(knots)
     widths = spread(gaps, 0, heights.ndim)
     rises = np.diff(heights, axis=0) / widths
     # A tridiagonal system for the slopes at the knots, which makes the second derivative continuous.
@@ -117,50 +130,62 @@ def cubic_spline(x: Array, y: Array, axis: int = 0, bc_type: Any = "not-a-knot",
         # The two conditions are one, so take the parabola.
         band[1, 0], band[0, 1], right[0] = 1.0, 1.0, 2 * rises[0]
     columns = np.reshape(right, (count, math.prod(right.shape[1:])))
-    slopes = np.reshape(solve_banded((1, 1), band, columns), right.shape)
+    slopes = np.reshape(solve_banded((1, 1), band, columns, check_finite=False), right.shape)
     excess = (slopes[:-1] + slopes[1:] - 2 * rises) / widths
-    c = np.stack((excess / widths, (rises - slopes[:-1]) / widths - excess, slopes[:-1], heights[:-1]))
-    return Spline(c, knots, axis, True if extrapolate is None else extrapolate)
+    return np.stack((excess / widths, (rises - slopes[:-1]) / widths - excess, slopes[:-1], heights[:-1]))
 
 
-def _de_boor(knots: Array, weights: Array, degree: int, x: Array) -> Array:
+def de_boor(knots: Array, weights: Array, degree: int, x: Array) -> Array:
     """A B-spline, continued beyond its ends. The axes of the points come first."""
-    points, degree = np.asarray(x, np.float64), known(degree)
+    points, degree = real(x), known(degree)
     dtype = np.result_type(weights, np.float64)
+    if degree < 0 or len(knots) < 2 * degree + 2 or len(weights) < len(knots) - degree - 1:
+        raise ValueError("Knots, coefficients and degree are inconsistent.")
 
     def element(*place: int) -> Any:
         point = at(points, *place[: points.ndim])
         piece = min(max(insertion_point(knots, point, True) - 1, degree), len(knots) - degree - 2)
-        row = tuple([at(weights, piece - degree + j, *place[points.ndim :]) for j in range(degree + 1)])
+        basis: tuple[Any, ...] = (1.0,)
         for _ in range(degree):
-            spans = [(at(knots, piece - len(row) + 2 + j), at(knots, piece + 1 + j)) for j in range(len(row) - 1)]
-            row = tuple(
-                [a + (b - a) * ((point - low) / (high - low)) for a, b, (low, high) in zip(row, row[1:], spans)]
-            )
-        return row[0]
+            basis = _next_basis(basis, knots, piece, point)
+        total = dtype.type(math.nan if np.isnan(point) else 0.0)
+        for j, share in enumerate(basis):
+            total += at(weights, piece - degree + j, *place[points.ndim :]) * share
+        return total
 
     return generate(points.shape + weights.shape[1:], dtype, element)
 
 
-def _beyond(result: Array, x: Array, ends: tuple[Any, Any], axis: int, raises: bool, fill_value: Any) -> Array:
-    """Deal with the points that are outside the ends, and move their axes to `axis`."""
-    points = np.asarray(x, np.float64)
+def _next_basis(basis: tuple[Any, ...], knots: Array, piece: int, point: Any) -> tuple[Any, ...]:
+    """The basis functions of one degree more. One that has no width is zero."""
+    result: tuple[Any, ...] = ()
+    rising = np.float64(0.0)
+    for j, value in enumerate(basis):
+        low, high = at(knots, piece - len(basis) + 1 + j), at(knots, piece + 1 + j)
+        share = np.float64(0.0) if high == low else value / (high - low)
+        result, rising = (*result, rising + share * (high - point)), share * (point - low)
+    return (*result, rising)
+
+
+def beyond(result: Array, x: Array, ends: tuple[Any, Any], axis: int, raises: bool, fills: Any) -> Array:
+    """Give the points outside the ends the two `fills`, unless those are None, and move their axes to `axis`."""
+    points, result = np.asarray(x), np.asarray(result)
     below, above = points < ends[0], points > ends[1]
     if raises and np.any(below | above):
         raise ValueError("A value in x_new is outside the interpolation range.")
-    if not isinstance(fill_value, str):
-        low, high = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
-        trailing = (..., *(None,) * (np.ndim(result) - points.ndim))
+    if fills is not None:
+        low, high = np.asarray(fills[0], result.dtype), np.asarray(fills[1], result.dtype)
+        trailing = (..., *(None,) * (result.ndim - points.ndim))
         result = np.where(np.asarray(below)[trailing], low, np.where(np.asarray(above)[trailing], high, result))
-    return np.moveaxis(np.asarray(result), tuple(range(points.ndim)), tuple(range(axis, axis + points.ndim)))
+    return np.moveaxis(result, tuple(range(points.ndim)), tuple(range(axis, axis + points.ndim)))
 
 
 @implements_member(interpolate.BSpline, "__call__")
 def call_b_spline(self: Any, x: Array) -> Array:
     if isinstance(self.extrapolate, str):
         refuse("a periodic B-spline is not supported", "reduce the argument to one period, and extrapolate")
-    ends, result = (self.t[self.k], self.t[-self.k - 1]), _de_boor(self.t, self.c, self.k, x)
-    return _beyond(result, x, ends, known(self.axis), False, "extrapolate" if self.extrapolate else math.nan)
+    ends, result = (self.t[self.k], self.t[-self.k - 1]), de_boor(self.t, self.c, self.k, x)
+    return beyond(result, x, ends, known(self.axis), False, None if self.extrapolate else (math.nan, math.nan))
 
 
 @implements(interpolate.splev)
@@ -173,65 +198,14 @@ def evaluate_spline(x: Array, tck: Any, *, ext: int = 0) -> Array:
 
 
 def _from_tuple(x: Array, tck: Any, ext: int) -> Array:
-    knots, weights, degree = tck
+    knots, weights, degree = real(tck[0]), real(tck[1]), tck[2]
+    if ext not in (0, 1, 2, 3):
+        raise ValueError("ext is not in (0, 1, 2, 3)")
     ends, ext = (knots[degree], knots[-degree - 1]), known(ext)
-    result = _de_boor(knots, weights, degree, np.clip(x, *ends) if ext == 3 else x)
-    return _beyond(result, x, ends, 0, ext == 2, 0.0 if ext == 1 else "extrapolate")
+    result = de_boor(knots, weights, degree, np.clip(real(x), *ends) if ext == 3 else x)
+    return beyond(result, x, ends, 0, ext == 2, (0.0, 0.0) if ext == 1 else None)
 
 
 @implements_member(interpolate.UnivariateSpline, "__call__")
 def call_univariate_spline(self: Any, x: Array) -> Array:
     return _from_tuple(x, self._eval_args, self.ext)
-
-
-def _along_lines(knots: Array, heights: Array, x: Array) -> Array:
-    points = np.asarray(x, np.float64)
-    upper = np.clip(np.searchsorted(knots, points), 1, len(knots) - 1)
-    share = np.asarray((points - knots[upper - 1]) / (knots[upper] - knots[upper - 1]))
-    return heights[upper - 1] + (heights[upper] - heights[upper - 1]) * share[(..., *(None,) * (heights.ndim - 1))]
-
-
-@implements(interpolate.interp1d)
-def interp1d(
-    x: Array,
-    y: Array,
-    kind: str = "linear",
-    axis: int = -1,
-    *,
-    bounds_error: bool | None = None,
-    fill_value: Any = math.nan,
-    assume_sorted: bool = False,
-) -> Any:
-    if known(kind) not in ("linear", "cubic"):
-        refuse('`interp1d` is differentiable in its samples only if it is "linear" or "cubic"', "use one of those")
-    knots, heights, axis = _table(x, y, axis)
-    if not known(assume_sorted):
-        order = np.argsort(knots, kind="stable")
-        knots, heights = knots[order], heights[order]
-    if isinstance(fill_value, str) and (bounds_error or fill_value != "extrapolate"):
-        raise ValueError("Cannot extrapolate and raise at the same time.")
-    raises = not isinstance(fill_value, str) if bounds_error is None else bounds_error
-    dtype = np.result_type(np.asarray(x), np.asarray(y), 1.0 if kind == "linear" else np.float64)
-    if kind == "cubic" and len(knots) < 4:
-        raise ValueError("A cubic needs at least 4 samples.")
-    curve = cubic_spline(knots, heights) if kind == "cubic" else lambda points: _along_lines(knots, heights, points)
-
-    def function(points: Array) -> Array:
-        result = _beyond(curve(points), points, (knots[0], knots[-1]), axis, raises, fill_value)
-        return np.asarray(result, np.result_type(dtype, np.asarray(points)))
-
-    return function
-
-
-@implements_member(interpolate.interp1d, "__call__")
-def call_lines(self: Any, x: Array) -> Array:
-    axis = known(self.axis)
-    heights = np.moveaxis(self.y, axis, 0)
-    if known(self._kind) == "linear":
-        result = _along_lines(self.x, heights, x)
-    elif hasattr(self, "_spline"):
-        spline = self._spline
-        result = _de_boor(spline.t, np.reshape(spline.c, (len(spline.c), *heights.shape[1:])), spline.k, x)
-    else:
-        refuse("`interp1d` of this kind has no derivative", "pass its argument through tg.without_derivative")
-    return _beyond(result, x, (self.x[0], self.x[-1]), axis, self.bounds_error, self.fill_value)

@@ -7,36 +7,55 @@ import numpy as np
 import scipy.linalg
 
 from tangential._declarations import ValueWithDifferential, derivative
-from tangential._frontend.intrinsics import Array, at, generate, implements, known, put, refuse
+from tangential._frontend.intrinsics import Array, at, generate, implements, is_known, known, put, refuse
 from tangential._library.decompositions import eigenpairs, pseudoinverse
 from tangential._library.elimination import cholesky_of, has_zero_pivot, lu, magnitude, permuted, solve_triangle
-from tangential._library.matrices import adjoint, detached, hermitian, identity, inexact, over_stack, triangle
-from tangential._library.products import product
+from tangential._library.matrices import adjoint, detached, hermitian, triangle
+
+_CLEARS_OTHER_TRIANGLE = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 
-def _checked(a: Array, check_finite: bool) -> Array:
-    a = inexact(a)
-    if check_finite and not np.all(np.isfinite(a)):
+def _finite(a: Array, check_finite: bool) -> Array:
+    a = np.asarray(a)
+    if check_finite and a.dtype.kind in "fc" and not np.all(np.isfinite(a)):
         raise ValueError("array must not contain infs or NaNs")
     return a
 
 
+def _working_dtype(*operands: Array) -> Any:
+    """Small integers become float32 in some of SciPy's functions and releases, and float64 in others."""
+    dtype = np.result_type(*operands)
+    if dtype.kind not in "fc" and dtype.itemsize < 4:
+        refuse("a matrix of small integers has no derivative", "convert it to floats")
+    return dtype if dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def _checked(a: Array, check_finite: bool) -> Array:
+    a = _finite(a, check_finite)
+    return np.asarray(a, _working_dtype(a))
+
+
+def _require_square(a: Array, stacks: bool = False) -> None:
+    if a.ndim < 2 or (a.ndim > 2 and not stacks):
+        refuse("this function is differentiable for one matrix at a time", "loop over the stack")
+    if a.shape[-2] != a.shape[-1]:
+        raise ValueError("expected a square matrix")
+
+
 def _square(a: Array, check_finite: bool, stacks: bool = False) -> Array:
     a = _checked(a, check_finite)
-    if a.ndim > 2 and not stacks:
-        refuse("this function is differentiable for one matrix at a time", "loop over the stack")
-    if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
-        raise ValueError("expected a square matrix")
+    _require_square(a, stacks)
     return a
 
 
 def _system(a: Array, b: Array, check_finite: bool) -> tuple[Array, Array]:
-    a, b = _square(a, check_finite), _checked(b, check_finite)
-    if b.ndim > 2:
+    a, b = _finite(a, check_finite), _finite(b, check_finite)
+    _require_square(a)
+    if b.ndim not in (1, 2):
         refuse("this function is differentiable for one system at a time", "loop over the stack")
-    if b.ndim == 0 or len(a) != len(b):
+    if len(a) != len(b):
         raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
-    return np.asarray(a, np.result_type(a, b)), np.asarray(b, np.result_type(a, b))
+    return np.asarray(a, _working_dtype(a, b)), np.asarray(b, _working_dtype(a, b))
 
 
 @implements(scipy.linalg.solve)
@@ -50,7 +69,15 @@ def solve(
     assume_a: str | None = None,
     transposed: bool = False,
 ) -> Array:
+    a, b = np.atleast_2d(a), np.atleast_1d(b)
+    if is_known(a.shape) and a.shape == (1, 1) and b.ndim <= 2:
+        a, b = _finite(a, check_finite), _finite(b, check_finite)
+        if a[0, 0] == 0 and b.size > 0:
+            raise np.linalg.LinAlgError("A singular matrix detected.")
+        return np.asarray(b, _working_dtype(a, b)) / a[0, 0]
     (a, b), lower = _system(a, b, check_finite), known(lower)
+    if b.size == 0:
+        return b.copy()
     if known(transposed) and a.dtype.kind == "c":
         raise NotImplementedError("scipy.linalg.solve can currently not solve a^T x = b for complex matrices.")
     if known(assume_a) in ("pos", "positive definite"):
@@ -63,7 +90,12 @@ def solve(
         a = hermitian(a, lower)
     elif assume_a not in (None, "gen", "general"):
         refuse(f"`solve` has no derivative with assume_a={assume_a!r}", "leave it out, or use `solve_banded`")
-    return np.linalg.solve(a.T if transposed else a, b)
+    if not transposed:
+        return np.linalg.solve(a, b)
+    factors = lu(a)
+    if has_zero_pivot(factors[0]):
+        raise np.linalg.LinAlgError("A singular matrix detected.")
+    return lu_solve(factors, b, 1, check_finite=False)
 
 
 def _operator(a: Array, trans: Any) -> Array:
@@ -83,20 +115,21 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> Array:
     a, b = _system(a, b, check_finite)
-    if not known(unit_diagonal) and has_zero_pivot(a):
+    if not known(unit_diagonal) and b.size > 0 and has_zero_pivot(a):
         raise np.linalg.LinAlgError("singular matrix")
     return solve_triangle(_operator(a, trans), b, bool(lower) == (trans in (0, "N")), bool(unit_diagonal))
 
 
 @implements(scipy.linalg.cholesky)
 def cholesky(a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.cholesky(_square(a, check_finite, True), upper=not known(lower))
+    return np.linalg.cholesky(_square(np.atleast_2d(a), check_finite, True), upper=not known(lower))
 
 
 @implements(scipy.linalg.cho_factor)
 def cho_factor(a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    a = _square(a, check_finite)
-    return cholesky(a, lower, check_finite=False) + triangle(a, not lower, True), lower
+    a = _square(np.atleast_2d(a), check_finite)
+    factor = cholesky(a, lower, check_finite=False)
+    return (factor, np.array(lower)) if _CLEARS_OTHER_TRIANGLE else (factor + triangle(a, not lower, True), lower)
 
 
 @implements(scipy.linalg.cho_solve)
@@ -108,12 +141,15 @@ def cho_solve(c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finit
 
 @implements(scipy.linalg.lu_factor)
 def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
-    return lu(_square(a, check_finite))
+    a = _checked(a, check_finite)
+    if a.ndim == 2 and len(a) != a.shape[1]:
+        raise NotImplementedError("compiled code factors only a square matrix")
+    return lu(_square(a, False))
 
 
 @implements(scipy.linalg.lu_solve)
 def lu_solve(lu_and_piv: Any, b: Array, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Array:
-    (factors, b), pivots = _system(lu_and_piv[0], _checked(b, check_finite), False), np.asarray(lu_and_piv[1])
+    (factors, b), pivots = _system(lu_and_piv[0], _finite(b, check_finite), False), np.asarray(lu_and_piv[1])
     if pivots.shape != (len(factors),):
         raise ValueError("the pivots do not match the factors")
     if known(trans) == 0:
@@ -127,14 +163,14 @@ def lu_solve(lu_and_piv: Any, b: Array, trans: int = 0, overwrite_b: bool = Fals
 def solve_banded(
     l_and_u: Any, ab: Array, b: Array, overwrite_ab: bool = False, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
-    (below, above), ab, b = l_and_u, _checked(ab, check_finite), _checked(b, check_finite)
+    (below, above), ab, b = l_and_u, _finite(ab, check_finite), _finite(b, check_finite)
     if ab.ndim != 2 or b.ndim not in (1, 2):
         refuse("`solve_banded` is differentiable for one system at a time", "loop over the stack")
     if ab.shape[1] != len(b):
         raise ValueError("shapes of ab and b are not compatible.")
     if below + above + 1 != len(ab) or below < 0 or above < 0:
         raise ValueError("invalid values for the number of lower and upper diagonals")
-    dtype = np.result_type(ab, b)
+    dtype = _working_dtype(ab, b)
     x = _solve_band(np.asarray(ab, dtype), np.asarray(b if b.ndim == 2 else b[:, None], dtype), int(below))
     return x if b.ndim == 2 else x[:, 0]
 
@@ -205,38 +241,6 @@ def _solve_band_rule(band: Array, b: Array, below: int) -> ValueWithDifferential
     return ValueWithDifferential(x, differential)
 
 
-# Higham's Padé approximant of degree 13 is exact to rounding up to this 1-norm.
-PADE_REACH = 5.37
-PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
-
-
-@implements(scipy.linalg.expm)
-def expm(A: Array) -> Array:
-    a = inexact(A)
-    if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
-        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
-    return over_stack(_exponential, a.shape[-2:], a.dtype, a)
-
-
-def _exponential(a: Array) -> Array:
-    size = float(np.max(np.sum(np.abs(detached(a)), 0), initial=0))
-    squarings = math.ceil(math.log2(size / PADE_REACH)) if PADE_REACH < size < math.inf else 0
-    a = a * 0.5**squarings
-    second = product(a, a)
-    fourth = product(second, second)
-    sixth, one = product(fourth, second), identity(len(a), a.dtype)
-
-    def even_powers(c: tuple[float, ...]) -> Array:
-        high = product(sixth, c[6] * sixth + c[5] * fourth + c[4] * second)
-        return high + c[3] * sixth + c[2] * fourth + c[1] * second + c[0] * one
-
-    even, odd = even_powers(PADE[::2]), product(a, even_powers(PADE[1::2]))
-    result = np.linalg.solve(even - odd, even + odd)
-    for _ in range(squarings):
-        result = product(result, result)
-    return result
-
-
 @implements(scipy.linalg.inv)
 def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     return np.linalg.inv(_square(a, check_finite, True))
@@ -250,15 +254,30 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @implements(scipy.linalg.norm)
 def norm(a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True) -> Array:
-    result = np.linalg.norm(_checked(a, check_finite), ord, axis, keepdims)
+    a = _finite(a, check_finite)
     # SciPy takes these from BLAS and LAPACK, which return Python's floats.
-    is_direct = ord in (None, 2) if np.ndim(a) == 1 else np.ndim(a) == 2 and ord in (1, np.inf)
-    return float(result) if is_direct and axis is None and not keepdims and np.asarray(a).dtype.kind in "fc" else result
+    is_direct = axis is None and not keepdims and a.dtype.kind in "fc" and not (is_known(a.size) and a.size == 0)
+    if is_direct and a.ndim == 1 and ord in (None, 2):
+        return float(a.real.dtype.type(length(np.asarray(a, np.result_type(a, np.float64)), ord)))
+    result = np.linalg.norm(a, ord, axis, keepdims)
+    return float(result) if is_direct and a.ndim == 2 and ord in (1, np.inf) else result
+
+
+def length(x: Array, order: Any = None) -> Any:
+    """The Euclidean norm of a vector, even where the squares would overflow or underflow."""
+    result = np.linalg.norm(x, order)
+    if not 1e-140 < result < 1e140:
+        largest = np.max(np.abs(detached(x)), initial=0.0)
+        if 0 < largest < math.inf:
+            result = largest * np.linalg.norm(x / largest, order)
+    return result
 
 
 @implements(scipy.linalg.pinv)
 def pinv(a: Array, *, atol: Any = None, rtol: Any = None, check_finite: bool = True) -> Array:
     a = _checked(a, check_finite)
+    if (atol is not None and atol < 0) or (rtol is not None and rtol < 0):
+        raise ValueError("atol and rtol values must be positive.")
     relative = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
     return pseudoinverse(a, relative, 0.0 if atol is None else atol)
 

@@ -15,6 +15,7 @@ from scipy import optimize
 
 from tangential._frontend.intrinsics import implements, order_of_derivatives, primitive, refuse
 from tangential._library import nesting
+from tangential._library.real_operands import real
 
 Function = Callable[[float], float]
 _LEAST_RTOL = 4 * sys.float_info.epsilon
@@ -26,7 +27,7 @@ def _constant(x: Any) -> float:
 
 def _bound(function: Callable[..., Any], args: Any) -> Function:
     arguments = args if isinstance(args, tuple) else (args,)
-    return lambda x: float(function(x, *arguments))
+    return lambda x: float(real(function(x, *arguments)))
 
 
 def _with_derivatives(f: Function, root: float) -> float:
@@ -156,7 +157,10 @@ def _secant(f: Function, older: float, newer: float, is_close: Any, maxiter: int
     for _ in range(maxiter):
         if f_newer == f_older:
             return _unconverged((older + newer) / 2, maxiter, disp)
-        x = newer - f_newer / (f_newer - f_older) * (newer - older)
+        if abs(f_newer) > abs(f_older):
+            x = (older - f_older / f_newer * newer) / (1 - f_older / f_newer)
+        else:
+            x = (newer - f_newer / f_older * older) / (1 - f_newer / f_older)
         if is_close(x, newer):
             return x
         older, f_older = newer, f_newer

@@ -18,13 +18,15 @@ from tangential._frontend.intrinsics import Array, implements, order_of_derivati
 from tangential._library import nesting
 from tangential._library.elimination import lu, solve_factored
 from tangential._library.matrices import detached, with_derivative_of
+from tangential._library.real_operands import real
+from tangential._library.scipy_linalg import length
 
 System = Callable[[Array], Array]
 _EPSILON = sys.float_info.epsilon
 
 
 def _length(x: Array) -> float:
-    return math.sqrt(np.sum(x * x))
+    return float(length(x))
 
 
 def _differences(f: System, x: Array, values: Array) -> Array:
@@ -103,7 +105,7 @@ def _root(func: Callable[..., Array], x0: Array, args: Any, xtol: float, maxfev:
     start, extra = detached(np.ravel(np.asarray(x0, np.float64))), args if isinstance(args, tuple) else (args,)
 
     def f(x: Array) -> Array:
-        values = np.array(func(x.copy(), *extra), np.float64).ravel()
+        values = np.array(real(func(x.copy(), *extra))).ravel()
         if len(values) != len(start):
             raise TypeError("fsolve: there is a mismatch between the input and output shape of the 'func' argument")
         return values

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import signal
 
 from tangential._frontend.intrinsics import Array, at, generate, implements, put, refuse
-from tangential._library.axes import Shape, for_each, inexact, one_axis
+from tangential._library.axes import Shape, for_each, one_axis
 
 
-def _window(first: Shape, second: Shape, mode: str) -> tuple[Shape, Shape]:
+def _window(first: Shape, second: Shape, mode: str, broadcasts: bool = False) -> tuple[Shape, Shape]:
     """Where the result starts in the full convolution, and its shape."""
     pairs = tuple(zip(first, second))
     if mode == "full":
@@ -20,7 +20,9 @@ def _window(first: Shape, second: Shape, mode: str) -> tuple[Shape, Shape]:
         return tuple([(m - 1) // 2 for m in second]), first
     if mode != "valid":
         raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
-    if any(n < m for n, m in pairs) and any(n > m for n, m in pairs):
+    # An axis of length 1 may be broadcast, and then takes no part in this.
+    least = 2 if broadcasts else 1
+    if any(least <= n < m for n, m in pairs) and any(n > m >= least for n, m in pairs):
         raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
     return tuple([min(n, m) - 1 for n, m in pairs]), tuple([abs(n - m) + 1 for n, m in pairs])
 
@@ -31,6 +33,8 @@ def _operands(in1: Array, in2: Array) -> tuple[Array, Array]:
         raise ValueError("in1 and in2 should have the same dimensionality")
     if a.size == 0 or b.size == 0:
         raise ValueError("an argument of a convolution cannot be empty")
+    if np.result_type(a, b).kind not in "fc":
+        refuse("a convolution of integers has no derivative", "convert one of them to floats")
     return a, b
 
 
@@ -52,7 +56,9 @@ def _directly(a: Array, b: Array, starts: Shape, shape: Shape) -> Array:
 @implements(signal.fftconvolve)
 def fftconvolve(in1: Array, in2: Array, mode: str = "full") -> Array:
     a, b = _operands(in1, in2)
-    starts, shape = _window(a.shape, b.shape, mode)
+    if a.ndim == 0:
+        return a * b
+    starts, shape = _window(a.shape, b.shape, mode, True)
     full, axes = _window(a.shape, b.shape, "full")[1], tuple(range(a.ndim))
     is_real = np.result_type(a, b).kind != "c"
     forward, back = (np.fft.rfftn, np.fft.irfftn) if is_real else (np.fft.fftn, np.fft.ifftn)
@@ -65,9 +71,12 @@ def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -
     a, b = _operands(in1, in2)
     if method not in ("auto", "direct", "fft"):
         raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
-    if method == "fft" and np.result_type(a, b).kind in "fc":
-        return fftconvolve(a, b, mode)
-    return _directly(a, b, *_window(a.shape, b.shape, mode))
+    if a.ndim == 0:
+        return a * b
+    starts, shape = _window(a.shape, b.shape, mode)
+    if method == "fft":
+        return np.asarray(fftconvolve(a, b, mode), np.result_type(a, b))
+    return _directly(a, b, starts, shape)
 
 
 @implements(signal.correlate)
@@ -82,6 +91,8 @@ def convolve2d(in1: Array, in2: Array, mode: str = "full", boundary: str = "fill
         raise ValueError("convolve2d inputs must both be 2-D arrays")
     if boundary not in ("fill", "wrap", "symm"):
         refuse(f"boundary={boundary!r} is not supported", 'pass "fill", "wrap" or "symm"')
+    if np.size(fillvalue) != 1:
+        raise ValueError("`fillvalue` must be scalar or an array with one element.")
     starts, shape = _window(a.shape, b.shape, mode)
     if mode == "valid":
         return _directly(a, b, starts, shape)
@@ -101,10 +112,12 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1) -> Array:
         raise ValueError("the coefficients must be vectors that are not empty")
     if not a[0]:
         raise ValueError("the first coefficient of the denominator must not be zero")
-    dtype, axis = inexact(np.result_type(b, a, x)), one_axis(axis, x.ndim)
+    dtype, axis = np.result_type(b, a, x), one_axis(axis, x.ndim)
+    if dtype.kind not in "fc":
+        refuse("a filter of integers has no derivative", "convert the signal to floats")
     result = np.empty(x.shape, dtype)
     inputs, outputs = np.moveaxis(x, axis, -1), np.moveaxis(result, axis, -1)
-    b, a = b / a[0], a / a[0]
+    b, a = np.asarray(b, dtype) / dtype.type(a[0]), np.asarray(a, dtype) / dtype.type(a[0])
 
     def visit(*place: int) -> None:
         lane, now, total = place[:-1], place[-1], dtype.type(0)

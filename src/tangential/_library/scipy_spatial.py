@@ -8,8 +8,11 @@ import scipy.spatial
 from scipy.spatial import distance
 
 from tangential._frontend.intrinsics import Array, at, generate, implements, known, refuse
+from tangential._library import scipy_linalg
+from tangential._library.real_operands import real
 
 METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine", "correlation")
+_TAKES_STACKS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 
 def _between(u: Array, v: Array, metric: Any, p: Any) -> Array:
@@ -21,15 +24,20 @@ def _between(u: Array, v: Array, metric: Any, p: Any) -> Array:
     if metric == "correlation":
         return _between(u - np.mean(u, -1, keepdims=True), v - np.mean(v, -1, keepdims=True), "cosine", None)
     if metric == "cosine":
-        return 1.0 - np.sum(u * v, -1) / (np.linalg.norm(u, axis=-1) * np.linalg.norm(v, axis=-1))
+        cosine = np.sum(u * v, -1) / (np.linalg.norm(u, axis=-1) * np.linalg.norm(v, axis=-1))
+        return 1.0 - np.where(np.abs(cosine) > 1, np.sign(cosine), cosine)
     if metric == "sqeuclidean":
         return np.sum(np.square(u - v), -1)
-    order = 1 if metric == "cityblock" else math.inf if metric == "chebyshev" else p
-    return np.linalg.norm(u - v, order, -1)
+    if metric == "chebyshev" or (p is not None and p == math.inf):
+        sizes = np.abs(u - v)
+        return np.max(np.where(np.isnan(sizes), 0.0, sizes), -1, initial=0.0)
+    if p is not None and p == 0:
+        return np.full(np.broadcast_shapes(u.shape, v.shape)[:-1], float(u.shape[-1]) ** math.inf)
+    return np.linalg.norm(u - v, 1 if metric == "cityblock" else p, -1)
 
 
 def _points(x: Array) -> Array:
-    x = np.asarray(x, np.float64)
+    x = real(x)
     if x.ndim != 2:
         raise ValueError("A 2-dimensional array must be passed.")
     return x
@@ -52,7 +60,7 @@ def pdist(X: Array, metric: Any = "euclidean", *, p: Any = None) -> Array:
 
 @implements(distance.squareform)
 def squareform(X: Array, *, checks: bool = True) -> Array:
-    x = np.asarray(X)
+    x = np.atleast_1d(X)
     if x.ndim == 2:
         if len(x) != x.shape[1]:
             raise ValueError("The matrix argument must be square.")
@@ -75,10 +83,13 @@ def squareform(X: Array, *, checks: bool = True) -> Array:
 @implements(distance.euclidean)
 def euclidean(u: Array, v: Array) -> Any:
     if np.ndim(u) != 1 or np.ndim(v) != 1:
-        raise ValueError("Input vector should be 1-D.")
-    return float(np.linalg.norm(np.asarray(u) - np.asarray(v)))
+        refuse("`euclidean` is differentiable for two vectors", "use `np.linalg.norm` with an axis")
+    return scipy_linalg.norm(np.asarray(u) - np.asarray(v), 2, -1 if _TAKES_STACKS else None)
 
 
 @implements(scipy.spatial.distance_matrix)
 def distance_matrix(x: Array, y: Array, p: Any = 2) -> Array:
-    return cdist(x, y, "minkowski", p=p)
+    a, b = _points(x), _points(y)
+    if a.shape[1] != b.shape[1]:
+        raise ValueError("x and y must contain vectors of one length")
+    return np.linalg.norm(a[:, None] - b[None], p, -1)

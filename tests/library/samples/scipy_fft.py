@@ -1,6 +1,6 @@
 from scipy import fft
 
-from support.samples import Sample, floats
+from support.samples import Excuse, Sample, floats
 
 NAMES = "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn hfft ihfft"
 
@@ -20,4 +20,12 @@ def frequencies(d):
 SAMPLES = [
     Sample([getattr(fft, name) for name in NAMES.split()], transforms, floats(3, 4), variants=False),
     Sample([fft.fftfreq, fft.rfftfreq, fft.fftshift, fft.ifftshift], frequencies, 0.3),
+]
+EXCUSES = [
+    Excuse(
+        [fft.irfft, fft.hfft, fft.irfft2, fft.irfftn],
+        "n, one wide, one by one",
+        "SciPy takes a length of 0 for some other, where NumPy raises",
+    ),
+    Excuse(fft.rfftn, "scalar, rank 0", "a transform of no axes is the identity here"),
 ]

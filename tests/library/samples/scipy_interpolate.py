@@ -21,11 +21,33 @@ ENDLESS = interp1d(KNOTS, floats(5), fill_value="extrapolate")
 CUBIC = interp1d(KNOTS, floats(2, 5), "cubic", bounds_error=False, fill_value=0.3)
 BASIS, SMOOTH = make_interp_spline(KNOTS, floats(2, 5), 2, axis=1), UnivariateSpline(KNOTS, floats(5), s=0, ext="const")
 FITTED = splrep(KNOTS, floats(5))
+GAPPED = np.array([0.5, np.nan, 1.0, 2.0, 0.0])
+# Each way in which `interp1d` evaluates, at a repeated knot and beside a gap.
+AWKWARD = (
+    interp1d([-2, 0, 0, 2], [0.0, 0.5, 1.0, 3.0]),
+    interp1d([-2, 0, 0, 2], [0.0, 0.5, 1.0, 3.0], fill_value="extrapolate"),
+    interp1d(KNOTS, GAPPED, bounds_error=False),
+    interp1d(KNOTS, GAPPED.astype(np.float32), bounds_error=False),
+    interp1d(KNOTS, GAPPED, "quadratic", bounds_error=False, fill_value=2.0),
+    interp1d(KNOTS, floats(5), "zero", bounds_error=False),
+    BSpline.basis_element([0.0, 0.3, 1.2, 1.2, 1.2]),
+    BSpline([-1, -1, 0, 0, 1.2, 1.2], floats(4), 1, extrapolate=False),
+    PPoly(floats(2, 3), [-1.0, 0.0, 0.0, 1.2]),
+)
 
 
 def splines(knots, heights, x):
     curve = CubicSpline(knots, heights)
     return curve(x), curve(x[0], 1), curve.derivative(2)(x), CubicSpline(knots, heights, bc_type="natural")(x)
+
+
+def awkward(x):
+    return [curve(x) for curve in AWKWARD]
+
+
+def through_gaps(y):
+    cubic = interp1d(KNOTS, y, "cubic", bounds_error=False, fill_value=1.0)
+    return interp1d(KNOTS, y)(KNOTS), cubic([0.0, 9.0]), cubic.y, interp1d([0, 1, 1, 2, 3], y)(1.0)
 
 
 def lines(knots, a, x):
@@ -53,4 +75,6 @@ SAMPLES = [
         floats(6),
     ),
     Sample(CubicSpline, lambda x: x * CubicSpline(KNOTS, KNOTS**3).integrate(0, 1), 0.7),
+    fixed([(interp1d, "__call__"), (BSpline, "__call__")], awkward, np.r_[KNOTS, 0.0], differentiable=False),
+    fixed(interp1d, through_gaps, GAPPED, differentiable=False),
 ]

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import linalg
 
-from support.samples import Sample, complexes, fixed, floats
+from support.samples import Excuse, Sample, complexes, fixed, floats
 
 
 def definite(n, kind=floats):
@@ -74,4 +74,25 @@ SAMPLES = [
         floats(2, 2),
         floats(3),
     ),
+    fixed(
+        [linalg.cho_factor, linalg.cholesky, linalg.solve],
+        lambda a, s: (linalg.cho_factor(a), linalg.cho_factor(a, True)[0], linalg.cholesky(s), linalg.solve(s, a)),
+        definite(3),
+        1.5,
+    ),
+    Sample(linalg.norm, lambda x: (linalg.norm(x), linalg.norm(x, 2), linalg.norm(x, 3)), floats(4), variants=False),
+    fixed(linalg.expm, lambda a: (linalg.expm(np.triu(a)), linalg.expm(a * np.eye(3))), 9 * floats(3, 3)),
+]
+EXCUSES = [
+    Excuse(
+        [target for sample in SAMPLES for target in sample.targets],
+        "overwrite_a, overwrite_b, overwrite_ab",
+        "these give leave to destroy an argument, and promise nothing",
+    ),
+    Excuse(
+        linalg.lu_solve,
+        "zero integers, negative integers, larger integers, int8, uint8, bool, count beyond, count below",
+        "LAPACK does not check the pivots, and corrupts memory",
+    ),
+    Excuse(linalg.lu_factor, "empty, empty rows, one long, one wide, shorter", "only a square matrix is factored"),
 ]

@@ -1,6 +1,7 @@
+import numpy as np
 from scipy import ndimage
 
-from support.samples import Sample, floats
+from support.samples import Excuse, Sample, floats
 
 
 def edges(x, weights, cval):
@@ -36,5 +37,20 @@ SAMPLES = [
         [ndimage.laplace, ndimage.sobel, ndimage.prewitt],
         lambda a: (ndimage.laplace(a), ndimage.sobel(a, 0), ndimage.prewitt(a)),
         floats(5, 10),
+    ),
+    Sample(
+        ndimage.convolve,
+        lambda a, w: ndimage.convolve(np.where(np.eye(4) > 0, np.nan, a), w * np.eye(3))[[0, 1, 3], [1, 3, 0]],
+        floats(4, 4),
+        floats(3, 3),
+        variants=False,
+    ),
+    Sample(ndimage.correlate, lambda a, w: ndimage.correlate(a, w), floats(4, 4), np.zeros((2, 3)), variants=False),
+]
+EXCUSES = [
+    Excuse(
+        [ndimage.gaussian_filter, ndimage.gaussian_filter1d, ndimage.gaussian_laplace],
+        "int8, uint8, bool, float32 offset, float32 tiny",
+        "SciPy squares `sigma` in its own dtype, and so wide a filter takes too long",
     ),
 ]

@@ -1,7 +1,8 @@
 import numpy as np
 from scipy import signal
 
-from support.samples import Sample, complexes, fixed, floats, named
+from support.awkward import INFINITE, NOT_FINITE
+from support.samples import Excuse, Sample, complexes, fixed, floats, named
 
 SLIDING = named("convolve correlate fftconvolve", signal)
 
@@ -32,4 +33,15 @@ SAMPLES = [
         floats(3),
         floats(2) / 4,
     ),
+    fixed(
+        [signal.correlate, signal.convolve],
+        lambda x, y: (signal.correlate(x, y, "same", "direct"), signal.convolve(y, x, "same", "fft")),
+        floats(6),
+        floats(4),
+    ),
+]
+EXCUSES = [
+    Excuse([*SLIDING, signal.convolve2d], "empty, empty rows, empty square", "an empty operand raises here"),
+    Excuse(SLIDING, NOT_FINITE, "how far a NaN spreads depends on the method that SciPy picks, and on its padding"),
+    Excuse(signal.lfilter, INFINITE, "SciPy pads the coefficients with zeros, which turn an infinity into NaN"),
 ]

@@ -1,3 +1,4 @@
+import numpy as np
 from scipy import spatial
 from scipy.spatial import distance
 
@@ -27,4 +28,5 @@ SAMPLES = [
         floats(3, 2),
         variants=False,
     ),
+    Sample(distance.cdist, lambda a: np.sqrt(distance.cdist(a, a, "cosine")) < 2, floats(20, 3), differentiable=False),
 ]

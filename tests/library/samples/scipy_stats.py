@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from support.samples import Sample, floats, positives
+from support.samples import Excuse, Sample, floats, positives
 
 FRACTIONS = floats(4, low=0.05, high=0.95)
 COUNTS = np.array([-1, 0, 2, 5, 7])
@@ -36,6 +36,7 @@ def counts(rate):
     return (
         (np.exp(stats.poisson.logpmf(COUNTS, rate)), stats.poisson.pmf(COUNTS, mu=rate)),
         (np.exp(stats.binom.logpmf(COUNTS, 5, rate)), stats.binom.pmf(COUNTS, 5, rate)),
+        (np.exp(stats.bernoulli.logpmf(COUNTS, rate, 1)), stats.bernoulli.pmf(COUNTS, rate, loc=-1)),
     )
 
 
@@ -44,14 +45,28 @@ def multivariate(x, mean, root):
     return stats.multivariate_normal.logpdf(x, mean, cov), stats.multivariate_normal.pdf(x[0], mean=mean, cov=2.0)
 
 
+def frozen_multivariate(x, mean, variances):
+    joint = stats.multivariate_normal(mean, variances)
+    return joint.cov @ joint.mean, joint.dim, joint.entropy(), joint.pdf(x), joint.logpdf(x[:1]), joint.logpdf(x[None])
+
+
+def draws(loc, scale):
+    rng = np.random.default_rng(0)
+    still = stats.norm.rvs(loc, 0.0, random_state=rng)
+    return still, stats.norm(loc[:1], scale).rvs(random_state=rng), stats.norm.rvs(loc, scale, (2, 3), random_state=rng)
+
+
 def frozen(x, a):
-    shaped = [stats.lognorm(a), stats.gamma(a, scale=a), stats.beta(a, 2.0), stats.t(a)]
+    shaped = [stats.lognorm(a), stats.gamma(a, scale=a), stats.beta(a, 2.0), stats.t(a), stats.erlang(2, -a)]
     located = [each(-a, 3 * a) for each in (stats.expon, stats.logistic, stats.cauchy, stats.laplace, stats.uniform)]
     joint = stats.multivariate_normal(x[:2], a * np.eye(2)).logpdf(x[1:3])
     return [each.logpdf(x) for each in shaped + located], joint, a * stats.gamma(2.0, scale=3.0).mean()
 
 
 PRIOR = stats.norm(0.5, 2.0)
+DISCRETE = [
+    target for name in ("poisson", "binom", "bernoulli") for target in members(getattr(stats, name), "logpmf pmf")
+]
 SAMPLES = [
     each(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf isf", FRACTIONS),
     Sample(
@@ -70,7 +85,7 @@ SAMPLES = [
     Sample(
         [
             (type(getattr(stats, name)), "__call__")
-            for name in "lognorm expon gamma logistic beta t cauchy laplace uniform multivariate_normal".split()
+            for name in "lognorm expon gamma erlang logistic beta t cauchy laplace uniform multivariate_normal".split()
         ],
         frozen,
         FRACTIONS,
@@ -88,7 +103,7 @@ SAMPLES = [
     each(stats.cauchy, "pdf logpdf", floats(4)),
     each(stats.laplace, "pdf logpdf", floats(4)),
     each(stats.uniform, "pdf logpdf", FRACTIONS),
-    Sample(members(stats.poisson, "logpmf pmf") + members(stats.binom, "logpmf pmf"), counts, 0.4),
+    Sample(DISCRETE, counts, 0.4),
     Sample(
         members(stats.multivariate_normal, "logpdf pdf"),
         multivariate,
@@ -97,4 +112,41 @@ SAMPLES = [
         floats(3, 3),
         variants=False,
     ),
+    each(stats.erlang, "pdf logpdf cdf sf", positives(4), 3),
+    each(stats.t, "pdf logpdf", floats(4), 80.0),
+    Sample(members(stats.t, "logpdf"), lambda x: stats.t.logpdf(x, np.inf), floats(3)),
+    Sample(
+        members(stats.binom, "pmf") + members(stats.beta, "pdf"),
+        lambda p: (stats.binom.pmf([0, 3, 2000], 5000, p / np.array([1e3, 1e3, 1])), stats.beta.pdf(p, 2000.0, 3000.5)),
+        0.4,
+    ),
+    Sample(members(stats.norm, "rvs"), draws, floats(3), 0.7, variants=False),
+    Sample(
+        members(stats.multivariate_normal, "logpdf"),
+        lambda x, v: (stats.multivariate_normal.logpdf(x, 0.5, v), stats.multivariate_normal.logpdf(x[0])),
+        floats(4),
+        0.7,
+    ),
+    Sample(
+        members(stats.multivariate_normal, "__call__"),
+        frozen_multivariate,
+        floats(4, 3),
+        floats(3),
+        positives(3),
+        variants=False,
+    ),
+    Sample(
+        members(stats.multivariate_normal, "logpdf"),
+        lambda cov: stats.multivariate_normal.logpdf([0.0, 0.0], cov=cov),
+        np.array([[1.0, 1.0], [1.0, 1 + 1e-12]]),
+        raises=np.linalg.LinAlgError,
+    ),
+]
+EXCUSES = [
+    Excuse(
+        [target for sample in SAMPLES for target in sample.targets],
+        "int8, uint8, bool, float32, float32 offset, float32 huge, float32 tiny",
+        "SciPy computes with a parameter in its own precision, which is float16 for 8-bit ints",
+    ),
+    Excuse(members(stats.laplace, "logpdf"), "small, huge, tiny, offset", "SciPy's density underflows before its log"),
 ]
