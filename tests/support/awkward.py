@@ -203,7 +203,7 @@ class _Doubling(np.ndarray):
 
     def __array_function__(self, function, types, arguments, keywords):
         doubled = [2 * np.asarray(x) if x is self else x for x in arguments]
-        return super().__array_function__(function, types, doubled, keywords)
+        return super().__array_function__(function, types, tuple(doubled), keywords)
 
 
 OF_CLASS |= {

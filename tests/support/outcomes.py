@@ -162,7 +162,9 @@ def _is_less_accurate(found, expected, exact):
 
 def difference(original, inputs, found, expected, malformed=False, tolerance=0.0, draws=False, excused=()):
     """How the outcome `found` differs from `expected`, which is that of `original(*inputs)`, or None."""
-    if isinstance(found.error, DifferentiationError):
+    # The manual's two departures: ints have 64 bits, and float32 stands in for float16.
+    is_too_long = isinstance(found.error, OverflowError) and "64 bits" in str(found.error)
+    if isinstance(found.error, DifferentiationError) or is_too_long:
         return None
 
     @functools.cache
@@ -182,6 +184,9 @@ def difference(original, inputs, found, expected, malformed=False, tolerance=0.0
         if isinstance(theirs, np.ndarray) and type(theirs) is not np.ndarray and type(ours) is not type(theirs):
             return f"{place} is a {type(ours).__name__}, not a {type(theirs).__name__}"
         ours, theirs = np.asarray(ours), np.asarray(theirs)
+        if theirs.dtype == np.float16 and ours.dtype == np.float32:
+            with quietly():
+                ours = ours.astype(np.float16)
         if "dtypes" in excused:
             theirs = theirs.astype(np.result_type(ours, theirs))
             ours = ours.astype(theirs.dtype)
