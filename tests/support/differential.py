@@ -17,7 +17,7 @@ from support.awkward import MUTATIONS, OF_CLASS, OF_TYPE, OF_VALUE, mutated
 from support.library_checks import quietly
 from support.outcomes import Endless, Outcome, difference, leaves
 from support.plain_library import call_on_library, calls_in, member_of, on_library
-from support.samples import excuses, samples_of
+from support.samples import arguments_of, excuses, samples_of, variants_of
 from tangential import _library
 from tangential._frontend.intrinsics import FUNCTIONS, MEMBERS
 
@@ -25,6 +25,13 @@ _library.load(everything=True)
 
 # The values to try for a parameter that the library accepts, and that the sample leaves at its default.
 SETTINGS = {"axis": (0, -1, None), "dtype": (np.float32, np.int64), "order": ("F",), "ddof": (1, 9), "n": (0, 3)}
+SETTINGS |= {
+    "initial": (0.5, np.nan),
+    "norm": ("ortho", "forward"),
+    "k": (1, -2),
+    "offset": (1, -2),
+    "ord": (1, -np.inf),
+}
 
 
 class Difference(NamedTuple):
@@ -81,9 +88,9 @@ class Subject:
         }
         self.draws = any(isinstance(getattr(t, "__self__", None), np.random.RandomState) for t in targets)
 
-    def cases(self, names, seed):
+    def cases(self, names, seed, inputs=None):
         """The name of a mutation, what it was applied to, and the inputs that it gives."""
-        arguments, keywords = self.inputs
+        arguments, keywords = inputs or self.inputs
         given = dict(enumerate(arguments)) | keywords
         for name in names:
             generator = np.random.default_rng([seed, zlib.crc32(f"{self.name} {name}".encode())])
@@ -103,8 +110,14 @@ class Subject:
         for name, parameter in list(inspect.signature(self.implementation).parameters.items())[len(arguments) :]:
             default = parameter.default
             if name not in keywords and name not in self.excused and parameter.kind is not parameter.POSITIONAL_ONLY:
-                for value in (not default,) if type(default) is bool else SETTINGS.get(name, ()):
+                values = self.outputs() if name == "out" else SETTINGS.get(name, ())
+                for value in (not default,) if type(default) is bool else values:
                     yield name, f"{name}={_summary(value)}", (arguments, keywords | {name: value})
+
+    def outputs(self):
+        """Arrays for the result: of its own dtype, and of another."""
+        result = Outcome(self.original, self.inputs).parts.get("result")
+        return () if result is None else [np.zeros_like(result, dtype) for dtype in (None, np.float32)]
 
     def is_excused(self, inputs):
         with quietly():
@@ -203,4 +216,8 @@ def differences_of(topic, place, share=1.0, compiled_share=0.0, seed=0, confirm=
         settings = [case for case in subject.settings() if generator.random() < share]
         yield from subject.differences(settings, is_compiled, confirm)
     if compiled_share:
-        yield from whole.differences(whole.cases([name for name in names if name in OF_VALUE], seed), lambda _: True)
+        # Short arrays are unrolled and long ones vectorized, so the samples take turns.
+        is_larger = (place + seed) % 2 and "larger" in variants_of(sample := samples_of(topic)[place])
+        inputs = (arguments_of(sample, "larger"), {}) if is_larger else whole.inputs
+        cases = whole.cases([name for name in names if name in OF_VALUE], seed, inputs)
+        yield from whole.differences(cases, lambda _: True)

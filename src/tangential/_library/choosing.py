@@ -46,13 +46,15 @@ def rounded(a: Array, decimals: int = 0, out: Array = None) -> Array:
         refuse("rounding bools gives float16, which is not supported", "convert them to float")
     scale = 10.0 ** abs(decimals)
     if a.dtype.kind in "fc":
+        if out is not None:
+            require_cast(a.dtype, out.dtype, "same_kind")
         return delivered(np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale, out)
     return delivered(a.copy() if decimals >= 0 else np.asarray(np.rint(a / scale) * scale, a.dtype), out)
 
 
 @implements(*since("fix"))
 def fix(x: Array, out: Array = None) -> Array:
-    return delivered(np.trunc(x), out)
+    return np.trunc(x) if out is None else np.trunc(x, out=out)
 
 
 @implements(np.select)

@@ -25,7 +25,10 @@ from tangential._library.axes import as_shape, as_tuple, inexact, operand, repla
 
 @implements(np.full)
 def full(shape: Any, fill_value: Array, dtype: Any = None, order: Any = "C") -> Array:
-    return np.broadcast_to(np.asarray(fill_value, dtype), as_shape(shape)).copy(order)
+    fill, shape = np.asarray(fill_value, dtype), as_shape(shape)
+    if fill.ndim > len(shape):
+        fill = np.squeeze(fill, tuple(range(fill.ndim - len(shape))))
+    return np.broadcast_to(fill, shape).copy(order)
 
 
 @implements(np.ones)

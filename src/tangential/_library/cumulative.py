@@ -40,13 +40,13 @@ def accumulated(combine: Callable[[Any, Any], Any], a: Array, axis: int, dtype: 
 @implements(np.cumsum, method="cumsum")
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     a, axis = flat_or_along(a, axis)
-    return delivered(accumulated(np.add, a, axis, accumulator(a.dtype, dtype)), out)
+    return delivered(accumulated(np.add, a, axis, accumulator(a.dtype, dtype, out)), out)
 
 
 @implements(np.cumprod, method="cumprod")
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     a, axis = flat_or_along(a, axis)
-    return delivered(accumulated(np.multiply, a, axis, accumulator(a.dtype, dtype)), out)
+    return delivered(accumulated(np.multiply, a, axis, accumulator(a.dtype, dtype, out)), out)
 
 
 def edge(value: Array, a: Array, axis: int) -> Array:

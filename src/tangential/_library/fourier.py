@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tangential._declarations import transpose
-from tangential._frontend.intrinsics import Array, at, call_python, generate, implements, known
+from tangential._frontend.intrinsics import Array, at, call_python, generate, implements, known, refuse
 from tangential._library.axes import require_divisor
 from tangential._library.matrices import inexact, real_dtype
 
@@ -73,8 +73,11 @@ def _along_each(kind: str, x: Array, sizes: Any, axes: Any, norm: str | None) ->
         raise ValueError("Shape and axes have different lengths.")
     else:
         lengths = tuple(x.shape[axes[i]] if sizes[i] == -1 else sizes[i] for i in range(len(axes)))
-    if kind in ("rfft", "irfft") and not axes:
-        raise IndexError("a real transform needs an axis")
+    if kind in ("rfft", "irfft"):
+        if not axes:
+            raise IndexError("a real transform needs an axis")
+        if len({normalize_axis_index(axis, x.ndim) for axis in axes}) < len(axes):
+            refuse("a real transform cannot repeat an axis", "transform along one axis at a time")
     if kind == "irfft":
         for axis, length in zip(axes[:-1], lengths):
             x = _along("ifft", x, length, axis, norm)

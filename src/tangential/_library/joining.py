@@ -230,7 +230,7 @@ def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     array, along = flat_or_along(arr, axis, strictly=True)
     length = array.shape[along]
-    if isinstance(obj, (int, np.integer)):
+    if isinstance(obj, (int, np.integer)) and not isinstance(obj, bool):
         check_bounds(np.asarray(obj), length, along)
         position = operator.index(obj) % length
         return concatenate((section(array, along, 0, position), section(array, along, position + 1, None)), along)

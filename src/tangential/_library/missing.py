@@ -40,9 +40,11 @@ def _extreme(reduction: Callable[..., Array], worst: float) -> Callable[..., Arr
     def function(
         a: Array, axis: Any = None, out: Array = None, keepdims: bool = False, initial: Any = None, where: Array = None
     ) -> Array:
-        result = reduction(_filled(a, worst), axis, None, keepdims, initial, where)
-        if initial is None and result.dtype.kind == "f":
-            result = np.where(np.any(_present(a, None), axis, keepdims=keepdims), result, math.nan)
+        start = None if initial is None else _filled(initial, worst)
+        result = reduction(_filled(a, worst), axis, None, keepdims, start, where)
+        if result.dtype.kind == "f":
+            is_found = np.any(_present(a, where), axis, keepdims=keepdims)
+            result = np.where(is_found if initial is None else is_found | ~np.isnan(initial), result, math.nan)
         return delivered(result, out)
 
     return function

@@ -204,7 +204,7 @@ def polyfit(x: Array, y: Array, deg: int, rcond: float | None = None, *, w: Arra
         raise ValueError("expected deg >= 0")
     if x.ndim != 1 or len(x) == 0 or y.ndim not in (1, 2) or len(y) != len(x):
         raise TypeError("expected a non-empty vector for x, and a 1D or 2D array of the same length for y")
-    design = vander(x, deg + 1)
+    design = vander(x, int(deg) + 1)
     if w is not None:
         if np.shape(w) != x.shape:
             raise TypeError("expected a 1-d array of weights, of the same length as y")

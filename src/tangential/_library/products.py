@@ -96,6 +96,8 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
         raise ValueError(f"shapes {a.shape} and {b.shape} not aligned")
     else:
         result = product(a, b) if b.ndim <= 2 else _contract(a, b, (a.ndim - 1,), (b.ndim - 2,))
+    if out is not None and out.dtype != result.dtype:
+        raise ValueError("output array is not acceptable (must have the right datatype)")
     return result if out is None else delivered(result, out)
 
 

@@ -24,9 +24,13 @@ from tangential._library.axes import (
 
 
 @at_compile_time
-def accumulator(dtype: np.dtype, requested: Any) -> np.dtype:
-    """The dtype of a sum or a product, in which small integers widen."""
+def _accumulator(dtype: np.dtype, requested: Any) -> np.dtype:
     return np.sum(np.zeros(0, dtype), dtype=requested).dtype
+
+
+def accumulator(dtype: np.dtype, requested: Any, out: Array = None) -> np.dtype:
+    """The dtype of a sum or a product, in which small integers widen unless `out` takes the result."""
+    return _accumulator(dtype, np.result_type(dtype, out.dtype) if requested is None and out is not None else requested)
 
 
 def reduced_axes(axis: Any, rank: int) -> Shape:
@@ -51,7 +55,7 @@ def total(
     where: Array = None,
 ) -> Array:
     a = np.asarray(a)
-    dtype = accumulator(a.dtype, dtype)
+    dtype = accumulator(a.dtype, dtype, out)
     result = _reduced("sum", np.asarray(a, dtype), axis, keepdims, where, 0)
     return delivered(result if initial is None else result + dtype.type(initial), out)
 
@@ -67,7 +71,7 @@ def product(
     where: Array = None,
 ) -> Array:
     a = np.asarray(a)
-    dtype = accumulator(a.dtype, dtype)
+    dtype = accumulator(a.dtype, dtype, out)
     result = _reduced("prod", np.asarray(a, dtype), axis, keepdims, where, 1)
     return delivered(result if initial is None else result * dtype.type(initial), out)
 

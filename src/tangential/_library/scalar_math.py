@@ -72,9 +72,31 @@ if hasattr(math, "sumprod"):  # Python 3.12
 
     @implements(math.sumprod)
     def sumprod(p: Any, q: Any, /) -> Any:
-        if len(p) != len(q):
-            raise ValueError("Inputs are not the same length")
-        return sum(x * y for x, y in zip(p, q))
+        total, lost = 0, 0.0
+        for x, y in zip(p, q, strict=True):
+            term = x * y
+            if type(term) is float and type(total + term) is float:
+                lost += _lost_in_product(_fixed(x), _fixed(y)) + _lost_in_sum(_fixed(total), _fixed(term))
+            total = total + term
+        return total + lost if type(total) is float and math.isfinite(lost) else total
+
+
+def _fixed(x: Any) -> float:
+    return float(primitive("detach", float(x)))
+
+
+def _lost_in_sum(x: float, y: float) -> float:
+    """What rounding takes from `x + y`, exactly."""
+    share = (x + y) - x
+    return (x - ((x + y) - share)) + (y - share)
+
+
+def _lost_in_product(x: float, y: float) -> float:
+    """What rounding takes from `x * y`, exactly: the products of halves need no rounding."""
+    splitter = 2.0**27 + 1
+    high_x, high_y = splitter * x - (splitter * x - x), splitter * y - (splitter * y - y)
+    low_x, low_y = x - high_x, y - high_y
+    return ((high_x * high_y - x * y) + high_x * low_y + low_x * high_y) + low_x * low_y
 
 
 @implements(math.radians)

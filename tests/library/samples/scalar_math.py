@@ -77,3 +77,4 @@ SAMPLES = [
 ]
 if hasattr(math, "sumprod"):
     SAMPLES.append(Sample(math.sumprod, lambda x, y: math.sumprod((x, y), (y, 2.0)), 0.3, -1.2))
+    SAMPLES.append(Sample(math.sumprod, lambda x: math.sumprod((x + 1, x), (x - 1, -x)), 1e9, differentiable=False))
