@@ -174,7 +174,7 @@ def calls_of(topic):
     found, covered = {}, set()
     for place in range(len(samples_of(topic))):
         with quietly():
-            recorded = calls_in(topic, place)
+            recorded = calls_in(topic, place, samples_of(topic)[place].arguments)
         for function, arguments, keywords in recorded:
             target = member_of(arguments[0], function) if isinstance(function, str) else function
             implementation = (MEMBERS if isinstance(function, str) else FUNCTIONS).get(target)

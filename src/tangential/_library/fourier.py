@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tangential._declarations import transpose
-from tangential._frontend.intrinsics import Array, at, call_python, generate, implements, known, refuse
+from tangential._frontend.intrinsics import Array, at, at_compile_time, call_python, generate, implements, known, refuse
 from tangential._library.axes import require_divisor
 from tangential._library.matrices import inexact, real_dtype
 
@@ -64,6 +64,11 @@ def _fitted(x: Array, axis: int, extent: int) -> Array:
     return generate(_with_extent(x.shape, axis, extent), x.dtype, element)
 
 
+@at_compile_time
+def _repeats(axes: tuple[int, ...], rank: int) -> bool:
+    return len({normalize_axis_index(axis, rank) for axis in axes}) < len(axes)
+
+
 def _along_each(kind: str, x: Array, sizes: Any, axes: Any, norm: str | None) -> Array:
     x = np.asarray(x)
     axes = tuple(range(-(x.ndim if sizes is None else len(sizes)), 0) if axes is None else known(axes))
@@ -76,7 +81,7 @@ def _along_each(kind: str, x: Array, sizes: Any, axes: Any, norm: str | None) ->
     if kind in ("rfft", "irfft"):
         if not axes:
             raise IndexError("a real transform needs an axis")
-        if len({normalize_axis_index(axis, x.ndim) for axis in axes}) < len(axes):
+        if _repeats(axes, x.ndim):
             refuse("a real transform cannot repeat an axis", "transform along one axis at a time")
     if kind == "irfft":
         for axis, length in zip(axes[:-1], lengths):
