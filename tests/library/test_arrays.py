@@ -133,6 +133,8 @@ REFUSED = {
     "a keyword of a ufunc": lambda x: np.sum(np.add(x, 1, casting="unsafe")),
     "making a masked array": lambda x: np.sum(np.ma.array(x)) * x[0],
     "a masked operand": lambda x: np.sum(x * MASKED),
+    "a masked array in a list": lambda x: np.sum(np.column_stack([x, MASKED])),
+    "a masked bound": lambda x: np.sum(np.clip(x, MASKED, None)),
     "making a matrix": lambda x: np.sum(np.matrix(x) * 2) * x[0],
     "a matrix operand": lambda x: np.sum(np.matrix(np.eye(5)) * x[:, None]),
 }
@@ -151,3 +153,12 @@ def test_refused(name):
 def test_a_subclass_is_refused_as_an_argument(cls):
     with pytest.raises(tg.DifferentiationError):
         tg.gradient(lambda a: np.sum(a * a))(cls(np.eye(2)))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_view_of_a_subclass_cannot_be_written():
+    def clear(matrix):
+        np.einsum("ii->i", matrix)[0] = 0.0
+
+    with pytest.raises(tg.DifferentiationError, match="holds only a copy"):
+        tg.compiled(clear)(np.matrix(np.eye(2)))

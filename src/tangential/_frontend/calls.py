@@ -15,6 +15,7 @@ import tangential._frontend as frontend
 from tangential._declarations import has_rules
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import (
+    conversion,
     dicts,
     exceptions,
     expressions,
@@ -215,6 +216,8 @@ def call_library(trace: Trace, original: Any, implementation: Any, arguments: An
             error = _unsupported_form(trace, original, str(mismatch))
         else:
             try:
+                if not from_library:
+                    conversion.refuse_subclasses(trace, (arguments, tuple(keywords.values())))
                 return _run(trace, implementation, definition_of(implementation), values)
             except DifferentiationError as refusal:
                 if from_library or refusal.code == "too-large":

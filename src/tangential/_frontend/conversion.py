@@ -38,6 +38,7 @@ from tangential._frontend.values import (
     is_number,
     is_numeric,
     is_small,
+    leaves_of,
     type_name,
     type_of,
 )
@@ -62,6 +63,17 @@ def _opaque_error(trace: Trace, value: Opaque, use: str) -> DifferentiationError
 
 def refuse_opaque(trace: Trace, value: Opaque, use: str) -> NoReturn:
     raise _opaque_error(trace, value, use)
+
+
+def is_array_subclass(value: Any) -> bool:
+    return isinstance(value, Opaque) and value.cls not in (None, np.ndarray) and issubclass(value.cls, np.ndarray)
+
+
+def refuse_subclasses(trace: Trace, values: Any) -> None:
+    """A masked array or a matrix has its own meaning for NumPy's functions, which the library would pass over."""
+    for leaf in leaves_of(values):
+        if is_array_subclass(leaf):
+            refuse_opaque(trace, leaf, "as an array")
 
 
 def assumed_float(trace: Trace, value: Opaque, use: str) -> Any:

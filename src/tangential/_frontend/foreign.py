@@ -194,6 +194,8 @@ def call(
     refusal: DifferentiationError | None = None,
 ) -> Any:
     """`refusal` says why the call could not be compiled, and is the error if it is active."""
+    if trace.in_numpy:  # an item of a list in memory first shows its class here
+        conversion.refuse_subclasses(trace, arguments)
     if (ruled := _ruled_method(trace, function, arguments)) is not None:
         return calls.call(trace, *ruled, keywords)
     if isinstance(function, Opaque) and isinstance(function.example, examples.Finished):

@@ -258,6 +258,8 @@ class Inputs(Preamble):
         self.unless(f"type({variable}) is not {self.name_of(type(value))}")
         if isinstance(value, np.ndarray) or (module_of(value).startswith("pandas") and hasattr(type(value), "dtype")):
             self.unless(f"{variable}.dtype != {self.name_of(value.dtype)}")
+        if isinstance(value, np.ndarray):
+            self.unless(f"{variable}.ndim != {value.ndim}")
         return Opaque(constant(self._handle(variable), FLOAT64), type(value), value, site)
 
     def _tuple(self, site: str, variable: str, value: Any, static: bool) -> Any:

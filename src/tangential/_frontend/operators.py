@@ -157,6 +157,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return flow.split_all(trace, (left, right), lambda *both: binary(trace, name, *both))
     if (result := labelled.operate(trace, name, left, right)) is not NotImplemented:
         return result
+    if conversion.is_array_subclass(left) and objects.library_member(type_of(right), f"__r{name}__"):
+        return foreign.call(trace, getattr(operator, f"__{name}__"), (left, right), {})
     attempts = [(left, f"__{name}__", right), (right, f"__{_REFLECTED.get(name, 'r' + name)}__", left)]
     if type_of(left) is not type_of(right) and issubclass(type_of(right) or object, type_of(left) or type):
         attempts.reverse()

@@ -63,7 +63,8 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                         for part in (result if isinstance(result, tuple | list) else [result])
                         if isinstance(part, np.ndarray)
                     ]
-                    is_view = any(np.may_share_memory(output, array) for output in outputs for array in inventor.arrays)
+                    sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
+                    is_view = any(np.may_share_memory(output, array) for output in outputs for array in sources)
                     return Trial(result, writable, is_view, has_drawn())
             except Exception:
                 continue
