@@ -140,3 +140,4 @@ def test_a_loop_raises_its_earliest_error(count):
 def test_the_sign_of_a_zero_chooses_the_side_of_a_cut():
     for zero in (0.0, -0.0):
         assert_same_outcome(lambda x, y: cmath.sqrt(complex(x, y)), -4.0, zero)
+        assert_same_outcome(lambda x, y: np.sqrt(np.complex128(complex(x, y)) + 1), -5.0, zero)

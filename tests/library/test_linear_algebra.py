@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.linalg import hilbert
+from scipy import linalg
 
 import tangential as tg
 
@@ -55,7 +55,7 @@ def test_float32_is_rounded_only_at_the_end(size):
     def results(a):
         return np.linalg.inv(a), np.linalg.solve(a, a[0] * a[1]), np.linalg.cholesky(a), np.linalg.det(a)
 
-    a = hilbert(size).astype(np.float32)
+    a = linalg.hilbert(size).astype(np.float32)
     for found, expected in zip(tg.value_with_pullback(results)(a).value, results(a)):
         assert_allclose(found, expected, rtol=1e-6, strict=True)
 
@@ -70,3 +70,25 @@ def test_the_spectral_norm_of_an_infinite_matrix_returns():
     a = np.random.default_rng(0).normal(size=(5, 3))
     a[0, 0] = np.inf
     assert np.isnan(tg.value_with_gradient(lambda a: np.linalg.norm(a, 2))(a)[0])
+
+
+def test_the_exponential_of_a_stiff_decay_chain_keeps_the_slow_rate():
+    rates = np.array([[-1e17, 0.0], [1e17, -1.0]])
+    value, slopes = tg.value_with_gradient(lambda a: linalg.expm(a)[1, 1])(rates)
+    assert_allclose([value, slopes[1, 1]], np.exp(-1.0), 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_exponential_of_mixed_rates_is_accurate(seed):
+    mpmath, generator = pytest.importorskip("mpmath"), np.random.default_rng(seed)
+    rates = 10.0 ** generator.uniform(-8, 6, (4, 4))
+    rates -= np.diag(rates.sum(0))
+    with mpmath.workdps(60):
+        exact = np.array(mpmath.expm(mpmath.matrix(rates.tolist())).tolist(), float)
+    assert_allclose(tg.compiled(lambda a: linalg.expm(a))(rates), exact, 0, 1e-10)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_scipys_norm_is_finite_where_the_squares_are_not(scale):
+    value, slopes = tg.value_with_gradient(lambda x: linalg.norm(x))(np.array([3.0, 4.0]) * scale)
+    assert_allclose([value / scale, *slopes], [5.0, 0.6, 0.8], 1e-14)

@@ -146,7 +146,8 @@ def _fold_float(builder: Builder, name: str, left: Value, right: Value) -> Value
         return left.operation.operands[0]
     if number is None:
         return None
-    if name in ("add", "subtract", "sum") and number == 0.0:
+    # Subtracting -0.0 stays, as the way to add a zero where the sign of the sum matters.
+    if number == 0.0 and (name in ("add", "sum") or (name == "subtract" and math.copysign(1.0, number) > 0)):
         return left
     if name in ("multiply", "divide", "scale", "quick_scale") and abs(number) == 1.0:
         return left if number > 0 else builder.scalar("negate", left)

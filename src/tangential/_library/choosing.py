@@ -49,6 +49,8 @@ def rounded(a: Array, decimals: int = 0, out: Array = None) -> Array:
         if out is not None:
             require_cast(a.dtype, out.dtype, "same_kind")
         return delivered(np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale, out)
+    if out is not None and decimals < 0:
+        require_cast(np.dtype(np.float64), out.dtype, "same_kind")
     return delivered(a.copy() if decimals >= 0 else np.asarray(np.rint(a / scale) * scale, a.dtype), out)
 
 

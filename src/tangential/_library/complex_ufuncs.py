@@ -38,7 +38,8 @@ def _with_slope(value: complex, z: Any, slope: Callable[[], Any], order: int = 1
 
 @_element(np.add)
 def add(z: Any, w: Any) -> complex:
-    return complex(z.real + w.real, z.imag + w.imag)
+    """The sign of a zero chooses the side of a cut, and a plain sum with a constant zero would be folded away."""
+    return complex(z.real - -w.real, z.imag - -w.imag)
 
 
 @_element(np.subtract)

@@ -201,10 +201,11 @@ def unwrap(p: Array, discont: float | None = None, axis: int = -1, *, period: fl
     jumps = diff(p, 1, axis)
     result = np.array(p, np.result_type(jumps, period))
     half = period // 2 if result.dtype.kind in "iu" else period / 2
-    wrapped = (jumps + half) % period - half
+    lowest = -half
+    wrapped = (jumps - lowest) % period + lowest
     if result.dtype.kind not in "iu" or period % 2 == 0:
         # Half a turn keeps its direction.
-        wrapped = np.where((wrapped == -half) & (jumps > 0), wrapped + period, wrapped)
+        wrapped = np.where((wrapped == lowest) & (jumps > 0), wrapped + period, wrapped)
     turns = np.where(np.abs(jumps) < (period / 2 if discont is None else discont), 0, wrapped - jumps)
     section(result, axis, 1, None)[...] = section(p, axis, 1, None) + cumsum(turns, axis)
     return result

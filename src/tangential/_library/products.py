@@ -32,7 +32,12 @@ def delivered(result: Array, out: Array) -> Array:
     return out
 
 
-@implements(np.matmul, np.linalg.matmul)
+@implements(np.linalg.matmul)
+def matmul_of_two(a: Array, b: Array, /) -> Array:
+    return matmul(a, b)
+
+
+@implements(np.matmul)
 def matmul(a: Array, b: Array, /, out: Array = None) -> Array:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:

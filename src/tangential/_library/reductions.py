@@ -19,6 +19,7 @@ from tangential._library.axes import (
     operand,
     picked,
     removed,
+    require_cast,
     some_axes,
 )
 
@@ -174,6 +175,8 @@ def _position(largest: bool, a: Array, axis: int | None, out: Array, keepdims: b
     count = rows.shape[along]
     if count == 0:
         raise ValueError(f"attempt to get {'argmax' if largest else 'argmin'} of an empty sequence")
+    if out is not None:
+        require_cast(out.dtype, np.dtype(np.intp), "safe")
 
     def element(*indices: int) -> int:
         position, best = 0, at(rows, *inserted(indices, along, 0))

@@ -115,7 +115,7 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
     shape = tuple([before + extent + after for (before, after), extent in zip(widths, a.shape)])
     if mode == "constant":
         pairs = _pairs(0 if constant_values is None else constant_values, a.ndim)
-        if a.dtype.kind != "c" and np.result_type(*[fill for pair in pairs for fill in pair]).kind == "c":
+        if a.dtype.kind != "c" and np.result_type(a, *[fill for pair in pairs for fill in pair]).kind == "c":
             refuse("a real array cannot be padded with complex numbers", "pass their real parts")
         fills = tuple([(a.dtype.type(before), a.dtype.type(after)) for before, after in pairs])
     else:

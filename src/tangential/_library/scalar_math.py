@@ -29,7 +29,7 @@ def isfinite(x: Any, /) -> bool:
 def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
-    a, b = 1.0 * a, 1.0 * b
+    a, b = a + 0.0, b + 0.0
     gap = abs(a - b)
     return bool(a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
 

@@ -20,6 +20,8 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
     axis = one_axis(axis, y.ndim)
     if x is not None:
         x = np.asarray(x) if np.ndim(x) == 1 else np.broadcast_to(x, y.shape)
+        if x.dtype.kind == "b":
+            raise TypeError("numpy boolean subtract, the `-` operator, is not supported")
     if y.dtype.kind != "c" and np.iscomplexobj(dx if x is None else x):
         refuse("`trapezoid` of real samples needs real positions", "convert the samples to complex numbers")
     return np.asarray(np.sum(trapezoids(y, x, dx, axis), axis), inexact(y.dtype))[()]
@@ -52,6 +54,8 @@ def cumulative_trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int =
 def simpson(y: Array, x: Array = None, *, dx: Array = 1.0, axis: int = -1) -> Array:
     y, axis = _samples(y, x, axis)
     count = y.shape[axis]
+    if x is None and np.ndim(dx) > 0:
+        refuse("`simpson` is differentiable for one spacing at a time", "multiply the result by the array instead")
     if count == 0:
         raise IndexError(f"index -1 is out of bounds for axis {axis} with size 0")
     y = np.asarray(y, inexact(y.dtype))

@@ -248,7 +248,7 @@ def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @implements(scipy.linalg.det)
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    a = _square(a, check_finite, True)
+    a = _square(a, check_finite, True).mT  # as SciPy does, which decides the pivots
     return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))
 
 
@@ -338,6 +338,8 @@ def eigh_tridiagonal(d: Array, e: Array, eigvals_only: bool = False, *, check_fi
     d, e = _checked(d, check_finite), _checked(e, check_finite)
     if d.dtype.kind == "c" or e.dtype.kind == "c":
         raise TypeError("Only real arrays currently supported")
+    if d.ndim > 1 or e.ndim > 1:
+        refuse("`eigh_tridiagonal` is differentiable for one matrix at a time", "loop over the stack")
     if d.ndim != 1 or e.ndim != 1 or len(d) != len(e) + 1:
         raise ValueError("d and e must be vectors, and d must have one more element than e")
     values, vectors = eigenpairs(np.diag(d) + np.diag(e, -1), True, _eigh_of_bands)
@@ -364,7 +366,8 @@ def block_diag(first: Array, *others: Array) -> Array:
 
 @implements(scipy.linalg.toeplitz)
 def toeplitz(c: Array, r: Array = None) -> Array:
-    column, row = np.asarray(c), np.conj(c) if r is None else np.asarray(r)
+    column = np.asarray(c)
+    row = np.asarray(r) if r is not None else np.conj(column) if column.dtype.kind == "c" else column
     if column.ndim != 1 or row.ndim != 1:
         refuse("`toeplitz` is differentiable for vectors only", "flatten its arguments")
     dtype = np.result_type(column, row)

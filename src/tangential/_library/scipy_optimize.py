@@ -25,9 +25,10 @@ def _constant(x: Any) -> float:
     return primitive("detach", float(x))
 
 
-def _bound(function: Callable[..., Any], args: Any) -> Function:
+def _bound(function: Callable[..., Any], args: Any, number: type = float) -> Function:
+    """`number` is the class of what SciPy passes, which decides the precision of a product with a float32."""
     arguments = args if isinstance(args, tuple) else (args,)
-    return lambda x: float(real(function(x, *arguments)))
+    return lambda x: float(real(function(number(x), *arguments)))
 
 
 def _with_derivatives(f: Function, root: float) -> float:
@@ -184,16 +185,18 @@ def newton(
 ) -> Any:
     if np.ndim(x0) > 0 or np.iscomplexobj(x0):
         refuse("`newton` is differentiable for one real root at a time", "loop over the starting points")
+    if np.asarray(x0).dtype == np.float32:
+        refuse("`newton` searches in float64", "convert the starting point")
     if tol <= 0 or maxiter < 1:
         raise ValueError("tol and maxiter must be greater than 0")
-    f, start = _bound(func, tuple(args)), _constant(x0)
+    f, start = _bound(func, tuple(args), np.float64), _constant(x0)
 
     def is_close(new: float, old: float) -> bool:
         return abs(new - old) <= tol + rtol * abs(old)
 
     if fprime is not None:
-        second = None if fprime2 is None else _bound(fprime2, tuple(args))
-        root = _newton(f, _bound(fprime, tuple(args)), second, start, is_close, maxiter, disp)
+        second = None if fprime2 is None else _bound(fprime2, tuple(args), np.float64)
+        root = _newton(f, _bound(fprime, tuple(args), np.float64), second, start, is_close, maxiter, disp)
     else:
         nearby = start * 1.0001 + (1e-4 if start >= 0 else -1e-4) if x1 is None else _constant(x1)
         root = _secant(f, start, nearby, is_close, maxiter, disp)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from tangential._frontend.intrinsics import Array, implements, order_of_derivatives, refuse
+from tangential._frontend.intrinsics import Array, hidden, implements, order_of_derivatives, refuse
 from tangential._library import nesting
 from tangential._library.elimination import lu, solve_factored
 from tangential._library.matrices import detached, with_derivative_of
@@ -29,10 +29,12 @@ def _length(x: Array) -> float:
     return float(length(x))
 
 
-def _differences(f: System, x: Array, values: Array) -> Array:
+def _differences(f: System, x: Array, values: Array, least: float = 0.0) -> Array:
+    """Each step is in proportion to its coordinate, or to `least` if that is larger."""
     result = np.empty((len(x), len(x)))
     for j in range(len(x)):
-        step, nearby = math.sqrt(_EPSILON) * (abs(x[j]) if x[j] else 1.0), x.copy()
+        size = max(abs(x[j]), least)
+        step, nearby = math.sqrt(_EPSILON) * (size if size else 1.0), x.copy()
         nearby[j] += step
         result[:, j] = (detached(f(nearby)) - values) / step
     return result
@@ -99,6 +101,15 @@ def _search(f: System, x: Array, xtol: float, most_calls: int, factor: float) ->
     return x
 
 
+def _is_root(f: System, x: Array, scale: float, tolerance: float) -> bool:
+    """Whether Newton's step is short. A coordinate that is zero but for rounding needs the wider differences."""
+    values = detached(f(x))
+    for attempt in range(hidden(2)):
+        if _length(_newtons_step(_differences(f, x, values, attempt * scale), values)) <= tolerance * scale:
+            return True
+    return False
+
+
 def _root(func: Callable[..., Array], x0: Array, args: Any, xtol: float, maxfev: int, factor: float) -> Array:
     if np.iscomplexobj(x0) or np.asarray(x0).dtype == np.float32:
         refuse("a system is solved in float64", "convert the starting point")
@@ -112,9 +123,7 @@ def _root(func: Callable[..., Array], x0: Array, args: Any, xtol: float, maxfev:
 
     root = detached(_search(f, start, xtol, maxfev or 200 * (len(start) + 1), factor))
     # With no root there is no derivative, so SciPy's warning is an error here.
-    values = detached(f(root))
-    remaining = _length(_newtons_step(_differences(f, root, values), values))
-    if not remaining <= max(1e-6, 100 * xtol) * max(_length(root), 1e-3 * _length(start)):
+    if not _is_root(f, root, max(_length(root), 1e-3 * _length(start)), max(1e-6, 100 * xtol)):
         raise RuntimeError("the search for a root of the system did not converge")
     return _with_derivatives(f, root) if order_of_derivatives() else root
 

@@ -154,7 +154,7 @@ def rel_entr(x: Any, y: Any) -> Any:
     return like(x, primitive("with_slopes", _divergence(x, y, log_ratio), *slopes))
 
 
-@element("kl_div")
+@in_doubles("kl_div")
 def kl_div(x: Any, y: Any) -> Any:
     if x < 0 or y < 0:
         return _divergence(x, y, x)
@@ -246,7 +246,8 @@ def softmax(x: Array, axis: Any = None) -> Array:
 @implements(special.log_softmax)
 def log_softmax(x: Array, axis: Any = None) -> Array:
     x = _real(x)
-    shifted = x - _top(x, axis)
+    top = np.max(detached(x), axis, keepdims=True)
+    shifted = x - np.where(np.isfinite(top), top, 0)
     terms = np.exp(shifted)
     factor, leader, excess, is_led = _logarithm_in_parts(shifted, terms, None, axis)
     excess = with_derivative_of(excess + np.log(factor), np.log(np.sum(terms, axis, keepdims=True)))
