@@ -7,20 +7,21 @@ import argparse
 import os
 
 import pytest
+from scipy.integrate import solve_ivp
 
 from support.awkward import MUTATIONS
 from support.differential import differences_of
 from support.samples import samples_of, table, topics
 
 FULL = bool(os.environ.get("TANGENTIAL_FULL_TABLE"))
-QUICK = []
-PLACES = [(topic, place) for topic, place, _ in table() if FULL or topic in QUICK]
-COMPILED_SHARE = 0.01
+QUICK_SHARE, COMPILED_SHARE = 0.3, 0.01
 
 
-@pytest.mark.parametrize(("topic", "place"), PLACES)
+@pytest.mark.parametrize(("topic", "place"), [(topic, place) for topic, place, _ in table()])
 def test_sample(topic, place):
-    found = differences_of(topic, place, 1.0, COMPILED_SHARE) if FULL else differences_of(topic, place, 0.1)
+    if solve_ivp in samples_of(topic)[place].targets:
+        pytest.skip("rounding changes the steps of an adaptive solver, which this comparison does not allow for")
+    found = differences_of(topic, place, 1.0, COMPILED_SHARE) if FULL else differences_of(topic, place, QUICK_SHARE)
     assert [str(difference) for difference in found] == []
 
 

@@ -164,3 +164,21 @@ def test_code_past_the_limits_is_refused(tmp_path):
     with pytest.raises(tg.DifferentiationError) as caught:
         tg.gradient(space["f300"])(2.0)
     assert caught.value.code == "too-large"
+
+
+def penalty(weights):
+    total = 0.0
+    for _, weight in weights.items():
+        total += np.sum(weight * weight)
+    return total
+
+
+def test_a_dict_of_more_arrays_than_a_loop_unrolls_compiles():
+    value, slopes = tg.value_with_gradient(penalty)({f"k{i}": np.ones(3) for i in range(1000)})
+    assert value == 3000.0 and list(slopes["k999"]) == [2.0, 2.0, 2.0]
+
+
+def test_a_dict_of_too_many_arrays_is_refused():
+    with pytest.raises(tg.DifferentiationError) as caught:
+        tg.gradient(penalty)({f"k{i}": np.ones(3) for i in range(30_000)})
+    assert caught.value.code == "too-large"

@@ -202,7 +202,8 @@ class _Doubling(np.ndarray):
     """A subclass that every function of NumPy answers to."""
 
     def __array_function__(self, function, types, arguments, keywords):
-        doubled = [2 * np.asarray(x) if x is self else x for x in arguments]
+        with np.errstate(all="ignore"):
+            doubled = [2 * np.asarray(x) if x is self else x for x in arguments]
         return super().__array_function__(function, types, tuple(doubled), keywords)
 
 
@@ -218,6 +219,12 @@ NAN = "nan, nan first, some nan, all nan"
 INFINITE = "inf, inf last, -inf first, some inf"
 NOT_FINITE = f"{NAN}, {INFINITE}"
 EXTREME = "huge, tiny, graded, float32 huge, float32 tiny"
+
+
+def is_extreme(*values):
+    """Whether the square of one of their numbers overflows or underflows."""
+    arrays = [np.abs(x) for x in map(np.asarray, values) if x.dtype.kind in "fc"]
+    return any(np.any(np.isfinite(a) & (a > 0) & ((a * a == 0) | np.isinf(a * a))) for a in arrays)
 
 
 def mutated(x, name, generator):

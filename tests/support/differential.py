@@ -76,6 +76,14 @@ def _summary(value):
     )
 
 
+def _applies(excuse, arguments, keywords):
+    """Arguments that are too malformed for an excuse's test are not excused."""
+    try:
+        return excuse.applies(*arguments, **keywords)
+    except (TypeError, ValueError, IndexError):
+        return False
+
+
 class Subject:
     """A call to mutate. Of the arguments and keywords, `calls` lists the calls of the library that it makes."""
 
@@ -122,7 +130,7 @@ class Subject:
     def is_excused(self, inputs):
         with quietly():
             return any(
-                _target_of(function, arguments) in excuse.targets and excuse.applies(*arguments, **keywords)
+                _target_of(function, arguments) in excuse.targets and _applies(excuse, arguments, keywords)
                 for function, arguments, keywords in self.calls(*inputs)
                 for excuse in excuses()
             )

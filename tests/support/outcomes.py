@@ -91,7 +91,8 @@ class Outcome:
         if draws:
             self.parts["next draw"] = np.random.random()
         arrays = [x for x in given.values() if isinstance(x, np.ndarray)]
-        for place, x in results.items():
+        # A call on a subclass runs in Python, and compiled code holds a copy of a view that it returns.
+        for place, x in results.items() if all(type(array) is np.ndarray for array in arrays) else ():
             if isinstance(x, np.ndarray) and x.size:
                 self.views[place] = [np.may_share_memory(x, other) for other in arrays]
 
@@ -137,7 +138,9 @@ def _wrong_elements(found, expected, nearby, tolerance):
         return wrong & ~np.any([found == other for other in nearby(False)], 0) if wrong.any() else wrong
     limits, sizes = np.finfo(expected.dtype), np.where(np.isfinite(expected), np.abs(expected), 0)
     # An exact zero may come from the structure of one algorithm, where another leaves rounding.
-    allowed = max(SLACK * limits.eps, tolerance) * np.where(expected == 0, sizes.max(initial=0), sizes) + limits.tiny
+    scales = np.where(expected == 0, sizes.max(initial=0), sizes)
+    # A determinant or a density passes through its logarithm, whose rounding a last place of the argument cannot move.
+    allowed = max(np.log(limits.max) * limits.eps, tolerance) * scales + limits.tiny
     error = np.abs(found - expected)
     wrong = ~(_same(found, expected) | (error <= allowed))
     if wrong.any():
@@ -158,6 +161,20 @@ def _is_less_accurate(found, expected, exact):
         return False
     unit = np.finfo(np.float32).eps * np.abs(exact)
     return (np.abs(expected - exact) <= unit).all() and np.abs(found - exact).max() > SLACK**2 * unit.max() > 0
+
+
+def _unmasked(x):
+    """What lies under a mask is arbitrary. SciPy can leave a mask of the wrong shape, which hides nothing."""
+    return np.asarray(np.ma.filled(x, 0) if np.shape(np.ma.getmask(x)) == np.shape(x) else x)
+
+
+def _in_common_dtype(*arrays):
+    """With the precision of the less precise."""
+    dtype = np.result_type(*arrays)
+    if any(array.dtype.char in "fF" for array in arrays):
+        dtype = np.complex64 if dtype.kind == "c" else np.float32
+    with quietly():
+        return [array.astype(dtype) for array in arrays]
 
 
 def difference(original, inputs, found, expected, malformed=False, tolerance=0.0, draws=False, excused=()):
@@ -183,13 +200,14 @@ def difference(original, inputs, found, expected, malformed=False, tolerance=0.0
         ours = found.parts[place]
         if isinstance(theirs, np.ndarray) and type(theirs) is not np.ndarray and type(ours) is not type(theirs):
             return f"{place} is a {type(ours).__name__}, not a {type(theirs).__name__}"
-        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        if not np.array_equal(np.ma.getmask(ours), np.ma.getmask(theirs)):
+            return f"{place} has another mask"
+        ours, theirs = _unmasked(ours), _unmasked(theirs)
         if theirs.dtype == np.float16 and ours.dtype == np.float32:
             with quietly():
                 ours = ours.astype(np.float16)
         if "dtypes" in excused:
-            theirs = theirs.astype(np.result_type(ours, theirs))
-            ours = ours.astype(theirs.dtype)
+            ours, theirs = _in_common_dtype(ours, theirs)
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
             return f"{place} is {ours.dtype}{list(ours.shape)}, not {theirs.dtype}{list(theirs.shape)}"
         if place in found.views and found.views[place] != expected.views.get(place, found.views[place]):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.samples import Sample, fixed, floats, named, positives
+from support.samples import Excuse, Sample, fixed, floats, named, positives
 
 
 def knots(n):
@@ -54,3 +54,8 @@ if hasattr(np, "cumulative_sum"):
     )
 if "trapz" in vars(np):
     SAMPLES.append(Sample(np.trapz, lambda y, x: np.trapz(y, x), floats(4), knots(4)))
+EXCUSES = [
+    Excuse(
+        np.trapezoid, "mixed scales", "large terms cancel, and leave the rounding of whichever order they were added in"
+    ),
+]

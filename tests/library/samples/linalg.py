@@ -18,6 +18,10 @@ def of_rank(rank, n):
     return integers(n, rank, low=-2, high=3) @ integers(rank, n, low=-2, high=3, seed=1) * 1.0
 
 
+def has_equal_columns(a, *_):
+    return np.ndim(a) > 1 and np.any(np.all(np.diff(np.asarray(a, complex)) == 0, -2) & np.any(a, -2)[..., 1:])
+
+
 SAMPLES = [
     Sample(
         linalg.solve, lambda a, b, x: (linalg.solve(a, b), linalg.solve(a, x)), regular(2, 2), floats(2, 4), floats(2)
@@ -81,5 +85,8 @@ EXCUSES = [
         [linalg.solve, linalg.inv, linalg.det, linalg.slogdet, linalg.cholesky],
         lambda a, *_, **__: not np.isfinite(a).all(),
         "how far NaN spreads in LAPACK depends on how its kernels compare pivots and skip zeros",
+    ),
+    Excuse(
+        [linalg.solve, linalg.inv], has_equal_columns, "a pivot that is nothing but rounding gives a result that is too"
     ),
 ]

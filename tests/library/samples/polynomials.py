@@ -22,7 +22,8 @@ def interpolated(x, knots, heights):
 
 def has_unsorted_knots(x, xp, fp, left=None, right=None, period=None):
     knots = np.ravel(xp if period is None else np.sort(np.real(xp) % period) + 0 * period)
-    return not np.all(knots[:-1] <= knots[1:])
+    # Reduced to one period they are sorted, and NumPy leaves the order of ties open.
+    return not np.all(knots[:-1] <= knots[1:] if period is None else knots[:-1] < knots[1:])
 
 
 SAMPLES = [
@@ -74,4 +75,11 @@ SAMPLES = [
     Sample(np.interp, lambda x: np.interp(x, KNOTS, x), floats(3), raises=ValueError),
     fixed(np.roots, lambda p: np.roots(np.concatenate(([0], p, [0]))).astype(complex), floats(4)),
 ]
-EXCUSES = [Excuse(np.interp, has_unsorted_knots, "the knots must not decrease")]
+EXCUSES = [
+    Excuse(np.interp, has_unsorted_knots, "the knots must not decrease"),
+    Excuse(
+        np.interp,
+        lambda x, xp, *_, **__: type(xp) is list and np.iscomplexobj(xp),
+        "NumPy drops the imaginary parts of a list, though it rejects those of an array",
+    ),
+]

@@ -1,7 +1,8 @@
 import numpy as np
 from scipy import integrate
 
-from support.samples import Sample, fixed, floats, named, positives
+from support.awkward import is_extreme
+from support.samples import Excuse, Sample, fixed, floats, named, positives
 
 
 def knots(n):
@@ -56,5 +57,27 @@ SAMPLES = [
         lambda b, k: integrate.fixed_quad(lambda x, k: np.exp(k * x), 0.0, b, (k,), 7)[0],
         1.2,
         -0.4,
+    ),
+]
+EXCUSES = [
+    Excuse(
+        integrate.simpson,
+        lambda y, x=None, dx=1.0, axis=-1: is_extreme(x, dx),
+        "SciPy multiplies two widths together, and loses the term if that overflows or underflows",
+    ),
+    Excuse(
+        integrate.simpson,
+        lambda y, x=None, **_: np.asarray(x).dtype == np.float32,
+        "the dtype that float32 positions give depends on the release of SciPy, and on their number",
+    ),
+    Excuse(
+        integrate.simpson,
+        lambda y, x=None, **_: 1 in (np.asarray(y).itemsize, np.asarray(x).itemsize),
+        "SciPy adds two samples in their own dtype, which wraps round",
+    ),
+    Excuse(
+        integrate.simpson,
+        lambda y, x=None, dx=1.0, axis=-1: np.isinf(dx).any(),
+        "the ratio of two infinite widths is NaN",
     ),
 ]

@@ -11,7 +11,7 @@ from scipy.interpolate import (
     splrep,
 )
 
-from support.samples import Sample, fixed, floats
+from support.samples import Excuse, Sample, fixed, floats
 
 KNOTS = np.array([-1.5, -0.4, 0.3, 1.2, 1.4])
 CURVE, MONOTONE = CubicSpline(KNOTS, floats(2, 5), 1), PchipInterpolator(KNOTS, floats(5), extrapolate=False)
@@ -77,4 +77,18 @@ SAMPLES = [
     Sample(CubicSpline, lambda x: x * CubicSpline(KNOTS, KNOTS**3).integrate(0, 1), 0.7),
     fixed([(interp1d, "__call__"), (BSpline, "__call__")], awkward, np.r_[KNOTS, 0.0], differentiable=False),
     fixed(interp1d, through_gaps, GAPPED, differentiable=False),
+]
+EXCUSES = [
+    Excuse(
+        CubicSpline,
+        lambda x, *_, **__: np.size(x) <= 3 and not 1e-6 < np.ptp(x) < 1e100,
+        "through so few knots the cubic term is only rounding, which a point far outside them magnifies",
+    ),
+    Excuse(interp1d, "inf or nan", "the cubic is in powers here and in B-splines there, which overflow differently"),
+    Excuse(splev, lambda x, tck, **_: np.size(tck[0]) <= tck[2], "FITPACK reads past the end of too few knots"),
+    Excuse(
+        [(cls, "__call__") for cls in (interp1d, BSpline, PPoly)],
+        "np.matrix, masked, subclass",
+        "these calls run in Python, and code compiled for one curve raises if the next has another rank",
+    ),
 ]

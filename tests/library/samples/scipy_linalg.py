@@ -1,6 +1,7 @@
 import numpy as np
 from scipy import linalg
 
+from support.awkward import is_extreme
 from support.samples import Excuse, Sample, complexes, fixed, floats
 
 
@@ -54,7 +55,8 @@ SAMPLES = [
         floats(4),
         raises=linalg.LinAlgError,
     ),
-    Sample(linalg.expm, lambda a: linalg.expm(a), floats(3, 3)),
+    # SciPy's own error reaches a thousand units in the last place.
+    Sample(linalg.expm, lambda a: linalg.expm(a), floats(3, 3), tolerance=1e-11),
     fixed(linalg.expm, lambda a, z: (linalg.expm(a - a.T), linalg.expm(z)), 3 * floats(9, 9), complexes(2, 2, 2)),
     fixed(
         [linalg.inv, linalg.det, linalg.norm, linalg.pinv],
@@ -81,7 +83,9 @@ SAMPLES = [
         1.5,
     ),
     Sample(linalg.norm, lambda x: (linalg.norm(x), linalg.norm(x, 2), linalg.norm(x, 3)), floats(4), variants=False),
-    fixed(linalg.expm, lambda a: (linalg.expm(np.triu(a)), linalg.expm(a * np.eye(3))), 9 * floats(3, 3)),
+    fixed(
+        linalg.expm, lambda a: (linalg.expm(np.triu(a)), linalg.expm(a * np.eye(3))), 9 * floats(3, 3), tolerance=1e-11
+    ),
 ]
 EXCUSES = [
     Excuse(
@@ -95,4 +99,36 @@ EXCUSES = [
         "LAPACK does not check the pivots, and corrupts memory",
     ),
     Excuse(linalg.lu_factor, "empty, empty rows, one long, one wide, shorter", "only a square matrix is factored"),
+    Excuse(
+        linalg.expm,
+        lambda a: not np.isfinite(linalg.expm(a)).all(),
+        "how far an overflow or a NaN spreads depends on the order of the products",
+    ),
+    Excuse(
+        linalg.expm,
+        "mixed scales",
+        "SciPy loses more digits of a stiff matrix than the library, which is tested against mpmath",
+    ),
+    Excuse([linalg.lu_solve], "inf or nan", "whether a sum that overflows is infinite or NaN depends on its order"),
+    Excuse(
+        [linalg.lu_solve, linalg.eigh, linalg.eigvalsh],
+        lambda a, *_, **__: np.size(a[0] if type(a) is tuple else a) == 0,
+        "SciPy returns from an empty matrix before it checks that the shapes agree",
+    ),
+    Excuse(
+        linalg.eigvals,
+        lambda a: is_extreme(a),
+        "SciPy 1.17 scales such a matrix, and does not scale its eigenvalues back",
+    ),
+    Excuse(
+        linalg.solve,
+        lambda a, *_, assume_a=None, **__: assume_a == "sym" and is_extreme(a),
+        "a multiplier of LAPACK's symmetric factorization underflows",
+    ),
+    Excuse(
+        linalg.solve_triangular,
+        "constant",
+        "each unknown is a small remainder of those before it, and equal entries round alike",
+    ),
+    Excuse(linalg.inv, lambda a: is_extreme(a), "multipliers underflow, in SciPy at other places than in NumPy"),
 ]

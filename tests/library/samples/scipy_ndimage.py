@@ -53,4 +53,9 @@ EXCUSES = [
         "int8, uint8, bool, float32 offset, float32 tiny",
         "SciPy squares `sigma` in its own dtype, and so wide a filter takes too long",
     ),
+    Excuse(
+        ndimage.gaussian_filter,
+        lambda a, sigma, **_: np.max(sigma) > 1e7,
+        "SciPy takes weights that are all below epsilon for symmetric, and the width may not fit in 64 bits",
+    ),
 ]

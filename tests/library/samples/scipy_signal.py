@@ -44,4 +44,5 @@ EXCUSES = [
     Excuse([*SLIDING, signal.convolve2d], "empty, empty rows, empty square", "an empty operand raises here"),
     Excuse(SLIDING, NOT_FINITE, "how far a NaN spreads depends on the method that SciPy picks, and on its padding"),
     Excuse(signal.lfilter, INFINITE, "SciPy pads the coefficients with zeros, which turn an infinity into NaN"),
+    Excuse(signal.lfilter, "inf or nan", "the same zeros turn an overflow into NaN"),
 ]

@@ -90,4 +90,5 @@ EXCUSES = [
     Excuse(special.multigammaln, "count 0, count -1, count below", "a dimension is positive"),
     Excuse(special.logsumexp, "empty, empty rows, empty square", "SciPy fails on an empty matrix with no axis"),
     Excuse([special.softmax, special.log_softmax], "int8, uint8, bool", "SciPy wraps round, and gives float16"),
+    Excuse(special.betainc, "float32 tiny", "SciPy gives 1 where the product of the two shapes underflows"),
 ]

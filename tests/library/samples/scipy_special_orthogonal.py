@@ -1,3 +1,4 @@
+import numpy as np
 from scipy import special
 
 from support.awkward import EXTREME, INFINITE
@@ -12,5 +13,10 @@ EXCUSES = [
         [CALL],
         f"{EXTREME}, {INFINITE}, offset, mixed scales, complex, dtypes, float32, float32 offset",
         "each family has its own loops in SciPy, which overflow in their own ways",
-    )
+    ),
+    Excuse(
+        [CALL],
+        lambda polynomial, x: polynomial.order == 0 and np.isnan(x).any(),
+        "a constant is NaN at NaN in some of SciPy's families, and 1 in others",
+    ),
 ]

@@ -1,6 +1,7 @@
 import numpy as np
 from scipy import stats
 
+from support.awkward import INFINITE, is_extreme
 from support.samples import Excuse, Sample, floats, positives
 
 FRACTIONS = floats(4, low=0.05, high=0.95)
@@ -148,5 +149,19 @@ EXCUSES = [
         "int8, uint8, bool, float32, float32 offset, float32 huge, float32 tiny",
         "SciPy computes with a parameter in its own precision, which is float16 for 8-bit ints",
     ),
-    Excuse(members(stats.laplace, "logpdf"), "small, huge, tiny, offset", "SciPy's density underflows before its log"),
+    Excuse(
+        members(stats.laplace, "logpdf __call__"),
+        "small, huge, tiny, offset, mixed scales",
+        "SciPy's density underflows before its log",
+    ),
+    Excuse(
+        members(stats.beta, "pdf"),
+        lambda _, x, a, b, **__: is_extreme(a) and is_extreme(b),
+        "SciPy gives 0 where the product of the two shapes underflows",
+    ),
+    Excuse(
+        members(stats.multivariate_normal, "pdf __call__"),
+        INFINITE,
+        "SciPy whitens with a full matrix, whose zeros turn an infinity into NaN",
+    ),
 ]
