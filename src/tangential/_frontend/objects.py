@@ -263,7 +263,7 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
     shown = getattr(cls, "stands_for", cls)
     if name == "__class__":
         return shown
-    if shown is not cls and not trace.frame.definition.is_library:
+    if shown is not cls and not trace.frame.definition.is_library and not hasattr(cls, "shows_its_fields"):
         # The user's code sees the attributes of the real class, and none of ours.
         if not hasattr(shown, name):
             return missing()

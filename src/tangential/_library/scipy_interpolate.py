@@ -1,19 +1,44 @@
-"""Piecewise polynomials: `CubicSpline`, and any constant `PPoly` or B-spline."""
+"""Piecewise polynomials: their values, derivatives and integrals, and `CubicSpline`."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import interpolate
 
-from tangential._frontend.intrinsics import Array, at, generate, implements, implements_member, known, refuse
-from tangential._library.axes import one_axis
+from tangential._frontend.intrinsics import (
+    CONDITIONS,
+    Array,
+    at,
+    generate,
+    hidden,
+    implements,
+    implements_member,
+    known,
+    refuse,
+)
 from tangential._library.creation import spread
 from tangential._library.real_operands import real
 from tangential._library.scipy_linalg import solve_banded
 from tangential._library.sorting import insertion_point
+
+
+def piece_of(knots: Array, point: Any, margin: int = 0) -> int:
+    """The interval that holds the point, or else the nearest, leaving out `margin` of them at each end."""
+    return min(max(insertion_point(knots, point, True) - 1, margin), len(knots) - margin - 2)
+
+
+def rolled(array: Array) -> Array:
+    """A view whose length the compiler does not know, so that the work on a short table is not unrolled."""
+    return array[: hidden(len(array))]
+
+
+def _require_increasing(knots: Array) -> None:
+    if knots[-1] < knots[0]:
+        raise NotImplementedError("breakpoints that decrease are not supported in compiled code")
 
 
 def piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, axis: int) -> Array:
@@ -22,15 +47,13 @@ def piecewise(c: Array, knots: Array, x: Array, order: int, extrapolate: Any, ax
     first, last, rank = knots[0], knots[-1], points.ndim
     if order < 0:
         raise ValueError("Order of derivative cannot be negative")
-    if last < first:
-        raise NotImplementedError("breakpoints that decrease are not supported in compiled code")
+    _require_increasing(knots)
     if isinstance(extrapolate, str):
         points, extrapolate = np.asarray(first + (points - first) % (last - first)), True
 
     def element(*place: int) -> Any:
         point, total = at(points, *place[axis : axis + rank]), c.dtype.type(0)
-        piece = min(max(insertion_point(knots, point, True), 1), len(knots) - 1) - 1
-        power = 1.0
+        piece, power = piece_of(knots, point), 1.0
         for k in range(degree - order, -1, -1):
             coefficient = at(c, k, piece, *place[:axis], *place[axis + rank :])
             for factor in range(order):
@@ -46,13 +69,121 @@ def call_pieces(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Ar
     return piecewise(self.c, self.x, x, nu, self.extrapolate if extrapolate is None else extrapolate, known(self.axis))
 
 
-def _table(x: Array, y: Array, axis: int) -> tuple[Array, Array, int]:
-    """Copies, with the knots' axis first."""
+@implements_member(interpolate.PPoly, "derivative")
+def differentiate_pieces(self: Any, nu: int = 1) -> Spline:
+    if known(nu) < 0:
+        return antidifferentiate_pieces(self, -nu)
+    c = self.c
+    for _ in range(nu):
+        c = c[:-1] * spread(np.arange(len(c) - 1, 0, -1), 0, c.ndim) if len(c) > 1 else np.zeros_like(c)
+    return Spline(c.copy(), self.x, self.axis, self.extrapolate)
+
+
+def _area(c: Array, piece: int, width: Any, place: tuple[int, ...]) -> Any:
+    """The integral of one piece, from its start and over this width."""
+    total, power = c.dtype.type(0), width
+    for k in range(len(c)):
+        total, power = total + at(c, len(c) - 1 - k, piece, *place) * power / (k + 1), power * width
+    return total
+
+
+def _antiderivative(c: Array, knots: Array) -> Array:
+    """The pieces of the one that is continuous, and zero at the first knot."""
+    areas = generate(c.shape[1:], c.dtype, lambda j, *place: _area(c, j, at(knots, j + 1) - at(knots, j), place))
+    result = np.zeros((len(c) + 1, *c.shape[1:]), c.dtype)
+    result[:-1] = c / spread(np.arange(len(c), 0, -1), 0, c.ndim)
+    result[-1, 1:] = np.cumsum(areas[:-1], axis=0)
+    return result
+
+
+@implements_member(interpolate.PPoly, "antiderivative")
+def antidifferentiate_pieces(self: Any, nu: int = 1) -> Spline:
+    if known(nu) <= 0:
+        return differentiate_pieces(self, -nu)
+    c = self.c
+    for _ in range(nu):
+        c = _antiderivative(c, self.x)
+    return Spline(c, self.x, self.axis, False if isinstance(self.extrapolate, str) else self.extrapolate)
+
+
+def limit(value: Any) -> Any:
+    """One end of an integral, as a scalar."""
+    if np.ndim(value) > 0:
+        refuse("the limits of a spline's integral must be scalars", "subtract values of its `antiderivative`")
+    return real(value)[()]
+
+
+def over_periods(integral: Callable[[Any, Any], Array], a: Any, b: Any, first: Any, last: Any) -> Array:
+    """The integral of a periodic function, from one that works between `first` and `last`."""
+    (before, start), (after, stop) = np.divmod(a - first, last - first), np.divmod(b - first, last - first)
+    return np.asarray((after - before) * integral(first, last) + integral(first + start, first + stop))
+
+
+@implements_member(interpolate.PPoly, "integrate")
+def integrate_pieces(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Array:
+    c, knots, a, b = self.c, self.x, limit(a), limit(b)
+    extrapolate = self.extrapolate if extrapolate is None else extrapolate
+    _require_increasing(knots)
+
+    def integral(start: Any, stop: Any) -> Array:
+        if np.isnan(start) or np.isnan(stop):
+            raise ValueError("A limit of the integral is NaN.")
+        low, high, sign = (stop, start, -1.0) if stop < start else (start, stop, 1.0)
+        opening, closing = piece_of(knots, low), piece_of(knots, high)
+        is_defined = bool(extrapolate) or (knots[0] <= low and high <= knots[-1])
+
+        def element(*place: int) -> Any:
+            total = -_area(c, opening, low - at(knots, opening), place)
+            for j in range(opening, closing + 1):
+                total += _area(c, j, (high if j == closing else at(knots, j + 1)) - at(knots, j), place)
+            return sign * total if is_defined else c.dtype.type(math.nan)
+
+        return generate(c.shape[2:], c.dtype, element)
+
+    if isinstance(extrapolate, str):
+        extrapolate = True
+        return over_periods(integral, a, b, knots[0], knots[-1])
+    return integral(a, b)
+
+
+def _has_native_method(curve: Any, name: str) -> bool:
+    """With breakpoints that decrease, a method other than the call is left to SciPy."""
+    return name == "__call__" or curve.x[0] <= curve.x[-1]
+
+
+CONDITIONS[interpolate.PPoly] = _has_native_method
+
+
+def table(x: Array, y: Array, axis: int) -> tuple[Array, Array, int]:
+    """Checked copies, with the knots' axis first."""
     knots, heights = np.array(real(x)), np.asarray(y)
-    axis = one_axis(axis, heights.ndim)
+    axis = known(axis) % heights.ndim
     if knots.ndim != 1 or len(knots) != heights.shape[axis] or len(knots) < 2:
         raise ValueError("`x` must be a vector of at least 2 elements, with the length of `y` along the axis.")
-    return knots, np.array(np.moveaxis(heights, axis, 0), np.result_type(heights, np.float64)), axis
+    knots, heights = rolled(knots), np.array(rolled(np.moveaxis(heights, axis, 0)), np.result_type(heights, np.float64))
+    if not (np.all(np.diff(knots) > 0) and np.all(np.isfinite(knots)) and np.all(np.isfinite(heights))):
+        raise ValueError("`x` must be a strictly increasing sequence, and `x` and `y` must be finite.")
+    return knots, heights, axis
+
+
+def chords(knots: Array, heights: Array) -> Array:
+    """The slopes of the lines between neighbouring samples."""
+    return np.diff(heights, axis=0) / spread(np.diff(knots), 0, heights.ndim)
+
+
+def hermite_pieces(knots: Array, heights: Array, slopes: Array) -> Array:
+    """The cubics that have these heights and slopes at the knots."""
+    widths, rises = spread(np.diff(knots), 0, heights.ndim), chords(knots, heights)
+    excess = (slopes[:-1] + slopes[1:] - 2 * rises) / widths
+    return np.stack((excess / widths, (rises - slopes[:-1]) / widths - excess, slopes[:-1], heights[:-1]))
+
+
+def hermite_spline(
+    cls: type[Spline], knots: Array, heights: Array, slopes: Array, axis: int, extrapolate: Any
+) -> Spline:
+    if not np.all(np.isfinite(slopes)):
+        raise ValueError("`dydx` must contain only finite values.")
+    return cls(hermite_pieces(knots, heights, slopes), knots, axis, True if extrapolate is None else extrapolate)
 
 
 def _end_equation(condition: Any, gaps: Array, rises: Array, sign: int) -> tuple[Any, Any, Array]:
@@ -78,47 +209,52 @@ def _end_equation(condition: Any, gaps: Array, rises: Array, sign: int) -> tuple
     return gaps[1], span, ((gaps[0] + 2 * span) * gaps[1] * rises[0] + gaps[0] * gaps[0] * rises[1]) / span
 
 
+def with_fields(curve: Any, fields: dict[str, Any]) -> Any:
+    """One of SciPy's objects, given these attributes, among which may be some that the user has added."""
+    for name, value in fields.items():
+        setattr(curve, name, value)
+    return curve
+
+
 class Spline:
-    """What `CubicSpline(...)` gives inside a compiled function."""
+    """A `PPoly` that is made inside a compiled function. Each of SciPy's subclasses has a subclass of this."""
+
+    stands_for, shows_its_fields = interpolate.PPoly, True
+
+    @classmethod
+    def in_python(cls, fields: dict[str, Any]) -> Any:
+        return with_fields(cls.stands_for.construct_fast(fields["c"], fields["x"]), fields)
 
     def __init__(self, c: Array, x: Array, axis: int, extrapolate: Any) -> None:
         self.c, self.x, self.axis, self.extrapolate = c, x, axis, extrapolate
 
     __call__ = call_pieces
+    derivative = differentiate_pieces
+    antiderivative = antidifferentiate_pieces
+    integrate = integrate_pieces
+
+    def extend(self, c: Array, x: Array) -> None:
+        refuse("a spline that is made in compiled code cannot be extended", "make a new one from all of the samples")
 
     def __getattr__(self, name: str) -> Any:
         """SciPy's other methods, which work on constants."""
-        return getattr(
-            interpolate.PPoly(
-                np.moveaxis(self.c, (0, 1), (self.axis, self.axis + 1)), self.x, self.extrapolate, self.axis
-            ),
-            name,
-        )
+        return getattr(interpolate.PPoly.construct_fast(self.c, self.x, self.extrapolate, self.axis), name)
 
-    def derivative(self, nu: int = 1) -> Spline:
-        if known(nu) < 0:
-            refuse("a spline's antiderivative is not supported", "integrate its values with `simpson`")
-        c = self.c
-        for _ in range(nu):
-            c = c[:-1] * spread(np.arange(len(c) - 1, 0, -1), 0, c.ndim) if len(c) > 1 else np.zeros_like(c)
-        return Spline(c.copy(), self.x, self.axis, self.extrapolate)
+
+class SmoothSpline(Spline):
+    stands_for = interpolate.CubicSpline
 
 
 @implements(interpolate.CubicSpline)
 def cubic_spline(x: Array, y: Array, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Spline:
-    knots, heights, axis = _table(x, y, axis)
-    if not (np.all(np.diff(knots) > 0) and np.all(np.isfinite(knots)) and np.all(np.isfinite(heights))):
-        raise ValueError("`x` must be a strictly increasing sequence, and `x` and `y` must be finite.")
-    c = cubic_pieces(knots, heights, bc_type)
-    if not np.all(np.isfinite(c[2])):
-        raise ValueError("`dydx` must contain only finite values.")
-    return Spline(c, knots, axis, True if extrapolate is None else extrapolate)
+    knots, heights, axis = table(x, y, axis)
+    return hermite_spline(SmoothSpline, knots, heights, smooth_slopes(knots, heights, bc_type), axis, extrapolate)
 
 
-def cubic_pieces(knots: Array, heights: Array, bc_type: Any) -> Array:
+def smooth_slopes(knots: Array, heights: Array, bc_type: Any) -> Array:
+    """The slopes of a cubic spline at its knots."""
     gaps, count = np.diff(knots), len(knots)
-    widths = spread(gaps, 0, heights.ndim)
-    rises = np.diff(heights, axis=0) / widths
+    widths, rises = spread(gaps, 0, heights.ndim), chords(knots, heights)
     # A tridiagonal system for the slopes at the knots, which makes the second derivative continuous.
     band, right = np.zeros((3, count)), np.empty(heights.shape, heights.dtype)
     band[0, 2:], band[1, 1:-1], band[2, :-2] = gaps[:-1], 2 * (gaps[:-1] + gaps[1:]), gaps[1:]
@@ -130,82 +266,4 @@ def cubic_pieces(knots: Array, heights: Array, bc_type: Any) -> Array:
         # The two conditions are one, so take the parabola.
         band[1, 0], band[0, 1], right[0] = 1.0, 1.0, 2 * rises[0]
     columns = np.reshape(right, (count, math.prod(right.shape[1:])))
-    slopes = np.reshape(solve_banded((1, 1), band, columns, check_finite=False), right.shape)
-    excess = (slopes[:-1] + slopes[1:] - 2 * rises) / widths
-    return np.stack((excess / widths, (rises - slopes[:-1]) / widths - excess, slopes[:-1], heights[:-1]))
-
-
-def de_boor(knots: Array, weights: Array, degree: int, x: Array) -> Array:
-    """A B-spline, continued beyond its ends. The axes of the points come first."""
-    points, degree = real(x), known(degree)
-    dtype = np.result_type(weights, np.float64)
-    if degree < 0 or len(knots) < 2 * degree + 2 or len(weights) < len(knots) - degree - 1:
-        raise ValueError("Knots, coefficients and degree are inconsistent.")
-
-    def element(*place: int) -> Any:
-        point = at(points, *place[: points.ndim])
-        piece = min(max(insertion_point(knots, point, True) - 1, degree), len(knots) - degree - 2)
-        basis: tuple[Any, ...] = (1.0,)
-        for _ in range(degree):
-            basis = _next_basis(basis, knots, piece, point)
-        total = dtype.type(math.nan if np.isnan(point) else 0.0)
-        for j, share in enumerate(basis):
-            total += at(weights, piece - degree + j, *place[points.ndim :]) * share
-        return total
-
-    return generate(points.shape + weights.shape[1:], dtype, element)
-
-
-def _next_basis(basis: tuple[Any, ...], knots: Array, piece: int, point: Any) -> tuple[Any, ...]:
-    """The basis functions of one degree more. One that has no width is zero."""
-    result: tuple[Any, ...] = ()
-    rising = np.float64(0.0)
-    for j, value in enumerate(basis):
-        low, high = at(knots, piece - len(basis) + 1 + j), at(knots, piece + 1 + j)
-        share = np.float64(0.0) if high == low else value / (high - low)
-        result, rising = (*result, rising + share * (high - point)), share * (point - low)
-    return (*result, rising)
-
-
-def beyond(result: Array, x: Array, ends: tuple[Any, Any], axis: int, raises: bool, fills: Any) -> Array:
-    """Give the points outside the ends the two `fills`, unless those are None, and move their axes to `axis`."""
-    points, result = np.asarray(x), np.asarray(result)
-    below, above = points < ends[0], points > ends[1]
-    if raises and np.any(below | above):
-        raise ValueError("A value in x_new is outside the interpolation range.")
-    if fills is not None:
-        low, high = np.asarray(fills[0], result.dtype), np.asarray(fills[1], result.dtype)
-        trailing = (..., *(None,) * (result.ndim - points.ndim))
-        result = np.where(np.asarray(below)[trailing], low, np.where(np.asarray(above)[trailing], high, result))
-    return np.moveaxis(result, tuple(range(points.ndim)), tuple(range(axis, axis + points.ndim)))
-
-
-@implements_member(interpolate.BSpline, "__call__")
-def call_b_spline(self: Any, x: Array) -> Array:
-    if isinstance(self.extrapolate, str):
-        refuse("a periodic B-spline is not supported", "reduce the argument to one period, and extrapolate")
-    ends, result = (self.t[self.k], self.t[-self.k - 1]), de_boor(self.t, self.c, self.k, x)
-    return beyond(result, x, ends, known(self.axis), False, None if self.extrapolate else (math.nan, math.nan))
-
-
-@implements(interpolate.splev)
-def evaluate_spline(x: Array, tck: Any, *, ext: int = 0) -> Array:
-    if not isinstance(tck, (tuple, list)) or not isinstance(tck[1], np.ndarray) or tck[1].ndim != 1:
-        refuse("`splev` is differentiable for the tuple of one curve", "call it for each coordinate")
-    if np.size(x) == 0:
-        raise ValueError("Invalid input data")
-    return _from_tuple(x, tck, ext)
-
-
-def _from_tuple(x: Array, tck: Any, ext: int) -> Array:
-    knots, weights, degree = real(tck[0]), real(tck[1]), tck[2]
-    if ext not in (0, 1, 2, 3):
-        raise ValueError("ext is not in (0, 1, 2, 3)")
-    ends, ext = (knots[degree], knots[-degree - 1]), known(ext)
-    result = de_boor(knots, weights, degree, np.clip(real(x), *ends) if ext == 3 else x)
-    return beyond(result, x, ends, 0, ext == 2, (0.0, 0.0) if ext == 1 else None)
-
-
-@implements_member(interpolate.UnivariateSpline, "__call__")
-def call_univariate_spline(self: Any, x: Array) -> Array:
-    return _from_tuple(x, self._eval_args, self.ext)
+    return np.reshape(solve_banded((1, 1), band, columns, check_finite=False), right.shape)

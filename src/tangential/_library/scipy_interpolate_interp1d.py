@@ -13,7 +13,8 @@ from tangential._frontend.intrinsics import Array, implements, implements_member
 from tangential._library.axes import one_axis
 from tangential._library.matrices import inexact
 from tangential._library.real_operands import real
-from tangential._library.scipy_interpolate import beyond, cubic_pieces, de_boor, piecewise
+from tangential._library.scipy_interpolate import hermite_pieces, piecewise, smooth_slopes
+from tangential._library.scipy_interpolate_basis import beyond, de_boor
 
 _WEIGHS_BOTH_ENDS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
@@ -74,7 +75,8 @@ def _cubic(knots: Array, heights: Array) -> Array:
         knots, heights = np.arange(len(knots), dtype=np.float64), heights * math.nan
     if not (np.all(np.diff(knots) > 0) and np.all(np.isfinite(knots))):
         raise ValueError("Expect x to be sorted and finite, and to not have duplicates")
-    return cubic_pieces(knots, heights * (math.nan if np.any(np.isnan(heights)) else 1.0), "not-a-knot")
+    heights = heights * (math.nan if np.any(np.isnan(heights)) else 1.0)
+    return hermite_pieces(knots, heights, smooth_slopes(knots, heights, "not-a-knot"))
 
 
 @implements(interpolate.interp1d)
