@@ -2,6 +2,7 @@ import ctypes
 import ctypes.util
 import logging
 import math
+import queue
 import random
 import time
 import warnings
@@ -324,3 +325,19 @@ def test_the_call_is_blamed_and_not_the_use_of_its_result():
         for each in tg.check(f, DATA.copy())
     ]
     assert found == [("no-source", 1), ("integer-conversion", 2), ("opaque-value", 2)]
+
+
+def test_a_masked_result_is_not_taken_for_a_plain_array():
+    def total(source):
+        values: tg.Vector = source.get()
+        return np.sum(values)
+
+    def holding(value):
+        source = queue.SimpleQueue()
+        source.put(value)
+        return source
+
+    compiled = tg.compiled(total)
+    assert compiled(holding(np.ones(2))) == 2.0
+    with pytest.raises(ValueError, match="MaskedArray"):
+        compiled(holding(np.ma.array([1.0, 1.0], mask=[0, 1])))

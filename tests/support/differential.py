@@ -7,6 +7,7 @@ compiled whole, and run on every mutation that keeps its types.
 
 import functools
 import inspect
+import types
 import zlib
 from typing import NamedTuple
 
@@ -58,6 +59,11 @@ def _calling(function):
     if isinstance(function, str):
         return lambda arguments, keywords: getattr(arguments[0], function)(*arguments[1:], **keywords)
     return lambda arguments, keywords: function(*arguments, **keywords)
+
+
+def _compiled_apart(function):
+    """With no versions from earlier calls. A call that runs in Python has the result type of its first trial."""
+    return tg.compiled(types.FunctionType(function.__code__.replace(), globals(), None, None, function.__closure__))
 
 
 def _target_of(function, arguments):
@@ -144,7 +150,8 @@ class Subject:
             expected = Outcome(self.original, inputs, 0.05, self.draws)
             if isinstance(expected.error, Endless | MemoryError):
                 continue
-            runs = [self.compiled] if is_compiled(name) else [self.plain, self.compiled] if confirm else [self.plain]
+            compiled = _compiled_apart(self.original) if name in OF_CLASS else self.compiled
+            runs = [compiled] if is_compiled(name) else [self.plain, compiled] if confirm else [self.plain]
             for run in runs:
                 found = Outcome(run, inputs, 0.5 if run is self.plain else 30.0, self.draws)
                 malformed = name not in OF_VALUE and not name.startswith("count")

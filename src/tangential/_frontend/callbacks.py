@@ -179,7 +179,7 @@ class Handler:
         except exchange.Misfit:
             found = (
                 f"an array of {result.dtype} with shape {result.shape}"
-                if isinstance(result, np.ndarray)
+                if type(result) is np.ndarray
                 else f"a `{type(result).__name__}`"
             )
             message = f"{self.description} returned {found}, where {_describe(self.pattern)} was expected"

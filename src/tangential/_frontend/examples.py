@@ -216,6 +216,8 @@ class Inventor:
         return int(min(max(guess, value.low), value.high))
 
     def example(self, value: Any) -> Any:
+        if isinstance(value, Scalar) and value.dtype.kind == "b" and value.value in self.trace.inputs.integers:
+            return (bool if value.weak else np.bool_)(self.trace.inputs.integers[value.value][1])
         if isinstance(value, Scalar):
             self._numbers += 1
             number = 0.25 + 0.125 * (self._numbers % 5) + self.style

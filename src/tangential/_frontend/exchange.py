@@ -286,6 +286,7 @@ class Exchange:
         if extents is None:
             _require(type(value) is np.ndarray and value.dtype == pattern.dtype)
         elif type(value) is not np.ndarray or value.dtype != pattern.dtype:
+            _require(not isinstance(value, np.ma.MaskedArray | np.matrix))  # as a plain array it means something else
             value = np.asarray(value)
             _require(np.can_cast(value.dtype, pattern.dtype, "same_kind"))
         if value.ndim != len(pattern.shape):
