@@ -87,8 +87,10 @@ def cond(x: Array, p: Any = None) -> Array:
         raise np.linalg.LinAlgError("cond is not defined on empty arrays")
     has_nan = np.any(np.isnan(x), (-2, -1))
     if p is None or p in (2, -2):
-        values = np.linalg.svdvals(x if _CONDITION_OF_NAN_RAISES else _unless(has_nan, x))
+        is_finite = np.all(np.isfinite(x), (-2, -1))
+        values = np.linalg.svdvals(x if _CONDITION_OF_NAN_RAISES else _unless(~is_finite, x))
         ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+        ratio = np.where(is_finite, ratio, np.inf)
     else:
         is_singular = np.linalg.slogdet(detached(in_double(x)))[0] == 0
         regular = _unless(is_singular, x)

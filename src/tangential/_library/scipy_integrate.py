@@ -6,12 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import integrate, special
 
 from tangential._frontend.intrinsics import Array, at_compile_time, implements, known, refuse
-from tangential._library.axes import inexact, one_axis, section
+from tangential._library.axes import inexact, one_axis, operand, section
 from tangential._library.cumulative import edge, trapezoids, widths
 from tangential._library.real_operands import real
+
+_NODES_FOLLOW_THE_LIMITS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 
 @implements(integrate.trapezoid)
@@ -92,5 +95,6 @@ def fixed_quad(func: Callable[..., Array], a: float, b: float, args: Any = (), n
     if np.isinf(a) or np.isinf(b):
         raise ValueError("Gaussian quadrature is only available for finite limits.")
     nodes, weights = _gauss_legendre(known(n))
-    half = (b - a) / 2.0
-    return half * np.sum(np.array(weights) * func(half * (np.array(nodes) + 1) + a, *args), -1), None
+    half, dtype = (b - a) / 2.0, np.result_type(operand(a), operand(b), 1.0) if _NODES_FOLLOW_THE_LIMITS else np.float64
+    points = half * (np.array(nodes, np.finfo(dtype).dtype) + 1) + a
+    return half * np.sum(np.array(weights, dtype) * func(points, *args), -1), None

@@ -13,6 +13,7 @@ from tangential._library.elimination import cholesky_of, has_zero_pivot, lu, mag
 from tangential._library.matrices import adjoint, detached, hermitian, triangle
 
 _CLEARS_OTHER_TRIANGLE = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
+_FACTORS_THE_TRANSPOSE = np.lib.NumpyVersion(scipy.__version__) < "1.18.0"
 
 
 def _finite(a: Array, check_finite: bool) -> Array:
@@ -248,7 +249,8 @@ def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @implements(scipy.linalg.det)
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    a = _square(a, check_finite, True).mT  # as SciPy does, which decides the pivots
+    a = _square(a, check_finite, True)
+    a = a.mT if _FACTORS_THE_TRANSPOSE else a  # which decides the pivots
     return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))
 
 

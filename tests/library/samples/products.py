@@ -93,4 +93,5 @@ EXCUSES = [
         "inf or nan",
         "whether a sum of products that overflow is infinite or NaN depends on their order, and on fusing",
     ),
+    Excuse(np.linalg.cross, lambda *_, axis=-1: axis is None, "NumPy 2.5 passes it on unchecked"),
 ]

@@ -80,4 +80,7 @@ EXCUSES = [
         lambda y, x=None, dx=1.0, axis=-1: np.isinf(dx).any(),
         "the ratio of two infinite widths is NaN",
     ),
+    Excuse(
+        integrate.simpson, lambda y, *_, **__: np.size(y) == 0, "SciPy 1.18 takes an empty stack for a single sample"
+    ),
 ]

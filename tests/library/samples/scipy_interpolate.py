@@ -86,9 +86,4 @@ EXCUSES = [
     ),
     Excuse(interp1d, "inf or nan", "the cubic is in powers here and in B-splines there, which overflow differently"),
     Excuse(splev, lambda x, tck, **_: np.size(tck[0]) <= tck[2], "FITPACK reads past the end of too few knots"),
-    Excuse(
-        [(cls, "__call__") for cls in (interp1d, BSpline, PPoly)],
-        "np.matrix, masked, subclass",
-        "these calls run in Python, and code compiled for one curve raises if the next has another rank",
-    ),
 ]

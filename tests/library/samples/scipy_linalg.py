@@ -131,4 +131,19 @@ EXCUSES = [
         "each unknown is a small remainder of those before it, and equal entries round alike",
     ),
     Excuse(linalg.inv, lambda a: is_extreme(a), "multipliers underflow, in SciPy at other places than in NumPy"),
+    Excuse(
+        linalg.cho_factor,
+        lambda a, *_, **__: np.asarray(a).dtype.kind in "iu",
+        "SciPy 1.18 leaves the unused triangle of a matrix that it has converted, and clears any other",
+    ),
+    Excuse(
+        linalg.det,
+        "float32 huge, float32 tiny",
+        "SciPy 1.18 multiplies the pivots in float32, though it returns float64",
+    ),
+    Excuse(
+        [linalg.svd, linalg.pinv],
+        "mixed scales",
+        "a tiny entry of a singular vector has the rounding of the largest, which depends on the layout",
+    ),
 ]

@@ -91,4 +91,5 @@ EXCUSES = [
     Excuse(special.logsumexp, "empty, empty rows, empty square", "SciPy fails on an empty matrix with no axis"),
     Excuse([special.softmax, special.log_softmax], "int8, uint8, bool", "SciPy wraps round, and gives float16"),
     Excuse(special.betainc, "float32 tiny", "SciPy gives 1 where the product of the two shapes underflows"),
+    Excuse(special.factorial, "int8, uint8", "SciPy 1.18 overflows in float32, though it returns float64"),
 ]
