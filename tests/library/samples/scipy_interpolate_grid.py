@@ -100,6 +100,11 @@ def has_gaps_to_solve_for(points, values, *_, solver=None, **__):
 
 MAKERS = [RegularGridInterpolator, interpn]
 EXCUSES = [
+    Excuse(
+        (RegularGridInterpolator, "__call__"),
+        "np.matrix, masked, subclass",
+        "these calls run in Python, and code compiled for one table expects its rank and dtype of the next",
+    ),
     Excuse(MAKERS, has_gaps_to_solve_for, "how far a NaN spreads depends on the solver"),
     Excuse(MAKERS, has_whole_values, "SciPy forgets to convert them to floats if an axis descends"),
     Excuse(MAKERS, has_a_fill_for_each_point, "SciPy takes one if it happens to match the number of points outside"),
