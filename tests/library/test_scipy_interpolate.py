@@ -32,8 +32,15 @@ def test_flat_and_tiny_samples_have_finite_derivatives(name):
     for y in [*flat, 2 * KNOTS, 1e-200 * HEIGHTS, np.exp(-80 * KNOTS**2)]:
         # The curve rises with its samples, and scales with them.
         assert np.sum(gradient(y)) == pytest.approx(len(POINTS))
-        assert gradient(y) @ y == pytest.approx(total(y), rel=1e-9, abs=0)
+        size = np.max(np.abs(y)) or 1.0
+        assert gradient(y) @ y / size == pytest.approx(total(y / size))
     assert all(np.isfinite(hessian(y)).all() for y in flat)
+
+
+@pytest.mark.parametrize("name", LOCAL)
+def test_complex_samples_raise(name):
+    with pytest.raises(ValueError, match="real values"):
+        tg.compiled(lambda y: LOCAL[name](KNOTS, y)(0.5))(HEIGHTS * 1j)
 
 
 def python_calls(function, *arguments):

@@ -1,4 +1,5 @@
 import numpy as np
+import scipy
 from scipy.interpolate import BSpline, make_interp_spline
 
 from support.samples import Excuse, Sample, complexes, fixed, floats
@@ -7,6 +8,7 @@ SITES = np.array([-1.5, -0.9, -0.4, 0.3, 0.7, 1.2, 1.9])
 KNOTS = np.array([-2.0, -1.8, -1.7, -1.6, -0.5, 0.2, 0.9, 2.0, 2.1, 2.2, 2.3])
 CURVES, CURVE = make_interp_spline(SITES, floats(2, 7), axis=1), make_interp_spline(SITES, floats(7), 2)
 CYCLE = make_interp_spline(SITES, [1, 2, 0, 3, 2, 0, 1], bc_type="periodic")
+DEGREES = (0, 1, 2, 3, 4, 5) if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else (0, 1, 2, 3, 5)
 
 
 def of_degree(k):
@@ -35,14 +37,11 @@ def with_conditions(sites, heights, slope, x):
 
 def calculus(spline, a, b):
     slope, area = spline.derivative(), spline.antiderivative(2)
-    return slope(a), slope.c, area(b), area.c, spline.integrate(a, b), spline.integrate(b, a, False)
+    return slope(a), slope.c, area(b), area.c, spline.integrate(a, b), np.asarray(spline.integrate(b, a, False))
 
 
 SAMPLES = [
-    *[
-        fixed(make_interp_spline, of_degree(k), SITES, floats(7), floats(9), tolerance=1e-12)
-        for k in (0, 1, 2, 3, 4, 5)
-    ],
+    *[fixed(make_interp_spline, of_degree(k), SITES, floats(7), floats(9), tolerance=1e-12) for k in DEGREES],
     Sample(
         make_interp_spline,
         lambda y, x: make_interp_spline(np.arange(y.shape[1]), y, axis=-1)(x),

@@ -45,7 +45,6 @@ SAMPLES = [
     fixed(PchipInterpolator, monotone, KNOTS[:2], floats(2), floats(3)),
     Sample(PchipInterpolator, lambda y, x: PchipInterpolator(np.arange(y.shape[1]), y, -1)(x), floats(2, 3), floats(3)),
     Sample(PchipInterpolator, lambda x: PchipInterpolator(x, x)(0.0), KNOTS[[0, 1, 1, 2]], raises=ValueError),
-    Sample(PchipInterpolator, lambda y: PchipInterpolator(KNOTS, y)(0.0), complexes(6), raises=ValueError),
     fixed(
         pchip_interpolate,
         lambda y, x: (pchip_interpolate(KNOTS, y, x), pchip_interpolate(KNOTS, y, x, [1, 2])),
