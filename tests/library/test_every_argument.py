@@ -53,6 +53,10 @@ def has_floats(value):
     return as_floats(value) is not None and any(np.asarray(leaf).dtype.kind in "fc" for leaf in leaves(value))
 
 
+def has_integers(value):
+    return any(np.asarray(leaf).dtype.kind in "iu" for leaf in leaves(value))
+
+
 def mapped(function, *values):
     if type(values[0]) in (list, tuple):
         return type(values[0])(mapped(function, *items) for items in zip(*values, strict=True))
@@ -85,6 +89,7 @@ class Call(NamedTuple):
     given: dict  # by position or keyword
     varied: tuple = ()
     read: Any = READERS[0]
+    counts: tuple = ()  # the arguments that held an int, or were left out
 
     def of_varied(self):
         """The summary of what the call returns and writes, as a function of a tuple of the varied arguments."""
@@ -160,12 +165,12 @@ def defaults_of(implementation, call):
 def variations(call, implementation):
     """The call with its floats varied, and then with one more argument varied."""
     floats = tuple(key for key, value in call.given.items() if has_floats(value) and key != "out")
-    yield call._replace(varied=floats)
+    yield call._replace(varied=floats, counts=tuple(key for key in floats if has_integers(call.given[key])))
     for key, value in (call.given | defaults_of(implementation, call)).items():
         if key not in floats and type(value) is not bool and key != "out":
             number = as_floats(value) if key in call.given else as_floats(value) or TRIAL
             if number is not None:
-                yield call._replace(given=call.given | {key: number}, varied=(key,))
+                yield call._replace(given=call.given | {key: number}, varied=(key,), counts=(key,))
 
 
 @functools.cache
@@ -229,6 +234,11 @@ def faults_of(call):
         print("refused", call.varied, error.message)
         for key in call.varied if len(call.varied) > 1 else ():
             yield from faults_of(call._replace(varied=(key,)))
+        return
+    except (TypeError, IndexError):
+        # The original may happen to take a float for a count or an index. To reject it gives no wrong number.
+        if set(call.varied).isdisjoint(call.counts):
+            raise
         return
     # The given point may be a special case, such as a whole exponent. One beside it is less likely to be a kink.
     for point in (call.point, moved(call.point, random_direction(call.point, generator), 1e-3)):

@@ -24,7 +24,8 @@ def _differences(function, point, digits):
     changes |= {(i, i): above - 2 * middle + below for i, (above, below) in enumerate(sides)}
     for i, j in itertools.combinations(places, 2):
         changes[i, j] = changes[j, i] = sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1)) / 4
-    noise = max(abs(middle), abs(sides[0][0])) * mpmath.mpf(10) ** (20 - digits)
+    # Near 0, mpmath's complex inverse functions are accurate only relative to 1.
+    noise = max(abs(middle), abs(sides[0][0]), isinstance(point[0], mpmath.mpc)) * mpmath.mpf(10) ** (20 - digits)
     sizes = {key: mpmath.fprod(steps[place] for place in key) for key in changes}
     is_settled = all(abs(changes[key]) > noise or noise / abs(sizes[key]) < mpmath.mpf(10) ** -320 for key in changes)
     return {(): middle} | {key: changes[key] / sizes[key] * (abs(changes[key]) > noise) for key in changes}, is_settled

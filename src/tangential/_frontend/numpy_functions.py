@@ -246,8 +246,10 @@ def _isscalar(trace: Trace, element: Any) -> bool:
 
 
 @native(np.iscomplexobj)
-def _iscomplexobj(trace: Trace, x: Any) -> bool:
-    return conversion.is_array_like(x) and ufuncs.result_type(trace, _numeric(trace, x)).kind == "c"
+def _iscomplexobj(trace: Trace, x: Any) -> Any:
+    if not conversion.is_array_like(x):
+        return False
+    return flow.split(trace, _numeric(trace, x), lambda one: ufuncs.result_type(trace, one).kind == "c")
 
 
 @native(np.result_type)
@@ -319,6 +321,9 @@ def _generate(trace: Trace, shape: Any, dtype: Any, element: Any) -> Any:
 
 @native(intrinsics.at)
 def _at(trace: Trace, array: Any, *indices: Any) -> Any:
+    if isinstance(array, Array) and array.ndim != len(indices):
+        # An array of several possible ranks is traced with the indices of each.
+        trace.refuse("the rank of this array depends on the data", "give it the same rank on every path")
     return settled(arrays.load(trace, array, _indices(trace, indices))) if isinstance(array, Array) else array
 
 

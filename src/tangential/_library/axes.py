@@ -131,7 +131,7 @@ def safely(value: Array, dtype: Any) -> Array:
 
 def as_mask(where: Array, shape: Shape) -> Array:
     """The `where` of a reduction."""
-    return np.broadcast_to(safely(where, np.bool_) if isinstance(where, np.ndarray) else where, shape)
+    return np.broadcast_to(safely(where, np.bool_) if isinstance(where, np.ndarray) else np.asarray(where) != 0, shape)
 
 
 def require_divisor(x: Any) -> None:

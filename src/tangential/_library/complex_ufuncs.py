@@ -114,9 +114,18 @@ def sqrt(z: Any) -> complex:
 
 @_element(np.power)
 def power(z: Any, w: Any) -> complex:
-    if not is_known(w) or w in (0, 1, 2):
-        return _power(z, w)
-    # A power of the reciprocal does not overflow on the way to a small slope.
+    if is_known(w):
+        return _power(z, w) if w in (0, 1, 2) else _fixed_power(z, w)
+    if order_of_derivatives():
+        fixed = complex(primitive("detach", w.real), primitive("detach", w.imag))
+        if 1e100 < np.float64(absolute(z)) < math.inf:
+            # The factor is 1, and carries the derivative with respect to the exponent.
+            return multiply(_fixed_power(z, fixed), exp(multiply(subtract(w, fixed), log(z))))
+    return _power(z, w)
+
+
+def _fixed_power(z: Any, w: Any) -> complex:
+    """With no derivative in the exponent. A power of the reciprocal does not overflow on the way to a small slope."""
     return _with_slope(
         _power(z, w),
         z,

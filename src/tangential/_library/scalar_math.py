@@ -27,6 +27,7 @@ def isfinite(x: Any, /) -> bool:
 
 @implements(math.isclose, cmath.isclose)
 def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    rel_tol, abs_tol = float(rel_tol), float(abs_tol)
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
     a, b = a + 0.0, b + 0.0
