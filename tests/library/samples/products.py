@@ -89,7 +89,7 @@ if hasattr(np, "matvec"):
     )
 EXCUSES = [
     Excuse(
-        [*named("matmul dot .dot inner tensordot einsum"), np.linalg.multi_dot, np.linalg.matrix_power, np.linalg.inv],
+        named("matmul dot .dot inner tensordot einsum") + named("matmul multi_dot matrix_power inv", np.linalg),
         "inf or nan",
         "whether a sum of products that overflow is infinite or NaN depends on their order, and on fusing",
     ),
