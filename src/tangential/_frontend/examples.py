@@ -57,12 +57,15 @@ _CONSTANTS = (
     *(property, staticmethod, classmethod, functools.cached_property, ClassProperty, InstanceProperty),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MemberDescriptorType),
     *(types.GenericAlias, types.UnionType, typing.TypeVar),
+    type(getattr(functools, "Placeholder", None)),  # Python 3.14
 )
 
 
 def is_constant(value: Any) -> bool:
     """Whether the value stands for itself while compiling, and has no numbers that could change."""
     if isinstance(value, _CONSTANTS) or type(value) is object or type(value).__module__ in ("typing", "dataclasses"):
+        return True
+    if isinstance(value, tuple) and hasattr(value, "n_sequence_fields"):  # such as `sys.float_info`
         return True
     if isinstance(value, types.BuiltinFunctionType):
         return value.__self__ is None or is_constant(value.__self__)
