@@ -171,7 +171,7 @@ class Residuals:
         count = source.operands[0].constant if source and source.name == "allocate" else None
         if count is not None and count <= _USUAL_TRIPS:
             return _ALLOCATION + _BYTE * 8 * count
-        return _BYTE * 8 * _USUAL_TRIPS ** max(self._deepest_read.get(value, 1), 1) + _ALLOCATION
+        return _BYTE * 8 * max(self._most_reads.get(value, 0), _USUAL_TRIPS) + _ALLOCATION
 
     def _frequency(self, region: Region | None) -> int:
         frequency = 1
@@ -181,7 +181,6 @@ class Residuals:
 
     def _choose(self, needed: list[Value]) -> list[Value]:
         """A minimum cut between what cannot be recomputed and what is needed. Each value is a pair of nodes."""
-        scope = self.scope
         wanted: dict[Value, None] = {}
         for value in needed:
             sources = [value] if value not in self.late else value.operation.operands if value.operation else []
@@ -189,14 +188,14 @@ class Residuals:
         nodes = {value: 2 + 2 * index for index, value in enumerate(wanted)}
         values = list(wanted)
         inputs: dict[Value, list[Value]] = {}
-        self._deepest_read: dict[Value, int] = {}
+        self._most_reads: dict[Value, int] = {}
         for value in values:
             if value.operation and self._is_taped(value.region) and self._recomputing(value) != UNBOUNDED:
                 inputs[value] = [operand for operand in value.operation.operands if not self._is_given(operand)]
                 for operand in inputs[value]:
                     if operand.type is POINTER:
-                        depth = len(scope.loops_around(value.region, operand.region))
-                        self._deepest_read[operand] = max(depth, self._deepest_read.get(operand, 0))
+                        reads = self._frequency(value.region) // self._frequency(operand.region)
+                        self._most_reads[operand] = max(reads, self._most_reads.get(operand, 0))
                     if operand not in nodes:
                         nodes[operand] = 2 + 2 * len(nodes)
                         values.append(operand)
