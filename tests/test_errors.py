@@ -24,6 +24,7 @@ ENTRIES = {
     )
 }
 SHARED = "".join(re.findall(r":\n\n```python\n(.*?)```", MANUAL, re.S))
+FOUND_WHILE_RUNNING = ("foreign-write", "complex-power", "solver-derivative")
 
 
 def codes_in_source():
@@ -67,7 +68,7 @@ def test_the_mistake_is_reported(code, script):
     assert ENTRIES[code][0] in text
     assert re.search(r"# <-\n +\^+\n(.*\n)*help: \S", text), text
     assert not getattr(found, "__notes__", None)
-    if isinstance(found, tg.DifferentiationError) and code not in ("foreign-write", "complex-power"):
+    if isinstance(found, tg.DifferentiationError) and code not in FOUND_WHILE_RUNNING:
         assert sum("tangential" in Path(entry.path).parts[-3:-1] for entry in caught.traceback) <= 2
 
 

@@ -228,3 +228,18 @@ def test_a_partial_in_a_class_binds_as_in_this_python():
         count = functools.partial(lambda *given: len(given))
 
     assert_gradient_agrees(lambda x: x * Model().count(x), 1.5)
+
+
+@differentiated_at(1.5)
+def test_an_inner_function_has_attributes(x):
+    def double(y):
+        double.calls += 1
+        return double.factor * y
+
+    double.calls, double.factor = 0, 2 * x
+    return double(double(x)) * double.calls + getattr(double, "offset", 1.0)
+
+
+@differentiated_at(1.5)
+def test_the_records_of_sys_are_constants(x):
+    return x * sys.float_info.dig + sys.version_info[0]

@@ -185,3 +185,17 @@ def test_sorting_a_nan_is_refused():
 def test_index_takes_bounds():
     for start, stop in [(1, 3), (-1, 5), (1, 2)]:
         assert_same_outcome(lambda *bounds: [2.0, 1.0, 2.0].index(2.0, *bounds), start, stop, messages=False)
+
+
+@differentiated_at(X)
+def test_zip_of_a_tuple_whose_length_depends_on_the_path(x):
+    weights = (x[0], x[1]) if x[0] > 0 else (x[2],)
+    return sum(weight * value for weight, value in zip(weights, (2.0, x[3])))
+
+
+@differentiated_at(X)
+def test_indexing_with_an_array_inside_try(x):
+    try:
+        return np.sum(x[np.nonzero(x > 1)[0]] ** 2)
+    except IndexError:
+        return 0.0

@@ -7,7 +7,6 @@ import argparse
 import os
 
 import pytest
-from scipy.integrate import solve_ivp
 
 from support.awkward import MUTATIONS
 from support.differential import differences_of
@@ -19,8 +18,6 @@ QUICK_SHARE, COMPILED_SHARE = 0.3, 0.01
 
 @pytest.mark.parametrize(("topic", "place"), [(topic, place) for topic, place, _ in table()])
 def test_sample(topic, place):
-    if solve_ivp in samples_of(topic)[place].targets:
-        pytest.skip("rounding changes the steps of an adaptive solver, which this comparison does not allow for")
     found = differences_of(topic, place, 1.0, COMPILED_SHARE) if FULL else differences_of(topic, place, QUICK_SHARE)
     assert [str(difference) for difference in found] == []
 

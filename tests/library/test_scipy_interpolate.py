@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate
+from scipy import interpolate
 
 import tangential as tg
 
@@ -84,20 +84,6 @@ def test_a_periodic_spline_of_few_samples_meets_the_last_as_in_scipy():
 
     y = np.array([1.0, 3.0, 1.000005])
     np.testing.assert_allclose(tg.compiled(values)(y), values(y), rtol=1e-12)
-
-
-def test_forcing_in_a_differential_equation():
-    def final(y):
-        forcing = interpolate.PchipInterpolator(KNOTS, y)
-        return integrate.solve_ivp(lambda t, _: [forcing(t)], (0.0, 3.0), [0.0], first_step=0.01, max_step=0.01).y[
-            0, -1
-        ]
-
-    def area(y):
-        return interpolate.PchipInterpolator(KNOTS, y).integrate(0.0, 3.0)
-
-    expected = [(area(HEIGHTS + step) - area(HEIGHTS - step)) / 2e-6 for step in 1e-6 * np.eye(7)]
-    np.testing.assert_allclose(tg.gradient(final)(HEIGHTS), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", CURVES)

@@ -12,8 +12,10 @@ from functools import cached_property
 
 from tangential._autodiff.dependence import Dependence, Edges, Node, Place, inverted, reach
 from tangential._autodiff.memory import Memory
+from tangential._autodiff.scope import with_callees
 from tangential._ir.aliases import AliasClass
 from tangential._ir.nodes import POINTER, Operation, Value
+from tangential._ir.primitive import Slope
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
 PRODUCTS = frozenset({"multiply", "scale", "quick_scale"})
@@ -132,8 +134,18 @@ class Activity:
                 node = operation.result if name in PRIMITIVES else operation
                 if factors := [factor for factor in inputs.get(node, ()) if factor in self.linear]:
                     inputs[node] = factors
+            if memory.request.steers and self._lacks_differential(operation):
+                inputs[operation.result if name in PRIMITIVES else operation] = []
         self.inputs: Edges = inputs
         return inputs
+
+    def _lacks_differential(self, operation: Operation) -> bool:
+        if operation.name in PRIMITIVES:
+            partials = PRIMITIVES[operation.name].partials_by(operation.operands)
+            return any(slope is Slope.UNKNOWN and operand.constant is None for operand, slope in partials)
+        if self.memory.is_own(operation, "adjoint"):
+            return any(inner.name == "callback" for inner in with_callees(operation.regions[0]))
+        return operation.name == "callback" and operation not in self.tainted
 
     def _carries_tangent(self, node: Node, user: Node) -> bool:
         """An int or a callback can be reached, which is an error if it is useful, but has no tangent to pass on."""

@@ -45,7 +45,8 @@ class Checkpointer(Linearizer):
         if state.obstacle:
             message = f"this loop cannot be checkpointed: {state.obstacle}"
             fix = "keep the loop's state in arrays and numbers of their own, or use a plain loop"
-            self.draft.errors.append(DifferentiationError("unsupported", message, operation.location, fix))
+            if operation.attributes["checkpointed"] != "if possible":
+                self.draft.errors.append(DifferentiationError("unsupported", message, operation.location, fix))
             return super()._on_loop(operation)
         outer = self._pass
         results = self._checkpoint(operation, state, replace(outer, taped=False) if outer else self._first_pass(state))

@@ -33,7 +33,9 @@ from tangential._ir.nodes import (
 )
 from tangential._ir.rewriter import Rewriter
 
-_MARKERS = frozenset({"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid", "with_slopes"})
+_MARKERS = frozenset(
+    {"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid", "with_slopes", "varies"}
+)
 _INTERRUPTED = Failure(RuntimeError, "an earlier call of this pullback did not finish, so it cannot be called again")
 
 
@@ -81,7 +83,7 @@ def differentiate(
         _Expansion(program, Request(program, function, operation), report, quick, trace_nonfinite).run(function)
     for function in program.functions():
         if any(operation.name in _MARKERS for operation in function.body.walk()):
-            _Eraser().run(function)
+            Eraser().run(function)
     split_at_suspend(program)
     return report
 
@@ -97,13 +99,13 @@ def _next_derivative(program: Program) -> tuple[Function, Operation] | None:
     return None
 
 
-class _Eraser(Rewriter):
+class Eraser(Rewriter):
     """Removes what only has a meaning inside a derivative."""
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         if operation.name == "port":
             return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes["element"], True)]
-        if operation.name == "tangent_of":
+        if operation.name in ("tangent_of", "varies"):
             return [constant(0, operation.result.type)]
         if operation.name in _MARKERS:
             return self.values(operation.operands[: len(operation.results)])
@@ -115,13 +117,14 @@ class _Expansion(Rewriter):
 
     def __init__(self, program: Program, request: Request, report: Report, quick: bool, trace_nonfinite: bool) -> None:
         super().__init__()
-        self.request, self.report, self.options = request, report, (quick, trace_nonfinite)
+        self.request, self.report = request, report
+        self.options = (False, False) if request.steers else (quick, trace_nonfinite)
         self.subject = request.operation.attributes.get("subject", "its argument")
         self.activity = Activity(Memory(request, Scope(request.region)))
         self.linear: Linear | None = None
         self.running: Value | None = None
         self.failed = False
-        for diagnostic in diagnose(self.activity):
+        for diagnostic in () if request.steers else diagnose(self.activity):
             self.failed |= isinstance(diagnostic, DifferentiationError)
             report._add(diagnostic, self.subject)
         aliases = request.aliases
@@ -144,7 +147,7 @@ class _Expansion(Rewriter):
     def _expand(self) -> list[Value]:
         request, builder = self.request, self.builder
         if self.failed:
-            eraser = _Eraser(builder)
+            eraser = Eraser(builder)
             eraser.mapping = self.mapping
             return eraser.inline(request.region)
         captured = {value: self.value(value) for value in captured_by(request.region)}

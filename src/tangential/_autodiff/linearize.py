@@ -24,6 +24,7 @@ from tangential._ir.nodes import (
     INT,
     NO_ATTRIBUTES,
     POINTER,
+    TRUE,
     ZERO,
     Failure,
     Function,
@@ -189,6 +190,8 @@ class Linearizer(Rewriter):
 
     def _scalar(self, operation: Operation) -> Sequence[Value]:
         name, old = operation.name, operation.result
+        if name == "varies" and operation.operands[0] in self.activity.varied:
+            return [TRUE]
         result = constant(0, old.type) if old in self.activity.linear else self._plain(self.copy(operation)[0])
         if old in self.activity.active and old.type.is_float:
             if name == "surrogate":

@@ -18,6 +18,7 @@ class Request:
         self.region = operation.regions[0]
         self.level: int = operation.attributes["level"]
         self.transposes_rule = bool(operation.operands)
+        self.steers = bool(operation.attributes.get("steers"))
         self.aliases = Aliases(program)
         self.ports = set(operation.operands or _ports_before(function.body, operation))
 

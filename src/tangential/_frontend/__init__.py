@@ -16,6 +16,7 @@ from tangential._frontend import number_functions as number_functions
 from tangential._frontend import python_functions as python_functions
 from tangential._frontend import rules as rules
 from tangential._frontend import sets as sets
+from tangential._frontend import solver_functions as solver_functions
 from tangential._frontend import standard_modules as standard_modules
 from tangential._frontend import statistics_module as statistics_module
 from tangential._frontend import tables as tables

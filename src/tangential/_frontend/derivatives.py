@@ -142,7 +142,7 @@ def _linearize(
     def close() -> list[Value]:
         location, builder.location = builder.location, builder.location or calls.location_of(call.original)
         types = [TOKEN, *(value.type for value in arm.region.outputs)]
-        attributes = {"level": level.number, "subject": call.subject}
+        attributes = {"level": level.number, "subject": call.subject, "steers": mode == "steering"}
         first, *results = builder.emit("derivative", (), types, attributes, (arm.region,)).results
         builder.location = location
         token.append(first)
@@ -329,9 +329,14 @@ def _hessian_product(trace: Trace, request: Request, function: Any, arguments: A
     if trace.hints.mode == "reverse":
         found = _linearize(trace, selected, "reverse", _any_result(trace))
         return _apply_linear(trace, Compound(found.linear), found.inputs, found.outputs, direction)
-    found = _linearize(trace, selected, "forward", _any_result(trace), directions=(direction,))
+    return push_forward(trace, selected, direction, "forward")[1]
+
+
+def push_forward(trace: Trace, call: selection.Selected, direction: Any, mode: str) -> tuple[Any, Any]:
+    """The value and its tangent, in one pass with no tape."""
+    found = _linearize(trace, call, mode, _any_result(trace), directions=(direction,))
     found.linear.run(trace, transposed=False)
-    return ports.read(trace, found.outputs)
+    return found.value, ports.read(trace, found.outputs)
 
 
 def call(

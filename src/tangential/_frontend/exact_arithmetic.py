@@ -97,7 +97,7 @@ def rounded(number: Any, digits: int) -> Any:
     if isinstance(number, np.generic):
         return np.round(number, digits)
     if isinstance(number, float):
-        return _rounded_float(primitive("detach", number), int(digits))
+        return primitive("detach", _rounded_float(number, int(digits)))
     if not isinstance(number, int):
         raise TypeError("this type does not define the __round__ method")
     return int(number) if digits >= 0 else _rounded_int(int(number), 10 ** max(-int(digits), 0))
@@ -111,7 +111,7 @@ def _rounded_int(number: int, unit: int) -> int:
 def _rounded_float(x: float, digits: int) -> float:
     """To the decimal that is nearest to the float's exact value: 2.675 is a little less than it looks."""
     if abs(digits) > _MOST_EXACT_DIGITS:
-        return call_python(round, x, digits, like=0.0)  # type: ignore[no-any-return]
+        return call_python(round, primitive("detach", x), digits, like=0.0)  # type: ignore[no-any-return]
     unit = 1.0
     for _ in range(abs(digits)):
         unit *= 10.0

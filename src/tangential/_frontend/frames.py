@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import types
 from typing import Any
 
 import tangential._frontend as frontend
@@ -159,4 +160,6 @@ def assigned_by(trace: Trace, node: Any) -> flow.Assigned:
 def make_closure(trace: Trace, node: Any, defaults: tuple[Any, ...], keyword_defaults: tuple[Any, ...]) -> Closure:
     definition = trace.frame.definition.child(node)
     cells = tuple(cell_of(trace, trace.frame, name) for name in definition.enclosed)
-    return Closure(definition, defaults, keyword_defaults, cells)
+    has_attributes = definition in trace.hints.attributed
+    attributes = heap.new(trace, types.SimpleNamespace, {}, trace.site("attributes")) if has_attributes else None
+    return Closure(definition, defaults, keyword_defaults, cells, attributes)

@@ -70,7 +70,7 @@ def _without_derivative(trace: Trace, x: Any) -> Any:
 
 @native(with_derivative)
 def _with_derivative(trace: Trace, x: Any, hook: Any) -> Any:
-    if not trace.levels or not ruled_calls.may_vary(x):
+    if not trace.levels or trace.levels[-1].mode == "steering" or not ruled_calls.may_vary(x):
         return x
     level, location = trace.levels[-1], trace.location
 

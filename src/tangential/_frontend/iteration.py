@@ -34,11 +34,13 @@ from tangential._frontend.values import (
     Range,
     Reference,
     Variant,
+    as_scalar,
     integer,
     is_dict,
     is_instance,
     is_list,
     is_number,
+    keys_of,
     type_name,
     type_of,
 )
@@ -49,6 +51,7 @@ Body = Callable[[Any], Any]
 # A loop of a known length up to this is unrolled, unless that takes more operations than the budget.
 _MOST_UNROLLED = 8
 _UNROLLING_BUDGET = 1200
+_HEAVY_BODY = 4000
 _RESIZED = {
     dict: "dictionary changed size during iteration",
     set: "Set changed size during iteration",
@@ -63,6 +66,8 @@ class Cursor(Iterator[Any]):
 
 class Composite(Compound):
     """A sequence made from others: `label(trace, *parts)` gives its length and items."""
+
+    keeps_kinds = True
 
 
 class Checkpointed(Compound):
@@ -226,7 +231,8 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
 
     length, item_at = as_sequence(trace, sequence)
     mark = len(trace.pending)
-    forced = site in hints.unrolled or is_structural(sequence)
+    is_heavy = site in hints.heavy and site not in hints.unrolled
+    forced = site in hints.unrolled or (is_structural(sequence) and not is_heavy)
     while position.constant is not None and not isinstance(sequence, Checkpointed) and site not in hints.resized:
         remaining = builder.subtract(length, position)
         if remaining.high <= 0:
@@ -242,6 +248,9 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
         flow.flatten(trace, mark)
         hints.costs.setdefault(site, builder.count - count)
         length, item_at = as_sequence(trace, sequence)
+        if site not in hints.heavy and site not in hints.unrolled and _is_heavy(hints.costs[site], length, item_at):
+            hints.heavy.add(site)
+            raise Restart
 
     if isinstance(cursor, Object):
         assigned = (*assigned, (cursor, "position", False))
@@ -257,7 +266,8 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
                 raise Restart
             return TRUE
 
-        attributes = {"checkpointed": True} if isinstance(sequence, Checkpointed) else NO_ATTRIBUTES
+        checkpointed = "if possible" if trace.in_numpy else True
+        attributes = {"checkpointed": checkpointed} if isinstance(sequence, Checkpointed) else NO_ATTRIBUTES
         flow.loop(trace, indexing.count_steps(trace, first, length, ONE), step, assigned, attributes)
     except flow.Unsettled:
         if site in hints.unrolled or not specializing.try_to_know(trace, length, unroll=site):
@@ -267,6 +277,21 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
         if site not in hints.resized and any(resized):
             hints.resized.add(site)
             trace.stale = True
+
+
+def _is_heavy(cost: int, length: Value, item_at: Callable[[Value], Any]) -> bool:
+    """Whether a body, such as one with a solver in it, is too large to copy, and one copy can serve every item."""
+    if cost < _HEAVY_BODY or length.constant is None or length.constant < 2:
+        return False
+    return len({_outline(item_at(constant(at, INT))) for at in range(min(length.constant, _MOST_UNPACKED))}) == 1
+
+
+def _outline(value: Any, depth: int = 0) -> object:
+    if isinstance(value, tuple):
+        return type(value), tuple(_outline(part, depth) for part in tuple.__iter__(value))
+    if isinstance(value, Object) and depth < 3:
+        return value.cls, tuple((key, _outline(value.fields[key], depth + 1)) for key in keys_of(value.fields))
+    return as_scalar(value).dtype.kind if is_number(value) else patterns.kind_of(value)
 
 
 def _fits(trace: Trace, site: object, remaining: int) -> bool:

@@ -259,9 +259,9 @@ def _read(scope: dict[str, Any], slot: int, type_: Type) -> Any:
 
 
 def _can_note(trace: Trace) -> bool:
-    """A real call changes only what is in memory, and the transposed step of a rule changes nothing."""
+    """A real call or a fragment changes only what is in memory, and the transposed step of a rule changes nothing."""
     region = trace.builder.region
-    while region.parent is not None and region.kind not in ("function", "adjoint"):
+    while region.parent is not None and region.kind not in ("function", "fragment", "adjoint"):
         region = region.parent
     return region is trace.entry.body
 

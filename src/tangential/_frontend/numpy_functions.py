@@ -361,7 +361,7 @@ def _prefers_fortran(trace: Trace, array: Array) -> bool:
 
 @native(intrinsics.order_of_derivatives)
 def _order_of_derivatives(trace: Trace) -> int:
-    return trace.depth
+    return len(trace.levels)
 
 
 @native(intrinsics.reduce_axes)

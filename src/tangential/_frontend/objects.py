@@ -32,7 +32,7 @@ from tangential._frontend import (
 )
 from tangential._frontend.members import is_usual, library_member
 from tangential._frontend.natives import is_foreign, module_of, native
-from tangential._frontend.tracing import Trace
+from tangential._frontend.tracing import Restart, Trace
 from tangential._frontend.values import (
     UNBOUND,
     Abstract,
@@ -217,6 +217,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
         return getattr(value, name) if isinstance(value, slice) else value.parts[("start", "stop", "step").index(name)]
     if isinstance(value, Closure) and name in ("__name__", "__qualname__"):
         return getattr(value.label.code, "co_" + name.strip("_"))
+    if isinstance(value, Closure) and value.parts[3] is not None:
+        return frames.defined(trace, heap.read(trace, value.parts[3], name), missing)
     if isinstance(value, Raised):
         if value.label[1] is None and not is_fixed(owner_of(value.cls, "__init__") or object):
             return get_attribute(trace, _initialized(trace, value), name, otherwise)
@@ -278,6 +280,8 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
         trace.refuse("calling `__init__` again on this container is not supported", "make a new one, or use `clear`")
     if cls is Fill and (part := _part_of_fill(trace, value, name)) is not UNBOUND:
         return part
+    if isinstance(value, tuple) and hasattr(cls, "n_sequence_fields") and name in cls.__match_args__:
+        return getattr(value, name)
     if isinstance(value, tuple) and hasattr(cls, "_fields"):
         if name in cls._fields:
             return tuple.__getitem__(value, cls._fields.index(name))
@@ -340,6 +344,11 @@ def set_attribute(trace: Trace, target: Any, name: str, value: Any) -> None:
     elif isinstance(target, types.ModuleType | type | types.FunctionType) and not is_foreign(module_of(target)):
         space = vars(target) if isinstance(target, types.ModuleType) else target
         frames.store_global(trace, trace.inputs.entry(space, name), name, value)
+    elif isinstance(target, Closure) and not name.startswith("__"):
+        if target.parts[3] is None:
+            trace.hints.attributed.add(target.label)
+            raise Restart
+        heap.write(trace, target.parts[3], name, value)
     elif isinstance(target, Opaque):
         foreign.mutate(trace, setattr, target, name, value)
     elif isinstance(target, tuple) or target is None or type_of(target) in (int, float, str):

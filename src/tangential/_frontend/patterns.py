@@ -26,9 +26,7 @@ from tangential._frontend.values import (
     Abstract,
     Array,
     Compound,
-    Method,
     Mixture,
-    Native,
     Object,
     Opaque,
     Reference,
@@ -109,8 +107,7 @@ def kind_of(value: Any) -> object:
         return Object, value.cls, tuple(value.fields) if keyed else None  # type: ignore[union-attr]
     if isinstance(value, Opaque):
         return Opaque, value.cls
-    if isinstance(value, Method | Native):
-        # A function must stay with the receiver that it was found on.
+    if isinstance(value, Compound) and value.keeps_kinds:
         return type(value), value.label, tuple(map(kind_of, value.parts))
     if (parts := parts_of(value)) is not None:
         return type(value), value.label if isinstance(value, Compound) else None, len(parts)

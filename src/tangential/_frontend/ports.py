@@ -16,7 +16,7 @@ from tangential._protocols import FieldRole
 
 
 class Level(NamedTuple):
-    """One derivative in a nest of them. Its `mode` is "forward", "reverse" or "both"."""
+    """One derivative in a nest of them. Its `mode` is "forward", "reverse", "both" or "steering"."""
 
     number: int
     mode: str

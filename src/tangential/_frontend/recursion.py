@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -86,7 +86,7 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
     recursive = Recursive(Function(definition.code.co_name.strip("<>")), merger, activation.arguments)
     recursive.handlers = tuple(trace.handlers)
     for _ in range(_MOST_TRIALS):
-        body, start = builder.open("function"), trace.clock
+        body = builder.open("function")
         recursive.changed = False
 
         def run(body: Region = body) -> Any:
@@ -96,13 +96,9 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
             function, *values = patterns.instantiate(trace, recursive.parameters, parameter)
             named = dict(zip(definition.scope.parameters, values, strict=True))
             started = activation._replace(recursive=recursive)
-            return _returning_errors(trace, recursive, lambda: _activate(trace, started, function, named))
+            return returning_errors(trace, recursive.handlers, lambda: _activate(trace, started, function, named))
 
-        arm = flow.run_inside(trace, body, run)
-        for target, fields in arm.changes.items():
-            if target.cls is not Variables and fields != target.fields:
-                trace.move_to_heap({target.site})
-        flow.check_copies(trace, arm, start)
+        arm = run_apart(trace, body, run)
         result = merger.cover(recursive.result, arm.ending.result)
         if result is recursive.result and not recursive.changed:
             break
@@ -117,12 +113,23 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
     return _emit_call(trace, recursive, activation.arguments)
 
 
-def _returning_errors(trace: Trace, recursive: Recursive, body: Callable[[], Any]) -> Any:
-    """A pair of the result and of the exception, which is None if there is a result."""
-    if not recursive.handlers:
+def run_apart(trace: Trace, region: Region, body: Callable[[], Any]) -> flow.Arm:
+    """Trace code that will run from several places. The objects that it changes have to be in memory."""
+    start = trace.clock
+    arm = flow.run_inside(trace, region, body)
+    for target, fields in arm.changes.items():
+        if target.cls is not Variables and fields != target.fields:
+            trace.move_to_heap({target.site})
+    flow.check_copies(trace, arm, start)
+    return arm
+
+
+def returning_errors(trace: Trace, around: Sequence[failures.Handler], body: Callable[[], Any]) -> Any:
+    """A pair of the result and of the exception, which is None if there is a result, or no handler `around`."""
+    if not around:
         return body(), None
     done, failed = flow.new_target(trace), flow.new_target(trace)
-    handlers = [failures.Handler(None, failed, True), *reversed(recursive.handlers)]
+    handlers = [failures.Handler(None, failed, True), *reversed(around)]
 
     def succeed() -> None:
         flow.escape(trace, done, (failures.guarded(trace, handlers, body), None))
@@ -152,7 +159,12 @@ def _emit_call(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -
     if recursive.result is NOTHING:
         builder.emit("check", (FALSE,), (), {"failure": Failure(RecursionError, "maximum recursion depth exceeded")})
         raise Stopped
-    result, raised = patterns.instantiate(trace, recursive.result, patterns.filled_from(results))
+    return returned(trace, recursive.result, results)
+
+
+def returned(trace: Trace, pattern: Any, results: Sequence[Value]) -> Any:
+    """The result in a pair from `returning_errors`. Its exception is raised again."""
+    result, raised = patterns.instantiate(trace, pattern, patterns.filled_from(results))
     flow.split(trace, raised, lambda one: one and failures.throw(trace, one))
     if result is NOTHING:
         raise Stopped

@@ -83,7 +83,7 @@ def extreme(builder: Builder, kind: str, fold: Any, element: Any, dtype: np.dtyp
     type_, name = ELEMENT_TYPES[dtype], "maximum" if kind == "max" else "minimum"
 
     def compare(at: Any, best: list[Value]) -> list[Value]:
-        value = builder.scalar("detach", element(at).value)
+        value = element(at).value
         return [value if best[0] is start else builder.scalar(name, best[0], value)]
 
     start = constant(_identity(kind, dtype), type_)
@@ -94,7 +94,7 @@ def extreme(builder: Builder, kind: str, fold: Any, element: Any, dtype: np.dtyp
 
     def share(at: Any, carried: list[Value]) -> list[Value]:
         value = element(at).value
-        ties = builder.scalar("equal", builder.scalar("detach", value), best)
+        ties = builder.scalar("equal", builder.scalar("detach", value), builder.scalar("detach", best))
         parts = builder.select(ties, value, zero), builder.convert(ties, type_)
         return [builder.scalar("sum", total, part) for total, part in zip(carried, parts, strict=True)]
 

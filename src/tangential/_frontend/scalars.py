@@ -319,7 +319,7 @@ def to_integer(trace: Trace, number: Scalar, rounding: str | None = None) -> Sca
         failures.fail(trace, TypeError, "can't convert complex to int")
     if value.type.is_float:
         if rounding:
-            value = builder.scalar(rounding, builder.scalar("detach", value))
+            value = builder.scalar("detach", builder.scalar(rounding, value))
         size = Term(builder, value).apply("absolute")
         is_number = size.apply("less_equal", math.inf).value
         failures.check(trace, is_number, ValueError, "cannot convert float NaN to integer")

@@ -45,6 +45,7 @@ class Hints:
     on_heap: set[object] = field(default_factory=set)
     by_pointer: set[object] = field(default_factory=set)
     unrolled: set[object] = field(default_factory=set)
+    heavy: set[object] = field(default_factory=set)  # loops that are not unrolled unless they have to be
     indexed: set[object] = field(default_factory=set)  # lists that are in memory because the data index them
     identified: set[object] = field(default_factory=set)  # objects whose copies go back to Python as themselves
     resized: set[object] = field(default_factory=set)
@@ -54,6 +55,7 @@ class Hints:
     kept_apart: set[object] = field(default_factory=set)  # shared arguments that are differentiated as copies
     specialized: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
+    attributed: set[object] = field(default_factory=set)  # definitions of inner functions that are given attributes
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
     spans: dict[str, int] = field(default_factory=dict)
     refused: dict[object, DifferentiationError] = field(default_factory=dict)
@@ -113,6 +115,7 @@ class Trace:
         self.worlds: dict[object, Value] = {}
         self.filled_by: dict[object, dict[object, Value]] = {}  # for a list, the loops that append to it
         self.linear: Any = None
+        self.parameters_home: Region | None = None  # where the outline that is steering a solver was made
         self.ruled_calls: list[tuple[object, Any]] | None = None  # in a differential that has to be transposed
         self.tried: dict[Value, Any] = {}  # for the pointers and extents of foreign results, what a trial gave
         # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.

@@ -160,21 +160,26 @@ class Compound(Abstract):
 
     __slots__ = ("label", "parts")
     cls: Any = object
+    keeps_kinds = False  # whether it merges only with one whose parts are of the same kinds
 
     def __init__(self, label: Any, *parts: Any) -> None:
         self.label, self.parts = label, parts
 
 
 class Closure(Compound):
-    """A function. The label is its `Definition`, and the parts its defaults, keyword defaults and enclosing cells."""
+    """A function. The label is its `Definition`.
+
+    The parts are its defaults, its keyword defaults, the enclosing cells, and None or an object with its attributes.
+    """
 
     cls = types.FunctionType
 
 
 class Method(Compound):
-    """The parts are a function and its first argument."""
+    """The parts are a function and its first argument. A function must stay with the receiver that it was found on."""
 
     cls = types.MethodType
+    keeps_kinds = True
 
 
 class Partial(Compound):
@@ -187,6 +192,7 @@ class Native(Compound):
     """A callable of the compiler's own: calling it runs `label(trace, *parts, *arguments)`."""
 
     cls = types.FunctionType
+    keeps_kinds = True
 
 
 class Derived(Compound):

@@ -96,7 +96,7 @@ class Builder:
         """The region just outside the outermost loop that the operands do not depend on."""
         deepest = max([operand.region.depth for operand in operands if operand.region], default=0)
         home = region = self.region
-        while region.depth > deepest and region.kind != "derivative":
+        while region.depth > deepest and region.kind not in ("derivative", "fragment"):
             assert region.parent is not None
             if region.kind != "if":
                 home = region.parent

@@ -133,7 +133,7 @@ class Region:
     __slots__ = ("depth", "kind", "known", "operations", "outputs", "parameters", "parent")
 
     def __init__(self, kind: str, parent: Region | None = None) -> None:
-        self.kind = kind  # "function", or the name of the operation that holds it
+        self.kind = kind  # "function", "fragment", or the name of the operation that holds it
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.parameters: list[Value] = []

@@ -13,7 +13,8 @@ OPERATIONS = {
     "if": """(condition) {then} {otherwise} -> the outputs of the region taken.""",
     "loop": """(limit, *initial) {(counter, *carried) -> (again, *next)} -> (trips, *final)
         Runs for counter = 0, 1, ... while counter < limit, and stops after an iteration whose `again` is false.
-        With `independent`, no iteration reads or writes a place that another writes, `accumulate` aside.""",
+        With `independent`, no iteration reads or writes a place that another writes, `accumulate` aside.
+        If `checkpointed`, it is reversed by recomputing. That is "if possible" where failing to is no error.""",
     "call": """(*arguments) function= -> the function's outputs. Functions may be recursive.""",
     "check": """(condition, *details) failure= : raises `failure`, a `Failure`, at this location unless it holds.""",
     "callback": """(*arguments) handler=, description=, writes=, pure= -> results. Runs Python, which may raise.
@@ -47,7 +48,8 @@ OPERATIONS = {
         sees, the target is a whole buffer, and is taken to hold zeros whatever it holds.""",
     # Differentiation. A `level` is the depth of nesting of a `derivative`, counted from 1 at the outermost.
     "derivative": """level=, subject= {() -> outputs} -> (token, *outputs). Runs the region once.
-        Its linear part is set aside for `run_linear`. That part is a linear map between the region's ports.""",
+        Its linear part is set aside for `run_linear`. That part is a linear map between the region's ports.
+        One that `steers` only guides a solver's choices, so it takes what has no derivative as constant.""",
     "run_linear": """(token) transposed= : runs the linear part, which reads some ports and fills others, or else its
         transpose. The ports to be filled hold zeros beforehand; those that are read may be overwritten.
         It may run many times, in either direction, and anywhere that the token is visible.""",

@@ -162,6 +162,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "surrogate": Primitive(None, (Slope.ZERO, lambda *_: 1.0)),
     # (value, x, slope, y, slope, ...): the value, with those slopes at every level. It is gone after differentiation.
     "with_slopes": Primitive(None, _given_partials),
+    # Whether the operand has a tangent at any level. It is a constant after differentiation.
+    "varies": Primitive(lambda _: False, Slope.ZERO, predicate=True),
     "less": _comparison(operator.lt, "olt", "slt"),
     "less_equal": _comparison(operator.le, "ole", "sle"),
     "equal": _comparison(operator.eq, "oeq", "eq", commutative=True),

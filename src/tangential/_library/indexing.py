@@ -121,11 +121,12 @@ def select(array: Array, index: tuple[Any, ...], writing: bool = False) -> tuple
         joint = _joint_shape(arrays)
         arrays = tuple([np.broadcast_to(indices, joint) for indices in arrays])
     rest = picked(source.shape, other_axes(axes, source.ndim))
-    last = first + len(joint)
+    # A variable that `locate` captures is assigned once, or a caught error would leave it with two lengths.
+    last, chosen = first + len(joint), tuple(zip(axes, arrays))
 
     def locate(*place: int) -> Shape:
         result = place[:first] + place[last:]
-        for axis, indices in zip(axes, arrays):
+        for axis, indices in chosen:
             result = (*result[:axis], wrapped(at(indices, *place[first:last]), source.shape[axis]), *result[axis:])
         return result
 

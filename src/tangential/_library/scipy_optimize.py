@@ -54,7 +54,7 @@ def _unconverged(x: float, maxiter: int, disp: bool) -> float:
     return x
 
 
-def _brent(f: Function, ends: tuple[float, ...], xtol: float, rtol: float, maxiter: int, disp: bool) -> float:
+def brent(f: Function, ends: tuple[float, ...], xtol: float, rtol: float, maxiter: int, disp: bool) -> float:
     last, best, f_last, f_best = ends
     # The root lies between `best` and `other`.
     other, f_other, step, older_step = last, f_last, 0.0, 0.0
@@ -126,7 +126,7 @@ def _bracketing(search: Callable[..., float]) -> Callable[..., float]:
     return solve
 
 
-implements(optimize.brentq)(_bracketing(_brent))
+implements(optimize.brentq)(_bracketing(brent))
 implements(optimize.bisect)(_bracketing(_bisection))
 
 

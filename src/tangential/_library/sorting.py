@@ -49,16 +49,17 @@ def _order_by_numpy(keys: Array, axis: int, stable: bool) -> Array:
 
 
 def order_of(a: Array, axis: int, stable: bool = False) -> Array:
-    keys, order, count = _keys(a), np.empty(a.shape, np.intp), a.shape[axis]
+    require_ordered(a)
+    order, count = np.empty(a.shape, np.intp), a.shape[axis]
     if count > _LONGEST_NATIVE_SORT:
-        return call_python(_order_by_numpy, keys, axis, stable, like=order)
+        return call_python(_order_by_numpy, _keys(a), axis, stable, like=order)
 
     def sort_lane(*lane: int) -> None:
         for k in range(count):
-            key, hole = at(keys, *inserted(lane, axis, k)), k
+            key, hole = at(a, *inserted(lane, axis, k)), k
             while hole > 0:
                 other = at(order, *inserted(lane, axis, hole - 1))
-                if not precedes(key, at(keys, *inserted(lane, axis, other))):
+                if not precedes(key, at(a, *inserted(lane, axis, other))):
                     break
                 put(order, other, *inserted(lane, axis, hole))
                 hole -= 1

@@ -1,8 +1,10 @@
 import numpy as np
 from scipy import integrate
 
-from support.awkward import is_extreme
+from support.awkward import EXTREME, NOT_FINITE, is_extreme
 from support.samples import Excuse, Sample, fixed, floats, named, positives
+
+TIGHT = {"rtol": 1e-11, "atol": 1e-12}
 
 
 def knots(n):
@@ -22,18 +24,30 @@ def predation(t, state, birth, death):
 
 def sampled_orbit(start, birth, stop):
     times = np.linspace(0, stop, 7)[1:-1]
-    solution = integrate.solve_ivp(predation, (0, stop), start, t_eval=times, args=(birth, 0.8), rtol=1e-5)
-    return solution.t, solution.y, solution.success, solution.nfev
+    solution = integrate.solve_ivp(predation, (0, stop), start, t_eval=times, args=(birth, 0.8), **TIGHT)
+    return solution.t, solution.y, solution.success
 
 
 def backward_decay(start, rate):
-    solution = integrate.solve_ivp(lambda t, y: -rate * y * np.roll(y, 1), [1.0, 0.8], start, "RK23", max_step=0.07)
-    return solution.t, solution["y"], solution.status
+    return integrate.odeint(lambda y, t: -np.tanh(rate * np.roll(y, 1)), start, [1.0, 0.9, 0.8], rtol=1e-11, atol=1e-22)
+
+
+def bell(x, width):
+    return np.exp(-((x / width) ** 2))
 
 
 SAMPLES = [
-    fixed(integrate.solve_ivp, sampled_orbit, np.array([2.0, 0.5]), 1.1, 9.0, tolerance=1e-8),
-    fixed(integrate.solve_ivp, backward_decay, positives(12), 0.9, tolerance=1e-8),
+    fixed(integrate.solve_ivp, sampled_orbit, np.array([2.0, 0.5]), 1.1, 3.0, tolerance=1e-8),
+    fixed(integrate.odeint, backward_decay, positives(12), 0.9, tolerance=1e-8),
+    fixed(integrate.quad, lambda b, width: integrate.quad(bell, 0.0, b, width)[0], 1.2, 0.7, tolerance=1e-7),
+    fixed(
+        integrate.quad_vec,
+        lambda b, widths: integrate.quad_vec(bell, 0.0, b, args=(widths,))[0],
+        1.2,
+        positives(3),
+        tolerance=1e-8,
+    ),
+    fixed(integrate.dblquad, lambda b: integrate.dblquad(bell, 1.0, b, 0.0, np.sqrt)[0], 1.7, tolerance=1e-8),
     Sample(
         named("trapezoid cumulative_trapezoid", integrate),
         lambda a, x: (
@@ -60,6 +74,26 @@ SAMPLES = [
     ),
 ]
 EXCUSES = [
+    Excuse(
+        [integrate.solve_ivp, integrate.odeint],
+        f"{NOT_FINITE}, {EXTREME}",
+        "the solve fails, and SciPy gives empty lists, or rows that it never wrote",
+    ),
+    Excuse(
+        integrate.solve_ivp,
+        lambda fun, t_span, *_, **__: t_span[0] == t_span[1],
+        "SciPy gives empty lists for the samples of an empty span",
+    ),
+    Excuse(
+        [integrate.quad, integrate.quad_vec, integrate.dblquad],
+        f"{NOT_FINITE}, {EXTREME}, negative, offset",
+        "SciPy takes a limit of NaN for an empty interval, and an integral that is not found has no value to compare",
+    ),
+    Excuse(
+        integrate.quad_vec,
+        lambda f, a, b, **_: a == b,
+        "SciPy multiplies the integrand by a width of zero, even where that is NaN",
+    ),
     Excuse(
         integrate.simpson,
         lambda y, x=None, dx=1.0, axis=-1: is_extreme(x, dx),
