@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: example test test-quick test-library benchmark lint test-installation
+.PHONY: example test test-quick test-library benchmark benchmark-equations lint test-installation
 
 example: $(VENV)/has-example
 	$(BIN)/python examples/predator_prey.py $(ARGS)
@@ -24,6 +24,9 @@ test-library: $(VENV)/has-test
 
 benchmark: $(VENV)/has-compare
 	$(BIN)/python benchmarks/gradients.py $(ARGS)
+
+benchmark-equations: $(VENV)/has-race
+	$(BIN)/python benchmarks/equations.py $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
