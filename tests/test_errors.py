@@ -24,7 +24,7 @@ ENTRIES = {
     )
 }
 SHARED = "".join(re.findall(r":\n\n```python\n(.*?)```", MANUAL, re.S))
-FOUND_WHILE_RUNNING = ("foreign-write", "complex-power", "solver-derivative")
+FOUND_WHILE_RUNNING = ("foreign-write", "complex-power", "solver-derivative", "search-derivative", "singular-point")
 
 
 def codes_in_source():

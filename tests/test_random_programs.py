@@ -3,11 +3,14 @@
 As a script this runs any range of seeds, with the optimizer and without, and can reduce a program that fails:
 
     python tests/test_random_programs.py 0 1000
+    python tests/test_random_programs.py 0 1000 --awkward
     python tests/test_random_programs.py 417 418 --reduce --optimize on
 """
 
 import argparse
 import ast
+import collections
+import contextlib
 import importlib.util
 import itertools
 import os
@@ -22,13 +25,14 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from support import awkward_programs
 from support.random_programs import PARAMETERS, generate
 
 QUICK_SEEDS = [*range(12), 30320]  # the last is one at which LLVM 22 aborts with its default options
 COUNT = 3
 
 pytestmark = pytest.mark.filterwarnings("ignore::tangential.DifferentiationWarning")
-serials = itertools.count()
+serials, tally = itertools.count(), collections.Counter()
 
 
 def load(text, folder):
@@ -54,8 +58,11 @@ def assert_close(found, expected, tolerance, what):
 class Case:
     """A program, the parameters to differentiate, and a point near which it is smooth."""
 
+    generate = staticmethod(generate)
+    checks = ("value", "first_order", "gradient", "second_order")
+
     def __init__(self, text, seed, folder):
-        self.module = load(text, folder)
+        self.module, self.text = load(text, folder), text
         random = np.random.default_rng(seed)
         size = self.module.SIZE
         sections = np.split(np.arange(8 + 4 * size), [1, 4, 8, 8 + size])
@@ -63,12 +70,15 @@ class Case:
         self.wrt = tuple(name for name in PARAMETERS[:-1] if random.random() < 0.7) or ("large",)
         self.chosen = np.concatenate([self.sections[name] for name in self.wrt])
         for _ in range(20):
-            self.point, self.direction = random.uniform(-1, 1, (2, 8 + 4 * size))
+            self.point, self.direction = self.draw(random, 8 + 4 * size)
             self.partial_direction = np.zeros_like(self.direction)
             self.partial_direction[self.chosen] = self.direction[self.chosen]
             if self.is_smooth():
                 return
         self.point = None
+
+    def draw(self, random, count):
+        return random.uniform(-1, 1, (2, count))
 
     def python(self, point):
         return self.module.flat(point, COUNT)
@@ -105,10 +115,13 @@ class Case:
     def check_value(self):
         self.call(tg.compiled)
 
-    def check_forward(self):
+    def differential(self):
         tangents = dict(zip(PARAMETERS, self.arguments(self.direction)))
         tangents["state"] = tg.tangent_type(self.module.State)(**vars(tangents["state"]))
-        found = self.call(tg.value_with_differential, wrt=self.wrt).differential(*map(tangents.get, self.wrt))
+        return self.call(tg.value_with_differential, wrt=self.wrt).differential(*map(tangents.get, self.wrt))
+
+    def check_forward(self):
+        found = self.differential()
         assert_close(found, slope(self.python, self.point, self.partial_direction), 1e-7, "forward mode")
         return found
 
@@ -133,7 +146,90 @@ class Case:
         assert_close(product, expected, 1e-6, "the Hessian-vector product")
 
 
-CHECKS = ("value", "first_order", "gradient", "second_order")
+class AwkwardCase(Case):
+    """It starts at zeros, ties and solutions. Where central differences agree from 1e-4 to 1e-6, so must we.
+
+    Only a search may be refused.
+    """
+
+    generate = staticmethod(awkward_programs.generate)
+    checks = ("slope", "another_way")
+
+    def draw(self, random, count):
+        point, direction = super().draw(random, count)
+        point = np.where(random.random(count) < random.choice([0, 0.5, 1]), random.choice([0, point[0]]), point)
+        self.module.MEMORY[:] = 0
+        for _ in range(2):  # the second time, the loops start warm
+            with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError, RuntimeError):
+                self.remember(point)
+        return point, direction
+
+    def remember(self, point):
+        module, plain, seen = self.module, self.module.keep, set()
+
+        def keep(slot, value):
+            if slot not in seen:
+                seen.add(slot)
+                module.MEMORY[slot] = value
+            return value
+
+        module.keep = keep
+        try:
+            self.python(point)
+        finally:
+            module.keep = plain
+
+    def difference(self, direction, step):
+        return (self.python(self.point + step * direction) - self.python(self.point - step * direction)) / (2 * step)
+
+    def is_smooth(self):
+        with np.errstate(all="ignore"):
+            try:
+                slopes = [self.difference(self.partial_direction, step) for step in (1e-4, 1e-5, 1e-6)]
+                size = np.max(np.abs([self.python(self.point), *self.numbers(self.arguments(self.point)), slopes[0]]))
+                return size < 1e3 and np.ptp(slopes) < 1e-4 * (1 + abs(slopes[0]))
+            except (ArithmeticError, ValueError, RuntimeError):
+                return False
+
+    @contextlib.contextmanager
+    def allowing_refusal(self):
+        try:
+            yield
+        except tg.DifferentiationError as error:
+            if error.code != "search-derivative" or "if middle_" not in self.text.splitlines()[error.lineno - 1]:
+                raise
+            tally["refused"] += 1
+
+    def assert_slope(self, found, what):
+        assert_close(found, self.difference(self.partial_direction, 1e-5), 1e-5, what)
+
+    def check_slope(self):
+        with self.allowing_refusal():
+            gradient = self.call(tg.value_with_gradient, wrt=self.wrt)[1]
+            self.assert_slope(self.numbers(gradient) @ self.direction[self.chosen], "the gradient")
+
+    def check_another_way(self):
+        """One of them, since each compiles its own rehearsals."""
+        with self.allowing_refusal():
+            (self.check_differential, self.check_pullback, self.check_curvature)[len(self.text) % 3]()
+
+    def check_differential(self):
+        self.assert_slope(self.differential(), "forward mode")
+
+    def check_pullback(self):
+        pullback = self.call(tg.value_with_pullback, wrt=self.wrt).pullback
+        self.assert_slope(self.numbers(pullback(-2.0)) @ self.direction[self.chosen] / -2.0, "the pullback")
+
+    def check_curvature(self):
+        def second(step):
+            ahead, here, behind = (self.python(self.point + k * step * self.direction) for k in (1, 0, -1))
+            return (ahead - 2 * here + behind) / step**2
+
+        # Extrapolated, since a function of `abs` has a third derivative that jumps.
+        coarse, fine = (2 * second(step) - second(2 * step) for step in (2e-3, 1e-3))
+        if abs(coarse - fine) < 1e-4 * (1 + abs(fine)):
+            product = tg.hessian_vector_product(self.module.flat)(self.point, self.direction, COUNT)
+            assert_close(product @ self.direction, fine, 3e-4, "the Hessian-vector product")
 
 
 def test_the_generator_is_repeatable_and_mostly_smooth(tmp_path):
@@ -145,7 +241,15 @@ def test_the_generator_is_repeatable_and_mostly_smooth(tmp_path):
 def test_random_program(seed, tmp_path):
     case = Case(generate(seed), seed, tmp_path)
     assert case.point is not None
-    for check in CHECKS:
+    for check in case.checks:
+        getattr(case, f"check_{check}")()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_program_at_an_awkward_point(seed, tmp_path):
+    case = AwkwardCase(AwkwardCase.generate(seed), seed, tmp_path)
+    assert case.point is not None
+    for check in case.checks:
         getattr(case, f"check_{check}")()
 
 
@@ -162,12 +266,12 @@ def first_failure(case, checks):
 def reduce(text, fails):
     """Drop statements and terms, and unwrap blocks, for as long as the program still fails."""
     tree = ast.parse(text)
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name != "flat"]
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name not in ("flat", "keep")]
     for node in (node for function in reversed(functions) for node in ast.walk(function)):
         for block in (getattr(node, name, None) for name in ("body", "orelse")):
             for index in reversed(range(len(block))) if isinstance(block, list) else ():
                 before, statement = list(block), block[index]
-                if isinstance(node, ast.While) and index == 0:  # its counter
+                if isinstance(node, ast.While) and (index == 0 or "steps" not in ast.unparse(node.test)):  # it must end
                     continue
                 for replacement in [[], *([statement.body] if isinstance(statement, ast.If | ast.For) else [])]:
                     block[index : index + 1] = replacement
@@ -185,12 +289,12 @@ def reduce(text, fails):
 
 
 def run_seeds(options, folder):
-    failures = skipped = 0
+    failures, skipped, kind = 0, 0, AwkwardCase if options.awkward else Case
     for seed in range(options.start, options.stop):
         print(f"seed {seed}", end="\r", flush=True)  # the last one shown is the one that crashed
-        case = Case(generate(seed), seed, folder)
+        case = kind(kind.generate(seed), seed, folder)
         skipped += case.point is None
-        failure = first_failure(case, options.checks)
+        failure = first_failure(case, options.checks or kind.checks)
         if failure is None:
             continue
         failures += 1
@@ -200,15 +304,16 @@ def run_seeds(options, folder):
 
             def fails(text):
                 try:
-                    again = first_failure(Case(text, seed, folder), [check])
+                    again = first_failure(kind(text, seed, folder), [check])
                 except Exception:  # the edit broke the program in CPython too
                     return False
                 kinds = [(type(each), getattr(each, "code", None)) for each in (error, again and again[1])]
                 return kinds[0] == kinds[1]
 
-            print(reduce(generate(seed), fails))
+            print(reduce(kind.generate(seed), fails))
     checked = options.stop - options.start - skipped
     print(f"{failures} of {checked} programs failed; {skipped} more had no smooth point and were not checked")
+    print(f"{tally['refused']} derivatives of searches were refused")
     return failures
 
 
@@ -216,7 +321,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("start", type=int)
     parser.add_argument("stop", type=int)
-    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
+    parser.add_argument("--checks", nargs="+", choices=Case.checks + AwkwardCase.checks)
+    parser.add_argument(
+        "--awkward", action="store_true", help="converging loops and guards, at the points where they bite"
+    )
     parser.add_argument("--optimize", choices=("on", "off", "both"), default="both")
     parser.add_argument("--reduce", action="store_true", help="print a smaller program that fails in the same way")
     options = parser.parse_args()

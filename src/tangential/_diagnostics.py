@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+LIBRARY = "<library>"  # as the function of a location, for all the library's code that one call leads to
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Location:
@@ -25,6 +27,10 @@ class Location:
             yield location
             location = location.caller
 
+    def place(self) -> str:
+        """The same each time that the same calls lead to this expression."""
+        return " ".join(f"{each.filename}:{each.line}:{each.column}:{each.end_column}" for each in self.chain())
+
     def split_line(self) -> tuple[str, str]:
         """The text of the line before the expression, and the expression's own text on that line."""
         encoded = linecache.getline(self.filename, self.line).rstrip().encode()
@@ -40,6 +46,10 @@ class Location:
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.line} in {self.function}"
+
+
+def users_location(location: Location | None) -> Location | None:
+    return location.caller if location is not None and location.function == LIBRARY else location
 
 
 def _width(text: str) -> int:

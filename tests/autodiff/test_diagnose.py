@@ -101,7 +101,7 @@ def as_an_index(b, x, _):
         (hooked, "reverse", None),
         (differential_in_python, "reverse", "missing-rule"),
         (differential_in_python, "forward", None),
-        (on_equality, "reverse", "equality-branch"),
+        (on_equality, "reverse", None),
         (lambda b, x, _: [real(2)], "reverse", "constant-result"),
         (as_an_index, "reverse", None),
     ],

@@ -141,3 +141,15 @@ def test_the_sign_of_a_zero_chooses_the_side_of_a_cut():
     for zero in (0.0, -0.0):
         assert_same_outcome(lambda x, y: cmath.sqrt(complex(x, y)), -4.0, zero)
         assert_same_outcome(lambda x, y: np.sqrt(np.complex128(complex(x, y)) + 1), -5.0, zero)
+
+
+@pytest.mark.parametrize("point", [2.0, 2.0 + 0j])
+def test_a_rule_that_divides_a_tangent_is_still_compiled(point):
+    def halved(x):
+        return x
+
+    @tg.derivative(of=halved)
+    def halved_rule(x):
+        return tg.ValueWithDifferential(halved(x), lambda dx: dx / x)
+
+    assert tg.gradient(lambda x: halved(x).real)(point) == 0.5

@@ -63,7 +63,7 @@ def faulty(x: float, flag: bool) -> float:
 
 
 def test_one_run_reports_everything_in_branches_not_taken_too():
-    expected = [(2, "integer-conversion"), (3, "opaque-call"), (4, "equality-branch"), (5, "active-global")]
+    expected = [(2, "integer-conversion"), (3, "opaque-call"), (5, "active-global")]
     expected += [(8, "unsupported"), (11, "string-conversion")]
     assert summary(faulty, 0.5, True) == summary(faulty) == expected
     with pytest.raises(tg.DifferentiationError) as caught:
@@ -120,12 +120,12 @@ def test_a_constant_result_and_how_to_silence_it():
 
 
 def test_a_warning_is_given_on_every_compilation_and_points_at_the_line():
-    function = lambda x: 1.0 if x == 2.0 else x
+    function = lambda x: 1.0
     for x in (1.0, np.float64(1.0)):
         with pytest.warns(tg.DifferentiationWarning) as caught:
             tg.gradient(function)(x)
         assert (caught[0].filename, caught[0].lineno) == (__file__, function.__code__.co_firstlineno)
-        assert caught[0].message.code == "equality-branch"
+        assert caught[0].message.code == "constant-result"
 
 
 def test_a_constant_derivative_is_no_warning():

@@ -49,6 +49,6 @@ def test_the_code_reads_as_python():
 
 def test_operators_and_errors():
     assert tg.explain(tg.hessian(orbit), 1.0, 20).startswith("hessian(orbit)")
-    assert "equality-branch" in tg.explain(lambda x: x if x == 1.0 else -x, 1.0)
+    assert "constant-result" in tg.explain(lambda x: 1.0, 1.0)
     with pytest.raises(tg.DifferentiationError, match="integer-conversion"):
         tg.explain(lambda x: x * int(x), 1.0)

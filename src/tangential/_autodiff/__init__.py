@@ -2,5 +2,6 @@
 
 from tangential._autodiff.driver import Report, differentiate
 from tangential._autodiff.residuals import Stored
+from tangential._autodiff.tallies import Column, Findings, Rehearsal, watch
 
-__all__ = ["Report", "Stored", "differentiate"]
+__all__ = ["Column", "Findings", "Rehearsal", "Report", "Stored", "differentiate", "watch"]

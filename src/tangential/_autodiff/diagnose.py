@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from tangential._autodiff.activity import PRODUCTS, Activity
-from tangential._autodiff.dependence import Node
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning
 from tangential._ir.nodes import INT, Operation, Value
 from tangential._ir.primitive import Slope
@@ -28,15 +27,13 @@ def diagnose(activity: Activity) -> Iterator[Diagnostic]:
     ):
         message = "cannot tell the tangents of this call's arguments from other arrays"
         yield DifferentiationError("unsupported", message, request.operation.location, "pass copies of the arrays")
-    if not request.transposes_rule:
-        yield from _equality_branches(activity)
-        if request.runs and _is_constant(activity):
-            yield DifferentiationWarning(
-                "constant-result",
-                "the result does not depend on what it is differentiated with respect to, so its derivative is zero",
-                request.operation.location,
-                "check `wrt`, or wrap the result in tg.without_derivative if that is meant",
-            )
+    if not request.transposes_rule and request.runs and _is_constant(activity):
+        yield DifferentiationWarning(
+            "constant-result",
+            "the result does not depend on what it is differentiated with respect to, so its derivative is zero",
+            request.operation.location,
+            "check `wrt`, or wrap the result in tg.without_derivative if that is meant",
+        )
 
 
 def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
@@ -146,35 +143,3 @@ def _is_constant(activity: Activity) -> bool:
     return not any(
         operation.operands[0] in activity.varied or operation.result in activity.useful for operation in detached
     )
-
-
-def _equality_branches(activity: Activity) -> Iterator[Diagnostic]:
-    seen: set[Node] = set()
-    for branch in activity.scope.operations:
-        if branch.name not in ("if", "loop", "select") or _is_internal(branch):
-            continue
-        pending = [branch.regions[0].outputs[0] if branch.name == "loop" else branch.operands[0]]
-        while pending:
-            source = pending.pop().operation
-            if source is None or source in seen:
-                continue
-            seen.add(source)
-            if source.name in ("and", "or", "xor"):
-                pending += source.operands
-            elif source.name in ("equal", "not_equal") and not _is_internal(source):
-                # A partial derivative makes its comparison and its choice at one location.
-                is_partial = branch.name == "select" and branch.location is source.location
-                tests_nan = source.operands[0] is source.operands[1]
-                floats = [operand for operand in source.operands if operand.type.is_float]
-                if not is_partial and not tests_nan and not activity.active.isdisjoint(floats):
-                    yield DifferentiationWarning(
-                        "equality-branch",
-                        "this branches on the equality of a differentiated float: the derivative is that of the path "
-                        "taken, which may be wrong at that one point",
-                        source.location,
-                        "use a formula that holds around the point, or compare tg.without_derivative(x)",
-                    )
-
-
-def _is_internal(operation: Operation) -> bool:
-    return operation.location is not None and operation.location.function == "<library>"

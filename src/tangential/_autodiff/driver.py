@@ -17,7 +17,7 @@ from tangential._autodiff.residuals import Residuals, Stored
 from tangential._autodiff.scope import Scope, captured_by, with_callees
 from tangential._autodiff.suspend import split_at_suspend
 from tangential._autodiff.transpose import Sweep, Transposed
-from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning
+from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning, Location
 from tangential._ir.nodes import (
     FALSE,
     INT,
@@ -34,7 +34,7 @@ from tangential._ir.nodes import (
 from tangential._ir.rewriter import Rewriter
 
 _MARKERS = frozenset(
-    {"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid", "with_slopes", "varies"}
+    {"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid", "with_slopes", "varies", "degenerate"}
 )
 _INTERRUPTED = Failure(RuntimeError, "an earlier call of this pullback did not finish, so it cannot be called again")
 
@@ -45,6 +45,7 @@ class Report:
     warnings: list[DifferentiationWarning] = field(default_factory=list)
     active_parameters: set[int] = field(default_factory=set)  # the entry's pointers that lead to active memory
     stored: list[Stored] = field(default_factory=list)
+    watched: list[Location | None] | None = None  # the place of each row of tallies, if the program keeps any
 
     def _add(self, diagnostic: Diagnostic, subject: str) -> None:
         diagnostic._request = f"differentiated with respect to {subject}"
@@ -146,7 +147,7 @@ class _Expansion(Rewriter):
 
     def _expand(self) -> list[Value]:
         request, builder = self.request, self.builder
-        if self.failed:
+        if self.failed or (request.level == 1 and not request.runs):
             eraser = Eraser(builder)
             eraser.mapping = self.mapping
             return eraser.inline(request.region)

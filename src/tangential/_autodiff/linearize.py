@@ -72,7 +72,7 @@ class Linearizer(Rewriter):
     def _find_cellular(self) -> set[AliasClass]:
         """Arrays that are made again and again and passed on, whose shadows would otherwise all exist at once."""
         memory, scope = self.memory, self.activity.scope
-        if self.request.forward:
+        if self.request.forward or not self.request.transposed:
             return set()
         bodies = {function.body for function in scope.functions}
         return {

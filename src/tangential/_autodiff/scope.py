@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tangential._ir.nodes import Function, Operation, Region, Value
+from tangential._ir.nodes import Function, Operation, Program, Region, Value
+from tangential._ir.rewriter import Rewriter
 
 
 def captured_by(region: Region) -> list[Value]:
@@ -30,6 +31,27 @@ def with_callees(region: Region) -> Iterator[Operation]:
             if operation.name == "call" and (body := operation.attributes["function"].body) not in seen:
                 seen.add(body)
                 regions.append(body)
+
+
+def lift_functions(program: Program) -> None:
+    """Passes each function that is called the values that it takes from outside itself."""
+    functions = program.functions()
+    sites = {f: [operation for operation in f.body.walk() if operation.name == "call"] for f in functions}
+    needs = {function: dict.fromkeys(captured_by(function.body)) for function in functions[1:]}
+    changed = True
+    while changed:
+        changed = False
+        for function, needed in needs.items():
+            for operation in sites[function]:
+                for value in list(needs[operation.attributes["function"]]):
+                    if value not in needed and not function.body.contains(value):
+                        needed[value], changed = None, True
+    for function in functions:
+        for operation in sites[function]:
+            operation.operands += needs[operation.attributes["function"]]
+    for function, needed in needs.items():
+        function.body.parameters += needed
+        Rewriter().run(function)
 
 
 def is_counted(loop: Operation) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -79,6 +79,16 @@ def _may_write_an_input(operation: Operation) -> bool:
     return _writes_an_array(operation) and not is_fresh
 
 
+class Script(NamedTuple):
+    """What the runtime adds to the function, as source. `after` runs before the effects are handed over."""
+
+    finish: str  # returns, with `{}` for the result
+    before: str = ""
+    after: str = ""
+    controls: str = ""  # more arguments for the native code
+    recording: str = ""  # for the foreign code that has effects
+
+
 class Boundary:
     """Built in steps: the exports end the trace, the writes are then known, and activity after differentiation."""
 
@@ -96,7 +106,7 @@ class Boundary:
 
     def export(self, result: Any) -> None:
         trace, inputs, exporter = self.trace, self.inputs, self.exporter
-        for record in list(inputs.objects):
+        for record in () if trace.stage else list(inputs.objects):
             value = record.stand_in
             if isinstance(value, Reference) and record.store is None:
                 self.changed.append(record)
@@ -271,18 +281,28 @@ class Boundary:
             *(f"    {guard}" for guard in guards),
         ]
 
-    def note_positions(self) -> None:
+    def note_positions(self, program: Program) -> None:
         """Before the program is rewritten."""
+        self.recycled = {at for replacement in program.replacements for at, _ in replacement.arrays}
+        operations = (operation for function in program.functions() for operation in function.body.walk())
+        self.has_foreign_effects = any(o.name == "callback" and o.attributes["handler"].place for o in operations)
         self.positions = {
             value: at for at, value in enumerate(self.trace.entry.body.parameters) if value.type is POINTER
         }
 
-    def source(self, active: set[int], finish: str) -> str:
-        """`finish` is the statement that returns, with `{}` for the result."""
+    def overwritten(self) -> str:
+        """An expression for the caller's arrays that the native code may write to."""
+        spare = [each for each in self.inputs.arrays if self.positions.get(each.stand_in.pointer) in self.recycled]
+        arrays = [record.variable for record in (*self.written, *spare) if record.value.flags.writeable]
+        linked = "*(given for given, _ in exchange.arrays if given.flags.writeable)"
+        return f"[{', '.join(arrays + [linked] * self.writes_items)}]"
+
+    def source(self, active: set[int], script: Script) -> str:
         trace, inputs, journal = self.trace, self.inputs, self.trace.journal
         guards, refusals = self._sharing_guards(active)
         has_state = bool(inputs.handles) or trace.rechecks
-        exchanges = (trace.needs_exchange and has_state) or self.exporter.needs_exchange or inputs.linked
+        records = bool(script.recording) and self.has_foreign_effects
+        exchanges = (trace.needs_exchange and has_state) or self.exporter.needs_exchange or inputs.linked or records
         writes = self.writes_linked or any(isinstance(record.stand_in, Reference) for record in self.changed)
         handles = len(inputs.handles)
         opening = [f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [None] * {handles}, {writes})"] * bool(
@@ -291,7 +311,8 @@ class Boundary:
         tried = itertools.chain(inputs.lines, guards, ["pass"])
         errors = inputs.name_of((LookupError, AttributeError, ValueError, TypeError, exchange.Misfit))
         lines = [*opening, "try:", *(f"    {line}" for line in tried), f"except {errors}: return MISS", *refusals]
-        given = "".join(f"{parameter}, " for parameter in inputs.parameters)
+        given = "".join(f"{parameter}, " for parameter in inputs.parameters) + script.controls
+        lines += [f"exchange.recording = {script.recording}"] * records + script.before.splitlines()
         if exchanges:
             lines.append(f"exchange.objects[:{handles}] = [{', '.join(inputs.handles)}]")
             if trace.rechecks:
@@ -307,7 +328,7 @@ class Boundary:
             lines += ["memory = Memory()"] * journal.has_pointers
             call = [f"r = entry({given}{'memory' * journal.has_pointers})"]
         lines += journal.opening()
-        if journal.statements or self.writes_linked:
+        if (journal.statements or self.writes_linked) and not trace.stage:
             recover = f"{inputs.name_of(journal.recovery(self.writes_linked))}(globals(), locals())"
             call = ["try:", *(f"    {line}" for line in call), "except BaseException:", f"    {recover}", "    raise"]
         copied = [r.variable for r in self.written if r.site not in trace.hints.spans and r.value.flags.writeable]
@@ -316,6 +337,7 @@ class Boundary:
             call += [
                 f"    if {variable}_data is not {variable}: {variable}[...] = {variable}_data" for variable in copied
             ]
-        lines += [*call, "memory = r[-1]", *self.effects, *["exchange.write_back()"] * self.writes_linked]
-        lines += finish.format(self.result).splitlines()
-        return "def run(function, arguments, keywords):\n" + "".join(f"    {line}\n" for line in lines)
+        lines += [*call, "memory = r[-1]", *script.after.splitlines(), *self.effects]
+        lines += ["exchange.write_back()"] * (self.writes_linked and not trace.stage)
+        lines += script.finish.format(self.result).splitlines()
+        return "def run(function, arguments, keywords, settings):\n" + "".join(f"    {line}\n" for line in lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend import exchange, exporting, failures, flow, heap, patterns, worlds
+from tangential._frontend.recordings import Unrecorded
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
     ELEMENT_TYPES,
@@ -46,11 +48,13 @@ def call_back(
     diagnostic: DifferentiationError | None = None,
     world: str | None = None,
     keeps: bool = False,
+    repeats: bool | None = None,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
     The call reads the state of its `world`, and of the foreign objects that it is given. If it `keeps` anything, it
-    writes that state too.
+    writes that state too. A rehearsal runs it again only if it is `pure` or `repeats`, and otherwise has its record.
+    What a rule answers for repeats unless this says otherwise, since its values have to be those of the new point.
     """
     trace.journal.commit()
     builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
@@ -69,6 +73,8 @@ def call_back(
     classes = [cls for handler in reversed(trace.handlers) for cls in handler.classes or (BaseException,)]
     classes = [] if trace.unchecked else list(dict.fromkeys(classes))
     handler = Handler(trace, text, tuple(keywords), pattern, classes, description, writes, world is not None)
+    if not pure and not (trace.is_ruled if repeats is None else repeats):
+        handler.place = f"{description} {trace.location and trace.location.place()}"
     trace.needs_exchange = True
     trace.rechecks |= world is not None
     operands = list(exporter.operands)
@@ -155,6 +161,7 @@ class Handler:
         )
         self.description, self.writes, self.rechecks = description, writes, rechecks
         self.location: Location | None = trace.location
+        self.place = ""  # in a recording, if it is not to be run again
         self._build: Any = None
 
     def __call__(self, memory: Any, *operands: Any) -> list[Any]:
@@ -164,9 +171,11 @@ class Handler:
             current = exchange.RUNNING[id(memory)] = exchange.Exchange(memory, [])
         current.forget()
         function, arguments, values, extents = self._build(current, memory, operands)
+        call = functools.partial(function, *arguments, **dict(zip(self.names, values)))
+        recording = current.recording if self.place else None
         try:
             with np.errstate(all="ignore"):
-                result = function(*arguments, **dict(zip(self.names, values))) if values else function(*arguments)
+                result = recording.run(self.place, call, self.writes and (arguments, values)) if recording else call()
         except tuple(self.classes) as error:
             code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
             return [code, current.handle(error), *exchange.placeholders(self.pattern)]
@@ -177,6 +186,8 @@ class Handler:
             if self.pattern is not NOTHING:
                 current.pack(self.pattern, result, slots, iter(extents))
         except exchange.Misfit:
+            if recording and recording.lacks(self.place):
+                raise Unrecorded(self.description, self.location) from None
             found = (
                 f"an array of {result.dtype} with shape {result.shape}"
                 if type(result) is np.ndarray

@@ -77,11 +77,8 @@ def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keyw
         return result
     if trace.depth:
         frontend.rules.enforce_declarations(trace, function, arguments, keywords)
-        if (
-            has_rules(function)
-            and (result := frontend.rules.apply(trace, function, arguments, keywords)) is not NotImplemented
-        ):
-            return result
+        if has_rules(function):
+            return frontend.rules.call(trace, function, arguments, keywords)
     return call_without_rules(trace, function, arguments, keywords)
 
 

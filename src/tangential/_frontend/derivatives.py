@@ -23,6 +23,7 @@ from tangential._frontend import (
     selection,
 )
 from tangential._frontend.ports import Level
+from tangential._frontend.rehearsing import Summary
 from tangential._frontend.structures import BY_VALUE, FLOAT
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import (
@@ -39,6 +40,7 @@ from tangential._frontend.values import (
     type_name,
 )
 from tangential._ir.nodes import BOOL, TOKEN, ZERO, Region, Value, constant
+from tangential._protocols import FieldRole
 
 _DEEPEST_NESTING = 8
 
@@ -73,7 +75,8 @@ class Linear(NamedTuple):
 
     def run(self, trace: Trace, transposed: bool) -> None:
         trace.journal.commit()
-        trace.builder.emit("run_linear", (self.token,), (), {"transposed": transposed})
+        if not (trace.stage and trace.stage.skips_derivative):
+            trace.builder.emit("run_linear", (self.token,), (), {"transposed": transposed})
 
 
 class Linearized(NamedTuple):
@@ -115,6 +118,8 @@ def _linearize(
     builder, level = trace.builder, Level(trace.depth + 1, mode)
     if level.number > _DEEPEST_NESTING:
         trace.refuse(f"derivatives nest more than {_DEEPEST_NESTING} deep here", "take fewer at once", "too-large")
+    if trace.stage and trace.stage.applies:
+        trace.stage.innermost = level.number
     inputs = []
     outer_path = trace.path
     for position, (point, role) in enumerate(zip(call.points, call.roles, strict=True)):
@@ -153,6 +158,19 @@ def _linearize(
     return Linearized(Linear(token[0], region, mode == "reverse", call.bare), value, tuple(inputs), outputs)
 
 
+def _send(trace: Trace, level: Level, result: Any, role: FieldRole = BY_VALUE) -> Any:
+    if trace.stage and trace.stage.applies:
+        rows = [Summary.OUTERMOST] * (level.number == 1) + [Summary.INNERMOST] * (level.number == trace.stage.innermost)
+        trace.stage.observe(result, rows, role)
+    return ports.send(trace, level, result, role)
+
+
+def _observed(trace: Trace, derivative: Any) -> Any:
+    if trace.stage and trace.stage.is_compiled and not trace.depth:
+        trace.stage.observe(derivative, [Summary.DERIVATIVES], FLOAT if is_number(derivative) else BY_VALUE)
+    return derivative
+
+
 def _refuse_result(trace: Trace, result: Any, needed: str, fix: str, code: str) -> None:
     found = f"an array of rank {result.ndim}" if isinstance(result, Array) else f"a `{type_name(result)}`"
     message = f"the function returns {found}, where {needed} is needed"
@@ -185,7 +203,7 @@ def _gradient(trace: Trace, request: Request, call: selection.Selected) -> tuple
             result = iteration.destructure(trace, result, 2, None)
         number = _as_scalar(trace, result[0] if request.has_aux else result)
         value = (number, result[1]) if request.has_aux else number
-        return value, ports.send(
+        return value, _send(
             trace, level, scalars.cast(trace, number, np.result_type(scalars.lift(trace, number).dtype, 0.0))
         )
 
@@ -202,13 +220,13 @@ def _read_all(trace: Trace, inputs: tuple[Any, ...], copy: bool) -> tuple[Any, .
         trace.path = trace.extend_path("tangent", position)
         found.append(ports.read(trace, each, copy or trace.depth > 0 or trace.frame is not None))
         trace.path = outer
-    return tuple(found)
+    return _observed(trace, tuple(found))  # type: ignore[no-any-return]
 
 
 def _any_result(trace: Trace) -> Callable[[Level, Any], Any]:
     def finish(level: Level, result: Any) -> Any:
         result = conversion.assumed_float(trace, result, "as a result") if isinstance(result, Opaque) else result
-        outputs = ports.send(trace, level, result, FLOAT if is_number(result) else BY_VALUE)
+        outputs = _send(trace, level, result, FLOAT if is_number(result) else BY_VALUE)
         if outputs is None:
             _refuse_result(
                 trace,
@@ -271,7 +289,7 @@ def _jacobian(trace: Trace, call: selection.Selected, mode: str) -> Any:
                 "use tg.pullback or tg.differential",
                 "non-differentiable-result",
             )
-        return None, ports.send(
+        return None, _send(
             trace, level, result if result.dtype.kind == "f" else arrays.copy_of(trace, result, np.dtype(float))
         )
 
@@ -285,6 +303,8 @@ def _jacobian(trace: Trace, call: selection.Selected, mode: str) -> Any:
         location = trace.location or calls.location_of(call.original)
         raise DifferentiationError("invalid-wrt", message, location, "name one such parameter, or use tg.flatten")
     builder, found = trace.builder, _linearize(trace, call, mode, finish)
+    if trace.stage and trace.stage.skips_derivative:
+        return None
     source, target = (port.parts[0] for port in (found.inputs[0], found.outputs))
     columns, rows = arrays.size_of(trace, source.shape), arrays.size_of(trace, target.shape)
     matrix = arrays.allocate(trace, target.shape + source.shape, np.result_type(source.dtype, target.dtype))
@@ -312,7 +332,7 @@ def _jacobian(trace: Trace, call: selection.Selected, mode: str) -> Any:
 
     is_wide = builder.scalar("less", rows, columns) if mode == "both" else constant(mode == "reverse", BOOL)
     builder.branch(is_wide, lambda: sweep(True), lambda: sweep(False))
-    return matrix
+    return _observed(trace, matrix)
 
 
 def _of_gradient(request: Request, selected: selection.Selected) -> selection.Selected:
@@ -336,7 +356,7 @@ def push_forward(trace: Trace, call: selection.Selected, direction: Any, mode: s
     """The value and its tangent, in one pass with no tape."""
     found = _linearize(trace, call, mode, _any_result(trace), directions=(direction,))
     found.linear.run(trace, transposed=False)
-    return found.value, ports.read(trace, found.outputs)
+    return found.value, _observed(trace, ports.read(trace, found.outputs))
 
 
 def call(

@@ -11,14 +11,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from tangential._autodiff.scope import lift_functions
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import arrays, calls, derivatives, flow, recursion, scalars
+from tangential._frontend import arrays, calls, derivatives, flow, scalars
 from tangential._frontend.boundary import Boundary
 from tangential._frontend.inputs import Inputs
 from tangential._frontend.journal import Journal
+from tangential._frontend.rehearsing import Stage
 from tangential._frontend.structures import Walk
 from tangential._frontend.tracing import Hints, Poisoned, Restart, Trace
-from tangential._frontend.values import Array, Scalar, boolean
+from tangential._frontend.values import DOUBLE, Array, Scalar, boolean
 from tangential._ir.nodes import FALSE, Program, Value
 
 _MOST_ATTEMPTS = 400
@@ -101,8 +103,14 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
     named = {
         name: inputs.argument(f"argument {name}", f"keywords[{name!r}]", value) for name, value in keywords.items()
     }
-    ending = flow.run(trace, lambda: derivatives.call(trace, request, callee, given, named, escapes=True))
-    body = trace.entry.body
+
+    def call() -> Any:
+        if trace.hints.rehearsal is None:
+            return derivatives.call(trace, request, callee, given, named, escapes=True)
+        trace.stage = Stage(trace, request.kind == "compiled")
+        return _rehearsed(trace, request, derivatives.call(trace, request, callee, given, named, escapes=True))
+
+    ending, body = flow.run(trace, call), trace.entry.body
     if ending.falls and isinstance(ending.result, derivatives.Escaping):
         traced.escaping = ending.result.label
         boundary.export(ending.result.parts)
@@ -110,7 +118,7 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
         trace.builder.emit("suspend", list(boundary.exporter.operands))
         ending.result.label.run(trace, ending.result.label.transposed)
     elif ending.falls:
-        if request.kind != "compiled" and not trace.operators:
+        if request.kind != "compiled" and not trace.stage:
             derivative = ending.result[1] if request.kind == "value_with_gradient" else ending.result
             traced.nan_test = boundary.exporter.expression(boolean(_holds_nan(trace, derivative)))
         boundary.export(ending.result)
@@ -118,9 +126,22 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
         body.outputs = boundary.exporter.outputs()
     boundary.finish_journal()
     traced.program.linked = frozenset(inputs.linked)
-    recursion.lift_functions(traced.program)
-    boundary.note_positions()
+    lift_functions(traced.program)
+    boundary.note_positions(traced.program)
     boundary.find_writes(traced.program)
+
+
+def _rehearsed(trace: Trace, request: derivatives.Request, result: Any) -> Any:
+    """The stage's summaries, in the place of the value of a linear map, or else beside the derivative."""
+    summaries = trace.stage.summaries
+    if request.kind == "compiled" or trace.stage.skips_derivative:
+        return summaries, None
+    if isinstance(result, derivatives.Escaping):
+        return derivatives.Escaping(result.label, summaries, *result.parts[1:])
+    if request.kind != "value_with_gradient":
+        return summaries, result
+    value = scalars.cast(trace, result[0][0] if request.has_aux else result[0], DOUBLE) if trace.operators else None
+    return summaries, (value, result[1])
 
 
 def _holds_nan(trace: Trace, derivative: Any) -> Value:

@@ -209,6 +209,7 @@ class Exchange:
         self.originals: dict[int, Any] = {}  # by address
         self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
         self.shared = False
+        self.recording: Any = None
         self.unchanged: Callable[[], bool] | None = None
         self.watched: list[tuple[Any, Any]] = []
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []

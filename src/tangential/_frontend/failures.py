@@ -91,7 +91,7 @@ def throw(trace: Trace, raised: Any) -> NoReturn:
         trace.builder.emit("check", (FALSE, *details), (), {"failure": Failure(cls, template)})
     else:
         if not is_known(parts):
-            callbacks.call_back(trace, _raise, (raised,), description="raise", pure=False)
+            callbacks.call_back(trace, _raise, (raised,), description="raise", pure=False, repeats=True)
             parts = ()
         trace.builder.emit("check", (FALSE,), (), {"failure": Failure(lambda _: cls(*parts), "")})
     raise Stopped

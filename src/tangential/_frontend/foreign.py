@@ -211,6 +211,7 @@ def call(
     if isinstance(function, MethodCall):
         name = f"{getattr(type_of(arguments[0]), '__name__', 'object')}{name}"
     options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
+    options["repeats"] = False if package in _REPORTING or "random" in module else None
     if package in _REPORTING:
         return callbacks.call_back(
             trace, function, arguments, keywords, pure=False, like=_report_like(function, arguments), **options
@@ -259,7 +260,14 @@ def _call_linear_map(trace: Trace, function: Opaque, tangents: tuple[Any, ...]) 
     message = "cannot differentiate a pullback or differential that was made outside this call"
     diagnostic = trace.error("opaque-call", message, "make it inside the function")
     return callbacks.call_back(
-        trace, function, tangents, description="a linear map", pure=False, like=like, diagnostic=diagnostic
+        trace,
+        function,
+        tangents,
+        description="a linear map",
+        pure=False,
+        repeats=True,
+        like=like,
+        diagnostic=diagnostic,
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tangential._autodiff.driver import Eraser
+from tangential._autodiff.scope import lift_functions
 from tangential._frontend import calls, patterns, recursion, scalars
 from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import NOTHING, Array, Scalar, is_number
@@ -38,7 +39,7 @@ class Fragment:
         self.writes = [key for key, time in trace.written.items() if time > start and not self._is_inner(key)]
         # A function that is really called must not capture values that each copy replaces.
         self.program = Program(Function("fragment", self.region))
-        recursion.lift_functions(self.program)
+        lift_functions(self.program)
 
     def _parameter(self, trace: Trace, example: Any) -> Any:
         add = self.region.add_parameter

@@ -7,10 +7,10 @@ import types
 from typing import Any
 
 import tangential._frontend as frontend
-from tangential._diagnostics import Location
+from tangential._diagnostics import LIBRARY, Location, users_location
 from tangential._frontend import failures, flow, heap
 from tangential._frontend.scopes import Definition, assigned_in
-from tangential._frontend.tracing import LIBRARY, Poisoned, Trace, users_location
+from tangential._frontend.tracing import Poisoned, Trace
 from tangential._frontend.values import POISON, UNBOUND, Cells, Closure, Object, Opaque, Variables, Variant, leaves_of
 
 

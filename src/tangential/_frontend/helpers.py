@@ -83,7 +83,7 @@ def _with_derivative(trace: Trace, x: Any, hook: Any) -> Any:
             return calls.call(trace, hook, (given,))
         arguments = (complain, hook, given)
         return callbacks.call_back(
-            trace, python_rules.run_hook, arguments, description="a hook", pure=False, like=given
+            trace, python_rules.run_hook, arguments, description="a hook", pure=False, repeats=True, like=given
         )
 
     with (

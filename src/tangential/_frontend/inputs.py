@@ -249,7 +249,7 @@ class Inputs(Preamble):
                 number.bounded(examples.LONGEST_STATIC_EXTENT + 1, LARGEST_EXTENT)
             return Scalar(number, like.dtype, like.weak)
         expressions = (f"{variable}.real", f"{variable}.imag") if like.dtype.kind == "c" else (variable,)
-        first, *rest = [self._parameter(expression, ELEMENT_TYPES[like.dtype]) for expression in expressions]
+        first, *rest = [self.parameter(expression, ELEMENT_TYPES[like.dtype]) for expression in expressions]
         if whole:
             self.integers[first] = site, int(value)
         return Scalar(first, like.dtype, like.weak, *rest)
@@ -325,10 +325,10 @@ class Inputs(Preamble):
         if site in hints.spans:
             group = hints.spans[site]
             if group not in self.spans:
-                self.spans[group] = self._parameter(f"span{group}[0]", POINTER), []
+                self.spans[group] = self.parameter(f"span{group}[0]", POINTER), []
             pointer, members = self.spans[group]
             members.append(record)
-            layout = [self._parameter(f"span{group}[{len(members)}][{at}]", INT) for at in range(value.ndim + 1)]
+            layout = [self.parameter(f"span{group}[{len(members)}][{at}]", INT) for at in range(value.ndim + 1)]
             offset, *steps = [part.bounded(-LARGEST_EXTENT, LARGEST_EXTENT) for part in layout]
             return Array(pointer, offset, tuple(shape), tuple(steps), dtype, flags)
         storage = exchange.storage_dtype(dtype)
@@ -339,7 +339,7 @@ class Inputs(Preamble):
             + converted
         )
         size = int(np.prod([extent.low for extent in shape], dtype=object)) * (2 if dtype.kind == "c" else 1)
-        return Array(self._parameter(f"{variable}_data", POINTER).bounded(size), ZERO, tuple(shape), None, dtype, flags)
+        return Array(self.parameter(f"{variable}_data", POINTER).bounded(size), ZERO, tuple(shape), None, dtype, flags)
 
     def _is_dynamic_list(self, site: str, items: list[Any]) -> bool:
         if site in self.trace.hints.on_heap:
@@ -395,7 +395,7 @@ class Inputs(Preamble):
             self.lengths[site] = len(value)
             self.linked.append(len(self.parameters))
             self.lines.append(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
-            record.stand_in = Reference(self._parameter(f"{variable}_address", POINTER), layout)
+            record.stand_in = Reference(self.parameter(f"{variable}_address", POINTER), layout)
             return record.stand_in
         self._require_room(fields if isinstance(fields, list) else fields.values())
         accessors = self._accessors(variable, value, fields)

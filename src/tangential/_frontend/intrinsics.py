@@ -136,6 +136,11 @@ def order_of_derivatives() -> int:
     return 0
 
 
+def jitter(shape: Sequence[int]) -> Array | None:
+    """None, unless a call is being rehearsed: then zeros, small numbers with no pattern, or NaNs."""
+    return None
+
+
 def reduce_axes(kind: str, array: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
     """The "sum", "prod", "max", "min", "any" or "all" over distinct axes, counted from 0, in the array's own dtype.
 

@@ -200,7 +200,7 @@ class Journal:
         is_pointer = type_ is POINTER
         if is_pointer not in self._parameters:
             self._parameters[is_pointer] = len(self.trace.inputs.parameters)
-            self.trace.inputs._parameter("noted_pointers" if is_pointer else "noted_numbers", POINTER)
+            self.trace.inputs.parameter("noted_pointers" if is_pointer else "noted_numbers", POINTER)
         slots = self._slots[is_pointer]
         return slots.setdefault((entry, position, heap.stored_type(type_)), len(slots))
 

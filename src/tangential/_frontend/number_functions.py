@@ -132,6 +132,8 @@ def _extreme(trace: Trace, comparison: str, items: list[Any]) -> Any:
     best, tag = values[0], classes[0].tag
     for value, mixture in zip(values[1:], classes[1:]):
         pair = [builder.convert(x, INT) if dtype.kind == "b" else x for x in (best, value)]
+        if dtype.kind == "f" and trace.depth:  # a choice with a convention of its own needs no watching
+            pair = [builder.scalar("detach", x) for x in pair]
         beats = builder.scalar("less", *(pair if comparison == "gt" else pair[::-1]))
         tag = builder.select(beats, mixture.tag, tag)
         if dtype.kind in "iu":
@@ -141,19 +143,18 @@ def _extreme(trace: Trace, comparison: str, items: list[Any]) -> Any:
         else:
             best = builder.select(beats, value, best)
     if dtype.kind == "f" and trace.depth:
-        best = _sharing_ties(builder, best, values)
+        best = _sharing_ties(builder, "maximum" if comparison == "gt" else "minimum", best, values)
     result = Scalar(best, dtype, weak)
     if trace.in_numpy:
         return settled(result)
     return scalars.tagged(trace, result, [code for mixture in classes for code in mixture.codes], tag)
 
 
-def _sharing_ties(builder: Builder, best: Value, values: list[Value]) -> Value:
+def _sharing_ties(builder: Builder, name: str, best: Value, values: list[Value]) -> Value:
     fixed, zero = builder.scalar("detach", best), constant(0, best.type)
     if len(values) == 2:
-        halved = builder.multiply(builder.add(*values), constant(0.5, best.type))
         tied = builder.scalar("equal", *[builder.scalar("detach", value) for value in values])
-        return builder.select(tied, builder.scalar("surrogate", fixed, halved), best)
+        return builder.select(tied, builder.scalar("surrogate", fixed, builder.scalar(name, *values)), best)
     total: Value = zero
     count: Value = zero
     for value in values:

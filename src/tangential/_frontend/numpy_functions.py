@@ -387,7 +387,7 @@ def _primitive(trace: Trace, name: str, *operands: Any) -> Any:
 @native(intrinsics.call_python)
 def _call_python(trace: Trace, function: Any, *arguments: Any, like: Any, pure: bool = True) -> Any:
     return callbacks.call_back(
-        trace, function, arguments, description=f"`{foreign.name_of(function)}`", pure=pure, like=like
+        trace, function, arguments, description=f"`{foreign.name_of(function)}`", pure=pure, repeats=False, like=like
     )
 
 

@@ -86,17 +86,17 @@ class Preamble:
             self.stable.append(f"{variable} is {expression}")
         return variable
 
-    def _parameter(self, expression: str, type_: Type) -> Value:
+    def parameter(self, expression: str, type_: Type) -> Value:
         self.parameters.append(expression)
         return self.trace.entry.body.add_parameter(type_)
 
     def flag(self, condition: str) -> Value:
         variable = self.new_name()
         self.lines.append(f"{variable} = {condition}")
-        return self._parameter(variable, BOOL)
+        return self.parameter(variable, BOOL)
 
     def _integer(self, expression: str, site: object, number: int) -> Value:
-        value = self._parameter(expression, INT)
+        value = self.parameter(expression, INT)
         self.integers[value] = site, number
         return value
 

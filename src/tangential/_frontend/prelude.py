@@ -276,6 +276,8 @@ def extreme(is_better: Any, iterable: Iterable[Any], key: Any = None, default: A
     found = None
     for item in iterable:
         rank = item if key is None else key(item)
+        if key is None and _is_float(item):
+            rank = type(item)(primitive("detach", item))
         if found is None or is_better(rank, found[1]):
             found = (item, rank, item if key is None and _is_float(item) else 0.0, 1)
         elif key is None and _is_float(item) and rank == found[1]:

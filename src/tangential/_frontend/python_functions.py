@@ -125,7 +125,7 @@ def _reflect(trace: Trace, *arguments: Any, **keywords: Any) -> None:
 
 @native(print)
 def _print(trace: Trace, *values: Any, **options: Any) -> None:
-    callbacks.call_back(trace, print, values, options, description="`print`", pure=False)
+    callbacks.call_back(trace, print, values, options, description="`print`", pure=False, repeats=False)
 
 
 def _text_function(function: Callable[..., str]) -> None:

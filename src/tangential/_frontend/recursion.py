@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tangential._autodiff.scope import captured_by
 from tangential._frontend import calls, failures, flow, patterns
 from tangential._frontend.scopes import Definition
 from tangential._frontend.tracing import Stopped, Trace
 from tangential._frontend.values import NOTHING, Array, Closure, Object, Variables, is_number, next_serial, parts_of
-from tangential._ir.nodes import FALSE, Failure, Function, Program, Region, Value
-from tangential._ir.rewriter import Rewriter
+from tangential._ir.nodes import FALSE, Failure, Function, Region, Value
 
 DEEPEST_CALLS = 200
 _MOST_INLINED = 64
@@ -169,24 +167,3 @@ def returned(trace: Trace, pattern: Any, results: Sequence[Value]) -> Any:
     if result is NOTHING:
         raise Stopped
     return result
-
-
-def lift_functions(program: Program) -> None:
-    """Functions were traced inside their first caller. Pass them what they took from it."""
-    functions = program.functions()
-    sites = {f: [operation for operation in f.body.walk() if operation.name == "call"] for f in functions}
-    needs = {function: dict.fromkeys(captured_by(function.body)) for function in functions[1:]}
-    changed = True
-    while changed:
-        changed = False
-        for function, needed in needs.items():
-            for operation in sites[function]:
-                for value in list(needs[operation.attributes["function"]]):
-                    if value not in needed and not function.body.contains(value):
-                        needed[value], changed = None, True
-    for function in functions:
-        for operation in sites[function]:
-            operation.operands += needs[operation.attributes["function"]]
-    for function, needed in needs.items():
-        function.body.parameters += needed
-        Rewriter().run(function)

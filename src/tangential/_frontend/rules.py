@@ -75,7 +75,18 @@ def enforce_declarations(trace: Trace, function: Any, arguments: tuple[Any, ...]
                     ruled_calls.forbid_together(trace, [call.values[at] for at in positions], level, error)
 
 
-def apply(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Any:
+def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Any:
+    """Of a function that has rules."""
+    outer = trace.is_ruled
+    trace.is_ruled |= not all(rule.builtin for rule in registry.rules[key_of(function)])
+    try:
+        result = _apply(trace, function, arguments, keywords)
+        return calls.call_without_rules(trace, function, arguments, keywords) if result is NotImplemented else result
+    finally:
+        trace.is_ruled = outer
+
+
+def _apply(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: calls.Keywords) -> Any:
     """NotImplemented if no rule applies."""
     if any(isinstance(argument, Variant) for argument in arguments):
         return flow.split_all(trace, arguments, lambda *plain: calls.call(trace, function, plain, keywords))

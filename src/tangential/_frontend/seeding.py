@@ -48,7 +48,7 @@ from tangential._frontend.values import (
     parts_of,
     with_parts,
 )
-from tangential._ir.nodes import TRUE, ZERO, Value
+from tangential._ir.nodes import TRUE, ZERO, Region, Value
 from tangential._protocols import FieldRole
 
 # A point of each manifold that has been seeded, for the check of its `move` to take.
@@ -69,6 +69,10 @@ class Seeds(Walk):
         self.optional: dict[Object, Any] = {}  # copies that exist on some paths only, with their fields
         self.pointers: list[tuple[Value, Value]] = []  # of each original and each seeded array, in any region
         self.clock = trace.clock
+        self.numbering = trace.stage.numbering() if trace.stage and trace.stage.applies else None
+
+    def _moved(self, leaf: Any) -> Any:
+        return self.trace.stage.moved(leaf, self.numbering) if self.numbering else leaf
 
     def _count_paths(self, value: Any, enclosing: tuple[Any, ...]) -> None:
         children: Any = parts_of(value) or ()
@@ -94,10 +98,11 @@ class Seeds(Walk):
     def _seed_leaf(self, leaf: Any, port: Port) -> Any:
         trace, level = self.trace, self.level
         if not isinstance(leaf, Array):
-            return ports.attach(trace, level, protocol_functions.as_float(trace, leaf), port)
+            return ports.attach(trace, level, self._moved(protocol_functions.as_float(trace, leaf)), port)
         is_copy = leaf.steps is not None or leaf.offset is not ZERO or bool(leaf.flags & DETACHED)
         is_copy = is_copy or trace.inputs.site_of(leaf) in trace.hints.kept_apart
-        dense = arrays.copy_of(trace, leaf) if is_copy else leaf
+        dense = self._moved(leaf) if self.numbering else arrays.copy_of(trace, leaf) if is_copy else leaf
+        is_copy = dense is not leaf
         pointer = ports.mark(trace, "with_shadow", level, dense.pointer, port.parts[0].pointer).bounded(
             dense.pointer.low
         )
@@ -110,7 +115,7 @@ class Seeds(Walk):
             trace.escaped.add(pointer)
         if trace.builder.region is self.region:
             self.arrays.append((leaf, seeded, is_copy))
-        elif is_copy:
+        elif is_copy and not self.numbering:
             seeded.flags |= SEALED
         return seeded
 
@@ -119,11 +124,18 @@ class Seeds(Walk):
         trace.manifolds.add(class_of(value))
         given = trace.inputs.example_of(trace.origin(value))
         manifold_samples[class_of(value)] = examples.Inventor(trace).example(value) if given is None else given
-        step = ports.attach(trace, self.level, protocol_functions.zero_of_manifold(trace, value), others[0])
+        zero = protocol_functions.zero_of_manifold(trace, value)
+        if self.numbering:
+            zero = Walk(trace, f"moved {trail}", self._moved, makes_tangent=False).visit(zero)
+        step = ports.attach(trace, self.level, zero, others[0])
         outer, trace.path = trace.path, trace.extend_path(trail)
         try:
             copy = instances.deep_copy(trace, value)
+            emitted = Region("function")
+            start = len(trace.builder.region.operations)
             moving.call_move(trace, copy, step)
+            emitted.operations = trace.builder.region.operations[start:]
+            trace.in_moves.update(operation.location for operation in emitted.walk())
         finally:
             trace.path = outer
         self._pair_parts(value, copy, ())
@@ -213,6 +225,8 @@ class Seeds(Walk):
 
     def write_back(self) -> None:
         trace = self.trace
+        if trace.stage and not trace.stage.is_compiled and self.level.number == 1:
+            return
         # A write after the derivative has been taken, as an optimizer's is, does no harm to a tied weight.
         trace.inputs.seeded.update(pair[0] for pair in self.pointers if any(map(self._may_have_been_written, pair)))
         for original, seeded, _ in self.arrays:

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from tangential._declarations import Rule
-from tangential._diagnostics import DifferentiationError
+from tangential._diagnostics import DifferentiationError, users_location
 from tangential._frontend import examples, flow, heap, instances, iteration, patterns, ports, protocol_functions
 from tangential._frontend.linearity import Flaw, Linearity
 from tangential._frontend.ports import Level
 from tangential._frontend.python_rules import is_base_tangent, rule_error
 from tangential._frontend.structures import Walk, class_of, stored_parts
-from tangential._frontend.tracing import Restart, Trace, users_location
+from tangential._frontend.tracing import Restart, Trace
 from tangential._frontend.values import (
     Array,
     Cells,

@@ -9,17 +9,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tangential._diagnostics import DifferentiationError, Location
+from tangential._diagnostics import DifferentiationError, Location, users_location
 from tangential._frontend.values import Object, Variables
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import Function, Region, Value
 
 if TYPE_CHECKING:
+    from tangential._autodiff import Rehearsal
     from tangential._frontend.heap import Layout
     from tangential._frontend.inputs import Inputs
     from tangential._frontend.journal import Journal
 
-LIBRARY = "<library>"
 _NUMPY_LIBRARY = "tangential._library."
 
 
@@ -57,6 +57,7 @@ class Hints:
     written: set[object] = field(default_factory=set)
     attributed: set[object] = field(default_factory=set)  # definitions of inner functions that are given attributes
     mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
+    rehearsal: Rehearsal | None = None
     spans: dict[str, int] = field(default_factory=dict)
     refused: dict[object, DifferentiationError] = field(default_factory=dict)
     remembered: dict[object, Any] = field(default_factory=dict)  # the results of caches that run in Python
@@ -82,6 +83,7 @@ class Trace:
         self.builder = Builder(self.entry.body)
         self.inputs: Inputs
         self.journal: Journal
+        self.stage: Any = None  # of a rehearsal
         self.touched: dict[Object, None] = {}  # the caller's objects that have been written, or their copies
         self.changes = 0  # counts the writes to objects
         self.outside_writes = 0  # and those to the caller's objects and arrays
@@ -107,10 +109,12 @@ class Trace:
         self.doubts: list[DifferentiationError] = []  # errors, unless differentiation finds their cause
         self.recovers = True
         self.detaches = False
+        self.is_ruled = False  # inside a call that a user's rule answers for
         self.needs_exchange = False
         self.rechecks = False  # whether foreign code may change the inputs
         self.operators = 0
         self.manifolds: set[type] = set()
+        self.in_moves: set[Location | None] = set()  # the code of their `move`, whose derivative is checked apart
         self.returned: Location | None = None
         self.worlds: dict[object, Value] = {}
         self.filled_by: dict[object, dict[object, Value]] = {}  # for a list, the loops that append to it
@@ -265,7 +269,3 @@ def is_callers(site: object) -> bool:
 
 def is_new(pointer: Value) -> bool:
     return any(map(pointer.made_by, ("allocate", "build", "port")))
-
-
-def users_location(location: Location | None) -> Location | None:
-    return location.caller if location is not None and location.function == LIBRARY else location

@@ -162,6 +162,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "surrogate": Primitive(None, (Slope.ZERO, lambda *_: 1.0)),
     # (value, x, slope, y, slope, ...): the value, with those slopes at every level. It is gone after differentiation.
     "with_slopes": Primitive(None, _given_partials),
+    # The operand: a coefficient that is not finite where a derivative can only be had as a limit.
+    "degenerate": Primitive(lambda a: a, (lambda *_: 1.0,)),
     # Whether the operand has a tangent at any level. It is a constant after differentiation.
     "varies": Primitive(lambda _: False, Slope.ZERO, predicate=True),
     "less": _comparison(operator.lt, "olt", "slt"),

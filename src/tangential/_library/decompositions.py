@@ -1,7 +1,7 @@
 """Orthogonal decompositions and what follows from them. LAPACK gives the values, and rules reuse its factors.
 
-A vector that LAPACK picks arbitrarily, as from a repeated eigenvalue, has no derivative. It gets NaN, which is
-harmless unless the result depends on that vector.
+A vector that LAPACK picks arbitrarily, as from a repeated eigenvalue, has no derivative. It gets NaN. If the
+result uses that vector, its derivative is found as a limit, from rehearsals in which the values are parted.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
-from tangential._frontend.intrinsics import Array, at, call_python, generate, implements, known, refuse
+from tangential._frontend.intrinsics import (
+    Array,
+    at,
+    call_python,
+    generate,
+    implements,
+    jitter,
+    known,
+    primitive,
+    refuse,
+)
 from tangential._library.elimination import solve_triangle
 from tangential._library.matrices import (
     adjoint,
@@ -32,6 +42,7 @@ from tangential._library.products import conjugated, product
 EighResult = type(np.linalg.eigh(np.eye(1)))
 QRResult = type(np.linalg.qr(np.eye(1)))
 SVDResult = type(np.linalg.svd(np.eye(1)))
+_CLOSEST = 1e-10  # of two values, as a share of them, whose vectors' derivatives still cancel to six digits
 
 
 def _pairwise(values: Array, element: Callable[[Any, Any, bool], Any]) -> Array:
@@ -47,7 +58,41 @@ def inverse_gaps(values: Array) -> Array:
     """1 / (values[j] - values[i]) off the diagonal, and NaN where rounding could account for the gap."""
     gaps = values[..., None, :] - values[..., None]
     noise = 16 * np.finfo(values.dtype).eps * np.max(np.abs(values), -1, keepdims=True, initial=0)[..., None]
-    return np.where(identity(values.shape[-1], np.dtype(bool)), 0, 1 / np.where(np.abs(gaps) > noise, gaps, np.nan))
+    noise = noise + _CLOSEST * np.abs(values[..., None])
+    inverses = 1 / np.where(np.abs(gaps) > noise, gaps, np.nan)
+    return _degenerate(np.where(identity(values.shape[-1], np.dtype(bool)), 0, inverses))
+
+
+def _inverses(values: Array) -> Array:
+    return _degenerate(1 / values[..., None, :])
+
+
+def _degenerate(coefficients: Array) -> Array:
+    def element(*index: int) -> Any:
+        entry = at(coefficients, *index)
+        real = primitive("degenerate", entry.real)
+        return complex(real, entry.imag) if coefficients.dtype.kind == "c" else real
+
+    return generate(coefficients.shape, coefficients.dtype, element)
+
+
+def parted(a: Array) -> Array:
+    """The matrices. A rehearsal may move their diagonals, so that no value is repeated."""
+    m, n = a.shape[-2:]
+    if (amounts := jitter((m, 1))) is None:
+        return a
+    size = np.max(np.abs(detached(a)), (-2, -1), keepdims=True, initial=0)
+    return a + (np.where(size > 0, size, 1) * np.nan_to_num(amounts) * np.eye(m, n)).astype(a.dtype)
+
+
+def marked(vectors: Array, coefficients: Callable[[], Array]) -> Array:
+    """The columns. To learn whether any that has no derivative is used, a rehearsal may make those NaN."""
+    if (amounts := jitter((1,))) is None:
+        return vectors
+    is_arbitrary = ~np.isfinite(coefficients()).all(-2, keepdims=True) & np.isnan(amounts)
+    marks = np.zeros_like(vectors)
+    marks[..., : is_arbitrary.shape[-1]] = np.where(is_arbitrary, np.nan, 0)
+    return vectors + marks
 
 
 def _phase_change(entries: Array, changes: Array) -> Array:
@@ -84,7 +129,7 @@ def eigenpairs(a: Array, lower: bool, driver: Callable[..., Any]) -> tuple[Array
 
 @derivative(of=eigenpairs, wrt="a")
 def _eigenpairs_rule(a: Array, lower: bool, driver: Callable[..., Any]) -> ValueWithDifferential:
-    values, vectors = eigenpairs(a, lower, driver)
+    values, vectors = eigenpairs(parted(a), lower, driver)
 
     def differential(da: Array) -> tuple[Array, Array]:
         turned = product(adjoint(vectors), product(hermitian(da, lower), vectors))
@@ -94,7 +139,7 @@ def _eigenpairs_rule(a: Array, lower: bool, driver: Callable[..., Any]) -> Value
             change = change + vectors * _phase_change(vectors[..., row, :], change[..., row, :])
         return diagonal(turned.real), change
 
-    return ValueWithDifferential((values, vectors), differential)
+    return ValueWithDifferential((values, marked(vectors, lambda: inverse_gaps(values))), differential)
 
 
 @implements(np.linalg.eigvalsh)
@@ -136,7 +181,7 @@ def _svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
 
 @derivative(of=_svd, wrt="a")
 def _svd_rule(a: Array, full: bool) -> ValueWithDifferential:
-    left, values, right = _svd(a, full)
+    left, values, right = _svd(parted(a), full)
     (m, n), k, is_complex = a.shape[-2:], values.shape[-1], a.dtype.kind == "c"
     u, v = left[..., :k], adjoint(right[..., :k, :])
 
@@ -145,7 +190,7 @@ def _svd_rule(a: Array, full: bool) -> ValueWithDifferential:
         turned = product(adjoint(u), along_v)
         sums = _pairwise(values, lambda x, y, same: 0 * x if same and not is_complex else 0.5 / (x + y))
         even, odd = 0.5 * inverse_gaps(values) * (turned + adjoint(turned)), sums * (turned - adjoint(turned))
-        inverse = 1 / values[..., None, :]
+        inverse = _inverses(values)
         du = product(u, even + odd) + (along_v - product(u, turned)) * np.where(m > k, inverse, 0)
         dv = product(v, even - odd) + (along_u - product(v, adjoint(turned))) * np.where(n > k, inverse, 0)
         if is_complex:
@@ -157,7 +202,12 @@ def _svd_rule(a: Array, full: bool) -> ValueWithDifferential:
             du, dv = _with_complement(left, k, du), _with_complement(adjoint(right), k, dv)
         return du, diagonal(turned.real), adjoint(dv)
 
-    return ValueWithDifferential((left, values, right), differential)
+    def coefficients() -> Array:
+        return inverse_gaps(values) + _inverses(values)
+
+    return ValueWithDifferential(
+        (marked(left, coefficients), values, adjoint(marked(adjoint(right), coefficients))), differential
+    )
 
 
 @implements(np.linalg.svdvals)

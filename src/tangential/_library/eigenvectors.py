@@ -6,7 +6,7 @@ import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._frontend.intrinsics import Array, call_python, implements
-from tangential._library.decompositions import inverse_gaps
+from tangential._library.decompositions import inverse_gaps, marked, parted
 from tangential._library.matrices import as_square, diagonal
 from tangential._library.products import product
 
@@ -34,7 +34,7 @@ def _eig_by_numpy(a: Array) -> tuple[Array, ...]:
 
 @derivative(of=_eigenpairs)
 def _eigenpairs_rule(a: Array) -> ValueWithDifferential:
-    values, vectors = _eigenpairs(a)
+    values, vectors = _eigenpairs(parted(a))
     # LAPACK gives each vector unit length, and makes its largest entry real.
     rows = np.argmax(np.where(vectors.imag == 0, np.abs(vectors.real), 0), -2, keepdims=True)
     anchors = np.where(np.arange(a.shape[-1])[:, None] == rows, 1 / vectors.real, 0)
@@ -46,4 +46,4 @@ def _eigenpairs_rule(a: Array) -> ValueWithDifferential:
         stretch = np.sum(vectors.real * change.real + vectors.imag * change.imag, -2, keepdims=True)
         return diagonal(turned), change - vectors * (stretch + 1j * np.sum(anchors * change.imag, -2, keepdims=True))
 
-    return ValueWithDifferential((values, vectors), differential)
+    return ValueWithDifferential((values, marked(vectors, lambda: inverse_gaps(values))), differential)

@@ -9,8 +9,8 @@ from typing import Any
 from tangential._autodiff import Stored
 from tangential._autodiff.scope import is_counted
 from tangential._declarations.selection import Wrt
+from tangential._diagnostics import users_location
 from tangential._frontend.entry import Traced
-from tangential._frontend.tracing import users_location
 from tangential._ir.nodes import POINTER, Operation, Program, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._operators.checking import analyse, subject_of

@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from tangential._frontend.tracing import users_location
+from tangential._diagnostics import users_location
 from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 

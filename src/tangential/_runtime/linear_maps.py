@@ -81,6 +81,17 @@ class LinearMap(Finished):
             self._resume()
             return self.latest_result()
 
+    def probe(self) -> Any:
+        """Its result for a tangent with no pattern, which is the same for all maps of this shape."""
+        numbers = np.random.default_rng(0)
+
+        def fill(port: PortView) -> Any:
+            parts = port.array.reshape(-1).view(port.array.real.dtype)
+            parts[...] = numbers.uniform(0.5, 1.5, parts.shape)
+            return _read(port)
+
+        return self(*_mapped(self._sources, fill))
+
     def latest_result(self) -> Any:
         results = _mapped(self._targets, _read)
         return results[0] if self._bare else results

@@ -1,4 +1,7 @@
-"""Checks the derivative of a manifold's `move` at zero, where exponential maps are often singular."""
+"""Checks the derivative of a manifold's `move` at zero, where exponential maps are often singular.
+
+Every call is at that point, so finding a limit there would make them all slow.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ def _moved(step: Any, point: Any) -> Any:
     return moved(point, along=step)
 
 
-def validate(classes: set[type], arguments: Any, differential: Callable[[Any], Any]) -> None:
+def validate(classes: set[type], arguments: Any, differential: Callable[..., Any]) -> None:
     """Once for each `move`: on the first instance among the arguments, or else on one like that which was traced."""
     samples = {cls: manifold_samples.pop(cls, None) for cls in classes}
     cls: Any
@@ -55,11 +58,11 @@ def _can_move(sample: Any) -> bool:
         return False
 
 
-def _compare(point: Any, differential: Callable[[Any], Any]) -> None:
+def _compare(point: Any, differential: Callable[..., Any]) -> None:
     zero = zero_tangent_vector(point)
     vector, unflatten = flatten(zero)
     size = float(np.finfo(flatten(point)[0].dtype).eps) ** (1 / 3)
-    linear = differential(_moved)(zero, point)
+    linear = differential(_moved, (zero, point), {})
     for direction in np.random.default_rng(0).standard_normal((2, len(vector))):
         direction /= np.linalg.norm(direction) or 1.0
         ahead, behind = (flatten(moved(point, along=unflatten(sign * size * direction)))[0] for sign in (1, -1))

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tangential import _backend, _optimize
-from tangential._autodiff import Report, differentiate
-from tangential._diagnostics import Diagnostic, Location
+from tangential._autodiff import Report, differentiate, watch
+from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
 from tangential._frontend.entry import Traced
 from tangential._frontend.selection import HIGHER_ORDER
-from tangential._frontend.tracing import LIBRARY, users_location
 from tangential._ir.nodes import Failure, Program
 from tangential._ir.printer import to_text
 from tangential._ir.verifier import verify
@@ -30,6 +29,7 @@ class Options:
 
     quick: bool = False
     trace_nonfinite: bool = False
+    watches: bool = False
 
 
 def _optimizes() -> bool:
@@ -53,7 +53,10 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     try:
         (_optimize.prepare if _optimizes() else _optimize.lower)(program)
         verify_if_asked()
+        watched = watch(program, trace.hints.rehearsal, trace.in_moves) if options.watches else None
+        verify_if_asked()
         report = differentiate(program, between_levels, options.quick, options.trace_nonfinite)
+        report.watched = watched
     except Exception:
         # What is left of a program with refused statements is differentiated only in the hope of more errors.
         if not trace.errors:
@@ -64,6 +67,7 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     # That a derivative is constant is no surprise.
     doubted = [w for w in report.warnings if not (report.errors or trace.detaches or w._request.endswith(HIGHER_ORDER))]
     report.warnings = _distinct([w for w in report.warnings if w.code != "constant-result" or w in doubted])
+    report.warnings = [] if trace.stage else report.warnings
     if not report.errors:
         verify_if_asked()
         if finish and _optimizes():
@@ -110,12 +114,20 @@ class _Sites:
             f"{self._places[id(o.location)]}{'l' * (getattr(o.location, 'function', '') == LIBRARY)}"
             for o in operations
         )
+        places: dict[str, int] = {}
+        self.key += str([places.setdefault(each.place(), len(places)) for each in self.locations if each])
         self.key += " ".join(str(self._places[id(each)]) for each in self.attributes)
+
+    def number(self, location: Location | None) -> int | None:
+        return None if location is None else self._places[id(location)]
+
+    def location(self, number: int | None) -> Location | None:
+        return None if number is None else self.locations[number]
 
     def describe(self, site: Any) -> list[Any]:
         """Raises LookupError if the site cannot be stored."""
         attribute = tracebacks.attribute_of(site)
-        location = None if site.location is None else self._places[id(site.location)]
+        location = self.number(site.location)
         if id(attribute) in self._places:
             return [site.name, self._places[id(attribute)], location]
         if site.name != "check" or vars(builtins)[attribute.exception.__name__] is not attribute.exception:
@@ -128,7 +140,7 @@ class _Sites:
             if isinstance(attribute, int)
             else Failure(vars(builtins)[attribute[0]], attribute[1])
         )
-        return tracebacks.site_for(name, found, None if location is None else self.locations[location])
+        return tracebacks.site_for(name, found, self.location(location))
 
 
 def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable | None]:
@@ -143,12 +155,15 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
         sorted(program.linked),
         program.replacements,
         traced.trace.detaches,
+        traced.trace.hints.rehearsal,
+        [location in traced.trace.in_moves for location in sites.locations],
     )
     key = f"{settings}\n{sites.key}\n{to_text(program, bounds=True)}"
     if (data := cache.read(key)) is not None:
         heading, _, object_code = data.partition(b"\n")
         stored = json.loads(heading)
-        return Report(active_parameters=set(stored["active"])), _backend.load(
+        watched = stored["watched"] and [sites.location(number) for number in stored["watched"]]
+        return Report(active_parameters=set(stored["active"]), watched=watched), _backend.load(
             object_code, [sites.restore(*site) for site in stored["sites"]]
         )
     report = transform(traced, options)
@@ -160,7 +175,10 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
     except LookupError:
         described = None
     if described is not None and not report.warnings:
-        heading = json.dumps({"active": sorted(report.active_parameters), "sites": described}).encode()
+        watched = report.watched and [sites.number(location) for location in report.watched]
+        heading = json.dumps(
+            {"active": sorted(report.active_parameters), "sites": described, "watched": watched}
+        ).encode()
         cache.write(key, heading + b"\n" + compiled.object_code)
     handlers = [tracebacks.site_for(site.name, tracebacks.attribute_of(site), site.location) for site in compiled.sites]
     return report, _backend.load(compiled.object_code, handlers)

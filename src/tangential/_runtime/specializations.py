@@ -12,19 +12,21 @@ from contextlib import contextmanager
 from typing import Any
 
 from tangential import _backend, _library
-from tangential._autodiff import Report
+from tangential._autodiff import Findings, Rehearsal, Report
 from tangential._declarations import registry
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend import calls, patches, resuming, seeding
+from tangential._frontend.boundary import Script
 from tangential._frontend.class_guards import guard_classes
 from tangential._frontend.derivatives import Operator, Request
 from tangential._frontend.entry import Traced, compiling, trace_call
 from tangential._frontend.preamble import MISS
+from tangential._frontend.recordings import Recording
 from tangential._frontend.tracing import Hints
 from tangential._protocols.lifetimes import Lease
-from tangential._runtime import linear_maps, manifolds, owners, pipeline
+from tangential._runtime import corrections, linear_maps, manifolds, owners, pipeline, rehearsals
 
-Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any]], Any]
+Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any], Any], Any]
 _MOST_VERSIONS = 32
 _MOST_FUNCTIONS = 512
 _ONE_MODE_ERRORS = ("missing-rule", "forward-hook")
@@ -56,18 +58,19 @@ def compilation() -> Iterator[None]:
 class Versions:
     """`runs` holds the most recently used first. It is replaced and never changed, so calls need no lock."""
 
-    def __init__(self, request: Request, trace_nonfinite: bool) -> None:
-        self.request, self.trace_nonfinite = request, trace_nonfinite
+    def __init__(self, request: Request, trace_nonfinite: bool, rehearsal: Rehearsal | None = None) -> None:
+        self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
+        self.rehearsals: dict[Rehearsal, Versions] = {}
         self.runs: tuple[Lease[Run], ...] = ()
         self.version = registry.version
         self.history: dict[object, set[Any]] = {}
-        self.quick = not trace_nonfinite
+        self.quick, self.watches = not trace_nonfinite, True
         self.watch: object = None  # forgets these versions when their code or class is freed
 
-    def call(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+    def call(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any], settings: Any = None) -> Any:
         runs = self.runs if self.version == registry.version else ()
         for lease in runs:
-            if (run := lease()) is not None and (result := run(function, arguments, keywords)) is not MISS:
+            if (run := lease()) is not None and (result := run(function, arguments, keywords, settings)) is not MISS:
                 if lease is not runs[0] and self.runs is runs:
                     self.runs = (lease, *(other for other in runs if other is not lease))
                 return result
@@ -77,7 +80,7 @@ class Versions:
                 run = self._compile(function, arguments, keywords) if is_new else self.call
         except DifferentiationError as error:
             raise error.with_traceback(None) from None
-        if (result := run(function, arguments, keywords)) is MISS:
+        if (result := run(function, arguments, keywords, settings)) is MISS:
             raise RuntimeError(
                 "an argument or a global changes each time that it is read, so it cannot be compiled for"
             )
@@ -87,7 +90,7 @@ class Versions:
         self, function: Any, arguments: Any, keywords: Any, finish: Callable[[Traced], tuple[Report, Any]]
     ) -> Any:
         """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
-        hints, first = Hints(), None
+        hints, first = Hints(rehearsal=self.rehearsal), None
         for hints.mode in (None, "reverse", "forward"):
             with patches.lifted():
                 traced = trace_call(self.request, function, arguments, keywords, hints, self.history, _library.load)
@@ -102,36 +105,31 @@ class Versions:
 
     def _compile(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Run:
         def finish(traced: Traced) -> tuple[Report, Any]:
-            quick = self.quick and traced.nan_test is not None and _can_run_twice(traced)
-            report, executable = pipeline.build(traced, pipeline.Options(quick, self.trace_nonfinite))
+            shows_nan = traced.nan_test is not None and not traced.trace.operators
+            quick = self.quick and shows_nan and _can_run_twice(traced)
+            report, executable = pipeline.build(traced, pipeline.Options(quick, self.trace_nonfinite, self.watches))
             return report, (executable, quick)
 
         traced, report, (executable, quick) = self.attempt(function, arguments, keywords, finish)
         if report.errors:
             raise combined(report.errors)
-        if traced.trace.manifolds:
-            differential = functools.partial(
-                self.request.make, self.request._replace(kind="differential", wrt=None, has_aux=False)
-            )
+        if traced.trace.manifolds and not self.rehearsal:
+            along_path = Versions(self.request._replace(kind="differential", wrt=None, has_aux=False), False)
+            along_path.watches = False
             manifolds.validate(
                 traced.trace.manifolds,
                 (getattr(function, "__self__", function), arguments, dict(keywords)),
-                differential,
+                along_path.call,
             )
-        inputs, ending = traced.trace.inputs, "return {}"
-        if traced.escaping is not None:
-            escape = functools.partial(linear_maps.escaped, self.request.kind, traced.escaping.bare, executable)
-            ending = f"return {inputs.name_of(escape)}(locals().get('exchange'), memory, r[-2], {{}})"
-        elif quick:
-            guarded = inputs.name_of(weakref.WeakMethod(self._guarded))
-            ending = f"if {traced.nan_test}: return {guarded}()(function, arguments, keywords)\n{ending}"
+        inputs, script = traced.trace.inputs, self._script(traced, report, executable, quick)
         guard_classes(inputs)
-        source = traced.boundary.source(report.active_parameters, ending)
+        source = traced.boundary.source(report.active_parameters, script)
         memory = _backend.Memory()
         inputs.namespace.update(entry=executable.entry, Memory=type(memory), __name__=__name__)
         inputs.namespace.update(fits=memory.fits, instance=memory.instance, unshared=memory.unshared)
         exec(compile(source, "<compiled call>", "exec"), inputs.namespace)
         run: Run = inputs.namespace.pop("run")
+        run = rehearsals.forgiving(run) if self.rehearsal else run
         for site, fact in inputs.facts.items():
             self.history.setdefault(site, set()).add(fact)
         for warning in report.warnings:
@@ -140,6 +138,50 @@ class Versions:
         self.runs = (Lease(run, owners.owner_among(inputs.namespace.values())), *alive)[:_MOST_VERSIONS]
         self.version = registry.version
         return run
+
+    def _script(self, traced: Traced, report: Report, executable: Any, quick: bool) -> Script:
+        name, kind, boundary, result = traced.trace.inputs.name_of, self.request.kind, traced.boundary, "{}"
+        first = len(boundary.exporter.operands)  # of the findings among the outputs
+        if traced.escaping is not None:
+            kind = f"value_with_{kind.removeprefix('value_with_')}" if self.rehearsal else kind
+            escape = functools.partial(linear_maps.escaped, kind, traced.escaping.bare, executable)
+            result = f"{name(escape)}(locals().get('exchange'), memory, r[-2], {result})"
+        saved = f"{name(rehearsals.save)}({boundary.overwritten()})" if boundary.has_effects else "()"
+        if self.rehearsal:
+            finish = f"return {name(rehearsals.outcome_of)}(r[{first}:], memory, {name(report.watched)}, {result})"
+            return Script(
+                finish, f"settings.saved.extend({saved})", controls=rehearsals.CONTROLS, recording="settings.recording"
+            )
+        call, after = "function, arguments, keywords", ""
+        if quick:
+            after = f"if {traced.nan_test}: return {name(weakref.WeakMethod(self._guarded))}()({call})\n"
+        if report.watched is None:
+            return Script(f"return {result}", after=after)
+        recording = "exchange.recording" if boundary.has_foreign_effects else None
+        findings = f"r[{first}:{first + len(Findings._fields)}]"
+        has_nan = traced.nan_test or traced.escaping is not None
+        review = f"{name(weakref.WeakMethod(self._review))}()({call}, {findings}, {has_nan}, saved, {recording})"
+        return Script(
+            f"result = {result}\nreturn finish(result) if finish else result",
+            before=f"saved = {saved}",
+            after=f"{after}finish = r[{first}] and {review}",
+            recording=f"{name(Recording)}()",
+        )
+
+    def _review(
+        self, function: Any, arguments: Any, keywords: Any, outputs: Any, has_nan: bool, saved: Any, recording: Any
+    ) -> Callable[[Any], Any]:
+        """The call has come to a point where the path that it took may not give the derivative."""
+
+        def rehearse(kind: Rehearsal, settings: rehearsals.Settings) -> Any:
+            versions = self.rehearsals.get(kind) or self.rehearsals.setdefault(
+                kind, Versions(self.request, False, kind)
+            )
+            return versions.call(function, arguments, keywords, settings)
+
+        findings = Findings(*outputs) if has_nan else Findings(*outputs)._replace(poles=0.0)
+        rehearser = rehearsals.Rehearser(rehearse, saved, recording, findings.turns)
+        return corrections.review(self.request.kind, self.request.has_aux, rehearser, findings)
 
     def _guarded(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         """A derivative held a NaN, which may be only zero times infinity. From now on that is guarded against."""

@@ -7,8 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tangential._diagnostics import Location
-from tangential._frontend.tracing import LIBRARY
+from tangential._diagnostics import LIBRARY, Location
 from tangential._ir.nodes import Operation
 
 

@@ -1,0 +1,157 @@
+"""What each value of a program is computed from, before any derivative is expanded: smoothly, or by a choice.
+
+Unlike `dependence.py` it covers a whole nest of derivatives, and follows conditions and indices. It ignores the order
+of writes, so it may find an influence that is not there.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from tangential._autodiff.dependence import Edges, Node, inverted, reach
+from tangential._autodiff.memory import field_of
+from tangential._autodiff.scope import captured_by
+from tangential._ir.aliases import Aliases
+from tangential._ir.nodes import POINTER, Operation, Program, Region, Value
+from tangential._ir.primitive import Slope
+from tangential._ir.scalars import PRIMITIVES
+
+
+class Influence:
+    """A node is a value, a region, or a place: a field of an alias class, for floats or for all else."""
+
+    def __init__(self, program: Program) -> None:
+        self.aliases = Aliases(program)
+        self.smooth: dict[Node, list[Node]] = defaultdict(list)
+        self.abrupt: dict[Node, list[Node]] = defaultdict(list)
+        self.operations: list[Operation] = []  # those of the values, and not of a rule's pullback or a solver's probes
+        self.holder: dict[Region, Operation] = {}
+        for function in program.functions():
+            self._visit(function.body)
+
+    def place(self, pointer: Value, field: object = None, is_float: bool = True) -> Node:
+        return self.aliases.of(pointer), field, is_float
+
+    def levels(self) -> list[int]:
+        return sorted({each.attributes["level"] for each in self.operations if each.name == "derivative"})
+
+    def ports(self, level: int) -> list[Node]:
+        found = (each for each in self.operations if each.name == "port" and each.attributes["level"] == level)
+        return [self.place(port.result) for port in found]
+
+    def inputs_at(self, level: int) -> Edges:
+        """The smooth inputs, as the derivative of this level sees them."""
+        inputs = {node: list(sources) for node, sources in self.smooth.items()}
+        for operation in self.operations:
+            name, operands, own = operation.name, operation.operands, operation.attributes.get("level") == level
+            if name == "with_tangent":
+                inputs[operation.result] = [operands[own]]
+            elif name == "with_shadow" and own:
+                inputs.setdefault(self.place(operation.result), []).append(self.place(operands[1]))
+            elif name == "port" and operation.attributes["level"] > level:
+                # An inner derivative depends on all that its function does.
+                inner = operation.attributes["level"]
+                inputs.setdefault(inner, []).append(self.place(operation.result))
+                inputs.setdefault(self.place(operation.result), []).append(inner)
+        return inputs
+
+    def moving_and_useful(self, level: int) -> tuple[set[Node], set[Node]]:
+        inputs, ports = self.inputs_at(level), self.ports(level)
+        return reach(ports, inverted(inputs)), reach(ports, inputs)
+
+    def _flow(self, targets: Iterable[Value], sources: Sequence[Value], *conditions: Node) -> None:
+        for target, source in zip(targets, sources, strict=True):
+            (self.smooth if target.type.is_float else self.abrupt)[target].append(source)
+            self.abrupt[target] += conditions
+
+    def _visit(self, region: Region) -> None:
+        for operation in region.operations:
+            if operation.attributes.get("steers"):
+                continue
+            self.operations.append(operation)
+            if operation.name in PRIMITIVES:
+                self._scalar(operation)
+                continue
+            self._connect(operation, region)
+            for inner in operation.regions if operation.name != "adjoint" else ():
+                self.holder[inner] = operation
+                self.abrupt[inner].append(region)
+                self._visit(inner)
+
+    def _scalar(self, operation: Operation) -> None:
+        result = operation.result
+        for operand, slope in PRIMITIVES[operation.name].partials_by(operation.operands):
+            if operand.constant is not None or operation.name == "detach":
+                continue
+            if result.type.is_float and operand.type.is_float and slope is not Slope.ZERO:
+                self.smooth[result].append(operand)
+            elif operation.name not in ("surrogate", "with_slopes"):
+                self.abrupt[result].append(operand)
+
+    def _connect(self, operation: Operation, region: Region) -> None:
+        name, operands, results = operation.name, operation.operands, operation.results
+        if name in ("load", "store", "accumulate"):
+            value = results[0] if name == "load" else operands[2]
+            place = self.place(operands[0], field_of(operation), value.type.is_float)
+            target, source = (value, place) if name == "load" else (place, value)
+            (self.smooth if value.type.is_float else self.abrupt)[target].append(source)
+            self.abrupt[target] += [*operands[:2], *[region] * (name != "load")]
+        elif name == "matmul":
+            self.smooth[self.place(operands[0])] += [self.place(operands[4]), self.place(operands[8])]
+            self.abrupt[self.place(operands[0])] += [region, *operands]
+        elif name == "if":
+            for arm in operation.regions:
+                self._flow(results, arm.outputs, operands[0])
+                self.abrupt[arm].append(operands[0])
+        elif name == "loop":
+            body = operation.regions[0]
+            ends = operands[0], body.outputs[0]
+            for sources in (operands[1:], body.outputs[1:]):
+                self._flow(body.parameters[1:], sources)
+                self._flow(results[1:], sources, *ends)
+            self.abrupt[results[0]] += ends
+            self.abrupt[body] += ends
+        elif name == "call":
+            body = operation.attributes["function"].body
+            self._flow(body.parameters, operands, region)
+            self._flow(results, body.outputs)
+            self.abrupt[body].append(region)
+        elif name == "derivative":
+            self._flow(results[1:], operation.regions[0].outputs)
+        elif name == "tangent_of":
+            self._flow(results, operands)
+        elif name in ("callback", "adjoint"):
+            given = self.numbers(operands if name == "callback" else captured_by(operation.regions[0]))
+            ports = [p for p in captured_by(operation.regions[0]) if p.made_by("port")] if name == "adjoint" else []
+            for target in self.numbers([*results, *ports]):
+                self.smooth[target] += self.numbers(ports) if ports else given
+        else:
+            for result in results:
+                self.abrupt[result] += operands
+
+    def numbers(self, values: Sequence[Value]) -> list[Node]:
+        """The floats among the values, and the arrays."""
+        return [self.place(x) if x.type is POINTER else x for x in values if x.type is POINTER or x.type.is_float]
+
+
+def on_cycles(inputs: Edges) -> set[Node]:
+    """The nodes that influence themselves, by Kosaraju's method."""
+    finished: list[Node] = []
+    seen: set[Node] = set()
+    for start in inputs:
+        path = [] if start in seen else [(start, iter(inputs[start]))]
+        seen.add(start)
+        while path:
+            if (following := next((node for node in path[-1][1] if node not in seen), None)) is None:
+                finished.append(path.pop()[0])
+            else:
+                seen.add(following)
+                path.append((following, iter(inputs.get(following, ()))))
+    users, found, placed = inverted(inputs), set[Node](), set[Node]()
+    for start in reversed(finished):
+        if start not in placed:
+            component = reach([start], users, lambda _, user: user not in placed)
+            placed.update(component)
+            found |= component if len(component) > 1 else set()
+    return found

@@ -1,0 +1,368 @@
+"""Makes a program count how often it comes to its watchpoints, and return those findings after its own outputs.
+
+A call that finds something is examined by running the function again nearby, with no effects. Such a *rehearsal* is
+compiled apart. It counts for each line, its loops cannot run for ever, and it may be told to overrule its choices.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
+
+from tangential._autodiff.scope import is_counted, lift_functions
+from tangential._autodiff.watchpoints import (
+    COMPARISONS,
+    LOOSEST_TOLERANCE,
+    NARROW,
+    POLES,
+    ROOTS,
+    Kind,
+    Watchpoint,
+    find_watchpoints,
+    place_of,
+)
+from tangential._diagnostics import Location
+from tangential._ir.nodes import (
+    BOOL,
+    FLOAT64,
+    INT,
+    ONE,
+    POINTER,
+    ZERO,
+    Failure,
+    Operation,
+    Program,
+    Region,
+    Value,
+    constant,
+)
+from tangential._ir.primitive import Term
+from tangential._ir.rewriter import Rewriter
+
+_NOISE = 1e-11  # what rounding may leave of a zero
+_TIE_IN_LOOP = 1e-9  # narrower than outside one, or millions of turns would always meet one by chance
+_CROWDING = 20.0  # how much nearer than by chance a search comes to its boundary, from both sides
+_SENTINEL = 1e15  # as a running best starts from, and no real margin
+_ENDLESS = Failure(RuntimeError, "this loop does not end at a point nearby")
+
+
+class Rehearsal(Enum):
+    VALUES = auto()
+    PINNED = auto()  # values, with the choices of searches and of loops noted in a plan, or taken from it
+    DERIVATIVES = auto()  # whose loops can be held past their tolerances
+
+
+class Findings(NamedTuple):
+    doubt: float  # not zero if the call has to be examined
+    hits: float  # choices on their boundary, guards that were met, and singular points
+    exits: float  # tests of a loop's tolerance that were passed
+    effort: float  # roughly, those that were failed, but continuous in the arguments
+    searches: float  # choices that have closed in on their boundary
+    repeated: float  # eigenvalues or singular values
+    poles: float  # the hits where a slope is infinite
+    turns: float  # at least those of the longest loop that may stop early
+
+
+class Column(IntEnum):
+    """Of the table of tallies, which in a rehearsal has a row for each choice in the source."""
+
+    HITS = 0
+    HITS_THAT_HOLD = auto()
+    EXITS = auto()
+    EFFORT = auto()
+    REPEATED = auto()
+    POLES = auto()
+    TURNS = auto()  # the sum of their fourth powers, since threads can share only sums
+    HOLDS = auto()  # how often the comparison is true
+    SEARCHES = auto()
+    COUNT = auto()
+    MARGINS = auto()
+    NEAR_ABOVE = auto()  # the sum of the reciprocals of the margins
+    NEAR_BELOW = auto()
+
+
+_TOTALLED = [column for column in Column if column < Column.HOLDS]
+
+
+class Controls(NamedTuple):
+    """The parameters that a rehearsal has after all others."""
+
+    most_turns: Value
+    least_turns: Value  # before which a loop's tolerance counts as not met
+    is_aside: Value  # away from the call's point, where what is still singular is so everywhere
+    plan: Value  # the length in use, and then an int for each choice
+    room: Value  # for choices to be noted
+    pinned: Value  # how many choices are taken from the plan
+
+
+def watch(
+    program: Program, rehearsal: Rehearsal | None, trusted: Container[Location | None]
+) -> list[Location | None] | None:
+    """Returns the place of each row of the table, or None if there is nothing to watch and the program is as it was.
+
+    The first derivative of the code at the `trusted` locations is known to be right.
+    """
+    found = find_watchpoints(program).items()
+    watchpoints = {o: point for o, point in found if point.order > 1 or o.location not in trusted}
+    if not watchpoints and rehearsal is None:
+        return None
+    tallier = _Tallier(watchpoints, rehearsal)
+    functions, body = program.functions(), program.entry.body
+    controls = [body.add_parameter(type_) for type_ in (INT, INT, BOOL, POINTER, INT, INT) if rehearsal]
+    with tallier.builder.inside(Region("function")) as new:
+        tallier.add_parameters(body.parameters, new)
+        tallier.begin(Controls(*tallier.values(controls)) if controls else None)
+        new.outputs = tallier.inline(body)
+        if not any(operation.name == "suspend" for operation in body.operations):
+            new.outputs += tallier.findings()
+    program.entry.body = new
+    for function in functions[1:]:
+        tallier.run(function)
+    lift_functions(program)
+    return tallier.locations
+
+
+def _may_search(operation: Operation, point: Watchpoint) -> bool:
+    """A magnitude passes a tolerance only once, as it dies away."""
+    literal = point.threshold and point.threshold.constant
+    tests_tolerance = point.is_magnitude and (point.kind is Kind.EXIT or 0 < (literal or 0) <= LOOSEST_TOLERANCE)
+    return point.paces or (point.feeds_back and operation.name in ("less", "less_equal") and not tests_tolerance)
+
+
+class _Tallier(Rewriter):
+    def __init__(self, watchpoints: dict[Operation, Watchpoint], rehearsal: Rehearsal | None) -> None:
+        super().__init__()
+        self.watchpoints, self.rehearsal = watchpoints, rehearsal
+        self.searches = {o: point for o, point in watchpoints.items() if _may_search(o, point)}
+        self.swept: dict[Operation | None, list[Operation]] = defaultdict(list)
+        for operation, point in self.searches.items():
+            self.swept[point.sweep].append(operation)
+        self.sums: dict[Operation, Value] = {}  # of the margins below and above, in one sweep
+        places = {operation: place_of(operation) for operation in watchpoints}
+        rows = {place: row for row, place in enumerate(dict.fromkeys(places.values()))}
+        self.rows = {operation: rows[place] for operation, place in places.items()}
+        self.locations = list({place: operation.location for operation, place in places.items()}.values()) or [None]
+
+    def begin(self, controls: Controls | None) -> None:
+        self.controls = controls
+        self.table = self.builder.allocate(constant(len(self.locations) * len(Column), INT), FLOAT64, zeroed=True)
+
+    # The table.
+
+    def _cell(self, row: int, column: Column) -> Value:
+        return constant(row * len(Column) + column, INT)
+
+    def _add(self, operation: Operation, column: Column, amount: Term) -> None:
+        row, number = self.rows[operation], Term(self.builder, self.builder.convert(amount.value, FLOAT64))
+        if not self.rehearsal and column < Column.SEARCHES:
+            row, column, number = 0, _total_of(column), number * _weight(row, column)
+        self.builder.accumulate(self.table, self._cell(row, column), number.value)
+
+    def _read(self, row: int, column: Column) -> Term:
+        return Term(self.builder, self.builder.load(self.table, self._cell(row, column), FLOAT64))
+
+    def findings(self) -> list[Value]:
+        builder, zero = self.builder, Term(self.builder, constant(0, FLOAT64))
+        searches = zero
+        for row, paces in {self.rows[o]: point.paces for o, point in self.searches.items()}.items():
+            count = self._read(row, Column.COUNT)
+            above, below = self._read(row, Column.NEAR_ABOVE), self._read(row, Column.NEAR_BELOW)
+            # Margins that are spread evenly give half the logarithm of their count. One side may be near by luck.
+            nearness = (above * below).apply("sqrt").apply("minimum", above.apply("minimum", below) * 4.0)
+            crowding = nearness * self._read(row, Column.MARGINS) / (count * count * count.apply("log1p") * 0.5)
+            found = crowding.where(zero.like(0.0 if paces else _CROWDING).apply("less", crowding), 0.0)
+            searches += found
+            if self.rehearsal:
+                builder.store(self.table, self._cell(row, Column.SEARCHES), found.value)
+        totals = dict.fromkeys(map(_total_of, _TOTALLED), zero)
+        for row, column in itertools.product(range(len(self.locations) if self.rehearsal else 1), _TOTALLED):
+            totals[_total_of(column)] += self._read(row, column) * _weight(row, column)
+        hits, exits, effort, repeated, poles, turns = totals.values()
+        doubt, longest = hits + exits + searches + repeated, turns.apply("sqrt").apply("sqrt")
+        totals_found = doubt, hits, exits, effort, searches, repeated, poles, longest
+        return [term.value for term in totals_found] + [self.table] * bool(self.rehearsal)
+
+    # Operations.
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        builder = self.builder
+        if operation.name == "suspend":
+            return builder.emit("suspend", self.values(operation.operands) + self.findings()).results
+        if operation.name == "loop":
+            return self._loop(operation)
+        if (point := self.watchpoints.get(operation)) is None:
+            return self.copy(operation)
+        operands = [Term(builder, builder.scalar("detach", value)) for value in self.values(operation.operands)]
+        if point.kind is Kind.REPEATED:
+            self._add(operation, Column.REPEATED, _size(operands[0]).apply("less", float("inf")).apply("xor", True))
+            return self.values(operation.operands)
+        if point.kind is Kind.SINGULAR:
+            return [self._singular(operation, point, _is_singular(operation.name, point.order, *operands))]
+        result = Term(builder, self.copy(operation)[0])
+        value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
+        if point.kind is Kind.EXIT:
+            result = self._exit(operation, point, result, value, other)
+        else:
+            hit = _is_floored(value, other) if point.kind is Kind.FLOOR else _is_on_boundary(point, value, other)
+            compares = point.kind is Kind.CHOICE and operation.name in COMPARISONS
+            # LLVM turns a choice into a branch, which runs ahead of its test, only if nothing else uses that test.
+            again = (operands[0] - operands[1]).apply(operation.name, 0.0) if compares else None
+            self._tally_hit(operation, point, hit, again)
+            if self.rehearsal and (compares or point.kind is Kind.FLOOR):
+                self._add(operation, Column.HOLDS, result if compares else hit)
+        if operation in self.searches:
+            self._measure_margin(operation, point, value, other)
+        if self.rehearsal is Rehearsal.PINNED and (operation in self.searches or point.kind is Kind.EXIT):
+            return [self._by_plan(operation, result.value)]
+        return [result.value]
+
+    def _tally_hit(self, operation: Operation, point: Watchpoint, hit: Term, outcome: Term | None = None) -> None:
+        def tally(counts: Term) -> tuple[()]:
+            self._add(operation, Column.HITS, counts)
+            if operation.name in POLES:
+                self._add(operation, Column.POLES, counts)
+            if outcome is not None:
+                self._add(operation, Column.HITS_THAT_HOLD, counts.apply("and", outcome))
+            return ()
+
+        if point.sweep:  # a branch would cost it its vector lanes
+            tally(hit)
+        else:
+            self.builder.branch(hit.value, lambda: tally(hit.like(True)))
+
+    def _singular(self, operation: Operation, point: Watchpoint, hit: Term) -> Value:
+        """An operand that never leaves a pole has no tangent, but in reverse its terms would cancel as inf - inf."""
+        builder, operands = self.builder, self.values(operation.operands)
+        self._tally_hit(operation, point, hit)
+        if operation.name in POLES and self.controls and self.rehearsal is Rehearsal.DERIVATIVES:
+            is_stuck = builder.scalar("and", hit.value, self.controls.is_aside)
+            operands = [builder.select(is_stuck, builder.scalar("detach", x), x) for x in operands]
+        return builder.scalar(operation.name, *operands)
+
+    def _loop(self, loop: Operation) -> Sequence[Value]:
+        builder, body = self.builder, loop.regions[0]
+        if self.rehearsal is Rehearsal.PINNED:
+            loop.attributes = {key: x for key, x in loop.attributes.items() if key != "independent"}
+        if self.controls and not is_counted(loop):
+            with builder.inside(body):
+                within = builder.emit("less", [body.parameters[0], self.controls.most_turns], [BOOL])
+                builder.emit("check", within.results, (), {"failure": _ENDLESS})
+        self.sums |= {each: builder.allocate(constant(2, INT), FLOAT64, zeroed=True) for each in self.swept[loop]}
+        results = self.copy(loop)
+        for search in self.swept[loop]:
+            below, above = (Term(builder, builder.load(self.sums[search], side, FLOAT64)) for side in (ZERO, ONE))
+            self._tally_margin(search, below + above, *(x.like(0.0).apply("less", x) for x in (below, above)))
+        if not is_counted(loop):
+            turns = Term(builder, builder.convert(results[0], FLOAT64))
+            builder.accumulate(self.table, self._cell(0, Column.TURNS), ((turns * turns) * (turns * turns)).value)
+        return results
+
+    def _exit(self, operation: Operation, point: Watchpoint, outcome: Term, value: Term, other: Term) -> Term:
+        """A tolerance is round zero, or round a whole number, as in `cosine > 1 - 1e-12`."""
+        centre = other if point.threshold is None else other.apply("rint")
+        tolerance = _size(other - centre)
+        is_tolerance = tolerance.apply("less_equal", LOOSEST_TOLERANCE)
+        if point.is_magnitude:  # which may have been divided by its tolerance
+            is_offset = is_tolerance.apply("and", tolerance.apply("not_equal", 0.0))
+            centre, tolerance = centre.where(is_offset, 0.0), tolerance.where(is_offset, _size(other))
+            is_tolerance = outcome.like(True)
+        distance = _size(value - centre)
+        is_within = is_tolerance.apply("and", distance.apply("less_equal", tolerance))
+        is_near = is_tolerance.apply("and", distance.apply("less_equal", tolerance + _size(centre) * 1e-14))
+        self._add(operation, Column.EXITS, is_near)
+        is_beyond = is_tolerance.apply("and", tolerance.apply("less", distance))
+        self._add(operation, Column.EFFORT, (1.0 - tolerance / distance).where(is_beyond, 0.0))
+        if self.rehearsal is not Rehearsal.DERIVATIVES:
+            return outcome
+        assert self.controls and point.loop
+        is_early = self.builder.scalar(
+            "less", self.value(point.loop.regions[0].parameters[0]), self.controls.least_turns
+        )
+        return outcome.apply("xor", is_within.apply("and", Term(self.builder, is_early)))
+
+    def _measure_margin(self, operation: Operation, point: Watchpoint, value: Term, other: Term) -> None:
+        """A search over an array closes in on all its elements, so their margins are added up first."""
+        margin, is_below = _size(value - other), (value - other).apply("less", 0.0)
+        margin = margin.where(margin.apply("less", _SENTINEL), 0.0)
+        if point.is_magnitude and not point.paces:
+            margin = margin.like(0.0).where(_is_floored(margin.like(0.0), other), margin)
+        if point.sweep is None:
+            self._tally_margin(operation, margin, is_below, is_below.apply("xor", True))
+            return
+        for side, amount in enumerate((margin.where(is_below, 0.0), margin.like(0.0).where(is_below, margin))):
+            self.builder.accumulate(
+                self.sums[operation], constant(side, INT), self.builder.convert(amount.value, FLOAT64)
+            )
+
+    def _tally_margin(self, operation: Operation, margin: Term, is_below: Term, is_above: Term) -> None:
+        nearness = (1.0 / margin).where(margin.like(0.0).apply("less", margin), 0.0)
+        self._add(operation, Column.COUNT, margin.like(1.0))
+        self._add(operation, Column.MARGINS, margin)
+        self._add(operation, Column.NEAR_BELOW, nearness.where(is_below, 0.0))
+        self._add(operation, Column.NEAR_ABOVE, nearness.where(is_above, 0.0))
+
+    def _by_plan(self, operation: Operation, natural: Value) -> Value:
+        """An entry is twice the row, plus the outcome. Where a run has left the plan, its choices are its own."""
+        assert self.controls
+        builder, plan, first = self.builder, self.controls.plan, constant(2 * self.rows[operation], INT)
+        position = builder.load(plan, ZERO, INT).bounded(0, 2**48)
+        place = builder.add(position, ONE)
+        builder.store(plan, ZERO, place)
+        entry = builder.add(first, builder.convert(natural, INT))
+
+        def note() -> tuple[()]:
+            builder.store(plan, place, entry)
+            return ()
+
+        builder.branch(builder.scalar("less", position, self.controls.room), note)
+        is_pinned = builder.scalar("less", position, self.controls.pinned)
+        (planned,) = builder.branch(is_pinned, lambda: [builder.load(plan, place, INT)], lambda: [entry])
+        is_reversed = builder.scalar("equal", builder.scalar("xor", planned, entry), ONE)
+        return builder.scalar("xor", natural, is_reversed)
+
+
+def _weight(row: int, column: Column) -> float:
+    """In a total. The hits have to change when a call leaves one guard for another, or crosses a boundary."""
+    if _total_of(column) is not Column.HITS:
+        return 1.0
+    return (1 + row * 0.6180339887498949 % 1) * (1.0 if column is Column.HITS else 0.5**0.5)
+
+
+def _total_of(column: Column) -> Column:
+    return Column.HITS if column is Column.HITS_THAT_HOLD else column
+
+
+def _size(number: Term) -> Term:
+    return number.apply("absolute")
+
+
+def _is_on_boundary(point: Watchpoint, value: Term, other: Term) -> Term:
+    """At a tie, or inside a guard: a narrow band round a whole number, which is nearly always zero."""
+    tie = _size(other) * (_TIE_IN_LOOP if point.repeats else NARROW)
+    if point.threshold is None:
+        return _size(value - other).apply("less", tie + 1e-30)
+    centre = other.apply("rint")
+    width = _size(other - centre)
+    # A controller keeps its error just inside its tolerance.
+    band = (width * (1e-3 if point.feeds_back else 1.01)).where(width.apply("less_equal", NARROW * 1.01), 0.0)
+    is_guard = width.apply("less_equal", LOOSEST_TOLERANCE)
+    radius = (band + tie + _NOISE).where(is_guard, tie)
+    return _size(value - centre.where(is_guard, other)).apply("less", radius)
+
+
+def _is_floored(value: Term, floor: Term) -> Term:
+    return _size(value).apply("less", _size(floor).where(_size(floor).apply("less_equal", NARROW * 1.01), 0.0))
+
+
+def _is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:
+    if name in ("asin", "acos", "acosh"):
+        return _size(x).apply("equal", 1.0)
+    is_zero = x.apply("equal", 0.0)
+    if y is None or name == "copysign":
+        return is_zero
+    if name in ROOTS:
+        return is_zero.apply("and", y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor"))))
+    return is_zero.apply("and", y.apply("equal", 0.0))

@@ -1,0 +1,279 @@
+"""Finds where the derivative along the path taken may not be that of what the program computes.
+
+That can only be at a choice that the least change of the arguments would reverse, or at a point where an operation has
+no slope. `tallies.py` counts how often a call comes to one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property, partial
+from itertools import takewhile
+
+from tangential._autodiff.dependence import Node, inverted, reach
+from tangential._autodiff.influence import Influence, on_cycles
+from tangential._autodiff.scope import is_counted
+from tangential._diagnostics import LIBRARY
+from tangential._ir.nodes import Operation, Program, Value
+from tangential._ir.scalars import PRIMITIVES
+
+NARROW = 1e-6  # a threshold up to this is a guard, and not a region of its own
+LOOSEST_TOLERANCE = 2e-4
+COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+ROOTS = ("sqrt", "cbrt", "power")
+POLES = (*ROOTS, "asin", "acos", "acosh", "atan2")
+_EXTREMES = ("maximum", "minimum")
+_KINKS = ("absolute", "copysign", "hypot")
+_KEEP_SIGN = ("add", "sum", "multiply", "divide", "select", "convert", "surrogate", *_EXTREMES)
+
+
+class Kind(Enum):
+    CHOICE = auto()  # a comparison
+    EXIT = auto()  # one that ends a loop
+    FLOOR = auto()  # a small number that keeps a value away from zero
+    SINGULAR = auto()  # an operation that has no slope somewhere, at the order that is asked for
+    REPEATED = auto()  # what the library marks with `degenerate`
+
+
+@dataclass
+class Watchpoint:
+    """`threshold` is the operand, if any, that the other is measured against."""
+
+    kind: Kind
+    threshold: Value | None = None
+    repeats: bool = False
+    feeds_back: bool = False  # its outcome influences what it compares the next time
+    is_magnitude: bool = False  # what is measured cannot be negative
+    loop: Operation | None = None  # that it ends
+    paces: bool = False  # it decides whether a loop's clock advances, as a step's acceptance does
+    order: int = 1
+    sweep: Operation | None = None  # the outermost of the loops over elements that it is directly in
+
+
+def find_watchpoints(program: Program) -> dict[Operation, Watchpoint]:
+    operations = (operation for function in program.functions() for operation in function.body.walk())
+    names = {each.name for each in operations if each.name == "derivative" or _takes_floats(each)}
+    candidates = {*COMPARISONS, *POLES, *_EXTREMES, *_KINKS, "divide", "degenerate"}
+    return _Survey(program).watchpoints() if "derivative" in names and names & candidates else {}
+
+
+def place_of(operation: Operation) -> str:
+    return operation.location.place() if operation.location else ""
+
+
+def _is_librarys(operation: Operation) -> bool:
+    return operation.location is not None and operation.location.function == LIBRARY
+
+
+def _takes_floats(operation: Operation) -> bool:
+    return operation.name in PRIMITIVES and operation.operands[0].type.is_float
+
+
+class _Survey:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.graph = graph = Influence(program)
+        self.order: Counter[Node] = Counter()  # how many derivatives move each node
+        self.moving: set[Node] = set()
+        self.heeded: set[Node] = set()  # what influences the derivative: moving floats, and what chooses among floats
+        self.inputs = {node: graph.smooth.get(node, []) + graph.abrupt.get(node, []) for node in graph.smooth}
+        self.inputs = graph.abrupt | self.inputs
+        for level in graph.levels():
+            moving, useful = graph.moving_and_useful(level)
+            self.order.update(moving)
+            self.moving |= moving
+            self.heeded |= useful | self._choosers(useful, moving)
+        self._carried: dict[Operation, set[Node]] = {}
+        self.users = inverted(self.inputs)
+
+    def _choosers(self, chosen: set[Node], moving: set[Node]) -> set[Node]:
+        first = (source for node in chosen for source in self.graph.abrupt.get(node, ()) if source not in moving)
+        return reach(first, self.inputs, lambda _, source: source not in moving)
+
+    def watchpoints(self) -> dict[Operation, Watchpoint]:
+        found = {}
+        for operation in filter(_takes_floats, self.graph.operations):
+            if operation.name == "degenerate":
+                found[operation] = Watchpoint(Kind.REPEATED)
+            elif operation.result in self.heeded and not self.moving.isdisjoint(operation.operands):
+                order = max(self.order[operand] for operand in operation.operands)
+                if watchpoint := self._classify(operation, order):
+                    watchpoint.order, watchpoint.repeats = order, self._repeats(operation)
+                    sweeps = takewhile(partial(self._sweeps, operation), self._loops_around(operation))
+                    watchpoint.sweep = [None, *sweeps][-1]
+                    found[operation] = watchpoint
+        self._find_feedback({o: point for o, point in found.items() if point.kind in (Kind.CHOICE, Kind.EXIT)})
+        return found
+
+    def _classify(self, operation: Operation, order: int) -> Watchpoint | None:
+        name, operands = operation.name, operation.operands
+        if name in _EXTREMES:
+            return Watchpoint(Kind.CHOICE, self._threshold(operands)) if order > 1 else self._floor(operands)
+        if name in COMPARISONS:
+            return self._comparison(operation)
+        if name == "add" and any(self._divides_by(user, operation.result) for user in self.users[operation.result]):
+            return None if _is_librarys(operation) else self._floor(operands)
+        if name in ROOTS:
+            exponent = operands[1].constant if name == "power" else 0.5 if name == "sqrt" else 1 / 3
+            # The length of a vector has no worse than a kink, and its convention is the mean of the two sides.
+            smoothness = (exponent or 0) * (1 if order > 1 or operands[0] in self._not_squares else 2)
+            if smoothness >= order or (exponent is not None and exponent.is_integer()):
+                return None
+        return Watchpoint(Kind.SINGULAR) if name in POLES or (name in _KINKS and order > 1) else None
+
+    @staticmethod
+    def _divides_by(user: Node, value: Value) -> bool:
+        quotient = user.operation if isinstance(user, Value) else None
+        return (
+            quotient is not None
+            and quotient.name == "divide"
+            and quotient.operands[0].constant is None
+            and quotient.operands[1] is value
+        )
+
+    def _floor(self, operands: list[Value]) -> Watchpoint | None:
+        threshold = self._threshold(operands)
+        is_floor = threshold is not None and (threshold.constant is None or 0 < abs(threshold.constant) <= NARROW)
+        return Watchpoint(Kind.FLOOR, threshold) if is_floor else None
+
+    def _comparison(self, operation: Operation) -> Watchpoint | None:
+        left, right = operation.operands
+        if left is right or float("inf") in (abs(left.constant or 0), abs(right.constant or 0)):
+            return None
+        if _is_librarys(operation) and operation.result not in self._handed_out:
+            return None  # the library answers for its own choices
+        threshold, loop = self._threshold(operation.operands), self._ended_by(operation)
+        is_magnitude = threshold is not None and (right if threshold is left else left) not in self._signed
+        return Watchpoint(Kind.EXIT if loop else Kind.CHOICE, threshold, is_magnitude=is_magnitude, loop=loop)
+
+    def _threshold(self, operands: list[Value]) -> Value | None:
+        found = [x for x in operands if x not in self.moving] or [x for x in operands if self._may_be_small(x)]
+        return found[0] if len(found) == 1 else None
+
+    def _may_be_small(self, value: Value, depth: int = 6) -> bool:
+        """Whether it is made like a tolerance, as `atol + rtol * abs(x)` is."""
+        if value not in self.moving:
+            return value.constant is None or 0 < abs(value.constant) <= LOOSEST_TOLERANCE
+        if value.operation is None or value.operation.name not in (*_KEEP_SIGN, "sqrt") or not depth:
+            return False
+        name = value.operation.name
+        small = [self._may_be_small(x, depth - 1) for x in value.operation.operands if x.type.is_float]
+        return any(small) if name in ("multiply", "select") else small[0] if name == "divide" else all(small)
+
+    # Signs.
+
+    def _other_than(self, roots: tuple[str, ...]) -> set[Node]:
+        """The moving floats that are not just sums and multiples of squares, and of what those operations give."""
+        sources: list[Node] = [port for level in self.graph.levels() for port in self.graph.ports(level)]
+        barriers: set[Node] = set()
+        for operation in self.graph.operations:
+            name, operands = operation.name, operation.operands
+            if name in ("with_shadow", "matmul"):
+                sources.append(self.graph.place(operands[0]))
+            elif name == "callback":
+                sources += self.graph.numbers(operation.results)
+            elif name == "with_tangent" or (name in PRIMITIVES and operation.result in self.moving):
+                if name in roots or (name == "multiply" and operands[0] is operands[1]):
+                    barriers.add(operation.result)
+                elif name not in _KEEP_SIGN or (name in ("add", "sum") and any(map(self._may_offset, operands))):
+                    sources.append(operation.result)
+        return reach(sources, inverted(self.graph.smooth), lambda _, user: user not in barriers)
+
+    def _may_offset(self, value: Value) -> bool:
+        return value not in self.moving and (value.constant is None or value.constant < 0)
+
+    @cached_property
+    def _not_squares(self) -> set[Node]:
+        return self._other_than(())
+
+    @cached_property
+    def _signed(self) -> set[Node]:
+        return self._other_than(("absolute", "sqrt", "hypot"))
+
+    # Where outcomes go.
+
+    @cached_property
+    def _handed_out(self) -> set[Node]:
+        """What the user's own code chooses by, as it may by the result of `np.allclose` or `np.argmin`."""
+        own = (operation for operation in self.graph.operations if not _is_librarys(operation))
+        used = (
+            x
+            for operation in own
+            for x in (*operation.operands, *(r.outputs[0] for r in operation.regions if r.kind == "loop"))
+        )
+        return reach(
+            (x for x in used if x not in self.moving), self.inputs, lambda _, source: source not in self.moving
+        )
+
+    def _loops_around(self, operation: Operation) -> Iterator[Operation]:
+        region = operation.result.region
+        while region in self.graph.holder:
+            if region.kind == "loop":
+                yield self.graph.holder[region]
+            region = region.parent
+
+    def _sweeps(self, operation: Operation, loop: Operation) -> bool:
+        """Whether no turn of the loop has a say in the operation of another."""
+        body = loop.regions[0]
+        if not loop.attributes.get("independent"):
+            return False
+        if loop not in self._carried:
+            self._carried[loop] = reach(
+                body.parameters[1:], self.users, lambda _, x: isinstance(x, Value) and body.contains(x)
+            )
+        return operation.result not in self._carried[loop]
+
+    def _repeats(self, operation: Operation) -> bool:
+        return any(self._loops_around(operation)) or not self.program.entry.body.contains(operation.result)
+
+    @staticmethod
+    def _is_discrete(node: Node) -> bool:
+        return not node.type.is_float if isinstance(node, Value) else isinstance(node, tuple) and not node[2]
+
+    @cached_property
+    def _enders(self) -> dict[Operation, set[Node]]:
+        """For each loop that may stop early, the bools and ints that say when."""
+        loops = (each for each in self.graph.operations if each.name == "loop" and not is_counted(each))
+        return {
+            loop: reach(loop.regions[0].outputs[:1], self.inputs, lambda _, source: self._is_discrete(source))
+            for loop in loops
+        }
+
+    def _ended_by(self, operation: Operation) -> Operation | None:
+        around = self._loops_around(operation)
+        return next((loop for loop in around if operation.result in self._enders.get(loop, ())), None)
+
+    def _find_feedback(self, choices: dict[Operation, Watchpoint]) -> None:
+        if not choices:
+            return
+        # The copies of an unrolled loop are one choice.
+        inputs: dict[Node, list[Node]] = defaultdict(list, self.inputs)
+        for operation in choices:
+            choice = place_of(operation)
+            inputs[choice] = inputs[choice] + inputs[operation.result]
+            inputs[operation.result] = [choice]
+        cyclic, pacing = on_cycles(inputs), self._pacing(choices)
+        for operation, point in choices.items():
+            point.feeds_back = place_of(operation) in cyclic and operation.name not in _EXTREMES
+            point.paces = point.feeds_back and operation.result in pacing and operation.name != "equal"
+
+    def _pacing(self, choices: dict[Operation, Watchpoint]) -> set[Node]:
+        """The bools that say whether a clock advances: a moving float that a loop carries, and stops by."""
+        clocks = [
+            operand
+            for operation, point in choices.items()
+            if point.loop and not point.is_magnitude
+            for operand in operation.operands
+            if operand in self.moving and operand in point.loop.regions[0].parameters
+        ]
+        copies = reach(clocks, self.graph.smooth, lambda node, _: self._only_chooses(node))
+        gates = [x for node in copies if self._only_chooses(node) for x in self.graph.abrupt.get(node, ())]
+        found = reach(gates, self.inputs, lambda _, source: self._is_discrete(source))
+        return found - {o.result for o, point in choices.items() if any(clock in o.operands for clock in clocks)}
+
+    @staticmethod
+    def _only_chooses(node: Node) -> bool:
+        return isinstance(node, Value) and (node.operation is None or node.operation.name in ("if", "select"))

@@ -1,0 +1,94 @@
+"""Puts the findings of an examination into the result of each kind of operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tangential._autodiff import Findings
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend.examples import Finished
+from tangential._frontend.rehearsing import Summary
+from tangential._protocols import flatten
+from tangential._runtime.examination import Correction, examine
+from tangential._runtime.linear_maps import LinearMap
+from tangential._runtime.rehearsals import Outcome, Rehearser
+
+_NEGLIGIBLE_SHARE = 1e-4
+
+
+def review(kind: str, has_aux: bool, rehearser: Rehearser, found: Findings) -> Callable[[Any], Any]:
+    """Runs before the call's effects are handed over. The function that it gives runs after them, on the result."""
+    is_map = kind.endswith(("pullback", "differential"))
+    vector_of = _derivatives_taken if kind == "compiled" else _probed if is_map else _flat
+    try:
+        with rehearser.undone():
+            correction = examine(rehearser, found, vector_of)
+        if correction is not None and kind == "compiled":
+            return _refuse_in_compiled_code(correction)
+    except DifferentiationError as error:
+        return _raising(error.with_traceback(None))
+    if correction is None:
+        return lambda result: result
+    if not is_map:
+        return lambda result: _corrected(kind, has_aux, result, correction.vector(_flat))
+    if kind.startswith("value"):
+        return lambda pair: type(pair)(pair[0], _CorrectedMap(pair[1], correction))
+    return lambda linear_map: _CorrectedMap(linear_map, correction)
+
+
+def _raising(error: DifferentiationError) -> Callable[[Any], Any]:
+    def refuse(_: Any) -> Any:
+        raise error
+
+    return refuse
+
+
+def _flat(outcome: Outcome) -> np.ndarray:
+    return flatten(outcome.result)[0]
+
+
+def _probed(outcome: Outcome) -> np.ndarray:
+    return flatten(outcome.result.probe())[0]
+
+
+def _derivatives_taken(outcome: Outcome) -> np.ndarray:
+    return outcome.summaries[Summary.DERIVATIVES, :1]
+
+
+def _refuse_in_compiled_code(correction: Correction) -> Callable[[Any], Any]:
+    """The rest of the call has already used those derivatives."""
+    taken, right = _derivatives_taken(correction.centre), correction.vector(_derivatives_taken)
+    if correction.levels and abs(right - taken)[0] <= _NEGLIGIBLE_SHARE * correction.centre.size(Summary.DERIVATIVES):
+        return lambda result: result
+    message = "the derivative along the path taken is wrong at this point, and inside tg.compiled it cannot be mended"
+    fix = "call the operator from plain Python, or use a formula that holds around the point"
+    raise DifferentiationError("singular-point", message, correction.place, fix)
+
+
+def _corrected(kind: str, has_aux: bool, result: Any, vector: np.ndarray) -> Any:
+    """A rehearsal gives the value too if that may rest on a derivative."""
+    if kind != "value_with_gradient":
+        return flatten(result)[1](vector)
+    value, (own, unflatten) = result[0], flatten(result[1])
+    if len(vector) > len(own):
+        number = type(value[0] if has_aux else value)(vector[0])
+        value = (number, value[1]) if has_aux else number
+    return value, unflatten(vector[len(vector) - len(own) :])
+
+
+class _CorrectedMap(Finished):
+    def __init__(self, original: LinearMap, correction: Correction) -> None:
+        self._original, self._correction = original, correction
+
+    def __call__(self, *tangents: Any) -> Any:
+        unflatten = flatten(self._original(*tangents))[1]
+        return unflatten(self._correction.vector(lambda outcome: flatten(outcome.result(*tangents))[0]))
+
+    def latest_result(self) -> Any:
+        return self._original.latest_result()
+
+    def __repr__(self) -> str:
+        return repr(self._original)

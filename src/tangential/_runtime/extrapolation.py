@@ -1,0 +1,92 @@
+"""The limit of exact derivatives as their points close in from either side, by Richardson's extrapolation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+STEP = 4e-4  # of level 0; each level doubles it
+_WINDOWS = range(3, 7)  # how many levels one estimate may use
+_FINE, _FINEST, _COARSEST = -9, -17, 10
+_ENOUGH = 1e-10
+
+# The derivatives ahead of the point and behind it, as vectors. A side where there is none has the other's.
+Sides = tuple[np.ndarray, np.ndarray]
+
+
+class Limit(NamedTuple):
+    """The mean of the limits from the two sides, half their difference, and the error of each element."""
+
+    mean: np.ndarray
+    half: np.ndarray
+    errors: np.ndarray
+    error: float  # the worst, relative to the size of its element
+
+
+def _at_zero(rows: np.ndarray) -> np.ndarray:
+    """Of the polynomial through the rows, each of which has twice the step of the one before."""
+    steps = [2.0**level for level in range(len(rows))]
+    weights = [math.prod(other / (other - step) for other in steps if other != step) for step in steps]
+    return np.tensordot(weights, rows, 1)
+
+
+def limit_of(levels: Sequence[Sides], centre: np.ndarray) -> Limit:
+    """An infinite element of `centre`, the derivative at the point, is taken to have no limit."""
+    rows = np.array(levels, np.float64)
+    ahead, behind = estimate = _at_zero(rows)
+    errors = np.max([np.abs(estimate - _at_zero(fewer)).max(0) for fewer in (rows[1:], rows[:-1])], 0)
+    mean, counts = (ahead + behind) / 2, np.isfinite(errors) & ~(np.isinf(centre) & (errors > 1e-6 * np.abs(ahead)))
+    sizes = np.where(counts, np.abs(rows).max((0, 1)) + np.nan_to_num(np.abs(mean - centre), posinf=0.0), 0.0)
+    # An element may be nothing but noise, unless it is clearly not the centre's.
+    sizes += 1e-3 * sizes.max(initial=0.0) * ~(np.abs(mean - centre) > 1e3 * errors) + 1e-300
+    relative = np.where(counts, errors, 0.0) / sizes
+    error = float(relative.max()) if counts.any() else math.inf
+    return Limit(mean, (ahead - behind) / 2, np.where(counts, errors, math.inf), error)
+
+
+def best_limit(sides_at: Callable[[int], Sides | None], centre: np.ndarray) -> tuple[range, Limit] | None:
+    """And the levels that gave it. Small steps stay clear of kinks, and large ones of cancellation."""
+    best: tuple[range, Limit] | None = None
+
+    def improves(levels: range) -> bool:
+        nonlocal best
+        found: list[Any] = [sides_at(level) for level in levels]
+        if any(sides is None for sides in found):
+            return False
+        limit = limit_of(found, centre)
+        if best is not None:
+            noise = 10 * (limit.errors + best[1].errors) + 1e-6 * np.nanmax(np.abs(limit.mean), initial=0.0)
+            if not limit.error < best[1].error or (
+                levels[0] > best[0][0] and np.any(np.abs(limit.mean - best[1].mean) > noise)
+            ):
+                return False
+        best = levels, limit
+        return True
+
+    def is_enough(error: float) -> bool:
+        return best is not None and best[1].error <= error
+
+    improves(range(_FINE, _FINE + _WINDOWS[0]))
+    misses = 0
+    for top in range(_WINDOWS[0], _COARSEST + 2):
+        if is_enough(_ENOUGH) or misses == 3:
+            break
+        gains = [improves(range(top - size, top)) for size in _WINDOWS if size <= top]
+        misses = 0 if any(gains) else misses + 1
+    if not is_enough(1e-7):
+        improves(range(_FINEST, _FINEST + _WINDOWS[0]))
+    return best
+
+
+def differs(limit: Limit, centre: np.ndarray, across_kinks: bool) -> np.ndarray:
+    """Which elements of `centre` are not the limit. At a kink it keeps its convention, unless `across_kinks`."""
+    size = np.abs(limit.mean) + np.abs(limit.half)
+    noise = 4 * limit.errors + 1e-9 * size
+    distance, half = np.abs(limit.mean - centre), np.abs(limit.half)
+    is_kink = half > noise + 1e-3 * distance
+    is_one_side = np.abs(distance - half) <= noise
+    is_wrong = (distance > noise) & (~is_kink | (across_kinks & ~is_one_side))
+    return np.isfinite(limit.errors) & (is_wrong | ~np.isfinite(centre))  # type: ignore[no-any-return]
