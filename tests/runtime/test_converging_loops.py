@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.integrate
 
 import tangential as tg
 from support.limits import assert_close, assert_right, differences
@@ -138,6 +139,19 @@ def scaled_error(a):
     return np.sum(x)
 
 
+def skipping_turns(a):
+    """It never breaks, and starts just inside its tolerance."""
+    x = 2.0 + 1e-9
+    for _ in range(30):
+        if abs(x * x - a) > 1e-8:
+            x = (x + a / x) / 2
+    return x
+
+
+def beside_a_jump(a):
+    return newton(a) + math.floor(a + 0.9999)
+
+
 def recursive(a, x=2.0):
     return x if abs(x * x - a) < 1e-13 else recursive(a, (x + a / x) / 2)
 
@@ -181,6 +195,61 @@ def sinkhorn(cost):
 )
 def test_a_loop_with_too_little_to_do(function, point):
     assert_right(function, point)
+
+
+@pytest.mark.parametrize("function", [skipping_turns, beside_a_jump])
+def test_a_square_root_that_is_known_already(function):
+    assert_right(function, 4.0, 0.25, 1e-6)
+
+
+def checking_now_and_then(a):
+    x = 0.0
+    for turn in range(10_000):
+        x, before = 0.95 * math.sin(x) + a, x
+        if turn % 10 == 0 and abs(x - before) < 1e-14:
+            break
+    return x / 20
+
+
+def relaxing(a, rate=1e-3):
+    x = 0.0
+    while abs(a - x) > 1e-12:
+        x += rate * (a - x)
+    return x
+
+
+def stopping_by(has_settled):
+    def iterate(a):
+        x, before = a, 0.0
+        while not has_settled(x, before):
+            x, before = 0.5 * math.sin(x) + a, x
+        return x / 2
+
+    return iterate
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        checking_now_and_then,
+        relaxing,
+        stopping_by(lambda x, y: round(x, 12) == round(y, 12)),
+        stopping_by(lambda x, y: math.log10(abs(x - y) + 1e-300) < -12),
+        stopping_by(lambda x, y: np.allclose(x, y, rtol=0, atol=1e-12)),
+    ],
+)
+def test_ways_to_stop(function):
+    assert_right(function, 0.0, 1.0)
+
+
+def test_a_loop_that_is_too_slow_to_examine_is_refused():
+    with pytest.raises(tg.DifferentiationError, match="2,000,000 turns") as caught:
+        tg.gradient(relaxing)(0.0, 1e-7)
+    assert caught.value.lineno == relaxing.__code__.co_firstlineno + 2
+
+
+def test_a_loop_inside_an_integrand():
+    assert_close(tg.gradient(lambda a: scipy.integrate.quad(lambda t: newton(4 + a * t), 0, 1)[0])(0.0), 0.125)
 
 
 def test_the_curvature_of_a_series_that_ends_at_once():

@@ -92,13 +92,36 @@ def test_what_foreign_code_wrote_is_written_again():
     assert_close(tg.gradient(shuffled)(0.0, np.random.default_rng(1)), shuffled(0.0, np.random.default_rng(1)) / 2)
 
 
-def test_a_draw_that_the_call_did_not_make_is_refused():
+def test_a_draw_that_only_the_points_nearby_make():
     def noisy(x, generator):
         return 0.0 if x == 0 else x * generator.random()
 
+    def noisier(x, generator):
+        return noisy(x, generator) + x * generator.random()
+
+    generator, first = np.random.default_rng(0), np.random.default_rng(0).random()
+    assert_close(tg.gradient(noisy)(0.0, generator), first)
+    assert generator.random() == first
     with pytest.raises(tg.DifferentiationError, match="singular-point") as caught:
-        tg.gradient(noisy)(0.0, np.random.default_rng(0))
+        tg.gradient(noisier)(0.0, generator)
     assert caught.value.lineno == noisy.__code__.co_firstlineno + 1
+
+
+@pytest.mark.parametrize("start", [[0.0, 0.0], [1.0, 2.0]])
+def test_a_loop_that_needs_more_draws_than_it_made(start):
+    def kaczmarz(b):
+        a, x = np.array([[2.0, 1.0], [1.0, 3.0]]), np.zeros(2)
+        while np.linalg.norm(a @ x - b) > 1e-13:
+            row = int(2 * np.random.random())
+            x = x + (b[row] - a[row] @ x) / (a[row] @ a[row]) * a[row]
+        return x[0]
+
+    np.random.seed(0)
+    kaczmarz(np.array(start))
+    following = np.random.random()
+    np.random.seed(0)
+    assert_close(tg.gradient(kaczmarz)(np.array(start)), [0.6, -0.2])
+    assert np.random.random() == following
 
 
 def test_a_function_with_a_rule_runs_again():

@@ -131,6 +131,52 @@ def test_a_step_of_newtons_mends_the_slope_but_not_the_curvature():
         tg.hessian(polished)(5.0)
 
 
+def test_a_search_that_moves_only_at_second_order():
+    def flat(x):
+        return bisection(2.0 + x * x) + x
+
+    assert tg.gradient(flat)(0.0) == 1.0
+    with pytest.raises(tg.DifferentiationError, match="search-derivative"):
+        tg.hessian(flat)(0.0)
+
+
+def test_two_steps_of_newtons_mend_the_curvature():
+    assert_close(tg.hessian(lambda a: ((x := polished(a)) + a / x) / 2)(4.1), -(4.1**-1.5) / 4)
+
+
+def checked(a):
+    x = bisection(a)
+    assert abs(x * x - a) < 1e-9
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "point"), [(checked, 2.0), (lambda p: bisection(p[0]) + p[1], np.array([2.0, 2e5]))]
+)
+def test_a_search_is_not_hidden_by_a_check_or_by_large_units(function, point):
+    with pytest.raises(tg.DifferentiationError, match="search-derivative"):
+        tg.gradient(function)(point)
+
+
+def test_what_a_tolerance_leaves_is_not_laid_to_a_search():
+    def mixed(a):
+        x, before = 0.0, -1.0
+        while x - before > 1e-9:
+            x, before = 0.8 * x + a, x
+        return x + 1e-9 * polished(a)
+
+    assert_right(mixed, 2.0, 5.0, 1e-6)
+
+
+def test_a_polished_search_may_be_checked():
+    def careful(a):
+        x = polished(a)
+        assert abs(x * x - a) < 1e-9
+        return x
+
+    assert_right(careful, 5.0)
+
+
 def test_the_search_that_matters_is_the_one_named():
     with pytest.raises(tg.DifferentiationError, match="in recursive"):
         tg.gradient(lambda a: recursive(a) + polished(a))(2.0)

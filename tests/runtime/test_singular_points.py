@@ -75,7 +75,17 @@ def full_segment(diameter):
     return radius**2 * math.acos((radius - diameter) / radius) + math.sqrt(2 * radius * diameter - diameter**2)
 
 
+def forgiving(x):
+    try:
+        return math.expm1(x) / x
+    except ZeroDivisionError:
+        return 1.0
+
+
 CASES = {
+    "an error that is caught": (forgiving, 0.0, 0.5),
+    "a NaN that is replaced": (lambda x: np.nan_to_num(np.expm1(x) / x, nan=1.0).sum(), np.zeros(1), 0.5),
+    "copysign": (lambda x: math.copysign(min(abs(x), 1.0), x), 0.0, 1.0),
     "operands that never leave their poles": (full_segment, 2.0, math.pi),
     "small angle": (turned, np.zeros(3), [0.0, 0.0, -1.0]),
     "small angle, not quite zero": (turned, np.full(3, 1e-14), [0.0, 0.0, -1.0]),
@@ -89,6 +99,8 @@ CASES = {
     "a mask": (masked, np.zeros(40), np.arange(40) / 2),
     "max": (floored, np.zeros(3), [0.0, 1.0, 0.0]),
     "a small addition": (padded, np.zeros(3), [0.0, 1.0, 0.0]),
+    "a reciprocal": (lambda x: x * abs(x) * np.sin(abs(x)) * (1 / (abs(x) + 1e-15) ** 2), 0.0, 1.0),
+    "a jump nearby": (lambda x: relative(x) + math.floor(x + 0.9999), 0.0, 0.5),
     "polar coordinates": (polar, np.zeros(2), [1.0, 0.0]),
     "the square of a root": (lambda x: np.sqrt(x) ** 2, 0.0, 1.0),
     "the cube of a root": (lambda x: np.cbrt(x) ** 3, 0.0, 1.0),
@@ -112,6 +124,7 @@ def matern(lag):
 
 A = np.array([[1.0, 2.0], [0.0, 3.0], [4.0, 1.0]])
 CURVATURES = {
+    "singular values": (lambda x: np.sum(np.linalg.svdvals(x.reshape(2, 2)) ** 2), np.zeros(4), 2 * np.eye(4)),
     "a smooth function of abs": (matern, 0.0, -5 / 3),
     "a squared norm": (lambda x: np.linalg.norm(A @ x - A @ np.ones(2)) ** 2, np.ones(2), 2 * A.T @ A),
     "a squared modulus": (lambda x: abs(complex(x[0], x[1])) ** 2, np.zeros(2), 2 * np.eye(2)),
@@ -218,6 +231,11 @@ def test_a_function_of_a_general_matrix_at_the_identity():
     assert_right(general_exponential, np.eye(2), [[0, math.e], [0, 0]])
 
 
+def test_the_eigenvalues_of_a_defective_matrix():
+    jordan = np.array([[1.0, 1.0], [0.0, 1.0]])
+    assert_right(lambda a: np.exp(np.linalg.eigvals(a)).sum().real, jordan, scipy.linalg.expm(jordan).T)
+
+
 def test_the_stiffness_of_an_unstretched_solid():
     def energy(f):
         return np.sum(np.linalg.eigvalsh(f.T @ f) ** 2)
@@ -226,6 +244,19 @@ def test_the_stiffness_of_an_unstretched_solid():
     assert_close(
         tg.hessian(energy)(eye), 8 * np.einsum("ik,jl->ijkl", eye, eye) + 4 * np.einsum("il,jk->ijkl", eye, eye)
     )
+
+
+def test_a_function_that_checks_its_arguments():
+    def symmetric(a):
+        assert np.allclose(a, a.T)
+        return square_root(a)
+
+    def mixed(p):
+        assert abs(p[1] + p[2] - 1) < 1e-9
+        return relative(p[0]) * p[1]
+
+    assert_close(tg.gradient(symmetric)(np.eye(2) / 2), [[0, 0.5], [0.5, 0]])
+    assert_close(tg.gradient(mixed)(np.array([0.0, 0.4, 0.6])), [0.2, 1, 0])
 
 
 def test_an_arbitrary_vector_has_no_derivative():

@@ -84,7 +84,11 @@ class Influence:
         for operand, slope in PRIMITIVES[operation.name].partials_by(operation.operands):
             if operand.constant is not None or operation.name == "detach":
                 continue
-            if result.type.is_float and operand.type.is_float and slope is not Slope.ZERO:
+            if (
+                result.type.is_float
+                and operand.type.is_float
+                and (slope is not Slope.ZERO or operation.name == "watched")
+            ):
                 self.smooth[result].append(operand)
             elif operation.name not in ("surrogate", "with_slopes"):
                 self.abrupt[result].append(operand)

@@ -7,6 +7,7 @@ compiled apart. It counts for each line, its loops cannot run for ever, and it m
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from enum import Enum, IntEnum, auto
@@ -46,6 +47,8 @@ _NOISE = 1e-11  # what rounding may leave of a zero
 _TIE_IN_LOOP = 1e-9  # narrower than outside one, or millions of turns would always meet one by chance
 _CROWDING = 20.0  # how much nearer than by chance a search comes to its boundary, from both sides
 _SENTINEL = 1e15  # as a running best starts from, and no real margin
+_LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
+_SLOW = Failure(TimeoutError, "this loop is slow to converge at a point nearby")
 _ENDLESS = Failure(RuntimeError, "this loop does not end at a point nearby")
 
 
@@ -140,6 +143,7 @@ class _Tallier(Rewriter):
         self.swept: dict[Operation | None, list[Operation]] = defaultdict(list)
         for operation, point in self.searches.items():
             self.swept[point.sweep].append(operation)
+        self.converging = {point.loop for point in watchpoints.values() if point.is_magnitude}
         self.sums: dict[Operation, Value] = {}  # of the margins below and above, in one sweep
         places = {operation: place_of(operation) for operation in watchpoints}
         rows = {place: row for row, place in enumerate(dict.fromkeys(places.values()))}
@@ -204,6 +208,9 @@ class _Tallier(Rewriter):
         result = Term(builder, self.copy(operation)[0])
         value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
         if point.kind is Kind.EXIT:
+            measured = next(x for x in operation.operands if x is not point.threshold)
+            if point.threshold and measured.operation and (base := _LOGARITHMS.get(measured.operation.name)):
+                value, other = (x.like(base).apply("power", x) for x in (value, other))
             result = self._exit(operation, point, result, value, other)
         else:
             hit = _is_floored(value, other) if point.kind is Kind.FLOOR else _is_on_boundary(point, value, other)
@@ -249,7 +256,7 @@ class _Tallier(Rewriter):
         if self.controls and not is_counted(loop):
             with builder.inside(body):
                 within = builder.emit("less", [body.parameters[0], self.controls.most_turns], [BOOL])
-                builder.emit("check", within.results, (), {"failure": _ENDLESS})
+                builder.emit("check", within.results, (), {"failure": _SLOW if loop in self.converging else _ENDLESS})
         self.sums |= {each: builder.allocate(constant(2, INT), FLOAT64, zeroed=True) for each in self.swept[loop]}
         results = self.copy(loop)
         for search in self.swept[loop]:
@@ -272,6 +279,8 @@ class _Tallier(Rewriter):
         distance = _size(value - centre)
         is_within = is_tolerance.apply("and", distance.apply("less_equal", tolerance))
         is_near = is_tolerance.apply("and", distance.apply("less_equal", tolerance + _size(centre) * 1e-14))
+        if point.threshold is None:  # either may be the tolerance
+            is_near = is_near.apply("or", (_size(value) + _size(other)).apply("less", NARROW))
         self._add(operation, Column.EXITS, is_near)
         is_beyond = is_tolerance.apply("and", tolerance.apply("less", distance))
         self._add(operation, Column.EFFORT, (1.0 - tolerance / distance).where(is_beyond, 0.0))
@@ -287,7 +296,10 @@ class _Tallier(Rewriter):
         """A search over an array closes in on all its elements, so their margins are added up first."""
         margin, is_below = _size(value - other), (value - other).apply("less", 0.0)
         margin = margin.where(margin.apply("less", _SENTINEL), 0.0)
-        if point.is_magnitude and not point.paces:
+        if point.kind is Kind.EXIT and point.threshold and not point.paces:  # to be within a tolerance is no side
+            is_within = _size(value).apply("less_equal", _size(other).apply("minimum", LOOSEST_TOLERANCE))
+            margin = margin.like(0.0).where(is_within, margin)
+        elif point.is_magnitude and not point.paces:
             margin = margin.like(0.0).where(_is_floored(margin.like(0.0), other), margin)
         if point.sweep is None:
             self._tally_margin(operation, margin, is_below, is_below.apply("xor", True))
@@ -346,23 +358,26 @@ def _is_on_boundary(point: Watchpoint, value: Term, other: Term) -> Term:
         return _size(value - other).apply("less", tie + 1e-30)
     centre = other.apply("rint")
     width = _size(other - centre)
+    widest = LOOSEST_TOLERANCE if point.feeds_back and point.is_magnitude and not point.accepts else NARROW
     # A controller keeps its error just inside its tolerance.
-    band = (width * (1e-3 if point.feeds_back else 1.01)).where(width.apply("less_equal", NARROW * 1.01), 0.0)
+    band = (width * (1e-3 if point.accepts else 1.01)).where(width.apply("less_equal", widest), 0.0)
     is_guard = width.apply("less_equal", LOOSEST_TOLERANCE)
     radius = (band + tie + _NOISE).where(is_guard, tie)
     return _size(value - centre.where(is_guard, other)).apply("less", radius)
 
 
 def _is_floored(value: Term, floor: Term) -> Term:
-    return _size(value).apply("less", _size(floor).where(_size(floor).apply("less_equal", NARROW * 1.01), 0.0))
+    return _size(value).apply("less", _size(floor).where(_size(floor).apply("less_equal", NARROW), 0.0))
 
 
 def _is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:
     if name in ("asin", "acos", "acosh"):
         return _size(x).apply("equal", 1.0)
     is_zero = x.apply("equal", 0.0)
-    if y is None or name == "copysign":
+    if y is None:
         return is_zero
+    if name == "copysign":
+        return is_zero.apply("or", y.apply("equal", 0.0))
     if name in ROOTS:
         return is_zero.apply("and", y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor"))))
     return is_zero.apply("and", y.apply("equal", 0.0))

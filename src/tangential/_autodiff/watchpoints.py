@@ -20,14 +20,15 @@ from tangential._diagnostics import LIBRARY
 from tangential._ir.nodes import Operation, Program, Value
 from tangential._ir.scalars import PRIMITIVES
 
-NARROW = 1e-6  # a threshold up to this is a guard, and not a region of its own
-LOOSEST_TOLERANCE = 2e-4
+NARROW = 1.01e-6  # a threshold up to this is a guard, and not a region of its own
+LOOSEST_TOLERANCE = 1.01e-4
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 ROOTS = ("sqrt", "cbrt", "power")
 POLES = (*ROOTS, "asin", "acos", "acosh", "atan2")
 _EXTREMES = ("maximum", "minimum")
 _KINKS = ("absolute", "copysign", "hypot")
-_KEEP_SIGN = ("add", "sum", "multiply", "divide", "select", "convert", "surrogate", *_EXTREMES)
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+_KEEP_SIGN = ("add", "sum", "multiply", "divide", "select", "convert", "surrogate", "watched", *_EXTREMES)
 
 
 class Kind(Enum):
@@ -49,6 +50,7 @@ class Watchpoint:
     is_magnitude: bool = False  # what is measured cannot be negative
     loop: Operation | None = None  # that it ends
     paces: bool = False  # it decides whether a loop's clock advances, as a step's acceptance does
+    accepts: bool = False  # a value within its threshold lets the loop's work go on, as a step's error does
     order: int = 1
     sweep: Operation | None = None  # the outermost of the loops over elements that it is directly in
 
@@ -66,6 +68,11 @@ def place_of(operation: Operation) -> str:
 
 def _is_librarys(operation: Operation) -> bool:
     return operation.location is not None and operation.location.function == LIBRARY
+
+
+def _tests_finiteness(operation: Operation) -> bool:
+    left, right = operation.operands
+    return left is right or float("inf") in (abs(left.constant or 0), abs(right.constant or 0))
 
 
 def _takes_floats(operation: Operation) -> bool:
@@ -98,7 +105,7 @@ class _Survey:
         for operation in filter(_takes_floats, self.graph.operations):
             if operation.name == "degenerate":
                 found[operation] = Watchpoint(Kind.REPEATED)
-            elif operation.result in self.heeded and not self.moving.isdisjoint(operation.operands):
+            elif operation.result in self.heeded and self._moves(operation):
                 order = max(self.order[operand] for operand in operation.operands)
                 if watchpoint := self._classify(operation, order):
                     watchpoint.order, watchpoint.repeats = order, self._repeats(operation)
@@ -108,14 +115,27 @@ class _Survey:
         self._find_feedback({o: point for o, point in found.items() if point.kind in (Kind.CHOICE, Kind.EXIT)})
         return found
 
+    def _moves(self, operation: Operation) -> bool:
+        """Rounded numbers have no derivative, but a loop may stop when they agree."""
+        if not self.moving.isdisjoint(operation.operands):
+            return True
+        is_equality = operation.name in ("equal", "not_equal") and self._ended_by(operation) is not None
+        return is_equality and self._rounded.issuperset(operation.operands)
+
     def _classify(self, operation: Operation, order: int) -> Watchpoint | None:
         name, operands = operation.name, operation.operands
         if name in _EXTREMES:
             return Watchpoint(Kind.CHOICE, self._threshold(operands)) if order > 1 else self._floor(operands)
         if name in COMPARISONS:
             return self._comparison(operation)
-        if name == "add" and any(self._divides_by(user, operation.result) for user in self.users[operation.result]):
+        if name == "add" and self._is_divisor(operation.result):
             return None if _is_librarys(operation) else self._floor(operands)
+        if name == "divide":
+            return (
+                Watchpoint(Kind.SINGULAR) if operands[1] in self.moving and operation.result in self._tested else None
+            )
+        if name == "copysign" and operands[1] in self.moving:
+            return Watchpoint(Kind.SINGULAR)
         if name in ROOTS:
             exponent = operands[1].constant if name == "power" else 0.5 if name == "sqrt" else 1 / 3
             # The length of a vector has no worse than a kink, and its convention is the mean of the two sides.
@@ -124,14 +144,13 @@ class _Survey:
                 return None
         return Watchpoint(Kind.SINGULAR) if name in POLES or (name in _KINKS and order > 1) else None
 
-    @staticmethod
-    def _divides_by(user: Node, value: Value) -> bool:
-        quotient = user.operation if isinstance(user, Value) else None
-        return (
-            quotient is not None
-            and quotient.name == "divide"
-            and quotient.operands[0].constant is None
-            and quotient.operands[1] is value
+    def _is_divisor(self, value: Value, depth: int = 3) -> bool:
+        """Or a factor of one."""
+        users = (user.operation for user in self.users.get(value, ()) if isinstance(user, Value) and user.operation)
+        return depth > 0 and any(
+            user.operands[1] is value if user.name == "divide" else self._is_divisor(user.result, depth - 1)
+            for user in users
+            if user.name in ("divide", "multiply")
         )
 
     def _floor(self, operands: list[Value]) -> Watchpoint | None:
@@ -141,7 +160,7 @@ class _Survey:
 
     def _comparison(self, operation: Operation) -> Watchpoint | None:
         left, right = operation.operands
-        if left is right or float("inf") in (abs(left.constant or 0), abs(right.constant or 0)):
+        if _tests_finiteness(operation):
             return None
         if _is_librarys(operation) and operation.result not in self._handed_out:
             return None  # the library answers for its own choices
@@ -160,7 +179,11 @@ class _Survey:
         if value.operation is None or value.operation.name not in (*_KEEP_SIGN, "sqrt") or not depth:
             return False
         name = value.operation.name
-        small = [self._may_be_small(x, depth - 1) for x in value.operation.operands if x.type.is_float]
+        small = [
+            (x.constant == 0 and name == "multiply") or self._may_be_small(x, depth - 1)
+            for x in value.operation.operands
+            if x.type.is_float
+        ]
         return any(small) if name in ("multiply", "select") else small[0] if name == "divide" else all(small)
 
     # Signs.
@@ -207,6 +230,17 @@ class _Survey:
         return reach(
             (x for x in used if x not in self.moving), self.inputs, lambda _, source: source not in self.moving
         )
+
+    @cached_property
+    def _tested(self) -> set[Node]:
+        """What leads to a choice by whether a number is finite, which may be a guard that comes after 0 / 0."""
+        tests = (o for o in self.graph.operations if o.name in COMPARISONS and o.result in self.heeded)
+        return reach((x for test in tests if _tests_finiteness(test) for x in test.operands), self.graph.smooth)
+
+    @cached_property
+    def _rounded(self) -> set[Node]:
+        steps = (o for o in self.graph.operations if o.name in _ROUNDINGS and o.operands[0] in self.moving)
+        return reach((operation.result for operation in steps), inverted(self.graph.smooth))
 
     def _loops_around(self, operation: Operation) -> Iterator[Operation]:
         region = operation.result.region
@@ -258,7 +292,23 @@ class _Survey:
         cyclic, pacing = on_cycles(inputs), self._pacing(choices)
         for operation, point in choices.items():
             point.feeds_back = place_of(operation) in cyclic and operation.name not in _EXTREMES
+            point.accepts = point.feeds_back and self._works_within(operation, point)
             point.paces = point.feeds_back and operation.result in pacing and operation.name != "equal"
+
+    def _works_within(self, comparison: Operation, point: Watchpoint) -> bool:
+        """Whether it chooses a newly computed float when the value is below the threshold."""
+        if point.threshold is None or comparison.name not in ("less", "less_equal"):
+            return False
+        arm = int(comparison.operands[0] is point.threshold)
+        for user in self.users.get(comparison.result, ()):
+            choice = user.operation if isinstance(user, Value) and user.type.is_float else None
+            if choice and choice.name == "if" and any(o.name != "check" for o in choice.regions[arm].operations):
+                return True
+            if choice and choice.name == "select":
+                chosen, other = choice.operands[1 + arm], choice.operands[2 - arm]
+                if chosen.operation is not None and other in chosen.operation.operands:
+                    return True
+        return False
 
     def _pacing(self, choices: dict[Operation, Watchpoint]) -> set[Node]:
         """The bools that say whether a clock advances: a moving float that a loop carries, and stops by."""

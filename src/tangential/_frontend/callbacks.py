@@ -187,7 +187,7 @@ class Handler:
                 current.pack(self.pattern, result, slots, iter(extents))
         except exchange.Misfit:
             if recording and recording.lacks(self.place):
-                raise Unrecorded(self.description, self.location) from None
+                raise Unrecorded(self.location) from None
             found = (
                 f"an array of {result.dtype} with shape {result.shape}"
                 if type(result) is np.ndarray

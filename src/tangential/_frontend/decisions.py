@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tangential._autodiff.dependence import Node, reach
-from tangential._autodiff.scope import with_callees
+from tangential._autodiff.scope import is_counted, with_callees
+from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE
 from tangential._ir.aliases import Aliases
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Operation, Program, Value, constant
@@ -133,6 +134,7 @@ class Watcher(Rewriter):
     def __init__(self, builder: Builder, decisions: dict[Operation, int], watch: Watch) -> None:
         super().__init__(builder)
         self.decisions, self.watch = decisions, watch
+        self._iterations = 0  # how many loops that may converge are round the operation at hand
         self.counters, self.guard = builder.allocate(_TWO, INT, True), builder.allocate(ONE, FLOAT64, True)
 
     def findings(self) -> tuple[Value, Value, Value]:
@@ -153,7 +155,11 @@ class Watcher(Rewriter):
             if operation.name == "build":
                 return [self._build_in_order(operation)]
             operation.attributes = {key: x for key, x in operation.attributes.items() if key != "independent"}
-        return self.copy(operation)
+        iterates = operation.name == "loop" and (not is_counted(operation) or _carries_floats(operation))
+        self._iterations += iterates
+        results = self.copy(operation)
+        self._iterations -= iterates
+        return results
 
     def _build_in_order(self, operation: Operation) -> Value:
         builder, region, extents = self.builder, operation.regions[0], self.values(operation.operands)
@@ -178,7 +184,8 @@ class Watcher(Rewriter):
         x, y = operands[0], operands[-1]
         if name in (*_COMPARISONS, *_ROUNDINGS):
             # Detached, so that a solver round this one does not watch the decision again.
-            whole = builder.scalar(name, *(each.apply("detach").value for each in operands), type=type_)
+            marker = "watched" if self._iterations or _may_be_guard(operation) else "detach"
+            whole = builder.scalar(name, *(each.apply(marker).value for each in operands), type=type_)
             guard = x - y if name in _COMPARISONS else x
             return self._decided(operation, whole, whole, guard, lambda outcome: builder.convert(outcome, type_))
         result = Term(builder, self.copy(operation)[0])
@@ -228,6 +235,18 @@ class Watcher(Rewriter):
         builder.branch(builder.scalar("equal", position, watch.chosen), keep_guard)
         is_natural = TRUE if outcome is natural else builder.scalar("equal", outcome, natural)
         return builder.select(is_natural, result, given(outcome))
+
+
+def _carries_floats(loop: Operation) -> bool:
+    return any(result.type.is_float for result in loop.results)
+
+
+def _may_be_guard(comparison: Operation) -> bool:
+    """As opposed to a switch, which is the solver's to locate."""
+    return any(
+        0 < abs(x.constant or 0) <= LOOSEST_TOLERANCE or any(map(x.made_by, ("absolute", "sqrt", "hypot")))
+        for x in comparison.operands
+    )
 
 
 def _sides(name: str, result: Term, x: Term, y: Term) -> tuple[Term, Term, Term]:

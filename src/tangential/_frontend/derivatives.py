@@ -118,8 +118,8 @@ def _linearize(
     builder, level = trace.builder, Level(trace.depth + 1, mode)
     if level.number > _DEEPEST_NESTING:
         trace.refuse(f"derivatives nest more than {_DEEPEST_NESTING} deep here", "take fewer at once", "too-large")
-    if trace.stage and trace.stage.applies:
-        trace.stage.innermost = level.number
+    if trace.frame is None or not trace.frame.definition.is_library:
+        trace.deepest, trace.latest_level = max(trace.deepest, level.number), level.number
     inputs = []
     outer_path = trace.path
     for position, (point, role) in enumerate(zip(call.points, call.roles, strict=True)):
@@ -160,7 +160,7 @@ def _linearize(
 
 def _send(trace: Trace, level: Level, result: Any, role: FieldRole = BY_VALUE) -> Any:
     if trace.stage and trace.stage.applies:
-        rows = [Summary.OUTERMOST] * (level.number == 1) + [Summary.INNERMOST] * (level.number == trace.stage.innermost)
+        rows = [Summary.OUTERMOST] * (level.number == 1) + [Summary.INNERMOST] * (level.number == trace.latest_level)
         trace.stage.observe(result, rows, role)
     return ports.send(trace, level, result, role)
 

@@ -97,7 +97,7 @@ def rounded(number: Any, digits: int) -> Any:
     if isinstance(number, np.generic):
         return np.round(number, digits)
     if isinstance(number, float):
-        return primitive("detach", _rounded_float(number, int(digits)))
+        return _rounded_float(number, int(digits))
     if not isinstance(number, int):
         raise TypeError("this type does not define the __round__ method")
     return int(number) if digits >= 0 else _rounded_int(int(number), 10 ** max(-int(digits), 0))
@@ -117,9 +117,9 @@ def _rounded_float(x: float, digits: int) -> float:
         unit *= 10.0
     scaled = x * unit if digits >= 0 else x / unit
     if not abs(scaled) < 2.0**53:
-        return x
+        return primitive("detach", x)  # type: ignore[no-any-return]
     whole = float(np.rint(scaled))
     if abs(scaled - whole) >= 0.5:
         excess = _product_error(x, unit) if digits >= 0 else (x - scaled * unit) - _product_error(scaled, unit)
-        whole = math.copysign(scaled + math.copysign(0.5, excess), x) if excess else whole
+        whole = primitive("detach", math.copysign(scaled + math.copysign(0.5, excess), x)) if excess else whole
     return whole / unit if digits >= 0 else whole * unit

@@ -16,7 +16,7 @@ from tangential._ir.scalars import LINEAR, PRIMITIVES
 
 _NEGLIGIBLE = 1e-8  # a guard against division by zero is not an offset
 _PRODUCTS = ("multiply", "scale", "quick_scale")
-_PASSES_ON = ("with_tangent", "with_shadow", "surrogate", "detach", "negate", "convert")
+_PASSES_ON = ("with_tangent", "with_shadow", "surrogate", "detach", "watched", "negate", "convert")
 _MOST_ROUNDS = 8
 
 

@@ -120,8 +120,9 @@ def _raises(trace: Trace) -> bool:
 
 
 def _terms(trace: Trace, values: Sequence[Value]) -> list[Term]:
-    builder = trace.builder
-    return [Term(builder, builder.convert(builder.scalar("detach", value), FLOAT64)) for value in values]
+    """An error that is caught is a guard like any other."""
+    builder, marker = trace.builder, "watched" if trace.handlers else "detach"
+    return [Term(builder, builder.convert(builder.scalar(marker, value), FLOAT64)) for value in values]
 
 
 def _unless(trace: Trace, fails: Term, when: Value) -> Value:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +17,8 @@ from tangential._diagnostics import Location
 class Unrecorded(Exception):
     """A rehearsal needs the result of foreign code that the real call did not run."""
 
-    def __init__(self, description: str, location: Location | None) -> None:
-        self.description, self.location = description, location
+    def __init__(self, location: Location | None) -> None:
+        self.location = location
 
 
 class Recording:
@@ -23,13 +26,17 @@ class Recording:
 
     def __init__(self) -> None:
         self.calls: dict[str, list[tuple[Any, bool, dict[int, np.ndarray] | None]]] = defaultdict(list)
+        self.has_draws = False
 
-    def replay(self) -> Recording:
-        return _Replay(self)
+    @contextmanager
+    def replay(self) -> Iterator[Recording]:
+        with ExitStack() as rewinds:
+            yield _Replay(self, rewinds)
 
-    def run(self, place: str, call: Callable[[], Any], writable: Any) -> Any:
+    def run(self, place: str, call: partial[Any], writable: Any) -> Any:
         arrays = [(array, array.copy()) for array in _arrays_in(writable)] if writable else ()
         result, raised = None, True
+        self.has_draws = self.has_draws or _source_of(call) is not None
         try:
             result, raised = call(), False
             return result
@@ -45,12 +52,20 @@ class Recording:
 
 
 class _Replay(Recording):
-    """A loop that takes more turns than it did starts on the same results again."""
+    """A loop that takes more turns than it did gets new draws, which are undone, or else the same results again."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.calls, self.taken = recording.calls, Counter[str]()
+    def __init__(self, recording: Recording, rewinds: ExitStack) -> None:
+        self.calls, self.has_draws, self.rewinds = recording.calls, recording.has_draws, rewinds
+        self.taken, self.drawn = Counter[str](), set[int]()
 
-    def run(self, place: str, call: Callable[[], Any], writable: Any) -> Any:
+    def run(self, place: str, call: partial[Any], writable: Any) -> Any:
+        # A draw at a new place would have come before the recorded ones, and changed them.
+        may_draw = not self.has_draws if self.lacks(place) else self.taken[place] >= len(self.calls[place])
+        if may_draw and (source := _source_of(call)) is not None:
+            if id(source) not in self.drawn:
+                self.drawn.add(id(source))
+                self.rewinds.callback(_rewinder(source))
+            return call()
         if self.lacks(place):
             return None
         result, raised, changes = self.calls[place][self.taken[place] % len(self.calls[place])]
@@ -64,6 +79,24 @@ class _Replay(Recording):
 
     def lacks(self, place: str) -> bool:
         return place not in self.calls
+
+
+def _source_of(call: partial[Any]) -> Any:
+    """The generator whose method this is, or that the library draws from."""
+    module = str(getattr(call.func, "__module__", ""))
+    source = call.args[0] if module.startswith("tangential.") and call.args else getattr(call.func, "__self__", None)
+    if source is None and module == "tangential._library.generators":
+        source = np.random.random.__self__  # type: ignore[attr-defined]
+    is_source = isinstance(source, np.random.Generator | np.random.RandomState) or type(source) is random.Random
+    return source if is_source else None
+
+
+def _rewinder(source: Any) -> Callable[[], None]:
+    if isinstance(source, np.random.Generator):
+        return partial(setattr, source.bit_generator, "state", source.bit_generator.state)
+    if isinstance(source, random.Random):
+        return partial(source.setstate, source.getstate())
+    return partial(source.set_state, source.get_state(legacy=False))
 
 
 def _arrays_in(value: Any) -> Iterator[np.ndarray]:

@@ -14,7 +14,7 @@ from tangential._frontend.structures import BY_VALUE, Walk
 from tangential._frontend.tracing import Trace
 from tangential._frontend.values import DOUBLE, Array, Scalar
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, ZERO, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, ONE, ZERO, Value, constant
 from tangential._ir.primitive import Term
 from tangential._protocols import FieldRole
 
@@ -30,15 +30,23 @@ class Summary(IntEnum):
     DERIVATIVES = 2  # those that compiled code takes
 
 
+class Motion(IntEnum):
+    """Which way a rehearsal moves its point. A number grows by about the step, or by that share of itself."""
+
+    ABSOLUTE = 0  # only those above 1 by a share
+    RELATIVE = 1  # all but zeros by a share
+    SYMMETRIC = 2  # likewise, and a symmetric matrix stays so
+    ZEROS = 3  # nothing else moves
+
+
 class Stage:
     """Its parameters are read from `settings`, a `Settings` of the runtime."""
 
     def __init__(self, trace: Trace, is_compiled: bool) -> None:
         self.trace, self.is_compiled, parameter = trace, is_compiled, trace.inputs.parameter
         self.step, self.splitting = parameter("settings.step", FLOAT64), parameter("settings.splitting", FLOAT64)
-        self.is_relative = parameter("settings.is_relative", BOOL)
+        self.motion = parameter("settings.motion", INT)
         self.summaries = arrays.allocate(trace, (constant(len(Summary), INT), arrays.TWO), DOUBLE, zeroed=True)
-        self.innermost = 0  # the level of the user's latest derivative
 
     @property
     def applies(self) -> bool:
@@ -54,25 +62,30 @@ class Stage:
     def numbering(self) -> Numbering:
         return Numbering(self.trace)
 
+    def _moves(self, motion: Motion) -> Term:
+        return Term(self.trace.builder, self.motion).apply("equal", motion)
+
     def moved(self, leaf: Any, numbering: Numbering) -> Any:
-        """Each number grows by about `step`, or that share of itself if it is large or the step `is_relative`."""
         trace, builder, start = self.trace, self.trace.builder, numbering.take(leaf)
+        step, shape = Term(builder, self.step), arrays.shape_of(leaf)
 
         def move(part: Value, weight: Term) -> Value:
             size = Term(builder, builder.convert(builder.scalar("detach", part), FLOAT64)).apply("absolute")
-            least = size.like(0.0).where(Term(builder, self.is_relative), 1.0)
+            least = size.like(1.0).where(self._moves(Motion.ABSOLUTE), 0.0)
             is_size = least.apply("less", size).apply("and", size.apply("less", float("inf")))
-            change = (
-                weight
-                * size.where(is_size, 1.0)
-                * (Term(builder, self.step) * (1 if part.type is FLOAT64 else _SINGLE_STEPS))
-            )
+            unit = size.like(0.0).where(self._moves(Motion.ZEROS), size).where(is_size, 1.0)
+            change = weight * unit * (step if part.type is FLOAT64 else step * _SINGLE_STEPS)
             return builder.add(part, builder.convert(change.value, part.type))
 
         def element(indices: Sequence[Value]) -> Scalar:
-            number = element_of(trace, leaf, indices)
-            weights = _weights(builder, start, indices, arrays.shape_of(leaf) if indices else ())
-            return scalars.map_parts(number, lambda part: move(part, weights.pop()))
+            place = list(indices)
+            if len(place) > 1:
+                is_mirrored = self._moves(Motion.SYMMETRIC).apply(
+                    "and", Term(builder, place[-1]).apply("less", Term(builder, place[-2]))
+                )
+                place[-2:] = (builder.select(is_mirrored.value, *pair) for pair in (place[:-3:-1], place[-2:]))
+            weights = _weights(builder, start, place, shape)
+            return scalars.map_parts(element_of(trace, leaf, indices), lambda part: move(part, weights.pop()))
 
         return like_leaf(trace, leaf, element)
 

@@ -101,6 +101,7 @@ class Trace:
         self.rolled: list[tuple[object, Value, Region]] = []
         self.levels: list[Any] = []
         self.depth = 0  # of derivatives, of which `levels` holds those that rules still apply to
+        self.deepest = self.latest_level = 0  # of those that the user's code takes
         self.targets = 0
         self.recursions = 0
         self.unchecked = False

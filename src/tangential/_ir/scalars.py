@@ -158,6 +158,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "convert": Primitive(None, Slope.LINEAR),
     # The operand, with a zero derivative at every level.
     "detach": Primitive(lambda a: a, Slope.ZERO),
+    # Likewise, but a choice that is made by it is still watched, as one by the operand would be.
+    "watched": Primitive(lambda a: a, Slope.ZERO),
     # The value of the first operand, with the derivative of the second at every level.
     "surrogate": Primitive(None, (Slope.ZERO, lambda *_: 1.0)),
     # (value, x, slope, y, slope, ...): the value, with those slopes at every level. It is gone after differentiation.

@@ -60,14 +60,16 @@ def inverse_gaps(values: Array) -> Array:
     noise = 16 * np.finfo(values.dtype).eps * np.max(np.abs(values), -1, keepdims=True, initial=0)[..., None]
     noise = noise + _CLOSEST * np.abs(values[..., None])
     inverses = 1 / np.where(np.abs(gaps) > noise, gaps, np.nan)
-    return _degenerate(np.where(identity(values.shape[-1], np.dtype(bool)), 0, inverses))
+    return degenerate(np.where(identity(values.shape[-1], np.dtype(bool)), 0, inverses))
 
 
 def _inverses(values: Array) -> Array:
-    return _degenerate(1 / values[..., None, :])
+    return degenerate(1 / values[..., None, :])
 
 
-def _degenerate(coefficients: Array) -> Array:
+def degenerate(coefficients: Array) -> Array:
+    """The coefficients. A call in which one is not finite is examined."""
+
     def element(*index: int) -> Any:
         entry = at(coefficients, *index)
         real = primitive("degenerate", entry.real)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._frontend.intrinsics import Array, call_python, implements
-from tangential._library.decompositions import inverse_gaps, marked, parted
+from tangential._library.decompositions import degenerate, inverse_gaps, marked, parted
 from tangential._library.matrices import as_square, diagonal
 from tangential._library.products import product
 
@@ -39,6 +39,9 @@ def _eigenpairs_rule(a: Array) -> ValueWithDifferential:
     rows = np.argmax(np.where(vectors.imag == 0, np.abs(vectors.real), 0), -2, keepdims=True)
     anchors = np.where(np.arange(a.shape[-1])[:, None] == rows, 1 / vectors.real, 0)
     inverse = np.linalg.inv(vectors)
+    inverse = degenerate(
+        np.where(np.abs(inverse) < np.finfo(values.dtype).eps ** -0.4, inverse, np.nan)
+    )  # or defective
 
     def differential(da: Array) -> tuple[Array, Array]:
         turned = product(inverse, product(da, vectors))
@@ -46,4 +49,5 @@ def _eigenpairs_rule(a: Array) -> ValueWithDifferential:
         stretch = np.sum(vectors.real * change.real + vectors.imag * change.imag, -2, keepdims=True)
         return diagonal(turned), change - vectors * (stretch + 1j * np.sum(anchors * change.imag, -2, keepdims=True))
 
-    return ValueWithDifferential((values, marked(vectors, lambda: inverse_gaps(values))), differential)
+    shown = marked(values[..., None, :], lambda: np.swapaxes(inverse, -1, -2))[..., 0, :]
+    return ValueWithDifferential((shown, marked(vectors, lambda: inverse_gaps(values))), differential)

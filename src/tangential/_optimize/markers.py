@@ -1,4 +1,4 @@
-"""Drops `detach` and `surrogate`, which mean nothing once the last derivative has been taken."""
+"""Drops `detach`, `watched` and `surrogate`, which mean nothing once the last derivative has been taken."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from tangential._ir.nodes import Operation, Program
 from tangential._optimize.rewriting import Pass
 
-_MARKERS = ("detach", "surrogate")
+_MARKERS = ("detach", "watched", "surrogate")
 
 
 class _Unmarking(Pass):

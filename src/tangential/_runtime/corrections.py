@@ -12,8 +12,9 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend.examples import Finished
 from tangential._frontend.rehearsing import Summary
 from tangential._protocols import flatten
-from tangential._runtime.examination import Correction, examine
+from tangential._runtime.examination import examine
 from tangential._runtime.linear_maps import LinearMap
+from tangential._runtime.neighbourhoods import Correction
 from tangential._runtime.rehearsals import Outcome, Rehearser
 
 _NEGLIGIBLE_SHARE = 1e-4

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from tangential._autodiff import Column, Findings, Rehearsal
 from tangential._diagnostics import Location
 from tangential._frontend.recordings import Recording, Unrecorded
-from tangential._frontend.rehearsing import Summary
+from tangential._frontend.rehearsing import Motion, Summary
 
 # Arrays of the caller's, each beside a copy of what it held.
 Saved = list[tuple[np.ndarray, np.ndarray]]
@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     most_turns: int
     saved: Saved  # to which it adds the arrays that it may write
     step: float = 0.0
-    is_relative: bool = True
+    motion: int = Motion.RELATIVE
     splitting: float = 0.0
     least_turns: int = 0
     plan: np.ndarray = np.zeros(1, np.int64)
@@ -71,7 +71,7 @@ def forgiving(run: Callable[..., Any]) -> Callable[..., Any]:
     def attempt(*arguments: Any) -> Any:
         try:
             return run(*arguments)
-        except Unrecorded as error:
+        except (Unrecorded, TimeoutError) as error:
             return error
         except Exception:
             return None
@@ -88,27 +88,35 @@ class Rehearser:
         written: Saved,
         recording: Recording | None,
         turns: float,
+        is_nested: bool,
     ) -> None:
         self._call, self._written, self._recording = call, written, recording
         self.most_turns = 10 * int(turns) + 20_000
+        self.is_nested = is_nested  # whether the call takes a derivative of a derivative
         self.unrecorded: Unrecorded | None = None
-        self._values: dict[tuple[float, bool, float], Outcome | None] = {}
+        self.has_timed_out = False
+        self._values: dict[tuple[float, Motion, float], Outcome | None] = {}
 
-    def values(self, step: float = 0.0, is_relative: bool = True, splitting: float = 0.0) -> Outcome | None:
-        if (key := (step, is_relative, splitting)) not in self._values:
-            self._values[key] = self.run(Rehearsal.VALUES, step=step, is_relative=is_relative, splitting=splitting)
+    def values(self, step: float = 0.0, motion: Motion = Motion.RELATIVE, splitting: float = 0.0) -> Outcome | None:
+        if (key := (step, motion, splitting)) not in self._values:
+            self._values[key] = self.run(Rehearsal.VALUES, step=step, motion=motion, splitting=splitting)
         return self._values[key]
+
+    def allow(self, turns: int) -> None:
+        self.most_turns, self.has_timed_out, self._values = turns, False, {}
 
     def run(self, kind: Rehearsal, **settings: Any) -> Outcome | None:
         saved: Saved = []
-        try:
-            recording = self._recording and self._recording.replay()
-            outcome = self._call(kind, Settings(recording, self.most_turns, saved, **settings))
-        finally:
-            _restore(saved)
-        if isinstance(outcome, Unrecorded):
+        with self._recording.replay() if self._recording else nullcontext() as recording:
+            try:
+                outcome = self._call(kind, Settings(recording, self.most_turns, saved, **settings))
+            finally:
+                _restore(saved)
+        if isinstance(outcome, TimeoutError):
+            self.has_timed_out = True
+        elif isinstance(outcome, Unrecorded):
             self.unrecorded = outcome
-        elif outcome is not None and math.isfinite(outcome.size(Summary.OUTERMOST) + outcome.size(Summary.INNERMOST)):
+        elif outcome is not None and math.isfinite(outcome.size(Summary.INNERMOST)):
             return outcome  # type: ignore[no-any-return]
         return None
 

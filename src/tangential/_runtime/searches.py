@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +19,13 @@ from tangential._frontend.rehearsing import Summary
 from tangential._runtime.rehearsals import Outcome, Rehearser
 
 _CENTRE = 3e-5  # away from the ties that the point itself may have
-_STEPS = 1e-3, 1.4e-4
+_STEPS = 1e-3, 1e-5, 1e-7  # a pinned run may fail the function's own checks at all but the least
 _LEAST_SHARE = 1e-4  # of the slope
-_SUMMARIES = Summary.OUTERMOST, Summary.INNERMOST
+_FINE_SEARCH, _LEAST_CLEAR_SHARE = 1e4, 1e-9  # by its crowding; a parameter in large units may dwarf what it finds
 
 
 class _Change(NamedTuple):
-    """For a unit of step: how the result changes, and how much of that the choices clearly bring."""
+    """How the result changes, and how much of that the choices bring."""
 
     whole: float
     by_choices: float
@@ -64,31 +63,67 @@ def _only(plan: np.ndarray, centre: Outcome, rows: np.ndarray | list[int]) -> np
 
 
 def _carries_slope(rehearser: Rehearser, centre: Outcome, plan: np.ndarray) -> bool:
-    coarse = list(_changes(rehearser, centre, plan, _STEPS[0]))
-    if not any(change.by_choices for change in coarse):
+    for step in _STEPS:
+        if (coarse := _Comparison(rehearser, centre, plan, step)).can_be_pinned:
+            break
+    else:
+        return coarse.run(1, 0) is not None
+    fine = _Comparison(rehearser, centre, plan, step / 7)
+    for summary in (Summary.OUTERMOST, Summary.INNERMOST):
+        if coarse.matters(summary) and (first := coarse.slope(summary)).by_choices:
+            is_slight = abs(first.by_choices) < _LEAST_SHARE * abs(first.whole)
+            if is_slight and coarse.is_like(_Comparison(rehearser, centre, _only(plan, centre, []), step), summary):
+                continue  # it is what a loop's tolerance leaves
+            second = fine.slope(summary)
+            if abs(second.by_choices) > 5 * min(
+                abs(first.whole - second.whole), abs(first.by_choices - second.by_choices)
+            ):
+                return True
+    if not rehearser.is_nested or not coarse.matters(Summary.INNERMOST) or not (first := coarse.curvature()).by_choices:
         return False
-    return any(
-        first.by_choices and abs(second.by_choices) > 5 * abs(first.whole - second.whole)
-        for first, second in zip(coarse, _changes(rehearser, centre, plan, _STEPS[1]), strict=False)
-    )
+    return abs(fine.curvature().by_choices - first.by_choices) < 0.1 * abs(first.by_choices)
 
 
-def _changes(rehearser: Rehearser, centre: Outcome, plan: np.ndarray, step: float) -> Iterator[_Change]:
-    @functools.cache
-    def run(sign: int, pinned: int) -> Outcome | None:
-        return _run(rehearser, sign * step, plan, pinned=pinned)
+class _Comparison:
+    """Of free runs and pinned ones, a step ahead of the centre and behind it."""
 
-    def side(sign: int, summary: Summary) -> tuple[float, float]:
-        free, held = (each.value(summary) if each else math.nan for each in (run(sign, 0), run(sign, len(plan) - 1)))
-        return free, free - held
+    def __init__(self, rehearser: Rehearser, centre: Outcome, plan: np.ndarray, step: float) -> None:
+        self.centre, self.step, self.length = centre, step, len(plan) - 1
+        self.share = _LEAST_CLEAR_SHARE if centre.findings.searches > _FINE_SEARCH else _LEAST_SHARE
+        self.run = functools.cache(lambda sign, pinned: _run(rehearser, sign * step, plan, pinned=pinned))
 
-    for summary in _SUMMARIES:
-        ahead, gained = side(1, summary)
-        if abs(gained) <= 0.1 * _LEAST_SHARE * abs(ahead - centre.value(summary)):
-            yield _Change(math.nan, 0.0)
-            continue
-        behind, lost = side(-1, summary)
+    @property
+    def can_be_pinned(self) -> bool:
+        return self.run(1, self.length) is not None
+
+    def _side(self, sign: int, summary: Summary) -> _Change:
+        runs = self.run(sign, 0), self.run(sign, self.length)
+        free, pinned = (each.value(summary) if each else math.nan for each in runs)
+        return _Change(free - self.centre.value(summary), free - pinned)
+
+    def matters(self, summary: Summary) -> bool:
+        ahead = self._side(1, summary)
+        return abs(ahead.by_choices) > 0.1 * self.share * abs(ahead.whole)
+
+    def is_like(self, other: _Comparison, summary: Summary) -> bool:
+        return math.isclose(self._side(1, summary).by_choices, other._side(1, summary).by_choices, rel_tol=0.5)
+
+    def _parts(self, summary: Summary) -> tuple[_Change, _Change]:
+        """The odd and the even."""
+        ahead, behind = np.array(self._side(1, summary)), np.array(self._side(-1, summary))
+        return _Change(*(ahead - behind)), _Change(*(ahead + behind))
+
+    def _clear(self, change: _Change, summary: Summary, noise: float, unit: float) -> _Change:
+        is_clear = abs(change.by_choices) > noise + 1e-12 * self.centre.size(summary)
+        return _Change(change.whole / unit, change.by_choices / unit if is_clear else 0.0)
+
+    def slope(self, summary: Summary) -> _Change:
+        odd, even = self._parts(summary)
         # A jump is on one side alone, and noise is no more odd than it is even.
-        noise = min(abs(ahead + behind - 2 * centre.value(summary)), abs(gained + lost))
-        least = 10 * noise + _LEAST_SHARE * abs(ahead - behind) + 1e-12 * centre.size(summary)
-        yield _Change((ahead - behind) / step, (gained - lost) / step if abs(gained - lost) > least else 0.0)
+        by_oddness = 10 * abs(even.by_choices) + self.share * abs(odd.whole)
+        by_straightness = 10 * abs(even.whole) + _LEAST_SHARE * abs(odd.whole)
+        return self._clear(odd, summary, min(by_oddness, by_straightness), self.step)
+
+    def curvature(self) -> _Change:
+        even = self._parts(Summary.INNERMOST)[1]
+        return self._clear(even, Summary.INNERMOST, _LEAST_SHARE * abs(even.whole), self.step**2)

@@ -158,9 +158,9 @@ class Versions:
         if report.watched is None:
             return Script(f"return {result}", after=after)
         recording = "exchange.recording" if boundary.has_foreign_effects else None
-        findings = f"r[{first}:{first + len(Findings._fields)}]"
         has_nan = traced.nan_test or traced.escaping is not None
-        review = f"{name(weakref.WeakMethod(self._review))}()({call}, {findings}, {has_nan}, saved, {recording})"
+        found = f"r[{first}:{first + len(Findings._fields)}], {has_nan}, {traced.trace.deepest > 1}"
+        review = f"{name(weakref.WeakMethod(self._review))}()({call}, {found}, saved, {recording})"
         return Script(
             f"result = {result}\nreturn finish(result) if finish else result",
             before=f"saved = {saved}",
@@ -169,7 +169,15 @@ class Versions:
         )
 
     def _review(
-        self, function: Any, arguments: Any, keywords: Any, outputs: Any, has_nan: bool, saved: Any, recording: Any
+        self,
+        function: Any,
+        arguments: Any,
+        keywords: Any,
+        outputs: Any,
+        has_nan: bool,
+        is_nested: bool,
+        saved: Any,
+        recording: Any,
     ) -> Callable[[Any], Any]:
         """The call has come to a point where the path that it took may not give the derivative."""
 
@@ -180,7 +188,7 @@ class Versions:
             return versions.call(function, arguments, keywords, settings)
 
         findings = Findings(*outputs) if has_nan else Findings(*outputs)._replace(poles=0.0)
-        rehearser = rehearsals.Rehearser(rehearse, saved, recording, findings.turns)
+        rehearser = rehearsals.Rehearser(rehearse, saved, recording, findings.turns, is_nested)
         return corrections.review(self.request.kind, self.request.has_aux, rehearser, findings)
 
     def _guarded(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
