@@ -259,6 +259,14 @@ def test_a_function_that_checks_its_arguments():
     assert_close(tg.gradient(mixed)(np.array([0.0, 0.4, 0.6])), [0.2, 1, 0])
 
 
+def test_a_narrow_domain():
+    def bounded(x):
+        assert abs(x) < 1e-3
+        return 1.0 if x == 0 else (math.exp(x) - 1) / x
+
+    assert_close(tg.gradient(bounded)(0.0), 0.5, 1e-6)
+
+
 def test_an_arbitrary_vector_has_no_derivative():
     assert np.isnan(tg.gradient(lambda a: np.linalg.eigh(a + a.T)[1][0, 1])(np.eye(2))).any()
 

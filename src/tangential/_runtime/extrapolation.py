@@ -70,11 +70,12 @@ def best_limit(sides_at: Callable[[int], Sides | None], centre: np.ndarray) -> t
         return best is not None and best[1].error <= error
 
     improves(range(_FINE, _FINE + _WINDOWS[0]))
-    misses = 0
-    for top in range(_WINDOWS[0], _COARSEST + 2):
+    # The function's domain may end before the levels from 0 have a window.
+    misses, first = 0, 0 if is_enough(_ENOUGH) or sides_at(_WINDOWS[0]) else -_WINDOWS[0]
+    for top in range(first + _WINDOWS[0], _COARSEST + 2):
         if is_enough(_ENOUGH) or misses == 3:
             break
-        gains = [improves(range(top - size, top)) for size in _WINDOWS if size <= top]
+        gains = [improves(range(top - size, top)) for size in _WINDOWS if top - size >= first]
         misses = 0 if any(gains) else misses + 1
     if not is_enough(1e-7):
         improves(range(_FINEST, _FINEST + _WINDOWS[0]))
