@@ -195,6 +195,13 @@ def cold_start(rate):
 PLACES = np.random.default_rng(0).normal(size=(12, 2))
 
 
+def test_a_time_of_coming_to_rest_that_drifts_is_no_doubt(rehearsed):
+    for most in (3, 1):
+        rehearsed.clear()
+        assert_close(tg.gradient(lambda friction: roll(friction))(0.02), -2500.0, 1e-6)
+        assert rehearsed == [Rehearsal.VALUES] * most
+
+
 def test_the_series_in_a_manifolds_move_is_no_doubt(rehearsed):
     tg.gradient(lambda turn, sphere: turn(sphere.point)[0], wrt=tg.ALL)(Rotation(), Sphere(np.array([0.0, 0.6, 0.8])))
     assert rehearsed == []

@@ -44,7 +44,9 @@ class Recording:
             result = error
             raise
         finally:
-            changes = {at: now.copy() for at, (now, before) in enumerate(arrays) if now.tobytes() != before.tobytes()}
+            changes = arrays and {
+                at: now.copy() for at, (now, before) in enumerate(arrays) if now.tobytes() != before.tobytes()
+            }
             self.calls[place].append((result.copy() if type(result) is np.ndarray else result, raised, changes or None))
 
     def lacks(self, place: str) -> bool:

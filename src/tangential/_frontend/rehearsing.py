@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from tangential._autodiff import Rehearsal
+from tangential._autodiff.watchpoints import NARROW
 from tangential._frontend import arrays, intrinsics, scalars
 from tangential._frontend.natives import native
 from tangential._frontend.protocol_functions import element_of, like_leaf
@@ -37,6 +38,7 @@ class Motion(IntEnum):
     RELATIVE = 1  # all but zeros by a share
     SYMMETRIC = 2  # likewise, and a symmetric matrix stays so
     ZEROS = 3  # nothing else moves
+    SLIGHT = 4  # by a share, unless it is small enough to be inside a guard
 
 
 class Stage:
@@ -72,6 +74,7 @@ class Stage:
         def move(part: Value, weight: Term) -> Value:
             size = Term(builder, builder.convert(builder.scalar("detach", part), FLOAT64)).apply("absolute")
             least = size.like(1.0).where(self._moves(Motion.ABSOLUTE), 0.0)
+            least = size.like(NARROW).where(self._moves(Motion.SLIGHT), least)
             is_size = least.apply("less", size).apply("and", size.apply("less", float("inf")))
             unit = size.like(0.0).where(self._moves(Motion.ZEROS), size).where(is_size, 1.0)
             change = weight * unit * (step if part.type is FLOAT64 else step * _SINGLE_STEPS)

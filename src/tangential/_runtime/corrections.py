@@ -12,7 +12,7 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend.examples import Finished
 from tangential._frontend.rehearsing import Summary
 from tangential._protocols import flatten
-from tangential._runtime.examination import examine
+from tangential._runtime.examination import Experience, examine
 from tangential._runtime.linear_maps import LinearMap
 from tangential._runtime.neighbourhoods import Correction
 from tangential._runtime.rehearsals import Outcome, Rehearser
@@ -20,13 +20,15 @@ from tangential._runtime.rehearsals import Outcome, Rehearser
 _NEGLIGIBLE_SHARE = 1e-4
 
 
-def review(kind: str, has_aux: bool, rehearser: Rehearser, found: Findings) -> Callable[[Any], Any]:
+def review(
+    kind: str, has_aux: bool, rehearser: Rehearser, found: Findings, experience: Experience
+) -> Callable[[Any], Any]:
     """Runs before the call's effects are handed over. The function that it gives runs after them, on the result."""
     is_map = kind.endswith(("pullback", "differential"))
     vector_of = _derivatives_taken if kind == "compiled" else _probed if is_map else _flat
     try:
         with rehearser.undone():
-            correction = examine(rehearser, found, vector_of)
+            correction = examine(rehearser, found, vector_of, experience)
         if correction is not None and kind == "compiled":
             return _refuse_in_compiled_code(correction)
     except DifferentiationError as error:

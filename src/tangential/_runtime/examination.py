@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,15 +18,17 @@ from tangential._runtime.searches import refuse_searches
 _MOST_TURNS = 2_000_000
 
 
-def examine(rehearser: Rehearser, found: Findings, vector_of: Vector) -> Correction | None:
+@dataclass
+class Experience:
+    """What the last examination of a function showed, so that the next can start with the run that settled it."""
+
+    drifts: bool = False
+
+
+def examine(rehearser: Rehearser, found: Findings, vector_of: Vector, experience: Experience) -> Correction | None:
     """None if the call's own derivative stands. `found` has poles only if that may hold a NaN."""
-    searches, moves = found.searches, False
-    if found.hits or found.exits:
-        ahead = rehearser.values(STEP, Motion.ABSOLUTE)
-        if rehearser.has_timed_out and found.effort < 1.5 * found.exits:
-            ahead = _patiently(rehearser)
-        searches = searches or (ahead is not None and ahead.findings.searches)
-        moves = not _is_alike(found, ahead) and not _is_alike(found, ahead, rehearser.values(-STEP, Motion.ABSOLUTE))
+    moves = bool(found.hits or found.exits) and _is_otherwise_nearby(rehearser, found, experience)
+    searches = found.searches or any(outcome.findings.searches for outcome in rehearser.outcomes())
     if searches:
         refuse_searches(rehearser)
     splits = bool(found.repeated) and (rehearser.is_nested or _uses_arbitrary_vectors(rehearser))
@@ -38,6 +41,26 @@ def examine(rehearser: Rehearser, found: Findings, vector_of: Vector) -> Correct
     # A tiny number may be a size in small units, or stand for a zero. Only in the second case can it move far.
     correction = far.correction(vector_of) if far and far.escapes_more_than(near) else None
     return correction or (near.correction(vector_of) if near.differs or found.poles else None)
+
+
+def _is_otherwise_nearby(rehearser: Rehearser, found: Findings, experience: Experience) -> bool:
+    """A count may only drift with the point, as that of the turns after coming to rest does. A slight step keeps it."""
+
+    def only_drifts() -> bool:
+        return not found.exits and _is_alike(found, rehearser.values(STEP / 64, Motion.SLIGHT))
+
+    if experience.drifts and only_drifts():
+        return False
+    ahead = rehearser.values(STEP, Motion.ABSOLUTE)
+    if rehearser.has_timed_out and found.effort < 1.5 * found.exits:
+        ahead = _patiently(rehearser)
+    experience.drifts = False
+    if _is_alike(found, ahead):
+        return False
+    behind = rehearser.values(-STEP, Motion.ABSOLUTE)
+    if ahead and behind and (ahead.findings.hits - found.hits) * (behind.findings.hits - found.hits) < 0:
+        experience.drifts = only_drifts()
+    return not experience.drifts and not _is_alike(found, ahead, behind)
 
 
 def _patiently(rehearser: Rehearser) -> Outcome | None:

@@ -102,6 +102,10 @@ class Rehearser:
             self._values[key] = self.run(Rehearsal.VALUES, step=step, motion=motion, splitting=splitting)
         return self._values[key]
 
+    def outcomes(self) -> list[Outcome]:
+        """Those of `values` so far."""
+        return [outcome for outcome in self._values.values() if outcome is not None]
+
     def allow(self, turns: int) -> None:
         self.most_turns, self.has_timed_out, self._values = turns, False, {}
 

@@ -25,6 +25,7 @@ from tangential._frontend.recordings import Recording
 from tangential._frontend.tracing import Hints
 from tangential._protocols.lifetimes import Lease
 from tangential._runtime import corrections, linear_maps, manifolds, owners, pipeline, rehearsals
+from tangential._runtime.examination import Experience
 
 Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any], Any], Any]
 _MOST_VERSIONS = 32
@@ -61,6 +62,7 @@ class Versions:
     def __init__(self, request: Request, trace_nonfinite: bool, rehearsal: Rehearsal | None = None) -> None:
         self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
         self.rehearsals: dict[Rehearsal, Versions] = {}
+        self.experience = Experience()
         self.runs: tuple[Lease[Run], ...] = ()
         self.version = registry.version
         self.history: dict[object, set[Any]] = {}
@@ -189,7 +191,7 @@ class Versions:
 
         findings = Findings(*outputs) if has_nan else Findings(*outputs)._replace(poles=0.0)
         rehearser = rehearsals.Rehearser(rehearse, saved, recording, findings.turns, is_nested)
-        return corrections.review(self.request.kind, self.request.has_aux, rehearser, findings)
+        return corrections.review(self.request.kind, self.request.has_aux, rehearser, findings, self.experience)
 
     def _guarded(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         """A derivative held a NaN, which may be only zero times infinity. From now on that is guarded against."""
