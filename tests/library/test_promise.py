@@ -69,7 +69,7 @@ CASES = {
     "products with a zero": (products, [2.0, 0.0, 3.0], [0.0, 6.0, 0.0]),
     "products with two zeros": (products, [2.0, 0.0, 0.0], [0.0, 0.0, 0.0]),
     "what a mask discards": (discarded, [1.0, 0.0, -1.0], [1.0, 0.0, 0.0]),
-    "the square of a root at zero": (lambda x: (np.sqrt(x[0]) ** 2,), [0.0], [0.0]),
+    "the square of a root at zero": (lambda x: (np.sqrt(x[0]) ** 2,), [0.0], [1.0]),
 }
 
 

@@ -202,6 +202,19 @@ def test_a_time_of_coming_to_rest_that_drifts_is_no_doubt(rehearsed):
         assert rehearsed == [Rehearsal.VALUES] * most
 
 
+def test_a_choice_by_a_finished_gradient_is_no_doubt(rehearsed):
+    def descend(x):
+        for _ in range(100):
+            slope = tg.gradient(lambda y: math.cosh(y - 1))(x)
+            if abs(slope) < 1e-12:
+                break
+            x -= slope
+        return x
+
+    assert tg.compiled(descend)(0.5) == pytest.approx(1.0)
+    assert rehearsed == []
+
+
 def test_the_series_in_a_manifolds_move_is_no_doubt(rehearsed):
     tg.gradient(lambda turn, sphere: turn(sphere.point)[0], wrt=tg.ALL)(Rotation(), Sphere(np.array([0.0, 0.6, 0.8])))
     assert rehearsed == []

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from tangential._autodiff.dependence import Edges, Node, inverted, reach
 from tangential._autodiff.memory import field_of
-from tangential._autodiff.scope import captured_by
+from tangential._autodiff.scope import captured_by, with_callees
 from tangential._ir.aliases import Aliases
 from tangential._ir.nodes import POINTER, Operation, Program, Region, Value
 from tangential._ir.primitive import Slope
@@ -29,16 +29,30 @@ class Influence:
         self.holder: dict[Region, Operation] = {}
         for function in program.functions():
             self._visit(function.body)
+        self._derivatives = {each: self._ports_of(each) for each in self.operations if each.name == "derivative"}
 
     def place(self, pointer: Value, field: object = None, is_float: bool = True) -> Node:
         return self.aliases.of(pointer), field, is_float
 
+    def _ports_of(self, derivative: Operation) -> list[Node]:
+        region, level = derivative.regions[0], derivative.attributes["level"]
+        made = [each.result for each in with_callees(region) if each.name == "port"]
+        pointers = (
+            member for group in self.aliases.reachable([*captured_by(region), *made]) for member in group.members
+        )
+        return [
+            self.place(x)
+            for x in pointers
+            if x.operation and x.made_by("port") and x.operation.attributes["level"] == level
+        ]
+
     def levels(self) -> list[int]:
-        return sorted({each.attributes["level"] for each in self.operations if each.name == "derivative"})
+        return sorted({derivative.attributes["level"] for derivative in self._derivatives})
 
     def ports(self, level: int) -> list[Node]:
-        found = (each for each in self.operations if each.name == "port" and each.attributes["level"] == level)
-        return [self.place(port.result) for port in found]
+        return [
+            port for each, ports in self._derivatives.items() if each.attributes["level"] == level for port in ports
+        ]
 
     def inputs_at(self, level: int) -> Edges:
         """The smooth inputs, as the derivative of this level sees them."""
@@ -49,16 +63,23 @@ class Influence:
                 inputs[operation.result] = [operands[own]]
             elif name == "with_shadow" and own:
                 inputs.setdefault(self.place(operation.result), []).append(self.place(operands[1]))
-            elif name == "port" and operation.attributes["level"] > level:
+            elif name == "derivative" and operation.attributes["level"] > level:
                 # An inner derivative depends on all that its function does.
-                inner = operation.attributes["level"]
-                inputs.setdefault(inner, []).append(self.place(operation.result))
-                inputs.setdefault(self.place(operation.result), []).append(inner)
+                inputs[operation] = self._derivatives[operation]
+                for port in self._derivatives[operation]:
+                    inputs.setdefault(port, []).append(operation)
         return inputs
 
     def moving_and_useful(self, level: int) -> tuple[set[Node], set[Node]]:
+        """Outside a derivative its ports are ordinary memory, and what is read from them does not move."""
         inputs, ports = self.inputs_at(level), self.ports(level)
-        return reach(ports, inverted(inputs)), reach(ports, inputs)
+        regions = [each.regions[0] for each in self._derivatives if each.attributes["level"] == level]
+        inside = {each for region in regions for each in with_callees(region)}
+
+        def is_inside(_: Node, node: Node) -> bool:
+            return not isinstance(node, Value) or node.operation is None or node.operation in inside
+
+        return reach(ports, inverted(inputs), is_inside), reach(ports, inputs, is_inside)
 
     def _flow(self, targets: Iterable[Value], sources: Sequence[Value], *conditions: Node) -> None:
         for target, source in zip(targets, sources, strict=True):
