@@ -248,6 +248,14 @@ def test_a_loop_that_is_too_slow_to_examine_is_refused():
     assert caught.value.lineno == relaxing.__code__.co_firstlineno + 2
 
 
+def test_a_loop_behind_a_guard():
+    def shifted(x):
+        return settle(0.9 + (0.0 if x == 0 else math.expm1(x) ** 2 / x), root, 1e-7)
+
+    root = settle(0.9, 0.0, 1e-15)
+    assert_close(tg.gradient(shifted)(0.0), math.cos(root) / (1 + 0.9 * math.sin(root)), 1e-9)
+
+
 def test_a_loop_inside_an_integrand():
     assert_close(tg.gradient(lambda a: scipy.integrate.quad(lambda t: newton(4 + a * t), 0, 1)[0])(0.0), 0.125)
 

@@ -13,13 +13,12 @@ from collections.abc import Container, Sequence
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
+from tangential._autodiff.boundaries import is_floored, is_on_boundary, is_singular, size, standing_to_tolerance
 from tangential._autodiff.scope import is_counted, lift_functions
 from tangential._autodiff.watchpoints import (
     COMPARISONS,
     LOOSEST_TOLERANCE,
-    NARROW,
     POLES,
-    ROOTS,
     Kind,
     Watchpoint,
     find_watchpoints,
@@ -43,8 +42,6 @@ from tangential._ir.nodes import (
 from tangential._ir.primitive import Term
 from tangential._ir.rewriter import Rewriter
 
-_NOISE = 1e-11  # what rounding may leave of a zero
-_TIE_IN_LOOP = 1e-9  # narrower than outside one, or millions of turns would always meet one by chance
 _CROWDING = 20.0  # how much nearer than by chance a search comes to its boundary, from both sides
 _SENTINEL = 1e15  # as a running best starts from, and no real margin
 _LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
@@ -201,10 +198,10 @@ class _Tallier(Rewriter):
             return self.copy(operation)
         operands = [Term(builder, builder.scalar("detach", value)) for value in self.values(operation.operands)]
         if point.kind is Kind.REPEATED:
-            self._add(operation, Column.REPEATED, _size(operands[0]).apply("less", float("inf")).apply("xor", True))
+            self._add(operation, Column.REPEATED, size(operands[0]).apply("less", float("inf")).apply("xor", True))
             return self.values(operation.operands)
         if point.kind is Kind.SINGULAR:
-            return [self._singular(operation, point, _is_singular(operation.name, point.order, *operands))]
+            return [self._singular(operation, point, is_singular(operation.name, point.order, *operands))]
         result = Term(builder, self.copy(operation)[0])
         value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
         if point.kind is Kind.EXIT:
@@ -213,7 +210,7 @@ class _Tallier(Rewriter):
                 value, other = (x.like(base).apply("power", x) for x in (value, other))
             result = self._exit(operation, point, result, value, other)
         else:
-            hit = _is_floored(value, other) if point.kind is Kind.FLOOR else _is_on_boundary(point, value, other)
+            hit = is_floored(value, other) if point.kind is Kind.FLOOR else is_on_boundary(point, value, other)
             compares = point.kind is Kind.CHOICE and operation.name in COMPARISONS
             # LLVM turns a choice into a branch, which runs ahead of its test, only if nothing else uses that test.
             again = (operands[0] - operands[1]).apply(operation.name, 0.0) if compares else None
@@ -268,39 +265,26 @@ class _Tallier(Rewriter):
         return results
 
     def _exit(self, operation: Operation, point: Watchpoint, outcome: Term, value: Term, other: Term) -> Term:
-        """A tolerance is round zero, or round a whole number, as in `cosine > 1 - 1e-12`."""
-        centre = other if point.threshold is None else other.apply("rint")
-        tolerance = _size(other - centre)
-        is_tolerance = tolerance.apply("less_equal", LOOSEST_TOLERANCE)
-        if point.is_magnitude:  # which may have been divided by its tolerance
-            is_offset = is_tolerance.apply("and", tolerance.apply("not_equal", 0.0))
-            centre, tolerance = centre.where(is_offset, 0.0), tolerance.where(is_offset, _size(other))
-            is_tolerance = outcome.like(True)
-        distance = _size(value - centre)
-        is_within = is_tolerance.apply("and", distance.apply("less_equal", tolerance))
-        is_near = is_tolerance.apply("and", distance.apply("less_equal", tolerance + _size(centre) * 1e-14))
-        if point.threshold is None:  # either may be the tolerance
-            is_near = is_near.apply("or", (_size(value) + _size(other)).apply("less", NARROW))
-        self._add(operation, Column.EXITS, is_near)
-        is_beyond = is_tolerance.apply("and", tolerance.apply("less", distance))
-        self._add(operation, Column.EFFORT, (1.0 - tolerance / distance).where(is_beyond, 0.0))
+        standing = standing_to_tolerance(point, value, other)
+        self._add(operation, Column.EXITS, standing.is_near)
+        self._add(operation, Column.EFFORT, standing.effort)
         if self.rehearsal is not Rehearsal.DERIVATIVES:
             return outcome
         assert self.controls and point.loop
         is_early = self.builder.scalar(
             "less", self.value(point.loop.regions[0].parameters[0]), self.controls.least_turns
         )
-        return outcome.apply("xor", is_within.apply("and", Term(self.builder, is_early)))
+        return outcome.apply("xor", standing.is_within.apply("and", Term(self.builder, is_early)))
 
     def _measure_margin(self, operation: Operation, point: Watchpoint, value: Term, other: Term) -> None:
         """A search over an array closes in on all its elements, so their margins are added up first."""
-        margin, is_below = _size(value - other), (value - other).apply("less", 0.0)
+        margin, is_below = size(value - other), (value - other).apply("less", 0.0)
         margin = margin.where(margin.apply("less", _SENTINEL), 0.0)
         if point.kind is Kind.EXIT and point.threshold and not point.paces:  # to be within a tolerance is no side
-            is_within = _size(value).apply("less_equal", _size(other).apply("minimum", LOOSEST_TOLERANCE))
+            is_within = size(value).apply("less_equal", size(other).apply("minimum", LOOSEST_TOLERANCE))
             margin = margin.like(0.0).where(is_within, margin)
         elif point.is_magnitude and not point.paces:
-            margin = margin.like(0.0).where(_is_floored(margin.like(0.0), other), margin)
+            margin = margin.like(0.0).where(is_floored(margin.like(0.0), other), margin)
         if point.sweep is None:
             self._tally_margin(operation, margin, is_below, is_below.apply("xor", True))
             return
@@ -345,39 +329,3 @@ def _weight(row: int, column: Column) -> float:
 
 def _total_of(column: Column) -> Column:
     return Column.HITS if column is Column.HITS_THAT_HOLD else column
-
-
-def _size(number: Term) -> Term:
-    return number.apply("absolute")
-
-
-def _is_on_boundary(point: Watchpoint, value: Term, other: Term) -> Term:
-    """At a tie, or inside a guard: a narrow band round a whole number, which is nearly always zero."""
-    tie = _size(other) * (_TIE_IN_LOOP if point.repeats else NARROW)
-    if point.threshold is None:
-        return _size(value - other).apply("less", tie + 1e-30)
-    centre = other.apply("rint")
-    width = _size(other - centre)
-    widest = LOOSEST_TOLERANCE if point.feeds_back and point.is_magnitude and not point.accepts else NARROW
-    # A controller keeps its error just inside its tolerance.
-    band = (width * (1e-3 if point.accepts else 1.01)).where(width.apply("less_equal", widest), 0.0)
-    is_guard = width.apply("less_equal", LOOSEST_TOLERANCE)
-    radius = (band + tie + _NOISE).where(is_guard, tie)
-    return _size(value - centre.where(is_guard, other)).apply("less", radius)
-
-
-def _is_floored(value: Term, floor: Term) -> Term:
-    return _size(value).apply("less", _size(floor).where(_size(floor).apply("less_equal", NARROW), 0.0))
-
-
-def _is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:
-    if name in ("asin", "acos", "acosh"):
-        return _size(x).apply("equal", 1.0)
-    is_zero = x.apply("equal", 0.0)
-    if y is None:
-        return is_zero
-    if name == "copysign":
-        return is_zero.apply("or", y.apply("equal", 0.0))
-    if name in ROOTS:
-        return is_zero.apply("and", y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor"))))
-    return is_zero.apply("and", y.apply("equal", 0.0))

@@ -131,9 +131,8 @@ class _Survey:
         if name == "add" and self._is_divisor(operation.result):
             return None if _is_librarys(operation) else self._floor(operands)
         if name == "divide":
-            return (
-                Watchpoint(Kind.SINGULAR) if operands[1] in self.moving and operation.result in self._tested else None
-            )
+            is_guarded = operands[1] in self.moving and operation.result in self._tested
+            return Watchpoint(Kind.SINGULAR) if is_guarded else None
         if name == "copysign" and operands[1] in self.moving:
             return Watchpoint(Kind.SINGULAR)
         if name in ROOTS:
@@ -159,9 +158,9 @@ class _Survey:
         return Watchpoint(Kind.FLOOR, threshold) if is_floor else None
 
     def _comparison(self, operation: Operation) -> Watchpoint | None:
-        left, right = operation.operands
         if _tests_finiteness(operation):
             return None
+        left, right = operation.operands
         if _is_librarys(operation) and operation.result not in self._handed_out:
             return None  # the library answers for its own choices
         threshold, loop = self._threshold(operation.operands), self._ended_by(operation)

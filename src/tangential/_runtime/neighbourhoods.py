@@ -68,8 +68,12 @@ class Neighbourhood:
         return self.rehearser.run(Rehearsal.DERIVATIVES, step=step, **settings)
 
     @property
+    def is_singular(self) -> bool:
+        return self.splits or bool(self.left.any())
+
+    @property
     def differs(self) -> bool:
-        return self.splits or bool(self.left.any() or self.laboured.any())
+        return self.is_singular or bool(self.laboured.any())
 
     def escapes_more_than(self, other: Neighbourhood) -> bool:
         return len(self.sides) == 2 and bool(np.any((self.left & ~other.left) | (self.laboured & ~other.laboured)))
@@ -108,7 +112,7 @@ class Neighbourhood:
         if around.centre is None or around.agree():
             return None
         held = around.settled() if self.laboured.any() else None
-        if held and not (is_continuous and (self.left.any() or self.splits or not np.isfinite(held.vector).all())):
+        if held and not (is_continuous and (self.is_singular or not np.isfinite(held.vector).all())):
             return held.correction()
         return ((held or around).limit() if is_continuous else None) or (held.correction() if held else None)
 
@@ -148,27 +152,35 @@ class _Derivatives:
         return bool(np.all(np.abs(mean - self.vector) <= share * half + noise))
 
     def settled(self) -> _Derivatives | None:
-        """With the loops held until the centre's stops changing. That must leave the value as it is."""
+        """With the loops held until the derivative stops changing. That must leave the value as it is."""
         near, latest, change = self.neighbourhood, self, math.inf
-        extra = max(2, int(max(side.findings.turns for side in near.sides.values()) - near.here.findings.turns) // 2)
+        own, needed = int(near.here.findings.turns), int(max(side.findings.turns for side in near.sides.values()))
+        # The witness is not held at all until it has taken its own turns.
+        own, extra = needed if near.is_singular else own, max(2, (needed - own) // 2)
         start = near.here.value(Summary.INNERMOST)
         leeway = 10 * max(abs(side.value(Summary.INNERMOST) - start) for side in near.sides.values())
         leeway += 1e-6 * near.here.size(Summary.INNERMOST)
         while change > 1e-13 and extra < near.rehearser.most_turns // 2:
-            held = _Derivatives(near, self.vector_of, int(near.here.findings.turns) + extra)
+            held = _Derivatives(near, self.vector_of, own + extra)
             if held.centre is None or not abs(held.centre.value(Summary.INNERMOST) - start) <= leeway:
                 break
-            sizes = np.abs(held.vector) + 1e-3 * np.max(np.abs(held.vector), initial=0.0) + 1e-300
-            step = float(np.max(np.abs(held.vector - latest.vector) / sizes, initial=0.0))
-            if not np.isfinite(held.vector).all() or (change < 1e-7 and step >= change):  # only rounding is left
+            now, before = held._witness(), latest._witness()
+            sizes = np.abs(now) + 1e-3 * np.max(np.abs(now), initial=0.0) + 1e-300
+            step = float(np.max(np.abs(now - before) / sizes, initial=0.0))
+            if not np.isfinite(now).all() or (change < 1e-7 and step >= change):  # only rounding is left
                 break
             change = math.inf if latest is self else step
             latest, extra = held, extra + 1 + extra // 2
         return latest if change < 1e-5 and self._bears_out(latest.vector) else None
 
+    def _witness(self) -> np.ndarray:
+        """The derivative that has to settle. At the centre a guard may keep it out of the loop."""
+        sides = self.sides_at(0) if self.neighbourhood.is_singular else None
+        return sides[0] if sides else self.vector
+
     def _bears_out(self, vector: np.ndarray) -> bool:
         """Whether the derivatives on either side do, as far as they agree. A guard may make them differ anyway."""
-        if self.neighbourhood.left.any() or not np.isfinite(self.vector).all():
+        if self.neighbourhood.is_singular or not np.isfinite(self.vector).all():
             return True
         if (near := self.sides_at(0)) is None or (far := self.sides_at(3)) is None:
             return True

@@ -1,0 +1,72 @@
+"""When a watchpoint counts as met. Each function emits that test, on operands that have no derivative."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE, NARROW, ROOTS, Watchpoint
+from tangential._ir.nodes import TRUE
+from tangential._ir.primitive import Term
+
+_NOISE = 1e-11  # what rounding may leave of a zero
+_TIE_IN_LOOP = 1e-9  # narrower than outside one, or millions of turns would always meet one by chance
+
+
+def size(number: Term) -> Term:
+    return number.apply("absolute")
+
+
+def is_on_boundary(point: Watchpoint, value: Term, other: Term) -> Term:
+    """At a tie, or inside a guard: a narrow band round a whole number, which is nearly always zero."""
+    tie = size(other) * (_TIE_IN_LOOP if point.repeats else NARROW)
+    if point.threshold is None:
+        return size(value - other).apply("less", tie + 1e-30)
+    centre = other.apply("rint")
+    width = size(other - centre)
+    widest = LOOSEST_TOLERANCE if point.feeds_back and point.is_magnitude and not point.accepts else NARROW
+    # A controller keeps its error just inside its tolerance.
+    band = (width * (1e-3 if point.accepts else 1.01)).where(width.apply("less_equal", widest), 0.0)
+    is_guard = width.apply("less_equal", LOOSEST_TOLERANCE)
+    radius = (band + tie + _NOISE).where(is_guard, tie)
+    return size(value - centre.where(is_guard, other)).apply("less", radius)
+
+
+def is_floored(value: Term, floor: Term) -> Term:
+    return size(value).apply("less", size(floor).where(size(floor).apply("less_equal", NARROW), 0.0))
+
+
+def is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:
+    if name in ("asin", "acos", "acosh"):
+        return size(x).apply("equal", 1.0)
+    is_zero = x.apply("equal", 0.0)
+    if y is None:
+        return is_zero
+    if name == "copysign":
+        return is_zero.apply("or", y.apply("equal", 0.0))
+    if name in ROOTS:
+        return is_zero.apply("and", y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor"))))
+    return is_zero.apply("and", y.apply("equal", 0.0))
+
+
+class Standing(NamedTuple):
+    is_within: Term
+    is_near: Term  # within it, or so near that rounding may have decided
+    effort: Term  # 0 within it, and rising to 1 beyond it
+
+
+def standing_to_tolerance(point: Watchpoint, value: Term, other: Term) -> Standing:
+    """A tolerance is round zero, or round a whole number, as in `cosine > 1 - 1e-12`."""
+    centre = other if point.threshold is None else other.apply("rint")
+    tolerance = size(other - centre)
+    is_tolerance = tolerance.apply("less_equal", LOOSEST_TOLERANCE)
+    if point.is_magnitude:  # which may have been divided by its tolerance
+        is_offset = is_tolerance.apply("and", tolerance.apply("not_equal", 0.0))
+        centre, tolerance = centre.where(is_offset, 0.0), tolerance.where(is_offset, size(other))
+        is_tolerance = Term(value.builder, TRUE)
+    distance = size(value - centre)
+    is_within = is_tolerance.apply("and", distance.apply("less_equal", tolerance))
+    is_near = is_tolerance.apply("and", distance.apply("less_equal", tolerance + size(centre) * 1e-14))
+    if point.threshold is None:  # either may be the tolerance
+        is_near = is_near.apply("or", (size(value) + size(other)).apply("less", NARROW))
+    is_beyond = is_tolerance.apply("and", tolerance.apply("less", distance))
+    return Standing(is_within, is_near, (1.0 - tolerance / distance).where(is_beyond, 0.0))
