@@ -245,7 +245,7 @@ def test_random_program(seed, tmp_path):
         getattr(case, f"check_{check}")()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(7), 1873])  # the last has a centre that rounding makes huge
 def test_random_program_at_an_awkward_point(seed, tmp_path):
     case = AwkwardCase(AwkwardCase.generate(seed), seed, tmp_path)
     assert case.point is not None

@@ -129,6 +129,7 @@ CURVATURES = {
     "a squared norm": (lambda x: np.linalg.norm(A @ x - A @ np.ones(2)) ** 2, np.ones(2), 2 * A.T @ A),
     "a squared modulus": (lambda x: abs(complex(x[0], x[1])) ** 2, np.zeros(2), 2 * np.eye(2)),
     "a guard": (relative, 0.0, 1 / 3),
+    "a guard that rounding misses": (lambda x: relative(x - 0.3), 0.1 + 0.2, 1 / 3),
     "a formula that cancels": (cancelling, 0.0, 1 / 12),
     "a small angle": (turned, np.zeros(3), [[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]]),
     "two halves": (lambda x: max(x, 0.0) ** 2 + np.minimum(x, 0.0) ** 2, 0.0, 2.0),

@@ -39,7 +39,10 @@ def limit_of(levels: Sequence[Sides], centre: np.ndarray) -> Limit:
     ahead, behind = estimate = _at_zero(rows)
     errors = np.max([np.abs(estimate - _at_zero(fewer)).max(0) for fewer in (rows[1:], rows[:-1])], 0)
     mean, counts = (ahead + behind) / 2, np.isfinite(errors) & ~(np.isinf(centre) & (errors > 1e-6 * np.abs(ahead)))
-    sizes = np.where(counts, np.abs(rows).max((0, 1)) + np.nan_to_num(np.abs(mean - centre), posinf=0.0), 0.0)
+    sizes = np.where(counts, np.abs(rows).max((0, 1)), 0.0)
+    # A limit of zero is measured against the centre, but rounding may have made that huge.
+    distances = np.nan_to_num(np.abs(mean - centre), posinf=0.0)
+    sizes += np.minimum(distances, sizes.max(initial=1.0)) * counts
     # An element may be nothing but noise, unless it is clearly not the centre's.
     sizes += 1e-3 * sizes.max(initial=0.0) * ~(np.abs(mean - centre) > 1e3 * errors) + 1e-300
     relative = np.where(counts, errors, 0.0) / sizes
