@@ -12,8 +12,8 @@ test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 # What depends most on the versions of Python, NumPy and SciPy.
-QUICK = tests/frontend/test_source.py tests/frontend/test_calls.py tests/frontend/test_math_errors.py \
-	tests/frontend/test_exact_arithmetic.py tests/declarations tests/library/test_plain.py tests/test_programs.py
+QUICK = tests/source/test_source.py tests/frontend/syntax/test_calls.py tests/frontend/machine/test_math_errors.py \
+	tests/library/python/test_exact_arithmetic.py tests/declarations tests/library/test_plain.py tests/test_programs.py
 
 test-quick: $(VENV)/has-quick
 	$(BIN)/python -m pytest -n 2 $(QUICK) $(ARGS)

@@ -1,28 +1,24 @@
-"""A package imports only from those before it in LAYERS. Public modules import only public names."""
+"""A package or folder imports only from those before it in LAYERS. Public modules import only public names."""
 
 import ast
 import importlib.util
 from pathlib import Path
 
 import pytest
+from scipy.sparse import csgraph, lil_array
 
 SOURCE = Path(__file__).parents[1] / "src"
+FRONTEND = "state running machine boundary foreign numeric data_model syntax tangents calculus rules solvers entry"
 LAYERS = [
-    "_diagnostics",
-    "_protocols",
-    "_declarations",
-    "_portable",
-    "_ir",
-    "_optimize",
-    "_autodiff",
-    "_frontend",
+    *("_diagnostics", "_protocols", "_declarations", "_portable", "_source", "_ir", "_optimize", "_autodiff"),
+    *("_backend", "_intrinsics"),
+    *(f"_library.{folder}" for folder in ("python", "numpy", "scipy", "pandas")),
     "_library",
-    "_backend",
-    "_runtime",
-    "_operators",
-    "_cli",
+    *(f"_frontend.{folder}" for folder in FRONTEND.split()),
+    *("_frontend", "_runtime", "_operators", "_cli"),
 ]
 ENTRY_POINTS = ("__init__", "__main__")
+LARGEST_CYCLE, LARGEST_FOLDER = 10, 12
 
 
 def imported_names(text, package):
@@ -35,30 +31,58 @@ def imported_names(text, package):
             yield from ((node.lineno, f"{module}.{alias.name}") for alias in node.names)
 
 
+def layer_of(parts):
+    return next((name for name in (".".join(parts[:2]), *parts[:1]) if name in LAYERS), None)
+
+
 def may_import(importer, name):
     root, *parts = name.split(".")
-    if root != "tangential" or importer in ENTRY_POINTS or parts[:1] == [importer]:
+    if root != "tangential" or importer[0] in ENTRY_POINTS:
         return True
-    if importer in LAYERS:
-        return bool(parts) and parts[0] in LAYERS[: LAYERS.index(importer)]
-    return not any(part.startswith("_") for part in parts)
+    if (layer := layer_of(importer)) is None:
+        return parts[:1] == [importer[0]] or not any(part.startswith("_") for part in parts)
+    return layer_of(parts) in LAYERS[: LAYERS.index(layer) + 1]
 
 
 def violations(path, text):
-    importer = path.with_suffix("").parts[1]
+    importer = path.with_suffix("").parts[1:]
     names = imported_names(text, ".".join(path.parent.parts))
     return [f"{path}:{line} imports {name}" for line, name in names if not may_import(importer, name)]
 
 
-def test_imports_follow_the_layers():
-    paths = sorted(SOURCE.glob("tangential/**/*.py"))
-    assert paths
-    assert [v for path in paths for v in violations(path.relative_to(SOURCE), path.read_text("utf-8"))] == []
+@pytest.fixture(scope="module")
+def texts():
+    return {path.relative_to(SOURCE): path.read_text("utf-8") for path in sorted(SOURCE.glob("tangential/**/*.py"))}
 
 
-def test_every_private_package_has_a_layer():
+def test_imports_follow_the_layers(texts):
+    assert texts
+    assert [each for path, text in texts.items() for each in violations(path, text)] == []
+
+
+def test_every_private_package_and_folder_has_a_layer():
     private = {path.stem for path in SOURCE.glob("tangential/_*")}
+    private |= {f"_frontend.{path.stem}" for path in SOURCE.glob("tangential/_frontend/[a-z]*")}
     assert private - {*ENTRY_POINTS, "__pycache__"} <= set(LAYERS)
+
+
+def test_cycles_are_small(texts):
+    modules = [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in texts]
+    numbers, edges = {name: at for at, name in enumerate(modules)}, lil_array((len(modules), len(modules)))
+    for at, (path, text) in enumerate(texts.items()):
+        for _, name in imported_names(text, ".".join(path.parent.parts)):
+            if (target := numbers.get(name, numbers.get(name.rpartition(".")[0]))) is not None:
+                edges[at, target] = 1
+    _, labels = csgraph.connected_components(edges.tocsr(), connection="strong")
+    cycles = ([name for name, label in zip(modules, labels) if label == each] for each in set(labels))
+    assert [cycle for cycle in cycles if len(cycle) > LARGEST_CYCLE] == []
+
+
+@pytest.mark.parametrize("folder", FRONTEND.split()[:-1])
+def test_a_folder_of_the_frontend_is_small_and_states_its_job(folder):
+    home = SOURCE / "tangential" / "_frontend" / folder
+    assert len(list(home.glob("[a-z]*.py"))) <= LARGEST_FOLDER
+    assert ast.get_docstring(ast.parse((home / "__init__.py").read_text("utf-8")))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +92,10 @@ def test_every_private_package_has_a_layer():
         ("_backend/emit.py", "from . import memory", True),
         ("_backend/emit.py", "import numpy._core", True),
         ("_ir/types.py", "from tangential import _backend", False),
+        ("_frontend/syntax/calls.py", "from tangential._frontend.machine import flow", True),
+        ("_frontend/machine/flow.py", "from tangential._frontend.syntax import calls", False),
+        ("_frontend/machine/flow.py", "import tangential._frontend as frontend", False),
+        ("_library/numpy/axes.py", "from tangential._frontend.state import values", False),
         ("_ir/types.py", "def late():\n    from .._backend.emit import emit", False),
         ("_ir/__init__.py", "from .. import _runtime", False),
         ("_ir/types.py", "import tangential as tg", False),

@@ -14,7 +14,7 @@ import pytest
 import tangential as tg
 from support.library_checks import assert_close, check, quietly
 from support.samples import arguments_of, strided, table, variants_of
-from tangential._frontend import foreign
+from tangential._frontend.foreign import foreign
 
 FULL = bool(os.environ.get("TANGENTIAL_FULL_TABLE"))
 # Reverse mode is made from forward mode, so it gets most of the turns. An empty array reaches too little for one.

@@ -20,7 +20,7 @@ from support.library_checks import quietly
 from support.plain_library import calls_in, copied, member_of
 from support.samples import samples_of, topics
 from tangential import _library
-from tangential._frontend.intrinsics import FUNCTIONS, MEMBERS
+from tangential._intrinsics.registry import FUNCTIONS, MEMBERS
 
 _library.load(everything=True)
 

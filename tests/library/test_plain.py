@@ -7,7 +7,7 @@ from support.library_checks import check
 from support.plain_library import on_library
 from support.samples import table, variants_of
 from tangential import _library
-from tangential._frontend.intrinsics import ELEMENTS, FUNCTIONS, MEMBERS
+from tangential._intrinsics.registry import ELEMENTS, FUNCTIONS, MEMBERS
 
 TABLE = table()
 _library.load(everything=True)

@@ -8,8 +8,9 @@ import pytest
 from scipy import optimize, signal
 
 from tangential import _library
-from tangential._frontend.intrinsics import FUNCTIONS
-from tangential._library import cumulative, indexing, polynomials, reshaping, scipy_signal
+from tangential._intrinsics.registry import FUNCTIONS
+from tangential._library.numpy import cumulative, indexing, polynomials, reshaping
+from tangential._library.scipy import signal as scipy_signal
 
 
 def random_view(generator):

@@ -20,7 +20,7 @@ from support.outcomes import Endless, Outcome, difference, leaves
 from support.plain_library import call_on_library, calls_in, member_of, on_library
 from support.samples import arguments_of, excuses, samples_of, variants_of
 from tangential import _library
-from tangential._frontend.intrinsics import FUNCTIONS, MEMBERS
+from tangential._intrinsics.registry import FUNCTIONS, MEMBERS
 
 _library.load(everything=True)
 

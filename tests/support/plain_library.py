@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from support.samples import FOLDER
-from tangential._frontend.intrinsics import ELEMENTS, FUNCTIONS, MEMBERS
+from tangential._intrinsics.registry import ELEMENTS, FUNCTIONS, MEMBERS
 
 # The registries' keys that the sample now running has used. Nothing is replaced while a file loads.
 _reached = None

@@ -18,19 +18,7 @@ from tangential._autodiff.scope import Scope, captured_by, with_callees
 from tangential._autodiff.suspend import split_at_suspend
 from tangential._autodiff.transpose import Sweep, Transposed
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning, Location
-from tangential._ir.nodes import (
-    FALSE,
-    INT,
-    ONE,
-    POINTER,
-    ZERO,
-    Failure,
-    Function,
-    Operation,
-    Program,
-    Value,
-    constant,
-)
+from tangential._ir.nodes import FALSE, INT, ONE, POINTER, ZERO, Failure, Function, Operation, Program, Value, constant
 from tangential._ir.rewriter import Rewriter
 
 _MARKERS = frozenset(

@@ -1,23 +1,6 @@
-"""Finding source, and specializing it into IR.
+"""Specializing Python into IR. Each folder imports only from those before it in this list:
 
-The modules that trace Python call one another, so they import one another whole. Those that differentiate build on
-them, and are reached from them through this package, as `frontend.rules`, which is looked up only when it runs.
+state, running, machine, boundary, foreign, numeric, data_model, syntax, tangents, calculus, rules, solvers.
+
+`entry` joins them. A folder reaches a later one only through `trace.interpreter`.
 """
-
-from tangential._frontend import calls as calls
-
-# isort: split
-from tangential._frontend import derivatives as derivatives
-from tangential._frontend import flattening as flattening
-from tangential._frontend import helpers as helpers
-from tangential._frontend import iterators as iterators
-from tangential._frontend import itertools_module as itertools_module
-from tangential._frontend import number_functions as number_functions
-from tangential._frontend import python_functions as python_functions
-from tangential._frontend import rules as rules
-from tangential._frontend import sets as sets
-from tangential._frontend import solver_functions as solver_functions
-from tangential._frontend import standard_modules as standard_modules
-from tangential._frontend import statistics_module as statistics_module
-from tangential._frontend import tables as tables
-from tangential._frontend import ties as ties

@@ -2,29 +2,56 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from tangential import _library
 from tangential._autodiff.scope import lift_functions
+from tangential._declarations.requests import Request
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import arrays, calls, derivatives, flow, scalars
-from tangential._frontend.boundary import Boundary
-from tangential._frontend.inputs import Inputs
-from tangential._frontend.journal import Journal
-from tangential._frontend.rehearsing import Stage
-from tangential._frontend.structures import Walk
-from tangential._frontend.tracing import Hints, Poisoned, Restart, Trace
-from tangential._frontend.values import DOUBLE, Array, Scalar, boolean
-from tangential._ir.nodes import FALSE, Program, Value
+from tangential._frontend.boundary import callbacks
+from tangential._frontend.boundary.effects import Boundary
+from tangential._frontend.boundary.inputs import Inputs
+from tangential._frontend.calculus import derivatives
+from tangential._frontend.calculus.rehearsing import Stage
+from tangential._frontend.data_model import iteration, iterators, number_functions, objects, opaque, python_functions
+from tangential._frontend.machine import arrays, flow, scalars
+from tangential._frontend.numeric import array_intrinsics
+from tangential._frontend.rules import applying, helpers
+from tangential._frontend.solvers import solver_functions
+from tangential._frontend.state.interfaces import Interpreter
+from tangential._frontend.state.plan import Plan, Restart
+from tangential._frontend.state.trace import Poisoned, Trace
+from tangential._frontend.state.values import DOUBLE, Array, Scalar, boolean
+from tangential._frontend.syntax import calls, generators
+from tangential._frontend.syntax.binding import location_of
+from tangential._frontend.tangents import flattening
+from tangential._frontend.tangents.structures import Walk
+from tangential._ir.nodes import FALSE, Function, Program, Value
 
 _MOST_ATTEMPTS = 400
 _RECURSION_LIMIT = 12_000
+_INTERPRETER = Interpreter(
+    call=calls.call,
+    call_library=calls.call_library,
+    call_back=callbacks.call_back,
+    consume=generators.consume,
+    special_method=objects.special_method,
+    method_of=opaque.method_of,
+    as_sequence=iteration.as_sequence,
+    unpack=iteration.unpack,
+    call_with_rules=applying.call,
+    differentiate=derivatives.call,
+)
+# Importing these registers the functions that they carry out.
+_NATIVE = array_intrinsics, flattening, helpers, iterators, number_functions, python_functions, solver_functions
 _lock = threading.RLock()
 
 
@@ -61,39 +88,39 @@ def compiling() -> Iterator[None]:
 
 
 def trace_call(
-    request: derivatives.Request,
+    request: Request,
     function: Any,
     arguments: tuple[Any, ...],
     keywords: Mapping[str, Any],
-    hints: Hints,
+    plan: Plan,
     history: dict[object, set[Any]],
-    load_library: Callable[[], None],
 ) -> Traced:
-    load_library()
-    location = calls.location_of(getattr(function, "__func__", function))
+    _library.load()
+    location = location_of(getattr(function, "__func__", function))
     for _ in range(_MOST_ATTEMPTS):
-        trace = Trace(hints)
-        trace.inputs = Inputs(trace, history, load_library)
-        trace.journal = Journal(trace)
+        trace, plan.is_stale = Trace(plan), False
+        trace.interpreter = Interpreter(*(functools.partial(function, trace) for function in _INTERPRETER))
+        trace.inputs = inputs = Inputs(trace, history)
         traced = Traced(trace, Program(trace.entry), Boundary(trace, location))
+        trace.journal = traced.boundary.journal
         try:
-            _attempt(traced, request, function, arguments, keywords)
+            _attempt(traced, inputs, request, function, arguments, keywords)
         except Restart:
             continue
         except DifferentiationError as error:
             error._location = error._location or location
-            trace.errors.append(error)
-            traced.program = Program(Trace(hints).entry)
+            trace.observed.errors.append(error)
+            traced.program = Program(Function("entry"))
         except Poisoned:
-            traced.program = Program(Trace(hints).entry)
-        if not trace.stale:
+            traced.program = Program(Function("entry"))
+        if not plan.is_stale:
             return traced
     message = "the types in this function do not settle: some list or object keeps gaining new kinds of value"
     raise DifferentiationError("unstable-type", message, location, "keep one type in each list and field")
 
 
-def _attempt(traced: Traced, request: derivatives.Request, function: Any, arguments: Any, keywords: Any) -> None:
-    trace, boundary, inputs = traced.trace, traced.boundary, traced.trace.inputs
+def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, arguments: Any, keywords: Any) -> None:
+    trace, boundary = traced.trace, traced.boundary
     inputs.unless(
         f"len(arguments) != {len(arguments)} or "
         + (f"tuple(keywords) != {tuple(keywords)!r}" if keywords else "keywords")
@@ -105,7 +132,7 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
     }
 
     def call() -> Any:
-        if trace.hints.rehearsal is None:
+        if trace.plan.rehearsal is None:
             return derivatives.call(trace, request, callee, given, named, escapes=True)
         trace.stage = Stage(trace, request.kind == "compiled")
         return _rehearsed(trace, request, derivatives.call(trace, request, callee, given, named, escapes=True))
@@ -114,7 +141,7 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
     if ending.falls and isinstance(ending.result, derivatives.Escaping):
         traced.escaping = ending.result.label
         boundary.export(ending.result.parts)
-        boundary.exporter.needs_exchange |= trace.needs_exchange  # the rest of the code runs with the same one
+        boundary.exporter.needs_exchange |= trace.observed.needs_exchange  # the rest of the code runs with the same one
         trace.builder.emit("suspend", list(boundary.exporter.operands))
         ending.result.label.run(trace, ending.result.label.transposed)
     elif ending.falls:
@@ -131,7 +158,7 @@ def _attempt(traced: Traced, request: derivatives.Request, function: Any, argume
     boundary.find_writes(traced.program)
 
 
-def _rehearsed(trace: Trace, request: derivatives.Request, result: Any) -> Any:
+def _rehearsed(trace: Trace, request: Request, result: Any) -> Any:
     """The stage's summaries, in the place of the value of a linear map, or else beside the derivative."""
     summaries = trace.stage.summaries
     if request.kind == "compiled" or trace.stage.skips_derivative:
@@ -140,12 +167,16 @@ def _rehearsed(trace: Trace, request: derivatives.Request, result: Any) -> Any:
         return derivatives.Escaping(result.label, summaries, *result.parts[1:])
     if request.kind != "value_with_gradient":
         return summaries, result
-    value = scalars.cast(trace, result[0][0] if request.has_aux else result[0], DOUBLE) if trace.operators else None
+    value = (
+        scalars.cast(trace, result[0][0] if request.has_aux else result[0], DOUBLE)
+        if trace.observed.operators
+        else None
+    )
     return summaries, (value, result[1])
 
 
 def _holds_nan(trace: Trace, derivative: Any) -> Value:
-    builder, found = trace.builder, trace.new_object(dict, {"nan": False}, None)
+    builder, found = trace.builder, trace.store.new_object(dict, {"nan": False}, None)
 
     def test(element: Scalar, earlier: Value) -> Value:
         for part in element.parts:
@@ -161,7 +192,7 @@ def _holds_nan(trace: Trace, derivative: Any) -> Value:
             )
         else:
             result = test(scalars.lift(trace, value), earlier)
-        trace.write(found)["nan"] = boolean(result)
+        trace.store.write(found)["nan"] = boolean(result)
 
     Walk(trace, "nan", leaf).visit(derivative)
     return scalars.lift(trace, found.fields["nan"]).value if found.fields["nan"] is not False else FALSE

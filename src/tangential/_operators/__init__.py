@@ -1,6 +1,6 @@
 """The public entry points."""
 
-from tangential._frontend.helpers import checkpointed, with_derivative, without_derivative
+from tangential._declarations.helpers import checkpointed, with_derivative, without_derivative
 from tangential._operators.checking import check
 from tangential._operators.differences import check_gradient
 from tangential._operators.explaining import explain

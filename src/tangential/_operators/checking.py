@@ -12,11 +12,11 @@ import numpy as np
 
 from tangential._autodiff import Report
 from tangential._declarations import ALL, Declaration, Rule, example_from_annotation, parameter_annotations
+from tangential._declarations.requests import Request
 from tangential._declarations.selection import Wrt
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
-from tangential._frontend import calls
-from tangential._frontend.derivatives import Request
 from tangential._frontend.entry import Traced
+from tangential._frontend.syntax.binding import location_of
 from tangential._operators.operators import Operator, request
 from tangential._runtime import pipeline
 from tangential._runtime.specializations import Versions, compilation
@@ -101,7 +101,7 @@ def check_request(asked: Request, function: Any, examples: tuple[Any, ...], rule
         else "its annotations give no arguments that it accepts"
     )
     fix = "annotate its parameters, or give tg.check arguments that the function accepts"
-    location = rule.location if rule else calls.location_of(inspect.unwrap(getattr(function, "__func__", function)))
+    location = rule.location if rule else location_of(inspect.unwrap(getattr(function, "__func__", function)))
     return [DifferentiationWarning("unchecked", message, location, fix)]
 
 

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, ParamSpec, TypeVar
 
-from tangential._declarations import ValueWithDifferential, ValueWithPullback
+from tangential._declarations import ValueWithDifferential, ValueWithPullback, requests
+from tangential._declarations.requests import OPERATORS, Request
 from tangential._declarations.selection import Wrt
-from tangential._frontend import derivatives, specializing
-from tangential._frontend.derivatives import Request
-from tangential._frontend.intrinsics import implements
-from tangential._frontend.natives import native
-from tangential._frontend.tracing import Trace
-from tangential._frontend.values import Derived
-from tangential._library import nesting
 from tangential._runtime.specializations import versions_of
 
 P = ParamSpec("P")
@@ -23,7 +18,7 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Operator(derivatives.Operator):
+class Operator(requests.Operator):
     """A compiled function. Its code is shared with every other that is made from the same code."""
 
     def __init__(self, request: Request, function: Any, traces: bool = False) -> None:
@@ -63,16 +58,7 @@ def request(kind: str, wrt: Wrt = None, has_aux: bool = False) -> Request:
 
 def _nests(function: F) -> F:
     """Lets the operator be called inside compiled code."""
-    signature = inspect.signature(function)
-
-    @native(function)
-    def derive(trace: Trace, /, *arguments: Any, **keywords: Any) -> Derived:
-        options = dict(signature.bind(*arguments, **keywords).arguments)
-        inner = options.pop("f")
-        return Derived(
-            request(function.__name__, **{k: specializing.known(trace, v, f"`{k}`") for k, v in options.items()}), inner
-        )
-
+    OPERATORS[function] = functools.partial(request, function.__name__)
     function.__module__ = "tangential"
     return function
 
@@ -147,8 +133,3 @@ def trace_nonfinite(f: Callable[P, T]) -> Callable[P, T]:
     if isinstance(f, Operator):
         return Operator(f._request, f._function, traces=True)
     return Operator(request("compiled"), f, traces=True)
-
-
-@implements(nesting.slope)
-def _slope(function: Callable[[Any], Any], x: Any) -> Any:
-    return gradient(function)(x)

@@ -8,16 +8,7 @@ import numpy as np
 
 import tangential._protocols as protocols
 
-from .hints import (
-    FloatingPoint,
-    alternatives,
-    class_of,
-    describe,
-    element_hint,
-    is_marked,
-    item_hints,
-    unwrap,
-)
+from .hints import FloatingPoint, alternatives, class_of, describe, element_hint, is_marked, item_hints, unwrap
 from .lifetimes import per_class
 from .structs import declared_fields, is_struct
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tangential._autodiff import Findings
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.examples import Finished
-from tangential._frontend.rehearsing import Summary
+from tangential._frontend.calculus.rehearsing import Summary
+from tangential._frontend.running.real_objects import Finished
 from tangential._protocols import flatten
 from tangential._runtime.examination import Experience, examine
 from tangential._runtime.linear_maps import LinearMap

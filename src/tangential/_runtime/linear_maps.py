@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, ValueWithPullback
-from tangential._frontend.examples import Finished
-from tangential._frontend.exchange import PortView, construct, fields_of
-from tangential._frontend.values import keys_of
+from tangential._frontend.running.real_objects import Finished, PortView, construct, fields_of
+from tangential._frontend.state.values import keys_of
 from tangential._protocols import Fill, moved
 
 

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.calls import location_of
-from tangential._frontend.seeding import manifold_samples
+from tangential._frontend.syntax.binding import location_of
 from tangential._protocols import flatten, moved, zero_tangent_vector
 from tangential._protocols.graph import Graph, Kind
 
@@ -25,9 +24,8 @@ def _moved(step: Any, point: Any) -> Any:
     return moved(point, along=step)
 
 
-def validate(classes: set[type], arguments: Any, differential: Callable[..., Any]) -> None:
+def validate(samples: dict[type, Any], arguments: Any, differential: Callable[..., Any]) -> None:
     """Once for each `move`: on the first instance among the arguments, or else on one like that which was traced."""
-    samples = {cls: manifold_samples.pop(cls, None) for cls in classes}
     cls: Any
     for cls, sample in samples.items():
         if cls.move in _checked:

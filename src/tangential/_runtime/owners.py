@@ -12,8 +12,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tangential._frontend.natives import is_foreign, module_of
 from tangential._protocols.lifetimes import is_importable
+from tangential._source.origins import is_foreign, module_of
 
 _IMMUTABLE_TYPE = 1 << 8
 _sightings: dict[int, int] = {}  # by identity

@@ -13,8 +13,8 @@ from typing import Any
 from tangential import _backend, _optimize
 from tangential._autodiff import Report, differentiate, watch
 from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
+from tangential._frontend.calculus.selection import HIGHER_ORDER
 from tangential._frontend.entry import Traced
-from tangential._frontend.selection import HIGHER_ORDER
 from tangential._ir.nodes import Failure, Program
 from tangential._ir.printer import to_text
 from tangential._ir.verifier import verify
@@ -41,7 +41,7 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     program, trace = traced.program, traced.trace
 
     def verify_if_asked() -> None:
-        if os.environ.get("TANGENTIAL_VERIFY") == "1" and not trace.errors:
+        if os.environ.get("TANGENTIAL_VERIFY") == "1" and not trace.observed.errors:
             verify(program)
 
     def between_levels(_: Program) -> None:
@@ -53,19 +53,23 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     try:
         (_optimize.prepare if _optimizes() else _optimize.lower)(program)
         verify_if_asked()
-        watched = watch(program, trace.hints.rehearsal, trace.in_moves) if options.watches else None
+        watched = watch(program, trace.plan.rehearsal, trace.observed.in_moves) if options.watches else None
         verify_if_asked()
         report = differentiate(program, between_levels, options.quick, options.trace_nonfinite)
         report.watched = watched
     except Exception:
         # What is left of a program with refused statements is differentiated only in the hope of more errors.
-        if not trace.errors:
+        if not trace.observed.errors:
             raise
         report = Report()
-    report.errors = _distinct(_root_causes([*trace.errors, *report.errors], trace.doubts))
+    report.errors = _distinct(_root_causes([*trace.observed.errors, *report.errors], trace.observed.doubts))
     report.errors.sort(key=_order_of_calls)
     # That a derivative is constant is no surprise.
-    doubted = [w for w in report.warnings if not (report.errors or trace.detaches or w._request.endswith(HIGHER_ORDER))]
+    doubted = [
+        w
+        for w in report.warnings
+        if not (report.errors or trace.observed.detaches or w._request.endswith(HIGHER_ORDER))
+    ]
     report.warnings = _distinct([w for w in report.warnings if w.code != "constant-result" or w in doubted])
     report.warnings = [] if trace.stage else report.warnings
     if not report.errors:
@@ -145,7 +149,7 @@ class _Sites:
 
 def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable | None]:
     program = traced.program
-    if traced.trace.errors or traced.trace.doubts:
+    if traced.trace.observed.errors or traced.trace.observed.doubts:
         return transform(traced, options), None
     sites = _Sites(program)
     settings = (
@@ -154,9 +158,9 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
         _optimizes(),
         sorted(program.linked),
         program.replacements,
-        traced.trace.detaches,
-        traced.trace.hints.rehearsal,
-        [location in traced.trace.in_moves for location in sites.locations],
+        traced.trace.observed.detaches,
+        traced.trace.plan.rehearsal,
+        [location in traced.trace.observed.in_moves for location in sites.locations],
     )
     key = f"{settings}\n{sites.key}\n{to_text(program, bounds=True)}"
     if (data := cache.read(key)) is not None:

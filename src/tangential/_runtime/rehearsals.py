@@ -11,8 +11,8 @@ import numpy as np
 
 from tangential._autodiff import Column, Findings, Rehearsal
 from tangential._diagnostics import Location
-from tangential._frontend.recordings import Recording, Unrecorded
-from tangential._frontend.rehearsing import Motion, Summary
+from tangential._frontend.calculus.rehearsing import Motion, Summary
+from tangential._frontend.running.recordings import Recording, Unrecorded
 
 # Arrays of the caller's, each beside a copy of what it held.
 Saved = list[tuple[np.ndarray, np.ndarray]]
@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     pinned: int = 0
 
 
-CONTROLS = "".join(f"settings.{x}, " for x in ("most_turns", "least_turns", "step != 0", "plan", "room", "pinned"))
+CONTROLS = [f"settings.{x}" for x in ("most_turns", "least_turns", "step != 0", "plan", "room", "pinned")]
 
 
 class Outcome(NamedTuple):

@@ -11,21 +11,23 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from tangential import _backend, _library
+from tangential import _backend
 from tangential._autodiff import Findings, Rehearsal, Report
 from tangential._declarations import registry
+from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend import calls, patches, resuming, seeding
-from tangential._frontend.boundary import Script
-from tangential._frontend.class_guards import guard_classes
-from tangential._frontend.derivatives import Operator, Request
+from tangential._frontend.boundary import wrapper
+from tangential._frontend.boundary.wrapper import Script
 from tangential._frontend.entry import Traced, compiling, trace_call
-from tangential._frontend.preamble import MISS
-from tangential._frontend.recordings import Recording
-from tangential._frontend.tracing import Hints
+from tangential._frontend.running.guards import MISS
+from tangential._frontend.running.recordings import Recording
+from tangential._frontend.state.plan import Plan
+from tangential._frontend.syntax import resuming
+from tangential._frontend.syntax.binding import forget_definitions
 from tangential._protocols.lifetimes import Lease
 from tangential._runtime import corrections, linear_maps, manifolds, owners, pipeline, rehearsals
 from tangential._runtime.examination import Experience
+from tangential._source import patches
 
 Run = Callable[[Any, tuple[Any, ...], Mapping[str, Any], Any], Any]
 _MOST_VERSIONS = 32
@@ -51,9 +53,8 @@ def compilation() -> Iterator[None]:
         finally:
             _nesting.depth = depth
             if not depth:
-                calls.forget_definitions()
+                forget_definitions()
                 resuming.machine_for.cache_clear()
-                seeding.manifold_samples.clear()
 
 
 class Versions:
@@ -92,22 +93,22 @@ class Versions:
         self, function: Any, arguments: Any, keywords: Any, finish: Callable[[Traced], tuple[Report, Any]]
     ) -> Any:
         """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
-        hints, first = Hints(rehearsal=self.rehearsal), None
-        for hints.mode in (None, "reverse", "forward"):
+        plan, first = Plan(self.rehearsal), None
+        for plan.mode in (None, "reverse", "forward"):
             with patches.lifted():
-                traced = trace_call(self.request, function, arguments, keywords, hints, self.history, _library.load)
+                traced = trace_call(self.request, function, arguments, keywords, plan, self.history)
                 report, product = finish(traced)
             first = first or (traced, report, product)
             if not report.errors:
                 return traced, report, product
-            may_differ = self.request.kind in _EITHER_MODE or traced.trace.operators
+            may_differ = self.request.kind in _EITHER_MODE or traced.trace.observed.operators
             if not may_differ or not all(error.code in _ONE_MODE_ERRORS for error in report.errors):
                 break
         return first
 
     def _compile(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Run:
         def finish(traced: Traced) -> tuple[Report, Any]:
-            shows_nan = traced.nan_test is not None and not traced.trace.operators
+            shows_nan = traced.nan_test is not None and not traced.trace.observed.operators
             quick = self.quick and shows_nan and _can_run_twice(traced)
             report, executable = pipeline.build(traced, pipeline.Options(quick, self.trace_nonfinite, self.watches))
             return report, (executable, quick)
@@ -115,20 +116,21 @@ class Versions:
         traced, report, (executable, quick) = self.attempt(function, arguments, keywords, finish)
         if report.errors:
             raise combined(report.errors)
-        if traced.trace.manifolds and not self.rehearsal:
+        if traced.trace.observed.manifolds and not self.rehearsal:
             along_path = Versions(self.request._replace(kind="differential", wrt=None, has_aux=False), False)
             along_path.watches = False
             manifolds.validate(
-                traced.trace.manifolds,
+                traced.trace.observed.manifolds,
                 (getattr(function, "__self__", function), arguments, dict(keywords)),
                 along_path.call,
             )
         inputs, script = traced.trace.inputs, self._script(traced, report, executable, quick)
-        guard_classes(inputs)
-        source = traced.boundary.source(report.active_parameters, script)
+        source = wrapper.write(traced.boundary, report.active_parameters, script)
         memory = _backend.Memory()
         inputs.namespace.update(entry=executable.entry, Memory=type(memory), __name__=__name__)
-        inputs.namespace.update(fits=memory.fits, instance=memory.instance, unshared=memory.unshared)
+        inputs.namespace.update(
+            MISS=MISS, exchange=None, fits=memory.fits, instance=memory.instance, unshared=memory.unshared
+        )
         exec(compile(source, "<compiled call>", "exec"), inputs.namespace)
         run: Run = inputs.namespace.pop("run")
         run = rehearsals.forgiving(run) if self.rehearsal else run
@@ -142,33 +144,28 @@ class Versions:
         return run
 
     def _script(self, traced: Traced, report: Report, executable: Any, quick: bool) -> Script:
-        name, kind, boundary, result = traced.trace.inputs.name_of, self.request.kind, traced.boundary, "{}"
+        name, kind, boundary, finish = traced.trace.inputs.name_of, self.request.kind, traced.boundary, []
         first = len(boundary.exporter.operands)  # of the findings among the outputs
         if traced.escaping is not None:
             kind = f"value_with_{kind.removeprefix('value_with_')}" if self.rehearsal else kind
             escape = functools.partial(linear_maps.escaped, kind, traced.escaping.bare, executable)
-            result = f"{name(escape)}(locals().get('exchange'), memory, r[-2], {result})"
+            finish.append(f"result = {name(escape)}(exchange, memory, r[-2], result)")
         saved = f"{name(rehearsals.save)}({boundary.overwritten()})" if boundary.has_effects else "()"
         if self.rehearsal:
-            finish = f"return {name(rehearsals.outcome_of)}(r[{first}:], memory, {name(report.watched)}, {result})"
-            return Script(
-                finish, f"settings.saved.extend({saved})", controls=rehearsals.CONTROLS, recording="settings.recording"
-            )
-        call, after = "function, arguments, keywords", ""
+            finish.append(f"return {name(rehearsals.outcome_of)}(r[{first}:], memory, {name(report.watched)}, result)")
+            return Script(finish, [f"settings.saved.extend({saved})"], (), rehearsals.CONTROLS, "settings.recording")
+        call, after = "function, arguments, keywords", []
         if quick:
-            after = f"if {traced.nan_test}: return {name(weakref.WeakMethod(self._guarded))}()({call})\n"
+            after.append(f"if {traced.nan_test}: return {name(weakref.WeakMethod(self._guarded))}()({call})")
         if report.watched is None:
-            return Script(f"return {result}", after=after)
+            return Script([*finish, "return result"], after=after)
         recording = "exchange.recording" if boundary.has_foreign_effects else None
         has_nan = traced.nan_test or traced.escaping is not None
-        found = f"r[{first}:{first + len(Findings._fields)}], {has_nan}, {traced.trace.deepest > 1}"
+        found = f"r[{first}:{first + len(Findings._fields)}], {has_nan}, {traced.trace.observed.deepest > 1}"
         review = f"{name(weakref.WeakMethod(self._review))}()({call}, {found}, saved, {recording})"
-        return Script(
-            f"result = {result}\nreturn finish(result) if finish else result",
-            before=f"saved = {saved}",
-            after=f"{after}finish = r[{first}] and {review}",
-            recording=f"{name(Recording)}()",
-        )
+        finish.append("return mend(result) if mend else result")
+        after.append(f"mend = r[{first}] and {review}")
+        return Script(finish, [f"saved = {saved}"], after, recording=f"{name(Recording)}()")
 
     def _review(
         self,

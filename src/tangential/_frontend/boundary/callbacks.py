@@ -1,0 +1,136 @@
+"""Calls from compiled code back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend.boundary import exporting, worlds
+from tangential._frontend.machine import failures, flow, heap, patterns
+from tangential._frontend.running.handlers import Callback
+from tangential._frontend.running.real_objects import CAUGHT
+from tangential._frontend.state.holes import Hole, Record, holes_of
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import (
+    ELEMENT_TYPES,
+    NOTHING,
+    READ_ONLY,
+    Array,
+    Object,
+    Opaque,
+    Raised,
+    Reference,
+    as_scalar,
+    integer,
+    is_number,
+    keys_of,
+    leaves_of,
+    parts_of,
+    with_parts,
+)
+from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Value, constant
+
+
+def call_back(
+    trace: Trace,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: Mapping[str, Any] = MappingProxyType({}),
+    *,
+    description: str,
+    pure: bool,
+    like: Any = NOTHING,
+    writes: bool = False,
+    diagnostic: DifferentiationError | None = None,
+    world: str | None = None,
+    keeps: bool = False,
+    repeats: bool | None = None,
+) -> Any:
+    """The result has the types and known shapes of `like`, and is None without it.
+
+    The call reads the state of its `world`, and of the foreign objects that it is given. If it `keeps` anything, it
+    writes that state too. A rehearsal runs it again only if it is `pure` or `repeats`, and otherwise has its record.
+    What a rule answers for repeats unless this says otherwise, since its values have to be those of the new point.
+    """
+    trace.journal.commit()
+    builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
+    extents: list[Value] = []
+    pattern = _loosened(like, extents)
+    for reference in (leaf for leaf in leaves_of(like) if isinstance(leaf, Reference)):
+        for layout in heap.layouts_in(reference):
+            for name in layout.names():
+                if is_number(kept := layout.pattern(name)) or isinstance(kept, tuple | Record):
+                    patterns.widen(trace, layout, name, _loosened(kept, []))
+    text = exporter.expression((function, arguments, tuple(keywords.values()), tuple(map(integer, extents))))
+    for array in exporter.arrays if writes else ():
+        if not array.flags & READ_ONLY:
+            trace.buffers.note_write(array.pointer, by_callback=True)
+    classes = [cls for handler in reversed(trace.here.handlers) for cls in handler.classes or (BaseException,)]
+    classes = [] if trace.here.unchecked else list(dict.fromkeys(classes))
+    handler = Callback(trace.inputs.namespace, text, tuple(keywords), pattern, classes, description, trace.location)
+    handler.writes, handler.rechecks = writes, world is not None
+    if not pure and not (trace.here.is_ruled if repeats is None else repeats):
+        handler.place = f"{description} {trace.location and trace.location.place()}"
+    trace.observed.needs_exchange = True
+    trace.observed.rechecks |= world is not None
+    operands = list(exporter.operands)
+    touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
+    operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]
+    types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in holes_of(pattern)]
+    attributes = {"handler": handler, "description": description, "writes": writes, "pure": pure}
+    elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
+    attributes["elements"] = tuple(elements.get(operand) for operand in operands)
+    results = builder.emit(
+        "callback", operands, types, attributes | ({"diagnostic": diagnostic} if diagnostic else {})
+    ).results
+    for code, cls in enumerate(classes, 1):
+        raised = Raised((cls, CAUGHT), Opaque(results[1], cls))
+        is_it = builder.scalar("equal", results[0], constant(code, INT))
+        flow.branch(trace, is_it, lambda raised=raised: failures.throw(trace, raised), lambda: None)  # type: ignore[misc]
+    if pattern is NOTHING:
+        return None
+    return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
+
+
+def _loosened(like: Any, extents: list[Value]) -> Any:
+    """The pattern of values like this one. The extents that are known only at run time are listed."""
+    if is_number(like):
+        scalar = as_scalar(like)
+        return patterns.scalar_pattern(scalar.dtype, scalar.weak)
+    if isinstance(like, Array):
+        extents += [extent for extent in like.shape if isinstance(extent, Value) and extent.constant is None]
+        return Array(
+            Hole(POINTER),
+            ZERO,
+            like.shape,
+            None,
+            like.dtype,
+            like.flags if isinstance(like.pointer, Hole) else 0,
+        )
+    if isinstance(like, Reference):
+        return Reference(Hole(POINTER), like.layout)
+    if isinstance(like, Object | Record):
+        fields = {key: _loosened(like.fields[key], extents) for key in keys_of(like.fields)}
+        sites = {like.site} if isinstance(like, Object) else like.sites
+        return Record(like.cls, list(fields.values()) if isinstance(like.fields, list) else fields, sites)
+    return (
+        with_parts(like, [_loosened(part, extents) for part in parts_of(like) or ()])
+        if isinstance(like, tuple)
+        else like
+    )
+
+
+def _thawed(trace: Trace, value: Any) -> Any:
+    """A result is new, so its objects may be changed."""
+    if isinstance(value, Object):
+        fields = {key: _thawed(trace, value.fields[key]) for key in keys_of(value.fields)}
+        return heap.new(
+            trace, value.cls, list(fields.values()) if isinstance(value.fields, list) else fields, value.site
+        )
+    return (
+        with_parts(value, [_thawed(trace, part) for part in parts_of(value) or ()])
+        if isinstance(value, tuple)
+        else value
+    )

@@ -1,0 +1,165 @@
+"""Writes the Python function that guards a call, enters its compiled code, and hands back the results and effects.
+
+Beside the constants that the trace has named, it uses the names that `_runtime/linking.py` supplies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from tangential._frontend.boundary.class_guards import guard_classes
+from tangential._frontend.boundary.effects import Boundary, can_span
+from tangential._frontend.running import exchange
+from tangential._frontend.running.guards import aliased_write, any_share, overlap, span
+from tangential._frontend.state.code import Code, tuple_of
+from tangential._frontend.state.plan import Decision
+from tangential._frontend.state.preamble import Admitted
+from tangential._frontend.state.values import Reference
+
+
+class Script(NamedTuple):
+    """The statements that the runtime adds. `after` runs before the effects are handed over."""
+
+    finish: Sequence[str]  # these return, given `result`
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+    controls: Sequence[str] = ()  # more arguments for the native code
+    recording: str = ""  # an expression, for the foreign code that has effects
+
+
+def write(boundary: Boundary, active: set[int], script: Script) -> str:
+    """`active` has the positions of the parameters that are differentiated."""
+    code, trace, inputs = Code(), boundary.trace, boundary.inputs
+    guard_classes(inputs)
+    records = bool(script.recording) and boundary.has_foreign_effects
+    has_state = trace.observed.needs_exchange and (bool(inputs.handles) or trace.observed.rechecks)
+    exchanges = has_state or boundary.exporter.needs_exchange or bool(inputs.linked) or records
+    with code.block("def run(function, arguments, keywords, settings)"):
+        if exchanges:
+            writes = boundary.writes_linked or any(isinstance(each.stand_in, Reference) for each in boundary.changed)
+            code.add(
+                f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [None] * {len(inputs.handles)}, {writes})"
+            )
+        with code.block("try"):
+            code.add(*inputs.guards)
+            _guard_arrays(code, boundary)
+            _guard_identities(code, boundary)
+        with code.block(
+            f"except {inputs.name_of((LookupError, AttributeError, ValueError, TypeError, exchange.Misfit))}"
+        ):
+            code.add("return MISS")
+        _refuse_aliases(code, boundary, active)
+        if records:
+            code.add(f"exchange.recording = {script.recording}")
+        code.add(*script.before)
+        _enter(code, boundary, [*inputs.parameters, *script.controls], exchanges)
+        code.add("memory = r[-1]", *script.after, *boundary.effects)
+        if boundary.writes_linked and not trace.stage:
+            code.add("exchange.write_back()")
+        code.add(f"result = {boundary.result}", *script.finish)
+    return str(code)
+
+
+def _variables(records: Iterable[Admitted]) -> str:
+    return tuple_of(record.variable for record in records)
+
+
+def _guard_arrays(code: Code, boundary: Boundary) -> None:
+    """One native call stands for all the guards of the arrays, if they need no conversion."""
+    inputs, written, expected = boundary.inputs, set(map(id, boundary.written)), []
+    for record in inputs.arrays:
+        array, is_written = record.value, id(record) in written
+        if inputs.spans or not can_span(array) or (is_written and not array.flags.carray):
+            return _guard_each_array(code, boundary)
+        extents = [-extent.low if extent.constant is None else extent.constant for extent in record.stand_in.shape]
+        expected += [is_written, id(array.dtype), array.ndim, *extents]
+    if expected:
+        table = inputs.name_of(np.array(expected, np.int64))
+        code.add(f"extents = fits{tuple_of([table, *(record.variable for record in inputs.arrays)])}")
+        with code.block("if extents is not False"):
+            code.add(f"{tuple_of(extent for record in inputs.arrays for extent in record.extents)} = extents")
+            code.add(*(f"{record.variable}_data = {record.variable}" for record in inputs.arrays))
+        with code.block("else"):
+            _guard_each_array(code, boundary)
+
+
+def _guard_each_array(code: Code, boundary: Boundary) -> None:
+    inputs, spans = boundary.inputs, boundary.trace.plan.sites(Decision.SPANNED)
+    code.add(*inputs.array_guards)
+    for number, (_, members) in inputs.spans.items():
+        code.add(f"span{number} = {inputs.name_of(span)}{_variables(members)}")
+    for record in (*boundary.written, *boundary.viewed):
+        if record.site not in spans and record.value.flags.c_contiguous:
+            code.unless(f"not {record.variable}.flags.c_contiguous")
+    for record in boundary.written:
+        code.unless(f"{record.variable}.flags.writeable is not {record.value.flags.writeable}")
+        group = spans.get(record.site, -1)
+        if apart := [each for each in inputs.arrays if each is not record and spans.get(each.site) != group]:
+            code.unless(f"{inputs.name_of(overlap)}({_variables([record])}, {_variables(apart)})")
+
+
+def _guard_identities(code: Code, boundary: Boundary) -> None:
+    inputs = boundary.inputs
+    for record in {id(each): each for each in (*boundary.changed, *inputs.distinct)}.values():
+        alike = (each for each in (*inputs.objects, *inputs.arrays) if type(each.value) is type(record.value))
+        if record.value is not None and (others := [each for each in alike if each is not record]):
+            code.unless(*(f"{record.variable} is {other.variable}" for other in others))
+
+
+def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
+    """A differentiated value that is written must be reachable by one path only."""
+    inputs, spans, name = boundary.inputs, boundary.trace.plan.sites(Decision.SPANNED), boundary.inputs.name_of
+
+    def refuse(tests: list[str], what: str) -> None:
+        code.add(f"if {' or '.join(tests)}: raise {name(aliased_write)}({name(boundary.location)}, {what!r})")
+
+    for record in boundary.written:
+        if record.stand_in.pointer in inputs.seeded or boundary.positions[record.stand_in.pointer] in active:
+            members = inputs.spans[spans[record.site]][1] if record.site in spans else [record]
+            if record.paths > 1 or len(members) > 1:
+                test = "True" if record.paths > 1 else f"{name(any_share)}({_variables(members)})"
+                refuse([test], "a differentiated value")
+    if inputs.linked and boundary.has_effects:
+        imported, items = "[given for given, _ in exchange.arrays]", boundary.writes_items
+        records = [each for each in inputs.objects if each.value is not None] if items else boundary.changed
+        tests = [f"{name(overlap)}({_variables(inputs.arrays if items else boundary.written)}, {imported})"]
+        tests += [f"id({record.variable}) in exchange.imported" for record in records]
+        if items:
+            tests.append(f"{name(any_share)}({imported})")
+        if items and not active.isdisjoint(inputs.linked):
+            tests.append("exchange.shared")
+        refuse(tests, "an item of a list")
+
+
+def _enter(code: Code, boundary: Boundary, arguments: list[str], exchanges: bool) -> None:
+    trace, inputs, journal = boundary.trace, boundary.inputs, boundary.journal
+    if exchanges:
+        code.add(f"exchange.objects[:{len(inputs.handles)}] = {tuple_of(inputs.handles)}")
+        if trace.observed.rechecks:
+            code.add(f"exchange.unchanged = lambda: all({tuple_of(inputs.stable)})")
+    if exchanges or trace.observed.needs_exchange or journal.has_pointers:
+        code.add(f"memory = {'exchange.memory' if exchanges else 'Memory()'}")
+        arguments = [*arguments, "memory"]
+    journal.open(code)
+    spans = trace.plan.sites(Decision.SPANNED)
+    copied = [each.variable for each in boundary.written if each.site not in spans and each.value.flags.writeable]
+    cleanup = [f"if {variable}_data is not {variable}: {variable}[...] = {variable}_data" for variable in copied]
+    if trace.observed.needs_exchange and not exchanges:
+        # Most callbacks only word an error, so the first that runs makes the exchange.
+        cleanup.append(f"{inputs.name_of(exchange.RUNNING)}.pop(id(memory), None)")
+    recovers = (journal.statements or boundary.writes_linked) and not trace.stage
+    with ExitStack() as blocks:
+        if recovers or cleanup:
+            blocks.enter_context(code.block("try"))
+        call = f"r = entry{tuple_of(arguments)}"
+        code.add(*([f"with exchange: {call}", "exchange.forget()"] if exchanges else [call]))
+    if recovers:
+        with code.block("except BaseException"):
+            code.add(f"{inputs.name_of(journal.recovery(boundary.writes_linked))}(globals(), locals())", "raise")
+    if cleanup:
+        with code.block("finally"):
+            code.add(*cleanup)

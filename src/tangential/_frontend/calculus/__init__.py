@@ -1,0 +1,1 @@
+"""The operators, such as `gradient`: what they differentiate, and where tangents enter and leave."""

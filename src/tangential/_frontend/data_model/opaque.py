@@ -1,0 +1,146 @@
+"""What Python's data model does with a foreign object: each use is a callback."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Callable, ItemsView, ValuesView
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend.boundary import callbacks, examples, worlds
+from tangential._frontend.data_model import objects, operators
+from tangential._frontend.foreign import columns, foreign
+from tangential._frontend.foreign.folding import evaluate_now
+from tangential._frontend.running.handlers import MethodCall
+from tangential._frontend.state.holes import Hole
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import Native, Opaque, type_name, type_of
+from tangential._ir.nodes import FLOAT64
+from tangential._library.python import prelude
+
+
+def method_of(receiver: Any, name: str) -> Native:
+    return Native(_call_attribute, receiver, name)
+
+
+def _call_attribute(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    method = objects.get_attribute(trace, receiver, name)
+    if isinstance(method, Native) and method.label is _call_attribute:  # a class method of a foreign class
+        return foreign.call(trace, MethodCall(name), (receiver, *arguments), keywords)
+    return trace.interpreter.call(method, arguments, keywords)
+
+
+def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    if worlds.is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
+        return columns.numbers_of(trace, receiver)
+    if columns.is_pandas(receiver) and columns.changes_in_place(name, keywords):
+        _require_own(trace, receiver)
+    return foreign.call(trace, MethodCall(name), (receiver, *arguments), keywords)
+
+
+def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]) -> Any:
+    if owner.example is None:
+        is_method = owner.cls is not None and (
+            issubclass(owner.cls, foreign.Reported) or callable(getattr(owner.cls, name, None))
+        )
+        if is_method:
+            return Native(_call_method, owner, name)
+        world = worlds.of_module(getattr(owner.cls, "__module__", ""))
+        return callbacks.call_back(
+            trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=foreign.opaque_like(), world=world
+        )
+    if not hasattr(owner.example, name):
+        return missing()
+    found = getattr(owner.example, name)
+    if isinstance(found, types.MethodType | types.BuiltinFunctionType | types.MethodWrapperType):
+        return Native(_call_method, owner, name)
+    if worlds.is_table(owner):
+        return trace.inputs.part_of(owner, f".{name}", lambda: found)
+    like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
+    return callbacks.call_back(
+        trace,
+        getattr,
+        (owner, name),
+        description=f"`.{name}`",
+        pure=False,
+        like=foreign.opaque_like() if like is None else like,
+    )
+
+
+def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
+    if worlds.is_table(owner) and isinstance(index, str):
+        found = evaluate_now(trace, operator.getitem, (owner.example, index))
+        return trace.inputs.part_of(owner, f"[{index!r}]", lambda: found)
+    return foreign.call(trace, operator.getitem, (owner, index), {})
+
+
+def _require_own(trace: Trace, owner: Opaque) -> None:
+    if worlds.is_table(owner):
+        trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
+
+
+def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
+    _require_own(trace, owner)
+    message = f"cannot differentiate what is written to this `{type_name(owner)}`, which is kept in Python"
+    fix = "write to an array instead, or pass the value through tg.without_derivative"
+    callbacks.call_back(
+        trace,
+        function,
+        (owner, *arguments),
+        description="this assignment",
+        pure=False,
+        writes=True,
+        diagnostic=trace.error("opaque-call", message, fix),
+        world=worlds.of_module(foreign.subject_module(function, (owner,)) or ""),
+        keeps=True,
+    )
+
+
+def operate(trace: Trace, name: str, *operands: Any) -> Any:
+    """An operator with a foreign operand."""
+    function = getattr(operator, f"__{name}__")
+    if str in map(type_of, operands):
+        return foreign.convert(trace, str if name in ("add", "mod", "mul") else bool, *operands, by=function)
+    opaque = [operand for operand in operands if isinstance(operand, Opaque)]
+    if all(value.cls is not None and not issubclass(value.cls, np.ndarray) for value in opaque):
+        return foreign.call(trace, function, operands, {})
+    plain = [foreign.assumed_float(trace, x, "in arithmetic") if isinstance(x, Opaque) else x for x in operands]
+    return (operators.unary if len(plain) == 1 else operators.binary)(trace, name, *plain)
+
+
+def iterable(trace: Trace, value: Opaque) -> Any:
+    if value.cls is None or issubclass(value.cls, np.ndarray):
+        foreign.refuse_opaque(trace, value, "in a loop")
+    if issubclass(value.cls, ValuesView | ItemsView):  # a turn of the loop may change a later value
+        return iterable(trace, foreign.call(trace, iter, (value,), {}))
+    if hasattr(value.cls, "__next__"):
+        return trace.interpreter.call(prelude.until_stopped, (value,))
+    items = foreign.call(trace, list, (value,), {})
+    return (
+        foreign.typed(trace, items, examples.Describer(trace, is_result=True).pattern([], trace.site("items")))
+        if isinstance(items, Opaque)
+        else items
+    )
+
+
+def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
+    if value.cls is not None or count is None:
+        return (
+            iterable(trace, value)
+            if hasattr(value.cls, "__next__") or value.cls is None
+            else foreign.call(trace, tuple, (value,), {})
+        )
+    return callbacks.call_back(
+        trace, tuple, (value,), description="the foreign code", pure=False, like=(foreign.opaque_like(),) * count
+    )
+
+
+def enter_context(trace: Trace, manager: Opaque) -> Any:
+    like = Opaque(Hole(FLOAT64), foreign.reported(getattr(manager.cls, "__module__", "")))
+    return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", pure=False, like=like)
+
+
+def exit_context(trace: Trace, manager: Opaque) -> None:
+    callbacks.call_back(trace, MethodCall("__exit__"), (manager, None, None, None), description="`with`", pure=False)

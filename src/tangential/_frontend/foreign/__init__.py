@@ -1,0 +1,1 @@
+"""Calls that run in Python, while compiling or from compiled code."""

@@ -1,0 +1,53 @@
+"""Running Python while compiling, on values that are the same on every call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend.boundary import examples
+from tangential._frontend.machine import arrays, failures, heap, scalars
+from tangential._frontend.machine.new_containers import new_dict, new_list
+from tangential._frontend.running.real_objects import fields_of
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import is_small, with_parts
+from tangential._ir.nodes import INT, constant
+from tangential._protocols import Algebra
+
+
+def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any = None) -> Any:
+    """What it raises is raised when the compiled code gets here."""
+    try:
+        with np.errstate(all="ignore"):
+            return function(*arguments, **keywords or {})
+    except DifferentiationError:
+        raise
+    except Exception as error:
+        raised = error
+    failures.rethrow(trace, raised)
+
+
+def fold(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
+    return adopt(trace, evaluate_now(trace, function, arguments, keywords), is_new=True)
+
+
+def adopt(trace: Trace, value: Any, is_new: bool = False) -> Any:
+    """The stand-in for a value that is the same on every call. If it `is_new`, every call gets its own."""
+    if isinstance(value, tuple):
+        return with_parts(value, [adopt(trace, item, is_new) for item in tuple.__iter__(value)])
+    if is_new and type(value) is list:
+        return new_list(trace, [adopt(trace, item, True) for item in value])
+    if is_new and type(value) is dict:
+        return new_dict(trace, {key: adopt(trace, item, True) for key, item in value.items()})
+    if is_new and examples.is_plain_array(value):
+        shape = tuple(constant(extent, INT) for extent in value.shape)
+        if not is_small(shape):
+            return arrays.copy_of(trace, trace.inputs.constant(value))
+        parts = [part for number in value.flat for part in scalars.lift(trace, number).parts]
+        return arrays.from_values(trace, shape, value.dtype, parts)
+    if is_new and isinstance(value, Algebra) and not isinstance(value, list | dict):
+        fields = {name: adopt(trace, part, True) for name, part in fields_of(value).items()}
+        return heap.new(trace, type(value), fields, trace.site(type(value)))
+    return trace.inputs.trusted(value)

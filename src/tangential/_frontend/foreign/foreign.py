@@ -1,0 +1,362 @@
+"""Code that the compiler does not read. It runs in Python, and has no derivative.
+
+The type of its result comes from an annotation or, for libraries that are safe to try, from a trial on examples.
+Otherwise the result is opaque.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import re
+import types
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tangential._declarations import has_rules
+from tangential._declarations.sites import look_up
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend.boundary import callbacks, examples, worlds
+from tangential._frontend.foreign import columns, result_types, trials
+from tangential._frontend.foreign.folding import adopt, evaluate_now
+from tangential._frontend.running.handlers import MethodCall, name_of
+from tangential._frontend.running.real_objects import Finished
+from tangential._frontend.state.holes import Hole
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import (
+    NOTHING,
+    SEALED,
+    Array,
+    Compound,
+    Keywords,
+    Opaque,
+    is_iterator,
+    is_known,
+    is_numeric,
+    leaves_of,
+    parts_of,
+    type_name,
+    type_of,
+)
+from tangential._intrinsics.registry import native
+from tangential._ir.nodes import FLOAT64
+from tangential._library.python import prelude
+from tangential._source.origins import is_scientific, is_standard, module_of
+
+# These compute from their arguments alone.
+_PURE = frozenset(
+    {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath"}
+    | {"operator", "_operator"}
+)
+# These can be tried without harm, on copies.
+_TRIED = frozenset(
+    {
+        "builtins",
+        "collections",
+        "_collections",
+        "random",
+        "_random",
+        "time",
+        "datetime",
+        "fractions",
+        "decimal",
+        "pandas",
+    }
+)
+# These take values in, and never give them back.
+_REPORTING = frozenset(["logging", "warnings", "_warnings", "tqdm", "matplotlib", "IPython", "pprint", "_io"])
+# These change files or settings, or wait.
+_NEVER_TRIED = re.compile(
+    r"^(save|set_|seterr|setbufsize|seed|tofile|dump|sleep|open|input|download|exit|quit|breakpoint|exec|eval$)"
+    r"|^to_(?!numpy|list|dict|frame|datetime|numeric|timedelta)|write|memmap|netcdf|FortranFile"
+)
+_TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
+
+
+def opaque_like(example: Any = NOTHING) -> Opaque:
+    return Opaque(Hole(FLOAT64)) if example is NOTHING else examples.opaque_like(example)
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, tuple) or type(value) is list:
+        return all(map(_is_data, value))
+    return examples.is_constant(value) or examples.is_plain_number(value) or examples.is_plain_array(value)
+
+
+def _holds_callable(value: Any) -> bool:
+    return (
+        isinstance(value, types.FunctionType)
+        or (isinstance(value, Compound) and value.cls is not range)
+        or any(map(_holds_callable, parts_of(value) or ()))
+    )
+
+
+def subject_module(function: Any, arguments: tuple[Any, ...]) -> str | None:
+    if isinstance(function, MethodCall):
+        function = arguments[0]
+    elif not isinstance(function, Opaque) and module_of(function) in ("_operator", "builtins", "copy"):
+        function = next((argument for argument in arguments if isinstance(argument, Opaque)), function)
+    if isinstance(function, Opaque) or is_numeric(function):
+        return None if type_of(function) is None else str(type_of(function).__module__)
+    return module_of(function)
+
+
+def call(
+    trace: Trace,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: Keywords,
+    refusal: DifferentiationError | None = None,
+) -> Any:
+    """`refusal` says why the call could not be compiled, and is the error if it is active."""
+    if trace.in_numpy:  # an item of a list in memory first shows its class here
+        refuse_subclasses(trace, arguments)
+    if (ruled := _ruled_method(trace, function, arguments)) is not None:
+        return trace.interpreter.call(*ruled, keywords)
+    if isinstance(function, Opaque) and isinstance(function.example, Finished):
+        return _call_linear_map(trace, function, arguments)
+    arguments = tuple(trace.interpreter.call(list, (x,)) if is_iterator(x) else x for x in arguments)
+    arguments = tuple(columns.handed_over(trace, x) for x in arguments)
+    module, name = subject_module(function, arguments) or "", name_of(function)
+    package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
+    if package == "numba" and name == "prange":
+        return trace.interpreter.call(range, arguments)
+    if isinstance(written := getattr(trace.node, "func", None), ast.expr) and not is_scientific(module):
+        name = ast.unparse(written) if look_up(written, trace.here.frame.definition.globals) is function else name
+    if isinstance(function, MethodCall):
+        name = f"{getattr(type_of(arguments[0]), '__name__', 'object')}{name}"
+    options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
+    options["repeats"] = False if package in _REPORTING or "random" in module else None
+    if package in _REPORTING:
+        return callbacks.call_back(
+            trace, function, arguments, keywords, pure=False, like=_report_like(function, arguments), **options
+        )
+    is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
+    if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
+        if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
+            return _call_tried(trace, function, arguments, keywords, trial, module, options)
+        if refusal is not None:
+            raise refusal
+        if is_known((function, given)) and (is_scientific(module) or package in _PURE):
+            evaluate_now(trace, function, arguments, keywords)
+    if is_scientific(module):
+        keeps = isinstance(function, MethodCall) and bool(worlds.of_objects(arguments[0]))
+        return callbacks.call_back(
+            trace, function, arguments, keywords, pure=False, like=opaque_like(), writes=keeps, keeps=keeps, **options
+        )
+    like = result_types.expected(trace, function, arguments, keywords)
+    like = opaque_like() if like is NOTHING else like
+    options["keeps"] = _may_keep(trace, function, like)
+    world = worlds.of_module(module)
+    return callbacks.call_back(
+        trace, function, arguments, keywords, pure=False, like=like, writes=True, world=world, **options
+    )
+
+
+def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]] | None:
+    """The function that has rules, and its arguments, if this is a method of a foreign object that has any."""
+    if not trace.here.depth or not isinstance(function, MethodCall | Opaque):
+        return None
+    name, given = (
+        (function.name, arguments) if isinstance(function, MethodCall) else ("__call__", (function, *arguments))
+    )
+    receiver = given[0]
+    is_input = isinstance(receiver, Opaque) and receiver.source is not None and receiver.handle.constant is not None
+    if is_input and has_rules(bound := getattr(receiver.example, name, None)):
+        inputs = trace.inputs
+        inputs.unless(f"{inputs.handles[int(receiver.handle.constant)]} is not {inputs.name_of(receiver.example)}")
+        return bound, given[1:]
+    member = inspect.getattr_static(type_of(receiver), name, None)
+    return (member, given) if has_rules(member) else None
+
+
+def _call_linear_map(trace: Trace, function: Opaque, tangents: tuple[Any, ...]) -> Any:
+    like = examples.Describer(trace, is_result=True).pattern(function.example.latest_result(), trace.site("result"))
+    message = "cannot differentiate a pullback or differential that was made outside this call"
+    diagnostic = trace.error("opaque-call", message, "make it inside the function")
+    return callbacks.call_back(
+        trace,
+        function,
+        tangents,
+        description="a linear map",
+        pure=False,
+        repeats=True,
+        like=like,
+        diagnostic=diagnostic,
+    )
+
+
+def _may_keep(trace: Trace, function: Any, like: Any) -> bool:
+    """Whether the call may store its arguments for a later one. A function that is called for its value does not."""
+    if isinstance(function, MethodCall | Opaque) or like is None or type_of(like) in (int, bool):
+        return True
+    return _is_statement(trace)
+
+
+def _is_statement(trace: Trace) -> bool:
+    statements = ast.walk(trace.here.frame.definition.scope.node) if trace.here.frame else ()
+    return any(isinstance(statement, ast.Expr) and statement.value is trace.node for statement in statements)
+
+
+def _report_like(function: Any, arguments: tuple[Any, ...]) -> Opaque:
+    """What such a library returns belongs to it too: a logger, a bar or a figure."""
+    subject = arguments[0] if isinstance(function, MethodCall) else function
+    return Opaque(Hole(FLOAT64), reported(subject_module(function, (subject,))))
+
+
+@functools.cache
+def reported(module: str) -> type:
+    return type(f"object of {module}", (Reported,), {"__module__": module})
+
+
+class _AnyInstance(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return True
+
+
+class Reported(metaclass=_AnyInstance):
+    """The base of made-up classes, of which only the module is known."""
+
+
+def _call_tried(
+    trace: Trace, function: Any, arguments: Any, keywords: Any, trial: trials.Trial, module: str, options: Any
+) -> Any:
+    given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
+    stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and leaf.cls is not str]
+    pure = not (stateful or trial.writes or trial.draws or "random" in module or _holds_callable(given[1:]))
+    pure = pure and (is_scientific(module) or package in _PURE or package == "builtins")
+    pure = pure and not any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
+    if pure and is_known(given) and _is_data(trial.result):
+        # Some functions draw from the system's entropy.
+        again = trials.try_on_examples(trace, function, arguments, keywords)
+        if pure := again is not None and trials.is_equal(again.result, trial.result):
+            return adopt(trace, trial.result, is_new=True)
+    like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
+    if trial.result is None and not stateful and not is_scientific(module):
+        like = opaque_like()
+    for leaf in leaves_of(like) if trial.is_view else ():
+        if isinstance(leaf, Array):
+            leaf.flags = SEALED
+    # A container can hand back what it was given earlier.
+    world = worlds.of_module(module) if stateful and package in ("builtins", "collections") else None
+    keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
+    pure = pure and _is_data(trial.result) and trial.result is not None
+    result = callbacks.call_back(
+        trace,
+        function,
+        arguments,
+        keywords,
+        pure=pure,
+        like=like,
+        writes=trial.writes or keeps,
+        world=world,
+        keeps=keeps,
+        **options,
+    )
+    examples.remember(trace, result, trial.result)
+    return result
+
+
+def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError:
+    reason = "which has no derivative in the library" if is_scientific(module) else "which has no Python source"
+    reason = "which runs in Python" if module and is_standard(module) and "ctypes" not in module else reason
+    given = (
+        [each for each in getattr(trace.node, "args", ()) if not isinstance(each, ast.Constant)]
+        if isinstance(trace.node, ast.Call)
+        else []
+    )
+    constant = (
+        f"tg.without_derivative({ast.unparse(given[0])})"
+        if len(given) == 1
+        else "its arguments through tg.without_derivative"
+    )
+    fix = f"register a rule with @tg.derivative(of={name}), or pass {constant}"
+    return trace.error("opaque-call", f"cannot differentiate `{name}`, {reason}", fix)
+
+
+def annotated(trace: Trace, value: Opaque, hint: Any) -> Any:
+    like = result_types.like_annotation(trace, hint)
+    return value if like is NOTHING else typed(trace, value, like)
+
+
+def typed(trace: Trace, value: Opaque, like: Any) -> Any:
+    diagnostic = trace.error(
+        "opaque-call", "cannot differentiate this foreign value", "register a rule for what made it"
+    )
+    return callbacks.call_back(
+        trace, _identity, (value,), description="the foreign code", pure=True, like=like, diagnostic=diagnostic
+    )
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
+def convert(trace: Trace, cls: type, *values: Any, by: Any = None) -> Any:
+    """`cls(*values)`, or `by(*values)` as that class."""
+    function = cls if by is None else _Converted(cls, by)
+    diagnostic = trace.error(
+        "string-conversion", "a differentiated value reaches the result through a string", _TEXT_FIX
+    )
+    like = opaque_like("") if cls is str else cls()
+    pure = (
+        not any(isinstance(leaf, Opaque) and leaf.cls not in (str, None) for leaf in leaves_of(values))
+        and not trace.here.handlers
+    )
+    pure = pure and (cls is str or all(type_of(value) is not None for value in values))
+    return callbacks.call_back(
+        trace, function, values, description=f"`{cls.__name__}`", pure=pure, like=like, diagnostic=diagnostic
+    )
+
+
+@dataclass(frozen=True)
+class _Converted:
+    cls: type
+    function: Any
+
+    def __call__(self, *values: Any) -> Any:
+        return self.cls(self.function(*values))
+
+
+@native(prelude.open_bar)
+def _open_bar(trace: Trace, make: type, *arguments: Any, **options: Any) -> Any:
+    return call(trace, make, (None, *arguments), options)
+
+
+def _opaque_error(trace: Trace, value: Opaque, use: str) -> DifferentiationError:
+    if value.cls is not None:
+        kind = f"an array of dtype {value.example.dtype}" if value.cls is np.ndarray else f"a `{type_name(value)}`"
+        return trace.error(
+            "unsupported", f"{kind} cannot be used {use}", "convert it to a plain array of numbers first"
+        )
+    return trace.error(
+        "opaque-value",
+        f"the type of this foreign value is not known, so it cannot be used {use}",
+        "convert it with float(), int() or bool(), or assign it with an annotation, as in `y: float = ...`",
+    )
+
+
+def refuse_opaque(trace: Trace, value: Opaque, use: str) -> NoReturn:
+    raise _opaque_error(trace, value, use)
+
+
+def is_array_subclass(value: Any) -> bool:
+    return isinstance(value, Opaque) and value.cls not in (None, np.ndarray) and issubclass(value.cls, np.ndarray)
+
+
+def refuse_subclasses(trace: Trace, values: Any) -> None:
+    """A masked array or a matrix has its own meaning for NumPy's functions, which the library would pass over."""
+    for leaf in leaves_of(values):
+        if is_array_subclass(leaf):
+            refuse_opaque(trace, leaf, "as an array")
+
+
+def assumed_float(trace: Trace, value: Opaque, use: str) -> Any:
+    """Refuse the value, but go on: if the call behind it is differentiated, that is the error to report."""
+    if value.cls is not None or not trace.here.recovers or not trace.here.depth:
+        refuse_opaque(trace, value, use)
+    trace.observed.doubts.append(_opaque_error(trace, value, use))
+    return convert(trace, float, value)

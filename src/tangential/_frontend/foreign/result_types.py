@@ -1,0 +1,100 @@
+"""The type of what foreign code returns, from annotations and rules."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import types
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin
+
+import numpy as np
+
+from tangential._declarations import Rule, example_from_annotation, has_rules, registry, result_annotation
+from tangential._declarations.annotations import rank_of
+from tangential._declarations.storage import key_of
+from tangential._frontend.boundary import examples
+from tangential._frontend.foreign import trials
+from tangential._frontend.state.holes import Hole
+from tangential._frontend.state.plan import Decision
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import NOTHING, Array, Opaque, Scalar, is_number
+from tangential._ir.nodes import POINTER, ZERO
+
+_ASSUMED = "the types of opaque values"
+
+
+def like_annotation(trace: Trace, hint: Any) -> Any:
+    """NOTHING if the annotation does not decide the type."""
+    if hint is None or hint is type(None):
+        return None
+    if (get_origin(hint) or hint) is np.ndarray and not (
+        get_args(hint) and get_origin(get_args(hint)[0]) is tuple and ... not in get_args(get_args(hint)[0])
+    ):
+        hint = np.ndarray[tuple[int], get_args(hint)[1] if get_args(hint) else np.dtype[np.float64]]  # type: ignore[misc,index]
+    try:
+        return examples.Describer(trace, is_result=True).pattern(example_from_annotation(hint), trace.site("annotated"))
+    except LookupError:
+        return NOTHING
+
+
+def _declared_result(function: Any) -> Any:
+    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        code = getattr(function.restype, "_type_", None)
+        if function.restype is None or not isinstance(code, str):
+            return type(None) if function.restype is None else Any
+        return float if code in "dfg" else bool if code == "?" else int if code in "bBhHiIlLqQ" else Any
+    if isinstance(function, Opaque) and type(function.example).__module__ == "unittest.mock":
+        stub = function.example
+        return type(stub.return_value) if stub.side_effect is None and is_number(stub.return_value) else Any
+    return result_annotation(function) if isinstance(function, types.FunctionType) else Any
+
+
+def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rule: Rule | None = None) -> Any:
+    """The pattern of what a function with rules returns: by an annotation, a trial, or else like its argument."""
+    hints = [_declared_result(function)]
+    for each in [rule] if rule else registry.rules[key_of(function)]:
+        hints += [each.parameters.interface.result]
+        hints += [each.written.parameters[-1].annotation] if each.kind == "transpose" else []
+    for hint in hints:
+        if hint in (float, complex) or rank_of(hint):
+            return like_annotation(trace, hint)
+    if trial := trials.try_on_examples(trace, rule.function if rule else function, arguments, keywords):
+        result = trial.result[0] if rule and isinstance(trial.result, tuple) else trial.result
+        return examples.Describer(trace, is_result=True).pattern(result, trace.site("value"))
+    annotated = [like for hint in hints if (like := like_annotation(trace, hint)) is not NOTHING]
+    first = next((value for value in arguments if isinstance(value, Array)), 0.0)
+    example = examples.Inventor(trace).example(first)
+    return annotated[0] if annotated else examples.Describer(trace, is_result=True).pattern(example, None)
+
+
+@contextlib.contextmanager
+def seeking_causes(trace: Trace) -> Iterator[None]:
+    """An opaque value that is misused may come from a call that cannot be differentiated, which is the real error.
+
+    To find out, the derivative is traced again with a guess at the types of such values.
+    """
+    if (known := trace.plan.sites(Decision.REFUSED).get(_ASSUMED)) is not None:
+        trace.observed.doubts.append(known)
+    try:
+        yield
+    finally:
+        misuses = [error for error in trace.observed.errors if error.code == "opaque-value"]
+        if misuses and known is None and trace.here.depth == 1:
+            trace.plan.retrace(Decision.REFUSED, _ASSUMED, detail=misuses[0])
+
+
+def _like_argument(trace: Trace, arguments: tuple[Any, ...]) -> Any:
+    """NOTHING if no argument could be differentiated."""
+    floats = [value for value in arguments if isinstance(value, Array) and value.dtype.kind in "fc"]
+    if floats:
+        return Array(Hole(POINTER), ZERO, floats[0].shape, None, floats[0].dtype)
+    return 0.0 if any(isinstance(x, Scalar) and x.dtype.kind in "fc" for x in arguments) else NOTHING
+
+
+def expected(trace: Trace, function: Any, arguments: Any, keywords: Any) -> Any:
+    """The pattern of what code that is never tried returns, or NOTHING if that is opaque."""
+    like = like_annotation(trace, _declared_result(function))
+    if has_rules(function) and like is not None and not is_number(like):
+        return ruled_result(trace, function, arguments, keywords)
+    return _like_argument(trace, arguments) if like is NOTHING and trace.plan.has(Decision.REFUSED, _ASSUMED) else like

@@ -1,0 +1,75 @@
+"""Running foreign code on made-up arguments, to learn the type of its result and whether it has effects."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend.boundary import examples
+from tangential._frontend.running import captures
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import Keywords
+
+
+@dataclass
+class Trial:
+    result: Any
+    writes: bool
+    is_view: bool
+    draws: bool
+
+
+def _position(state: Any) -> Any:
+    return state[1].tobytes(), *state[2:]
+
+
+@contextlib.contextmanager
+def _harmless() -> Iterator[Callable[[], bool]]:
+    """Gives a test of whether the global random generators have been used. They are put back."""
+    states = np.random.get_state(), random.getstate()
+    try:
+        with (
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            yield lambda: _position(np.random.get_state()) != _position(states[0]) or random.getstate() != states[1]
+    finally:
+        np.random.set_state(states[0])
+        random.setstate(states[1])
+
+
+def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Trial | None:
+    for style in range(examples.Inventor.STYLES):
+        for writable in (False, True):
+            inventor = examples.Inventor(trace, style)
+            try:
+                callee, given, values = inventor.example((function, arguments, tuple(keywords.values())))
+                for array in inventor.arrays:
+                    array.flags.writeable = writable
+                with _harmless() as has_drawn, captures.undone((callee, [x for x in (*given, *values) if callable(x)])):
+                    result = callee(*given, **dict(zip(keywords, values, strict=True)))
+                    outputs = [
+                        part
+                        for part in (result if isinstance(result, tuple | list) else [result])
+                        if isinstance(part, np.ndarray)
+                    ]
+                    sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
+                    is_view = any(np.may_share_memory(output, array) for output in outputs for array in sources)
+                    return Trial(result, writable, is_view, has_drawn())
+            except Exception:
+                continue
+    return None
+
+
+def is_equal(left: Any, right: Any) -> bool:
+    if isinstance(left, tuple | list):
+        return len(left) == len(right) and all(map(is_equal, left, right))
+    return captures.is_same(left, right) if isinstance(left, np.ndarray) else repr(left) == repr(right)

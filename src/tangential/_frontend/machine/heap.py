@@ -1,0 +1,188 @@
+"""Lists, dicts and instances whose identity or length is decided at run time, and so live in memory.
+
+All that can meet share a `Layout`, which has a pattern for each field. It widens as values are stored, and the
+function is traced again until it stops changing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tangential._frontend.machine import patterns
+from tangential._frontend.state.holes import Record, holes_of
+from tangential._frontend.state.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
+from tangential._frontend.state.plan import Decision
+from tangential._frontend.state.trace import Stopped, Trace
+from tangential._frontend.state.values import (
+    NOTHING,
+    UNBOUND,
+    Attributes,
+    Object,
+    Reference,
+    Variant,
+    keys_of,
+    parts_of,
+)
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Type, Value, constant
+
+
+def layout_at(trace: Trace, cls: Any, site: object) -> Layout:
+    if (site, cls) not in trace.plan.layouts:
+        trace.plan.layouts[site, cls] = Layout(cls, site)
+    return trace.plan.layouts[site, cls]
+
+
+def new(trace: Trace, cls: Any, fields: Any, site: object) -> Object | Reference:
+    """An object with these fields or items. It is in memory only if an earlier attempt found that it has to be."""
+    if not trace.plan.has(Decision.IN_MEMORY, site):
+        return trace.store.new_object(cls, fields, site)
+    builder, layout = trace.builder, layout_at(trace, cls, site)
+    if layout.is_list:
+        result = Reference(builder.allocate(constant(LENGTH + 1, INT), INT, True, LENGTH), layout)
+        for position, column in enumerate(COLUMNS):
+            if layout.slots()[1][column]:
+                builder.store(result.pointer, constant(position, INT), builder.allocate(ZERO, column, True), position)
+        for item in fields:
+            append(trace, result, item)
+        return result
+    if issubclass(cls, dict):
+        trace.plan.note_order(layout.root().site, fields, dict.fromkeys([*layout.names(), *fields]))
+    fields = fields | {key: UNBOUND for key in layout.names() if key not in fields}
+    for key, value in fields.items():
+        patterns.widen(trace, layout, key, value)
+    counts = layout.slots()[1]
+    result = Reference(builder.allocate(constant(sum(counts.values()), INT), INT, True, counts[POINTER]), layout)
+    for key, value in fields.items():
+        _store(trace, result, key, value)
+    return result
+
+
+def _places(trace: Trace, target: Reference, key: Any, position: Value | None) -> list[tuple[Value, Value, int]]:
+    """The buffer, index and `field` of each hole."""
+    builder, (places, counts) = trace.builder, target.layout.slots()
+    if position is None:
+        return [(target.pointer, constant(slot, INT), slot) for slot in places[key]]
+    found, buffers = [], {}
+    for hole, slot in zip(holes_of(target.layout.pattern(key)), places[key], strict=True):
+        column = stored_type(hole.type)
+        if column not in buffers:
+            buffers[column] = _column(trace, target, column)
+        index = builder.add(builder.multiply(position, constant(counts[column], INT)), constant(slot, INT))
+        found.append((buffers[column], index, slot))
+    return found
+
+
+def _column(trace: Trace, target: Reference, column: Type) -> Value:
+    return trace.builder.load(target.pointer, constant(COLUMNS.index(column), INT), POINTER, COLUMNS.index(column))
+
+
+def load(trace: Trace, source: Reference, key: Any, position: Value | None = None) -> Any:
+    builder, pattern = trace.builder, source.layout.pattern(key)
+    if pattern is NOTHING:
+        if key is ITEM:
+            raise Stopped
+        return UNBOUND
+    places = zip(holes_of(pattern), _places(trace, source, key, position), strict=True)
+    values = [
+        builder.convert(builder.load(buffer, index, stored_type(hole.type), field), hole.type)
+        for hole, (buffer, index, field) in places
+    ]
+    return patterns.instantiate(trace, pattern, patterns.filled_from(values))
+
+
+def store(trace: Trace, target: Reference, key: Any, value: Any, position: Value | None = None) -> None:
+    trace.buffers.note_write(target.layout.root())
+    if key is not ITEM and target.layout.pattern(key) is NOTHING:
+        patterns.widen(trace, target.layout, key, UNBOUND)
+    _store(trace, target, key, value, position)
+
+
+def _store(trace: Trace, target: Reference, key: Any, value: Any, position: Value | None = None) -> None:
+    builder = trace.builder
+    values = patterns.Extractor(trace).extract(patterns.widen(trace, target.layout, key, value), value).values
+    for part, (buffer, index, field) in zip(values, _places(trace, target, key, position), strict=True):
+        builder.store(buffer, index, builder.convert(part, stored_type(part.type)), field)
+
+
+def length(trace: Trace, source: Reference) -> Value:
+    return trace.builder.load(source.pointer, constant(LENGTH, INT), INT, LENGTH).bounded(0, 2**48)
+
+
+def set_length(trace: Trace, target: Reference, count: Value) -> None:
+    trace.buffers.note_write(target.layout.root())
+    trace.buffers.note_write((target.layout.root(), LENGTH))
+    trace.builder.store(target.pointer, constant(LENGTH, INT), count, LENGTH)
+
+
+def append(trace: Trace, target: Reference, item: Any) -> None:
+    builder = trace.builder
+    patterns.widen(trace, target.layout, ITEM, item)
+    position = length(trace, target)
+    count = builder.add(position, ONE)
+    for column, width in target.layout.slots()[1].items():
+        if width:
+            needed = builder.multiply(count, constant(width, INT))
+            builder.emit("reserve", (_column(trace, target, column), needed), (), {"element": column})
+    _store(trace, target, ITEM, item, position)
+    set_length(trace, target, count)
+
+
+def _holder(value: Any) -> Any:
+    return value.parts[0] if isinstance(value, Attributes) else value
+
+
+def _held(source: Object | Reference, key: Any) -> Any:
+    return source.fields.get(key) if isinstance(source, Object) else source.layout.pattern(key)
+
+
+def site_of(source: Any) -> object:
+    source = _holder(source)
+    return source.site if isinstance(source, Object) else source.layout.root().site
+
+
+def read(trace: Trace, source: Any, key: Any) -> Any:
+    """A field of an instance or an entry of a dict, which may be UNBOUND."""
+    source = _holder(source)
+    return source.fields.get(key, UNBOUND) if isinstance(source, Object) else load(trace, source, key)
+
+
+def write(trace: Trace, target: Any, key: Any, value: Any) -> None:
+    target = _holder(target)
+    if issubclass(target.cls, dict) and patterns.may_be_unbound(_held(target, key)):
+        trace.plan.note_order(site_of(target), [*(name for name in names(target) if name != key), key], names(target))
+    if isinstance(target, Reference):
+        store(trace, target, key, value)
+    elif value is UNBOUND:
+        trace.store.write(target).pop(key, None)
+    else:
+        trace.store.write(target)[key] = value
+
+
+def names(source: Any) -> list[Any]:
+    source = _holder(source)
+    return list(source.fields) if isinstance(source, Object) else source.layout.names()
+
+
+def _reachable(value: Any, found: dict[Layout, None]) -> Iterator[Any]:
+    yield value
+    children: Any = parts_of(value) or ()
+    if isinstance(value, Reference) and value.layout.root() not in found:
+        found[value.layout.root()] = None
+        children = [value.layout.pattern(name) for name in value.layout.names()]
+    elif isinstance(value, Variant):
+        children = value.alternatives.values()
+    elif isinstance(value, Record):
+        children = [value.fields[key] for key in keys_of(value.fields)]
+    for child in children:
+        yield from _reachable(child, found)
+
+
+def layouts_in(value: Any) -> list[Layout]:
+    """Those that a stand-in or a pattern leads to."""
+    return [each.layout.root() for each in _reachable(value, {}) if isinstance(each, Reference)]
+
+
+def copied_in(value: Any) -> set[object]:
+    """The sites of the objects that it holds as copies of their fields."""
+    return {site for each in _reachable(value, {}) if isinstance(each, Record) for site in each.sites}

@@ -1,0 +1,398 @@
+"""Python values on their way into and out of one call of compiled code. Everything here runs with that call."""
+
+from __future__ import annotations
+
+import collections
+import math
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend.running.real_objects import assemble, construct, fields_of, overwrite
+from tangential._frontend.state.holes import Hole, Record, holes_of
+from tangential._frontend.state.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
+from tangential._frontend.state.values import (
+    ELEMENT_TYPES,
+    INTEGER,
+    NOTHING,
+    NUMBER_CLASSES,
+    NUMBER_KINDS,
+    PYTHON_TYPES,
+    UNBOUND,
+    Array,
+    Compound,
+    Marker,
+    Opaque,
+    Reference,
+    Scalar,
+    Variant,
+    class_code,
+    is_number,
+    is_same_constant,
+    keys_of,
+    number_of_class,
+    parts_of,
+    type_of,
+    with_parts,
+)
+from tangential._ir.nodes import FLOAT64, INT, POINTER
+
+# By the identity of their memory, which is all that a callback is given.
+RUNNING: dict[int, Exchange] = {}
+CURRENT = Marker("exchange")  # as the argument of a callback, the one that is running
+_KINDS = "buifc"
+_CLASS_CODES = {cls: code for code, cls in enumerate(NUMBER_CLASSES)}
+_COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
+
+
+class Misfit(Exception):
+    """A value is not of the type that the code was compiled for."""
+
+
+def storage_dtype(dtype: np.dtype) -> np.dtype:
+    return INTEGER if dtype.kind in "iu" else dtype
+
+
+def stored(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The array as compiled code reads it: itself if possible."""
+    return np.require(array, dtype, ["C", "A"])
+
+
+def view_of(
+    memory: Any, address: int, dtype: np.dtype, shape: tuple[int, ...], offset: int = 0, steps: Any = None
+) -> Any:
+    source = memory.source(address)
+    if source is not None and steps is None and not offset and source.shape == shape and source.dtype == dtype:
+        return source
+    flat = memory.view(address, dtype)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, flat, offset * dtype.itemsize, steps and [step * dtype.itemsize for step in steps])
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    result = array.view()
+    result.setflags(write=False)
+    return result
+
+
+class Exchange:
+    """`objects` are the foreign ones, by their handles. If `writes`, the call may change what is imported."""
+
+    def __init__(self, memory: Any, objects: list[Any], writes: bool = False) -> None:
+        self.memory, self.objects, self.writes = memory, objects, writes
+        self.imported: dict[int, tuple[Any, int, Any]] = {}  # by identity: the object, its address and its layout
+        self.originals: dict[int, Any] = {}  # by address
+        self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
+        self.shared = False
+        self.recording: Any = None
+        self.unchanged: Callable[[], bool] | None = None
+        self.watched: list[tuple[Any, Any]] = []
+        self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
+        self.superseded: dict[int, Exception] = {}  # by identity: why a foreign object is out of date
+        self._built: dict[int, Any] = {}
+        self._given: dict[int, np.ndarray] = {}  # by the identity of the stored one
+
+    def __enter__(self) -> Exchange:
+        RUNNING[id(self.memory)] = self
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        del RUNNING[id(self.memory)]
+
+    def handle(self, value: Any) -> float:
+        self.objects.append(value)
+        return float(len(self.objects) - 1)
+
+    def foreign(self, handle: float) -> Any:
+        value = self.objects[int(handle)]
+        if self.superseded and id(value) in self.superseded:
+            raise self.superseded[id(value)]
+        return value
+
+    def identified(self, handle: int, copy: Any) -> Any:
+        return copy if handle < 0 else self.objects[handle]
+
+    def watch(self, value: Any) -> Any:
+        self.watched.append((value, fields_of(value)))
+        return value
+
+    def narrow(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        self.narrowed.append((array, array.astype(dtype)))
+        return self.narrowed[-1][1]
+
+    # Into memory.
+
+    def pack(self, pattern: Any, value: Any, slots: list[Any], extents: Iterator[int] | None = None) -> None:
+        """Add the values of the pattern's holes. For a callback's result, `extents` are those that are expected."""
+        if isinstance(pattern, Scalar):
+            slots += _number_slots(pattern, value, extents is not None)
+        elif isinstance(pattern, Array):
+            self._pack_array(pattern, value, slots, extents)
+        elif isinstance(pattern, tuple):
+            _require(isinstance(value, tuple | list) if extents else type(value) is type(pattern))
+            _require(len(value) == len(pattern))
+            for part, item in zip(tuple.__iter__(pattern), value, strict=True):
+                self.pack(part, item, slots, extents)
+        elif isinstance(pattern, Opaque):
+            _require(pattern.cls is None or isinstance(value, pattern.cls))
+            slots.append(self.handle(value))
+        elif isinstance(pattern, Variant):
+            self._pack_variant(pattern, value, slots, extents)
+        elif isinstance(pattern, Reference):
+            slots.append(self.place(pattern.layout, value, extents))
+        elif isinstance(pattern, Record):
+            lenient = extents is not None and isinstance(value, list | tuple) and issubclass(pattern.cls, list)
+            _require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
+            fields = list(value) if lenient else fields_of(value)
+            _require(
+                len(fields) == len(pattern.fields)
+                if isinstance(fields, list)
+                else fields.keys() <= pattern.fields.keys()
+            )
+            _require(extents is not None or not isinstance(value, dict) or _is_in_order(fields, pattern.fields))
+            for key in keys_of(pattern.fields):
+                self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
+            if pattern.identity:
+                slots.append(int(self.handle(value)) if extents is None else -1)
+        else:
+            _require(is_same_constant(pattern, value))
+
+    def _pack_array(self, pattern: Array, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
+        """A callback in a loop comes here for each result, so the usual case calls as little as it can."""
+        if extents is None:
+            _require(type(value) is np.ndarray and value.dtype == pattern.dtype)
+        elif type(value) is not np.ndarray or value.dtype != pattern.dtype:
+            _require(not isinstance(value, np.ma.MaskedArray | np.matrix))  # as a plain array it means something else
+            value = np.asarray(value)
+            _require(np.can_cast(value.dtype, pattern.dtype, "same_kind"))
+        if value.ndim != len(pattern.shape):
+            raise Misfit
+        sizes = [0] if type(pattern.offset) is Hole else []
+        for extent, found in zip(pattern.shape, value.shape):
+            if type(extent) is Hole:
+                _require(found >= extent.low)
+                sizes.append(found)
+            elif found != (next(extents or iter(())) if extent.constant is None else extent.constant):
+                raise Misfit
+        for axis, step in enumerate(pattern.steps or (), 1):
+            if type(step) is Hole:
+                sizes.append(math.prod(value.shape[axis:]))
+        dtype = storage_dtype(pattern.dtype)
+        slots.append(self._import_array(value, dtype) if extents is None else value.astype(dtype, "C"))
+        slots += sizes
+
+    def _import_array(self, value: np.ndarray, dtype: np.dtype) -> int:
+        if id(value) in self.imported:
+            self.shared = True
+        else:
+            data = stored(value, dtype) if value.flags.writeable or not self.writes else value.astype(dtype, order="C")
+            self.arrays.append((value, data))
+            self._given[id(data)] = value
+            self.imported[id(value)] = value, self.memory.wrap(data), None
+        return self.imported[id(value)][1]
+
+    def _pack_variant(self, pattern: Variant, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
+        for tag, alternative in pattern.alternatives.items():
+            found: list[Any] = []
+            try:
+                self.pack(alternative, value, found, extents)
+            except Misfit:
+                continue
+            slots.append(tag)
+            for other, each in pattern.alternatives.items():
+                slots += found if other == tag else placeholders(each)
+            return
+        raise Misfit
+
+    def _buffer(self, values: list[Any], column: Any, references: int) -> int:
+        address: int = self.memory.allocate(8 * len(values), references=references)
+        if values:
+            self.memory.view(address, _COLUMN_DTYPES[column])[:] = (
+                [self._address(value) for value in values] if references else values
+            )
+        return address
+
+    def _address(self, value: Any) -> Any:
+        return self.memory.wrap(value) if isinstance(value, np.ndarray) else value
+
+    def place(self, layout: Layout, value: Any, extents: Iterator[int] | None = None) -> int:
+        """Copy a list, dict or instance into memory, once."""
+        _require(
+            type(value) is layout.cls or (extents is not None and layout.is_list and isinstance(value, list | tuple))
+        )
+        if id(value) in self.imported and extents is None:
+            _require(self.imported[id(value)][2] is layout.root())
+            self.shared = True
+            return self.imported[id(value)][1]
+        places, counts = layout.slots()
+        size = LENGTH + 1 if layout.is_list else sum(counts.values())
+        address: int = self.memory.allocate(8 * max(size, 1), references=LENGTH if layout.is_list else counts[POINTER])
+        if extents is None:
+            self.imported[id(value)], self.originals[address] = (value, address, layout.root()), value
+        words = self.memory.view(address, INTEGER)
+        if layout.is_list:
+            pattern, slots = layout.pattern(ITEM), []
+            if _is_float(pattern) and set(map(type, value)) == {float}:
+                slots = list(value)
+            else:
+                for item in value:
+                    self.pack(pattern, item, slots, extents)
+            kinds = [stored_type(hole.type) for hole in holes_of(pattern)]
+            for position, column in enumerate(COLUMNS):
+                if counts[column]:
+                    own = (
+                        slots
+                        if len(kinds) == 1
+                        else [s for at, s in enumerate(slots) if kinds[at % len(kinds)] is column]
+                    )
+                    words[position] = self._buffer(own, column, -(column is POINTER))
+            words[LENGTH] = len(value)
+            return address
+        fields = fields_of(value)
+        _require(fields.keys() <= places.keys())
+        if extents is None and isinstance(value, dict) and not layout.root().takes_any_order:
+            _require(_is_in_order(fields, places))
+        for key, positions in places.items():
+            slots = []
+            self.pack(layout.pattern(key), fields.get(key, UNBOUND), slots, extents)
+            for hole, position, slot in zip(holes_of(layout.pattern(key)), positions, slots, strict=True):
+                (words.view(np.float64) if hole.type.is_float else words)[position] = self._address(slot)
+        return address
+
+    # Out of memory.
+
+    def unpack(self, pattern: Any, slots: Iterator[Any]) -> Any:
+        def value(part: Any) -> Any:
+            return next(slots) if isinstance(part, Hole) else part.constant
+
+        if isinstance(pattern, Scalar):
+            number = complex(*map(value, pattern.parts)) if pattern.dtype.kind == "c" else value(pattern.value)
+            return number_of_class(value(pattern.mixture.tag) if pattern.mixture else class_code(pattern), number)
+        if isinstance(pattern, Array):
+            address, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
+            steps = pattern.steps and tuple(map(value, pattern.steps))
+            array = view_of(self.memory, address, storage_dtype(pattern.dtype), shape, offset, steps)
+            if id(array) in self._given:
+                return self._given[id(array)]
+            return array if array.dtype == pattern.dtype else array.astype(pattern.dtype)
+        if isinstance(pattern, Opaque):
+            return self.foreign(value(pattern.handle))
+        if isinstance(pattern, Reference):
+            return self.read(pattern.layout, value(pattern.pointer))
+        if isinstance(pattern, Variant):
+            tag, result = value(pattern.tag), None
+            for other, alternative in pattern.alternatives.items():
+                if other == tag:
+                    result = self.unpack(alternative, slots)
+                else:
+                    collections.deque(zip(holes_of(alternative), slots), maxlen=0)
+            return result
+        if isinstance(pattern, Record):
+            fields = {key: self.unpack(pattern.fields[key], slots) for key in keys_of(pattern.fields)}
+            copy = construct(pattern.cls, list(fields.values()) if isinstance(pattern.fields, list) else fields)
+            return self.identified(value(pattern.identity), copy) if pattern.identity else copy
+        if (parts := parts_of(pattern)) is None:
+            return pattern
+        built = [self.unpack(part, slots) for part in parts]
+        return (
+            assemble(type(pattern), pattern.label, *built)
+            if isinstance(pattern, Compound)
+            else with_parts(pattern, built)
+        )
+
+    def _fields(self, layout: Layout, address: int) -> Any:
+        words, (places, counts) = self.memory.view(address, INTEGER), layout.slots()
+        if not layout.is_list:
+            floats = words.view(np.float64)
+
+            def slots(key: Any) -> Iterator[Any]:
+                holes = holes_of(layout.pattern(key))
+                return ((floats if hole.type.is_float else words)[at].item() for hole, at in zip(holes, places[key]))
+
+            return {key: self.unpack(layout.pattern(key), slots(key)) for key in places}
+        pattern, length = layout.pattern(ITEM), int(words[LENGTH])
+        columns = {
+            column: self.memory.view(int(words[position]), _COLUMN_DTYPES[column])[: length * counts[column]].tolist()
+            for position, column in enumerate(COLUMNS)
+            if counts[column] and length
+        }
+        if _is_float(pattern):
+            return columns.get(FLOAT64, [])
+        sources = {column: iter(values) for column, values in columns.items()}
+        kinds = [stored_type(hole.type) for hole in holes_of(pattern)]
+        return [self.unpack(pattern, (next(sources[kind]) for kind in kinds)) for _ in range(length)]
+
+    def read(self, layout: Layout, address: int) -> Any:
+        """The object at an address. One that was imported is updated in place."""
+        if address not in self._built:
+            original = self.originals.get(address)
+            if original is not None and not self.writes and not hasattr(original, "in_python"):
+                return original
+            if hasattr(layout.cls, "in_python"):
+                return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))
+            empty: Any = [] if layout.is_list else {}
+            target = self._built[address] = construct(layout.cls, empty) if original is None else original
+            fields = self._fields(layout, address)
+            if isinstance(target, types.CellType):
+                target.cell_contents = fields["value"]
+            elif isinstance(target, dict):  # dicts that share a layout may each have their own order
+                overwrite(target, {key: fields[key] for key in target if key in fields} | fields)
+            else:
+                overwrite(target, fields)
+        return self._built[address]
+
+    def forget(self) -> None:
+        """Compiled code is about to go on, and may change what has been read."""
+        self._built.clear()
+        # Foreign code that has kept an object can change it later. The list and the test each hold one reference.
+        if self.watched:
+            self.watched = list({id(pair[0]): pair for pair in self.watched if sys.getrefcount(pair[0]) > 2}.values())
+        self.narrowed.clear()
+
+    def write_back(self) -> None:
+        for given, data in self.arrays:
+            if data is not given and given.flags.writeable:
+                given[...] = data
+        for _, address, layout in list(self.imported.values()):
+            if layout is not None:
+                self.read(layout, address)
+
+
+def placeholders(pattern: Any) -> list[Any]:
+    return [] if pattern is NOTHING else [max(hole.low, 0) for hole in holes_of(pattern)]
+
+
+def _is_in_order(keys: Any, assumed: Any) -> bool:
+    return list(keys) == [key for key in assumed if key in keys]
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise Misfit
+
+
+def _is_float(pattern: Any) -> bool:
+    return isinstance(pattern, Scalar) and type_of(pattern) is float and not pattern.mixture
+
+
+def _number_slots(pattern: Scalar, value: Any, lenient: bool) -> list[Any]:
+    """A callback's result is `lenient`: it may be any number that the dtype can hold."""
+    codes = pattern.mixture.codes if pattern.mixture else (class_code(pattern),)
+    if type(value) not in _CLASS_CODES:
+        _require(is_number(value) or (lenient and isinstance(value, np.ndarray) and value.ndim == 0))
+        value = value[()] if isinstance(value, np.ndarray) else value
+        _require(is_number(value))
+    code = _CLASS_CODES.get(type(value)) or class_code(value)
+    if code not in codes:
+        _require(lenient and _KINDS.index(NUMBER_KINDS[code][0].kind) <= _KINDS.index(pattern.dtype.kind))
+        code = max(codes, key=lambda each: _KINDS.index(NUMBER_KINDS[each][0].kind))
+    number = PYTHON_TYPES[pattern.dtype.kind](value)
+    if ELEMENT_TYPES[pattern.dtype] is INT and not -(2**63) <= number < 2**63:
+        _require(type(value) is np.uint64 and pattern.dtype == np.uint64)
+        number -= 2**64
+    parts = [number.real, number.imag] if pattern.dtype.kind == "c" else [number]
+    return [*parts, code] if pattern.mixture else parts

@@ -1,0 +1,86 @@
+"""The tests that the generated guards of a call make through functions."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+from tangential._declarations import declared_sets, has_rules
+from tangential._diagnostics import DifferentiationError, Location
+from tangential._frontend.running import exchange
+
+
+def span(*arrays: np.ndarray) -> list[Any]:
+    """One buffer over the memory of all the arrays, then the offset and steps of each in it."""
+    size, bounds = arrays[0].itemsize, [byte_bounds(array) for array in arrays]
+    low, high = min(first for first, _ in bounds), max(last for _, last in bounds)
+    lowest = next(array for array, (first, _) in zip(arrays, bounds, strict=True) if first == low)
+    start = (
+        lowest[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in lowest.strides)]
+        if lowest.ndim
+        else lowest
+    )
+    found: list[Any] = [as_strided(start, ((high - low) // size,), (size,))]
+    for array in arrays:
+        places = (array.__array_interface__["data"][0] - low, *array.strides)
+        if any(place % size for place in places) or not array.flags.aligned:
+            raise exchange.Misfit
+        found.append([place // size for place in places])
+    return found
+
+
+def overlap(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> bool:
+    for this in these:
+        for that in those:
+            if this is that or ((this.base is not None or that.base is not None) and np.may_share_memory(this, that)):
+                return True
+    return False
+
+
+def any_share(arrays: Sequence[np.ndarray]) -> bool:
+    ordered = sorted((byte_bounds(array), position) for position, array in enumerate(arrays) if array.size)
+    open_: list[tuple[int, int]] = []
+    for (low, high), position in ordered:
+        open_ = [(end, other) for end, other in open_ if end > low]
+        if any(np.shares_memory(arrays[position], arrays[other]) for _, other in open_):
+            return True
+        open_.append((high, position))
+    return False
+
+
+def aliased_write(location: Location | None, what: str = "a differentiated value") -> DifferentiationError:
+    message = f"{what} is reachable by two paths, and the function writes to it"
+    return DifferentiationError("aliased-write", message, location, "pass a copy for one of the paths")
+
+
+# Python adds these to a class when they are first asked for.
+_HARMLESS = ("__slotnames__", "__annotations__", "__annotations_cache__", "__annotate_func__", "__tangential_")
+
+
+class Additions:
+    """A new member goes last in its class, so there is none while `last` is still that."""
+
+    __slots__ = ("last", "members", "names")
+
+    def __init__(self, members: Mapping[str, Any]) -> None:
+        self.members, self.names = members, frozenset(members)
+        self.last = list(members)[-1]
+
+    def matter(self) -> bool:
+        names = list(self.members)
+        if any(name not in self.names and not name.startswith(_HARMLESS) for name in names):
+            return True
+        self.last = names[-1]
+        return False
+
+
+def is_ruled(function: Any) -> bool:
+    return has_rules(function) or (isinstance(function, types.FunctionType) and bool(declared_sets(function)))
+
+
+MISS = object()

@@ -1,0 +1,125 @@
+"""The Python side of a callback from compiled code."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tangential._diagnostics import DifferentiationError, Location
+from tangential._frontend.running import exchange
+from tangential._frontend.running.real_objects import fields_of
+from tangential._frontend.running.recordings import Unrecorded
+from tangential._frontend.state.values import NOTHING, Array, Opaque, Scalar, keys_of, type_name
+from tangential._ir.nodes import Value
+from tangential._source.origins import is_scientific, module_of
+
+
+@dataclass(frozen=True)
+class MethodCall:
+    name: str
+
+    def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(receiver, self.name)(*arguments, **keywords)
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, MethodCall):
+        return f".{function.name}"
+    if isinstance(function, Opaque):
+        function = function.example
+    name = getattr(function, "__name__", None) or type(function).__name__
+    module = str(getattr(function, "__module__", None) or module_of(function))
+    if isinstance(function, np.ufunc) and getattr(np, name, None) is not function:
+        module = "scipy.special" if hasattr(sys.modules.get("scipy.special"), name) else ""
+    public = ".".join(part for part in module.split(".") if not part.startswith("_"))
+    return f"{public}.{name}" if is_scientific(module) else name
+
+
+@dataclass(eq=False)
+class Callback:
+    """Runs one callback. If it raises one of `classes`, its first two results say which, and give the exception."""
+
+    namespace: dict[str, Any]
+    text: str  # an expression for the function, its arguments, the values of its keywords, and the expected extents
+    names: tuple[str, ...]
+    pattern: Any
+    classes: list[type[BaseException]]
+    description: str
+    location: Location | None
+    writes: bool = False
+    rechecks: bool = False
+    place: str = ""  # in a recording, if it is not to be run again
+    _build: Any = None
+
+    def __call__(self, memory: Any, *operands: Any) -> list[Any]:
+        if self._build is None:
+            self._build = eval(f"lambda exchange, memory, r: {self.text}", self.namespace)
+        if (current := exchange.RUNNING.get(id(memory))) is None:
+            current = exchange.RUNNING[id(memory)] = exchange.Exchange(memory, [])
+        current.forget()
+        function, arguments, values, extents = self._build(current, memory, operands)
+        call = functools.partial(function, *arguments, **dict(zip(self.names, values)))
+        recording = current.recording if self.place else None
+        try:
+            with np.errstate(all="ignore"):
+                result = recording.run(self.place, call, self.writes and (arguments, values)) if recording else call()
+        except tuple(self.classes) as error:
+            code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
+            return [code, current.handle(error), *exchange.placeholders(self.pattern)]
+        if self.writes or self.rechecks or current.watched:
+            self._check_effects(current)
+        slots: list[Any] = [0, 0.0] * bool(self.classes)
+        try:
+            if self.pattern is not NOTHING:
+                current.pack(self.pattern, result, slots, iter(extents))
+        except exchange.Misfit:
+            if recording and recording.lacks(self.place):
+                raise Unrecorded(self.location) from None
+            found = (
+                f"an array of {result.dtype} with shape {result.shape}"
+                if type(result) is np.ndarray
+                else f"a `{type(result).__name__}`"
+            )
+            message = f"{self.description} returned {found}, where {_describe(self.pattern)} was expected"
+            if isinstance(self.pattern, Array) and np.ndim(result) == 2 and self.pattern.ndim == 1:
+                message += "; annotate it tg.Matrix"
+            raise (ValueError if isinstance(result, np.ndarray) and isinstance(self.pattern, Array) else TypeError)(
+                message
+            ) from None
+        return slots
+
+    def _check_effects(self, current: exchange.Exchange) -> None:
+        for array, narrow in current.narrowed if self.writes else ():
+            array[...] = narrow
+        changed = self.rechecks and current.unchanged is not None and not _holds(current.unchanged)
+        for watched, before in current.watched:
+            after = fields_of(watched)
+            changed |= list(keys_of(after)) != list(keys_of(before)) or any(
+                after[key] is not before[key] for key in keys_of(before)
+            )
+        if changed:
+            message = (
+                f"{self.description} runs in Python, and changed a variable or an object that compiled code is using"
+            )
+            raise DifferentiationError("foreign-write", message, self.location, "have it return the new value instead")
+
+
+def _holds(condition: Any) -> bool:
+    try:
+        return bool(condition())
+    except (LookupError, AttributeError, ValueError):
+        return False
+
+
+def _describe(pattern: Any) -> str:
+    if isinstance(pattern, Array):
+        return f"an array of {pattern.dtype} with rank {pattern.ndim}" + " and the shape of its value" * any(
+            isinstance(e, Value) for e in pattern.shape
+        )
+    return f"a `{type_name(pattern)}`" + (
+        " of the same structure" if not isinstance(pattern, Scalar | Opaque | None) else ""
+    )

@@ -1,0 +1,109 @@
+"""What a call's foreign code gave it, so that a rehearsal can have the same without running that code again."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tangential._diagnostics import Location
+
+
+class Unrecorded(Exception):
+    """A rehearsal needs the result of foreign code that the real call did not run."""
+
+    def __init__(self, location: Location | None) -> None:
+        self.location = location
+
+
+class Recording:
+    """For each place in the source, what each of its calls returned or raised, and wrote to its arrays."""
+
+    def __init__(self) -> None:
+        self.calls: dict[str, list[tuple[Any, bool, dict[int, np.ndarray] | None]]] = defaultdict(list)
+        self.has_draws = False
+
+    @contextmanager
+    def replay(self) -> Iterator[Recording]:
+        with ExitStack() as rewinds:
+            yield _Replay(self, rewinds)
+
+    def run(self, place: str, call: partial[Any], writable: Any) -> Any:
+        arrays = [(array, array.copy()) for array in _arrays_in(writable)] if writable else ()
+        result, raised = None, True
+        self.has_draws = self.has_draws or _source_of(call) is not None
+        try:
+            result, raised = call(), False
+            return result
+        except Exception as error:
+            result = error
+            raise
+        finally:
+            changes = arrays and {
+                at: now.copy() for at, (now, before) in enumerate(arrays) if now.tobytes() != before.tobytes()
+            }
+            self.calls[place].append((result.copy() if type(result) is np.ndarray else result, raised, changes or None))
+
+    def lacks(self, place: str) -> bool:
+        return False
+
+
+class _Replay(Recording):
+    """A loop that takes more turns than it did gets new draws, which are undone, or else the same results again."""
+
+    def __init__(self, recording: Recording, rewinds: ExitStack) -> None:
+        self.calls, self.has_draws, self.rewinds = recording.calls, recording.has_draws, rewinds
+        self.taken, self.drawn = Counter[str](), set[int]()
+
+    def run(self, place: str, call: partial[Any], writable: Any) -> Any:
+        # A draw at a new place would have come before the recorded ones, and changed them.
+        may_draw = not self.has_draws if self.lacks(place) else self.taken[place] >= len(self.calls[place])
+        if may_draw and (source := _source_of(call)) is not None:
+            if id(source) not in self.drawn:
+                self.drawn.add(id(source))
+                self.rewinds.callback(_rewinder(source))
+            return call()
+        if self.lacks(place):
+            return None
+        result, raised, changes = self.calls[place][self.taken[place] % len(self.calls[place])]
+        self.taken[place] += 1
+        if changes:
+            for position, array in enumerate(_arrays_in(writable)):
+                array[...] = changes.get(position, array)
+        if raised:
+            raise result
+        return result
+
+    def lacks(self, place: str) -> bool:
+        return place not in self.calls
+
+
+def _source_of(call: partial[Any]) -> Any:
+    """The generator whose method this is, or that the library draws from."""
+    module = str(getattr(call.func, "__module__", ""))
+    source = call.args[0] if module.startswith("tangential.") and call.args else getattr(call.func, "__self__", None)
+    if source is None and module == "tangential._library.numpy.generators":
+        source = np.random.random.__self__  # type: ignore[attr-defined]
+    is_source = isinstance(source, np.random.Generator | np.random.RandomState) or type(source) is random.Random
+    return source if is_source else None
+
+
+def _rewinder(source: Any) -> Callable[[], None]:
+    if isinstance(source, np.random.Generator):
+        return partial(setattr, source.bit_generator, "state", source.bit_generator.state)
+    if isinstance(source, random.Random):
+        return partial(source.setstate, source.getstate())
+    return partial(source.set_state, source.get_state(legacy=False))
+
+
+def _arrays_in(value: Any) -> Iterator[np.ndarray]:
+    if type(value) is np.ndarray and value.flags.writeable:
+        yield value
+    elif type(value) in (tuple, list, dict):
+        for item in value.values() if type(value) is dict else value:
+            yield from _arrays_in(item)

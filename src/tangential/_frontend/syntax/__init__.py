@@ -1,0 +1,1 @@
+"""Walking the syntax tree, and making calls."""

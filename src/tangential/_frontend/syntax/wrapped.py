@@ -1,0 +1,63 @@
+"""Calls through `functools.lru_cache` and `numba.njit`. The function inside is compiled where that changes nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tangential._frontend.boundary import callbacks, worlds
+from tangential._frontend.machine import flow, patterns
+from tangential._frontend.state.plan import Decision
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.values import SEALED, Array, Keywords, parts_of, with_parts
+from tangential._frontend.syntax import calls
+from tangential._ir.nodes import Operation
+from tangential._source.origins import inner_function, module_of
+
+
+def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
+    def run() -> Any:
+        return calls.call(trace, trace.inputs.constant(inner_function(function)), arguments, keywords)
+
+    if not hasattr(function, "cache_parameters"):
+        with trace.at(in_numba=True):
+            return run()
+    if function.cache_parameters()["maxsize"] == 0:
+        return run()
+    site = trace.site("cached")
+    if trace.plan.has(Decision.REFUSED, site):
+        return _sealed(_call_back(trace, function, arguments, keywords, trace.plan.sites(Decision.REFUSED)[site]))
+    region, writes = trace.builder.region, _outside_writes(trace)
+    mark = len(region.operations)
+    ending = flow.run(trace, run)
+    if ending.falls and (_outside_writes(trace) != writes or any(map(_has_effects, region.operations[mark:]))):
+        like = patterns.Merger(trace, site, None, by_value=False).confine(ending.result)
+        trace.plan.retrace(Decision.REFUSED, site, detail=like)
+    return _sealed(flow.proceed(trace, ending))
+
+
+def _outside_writes(trace: Trace) -> int:
+    return trace.store.outside_changes + trace.buffers.outside_writes
+
+
+def _has_effects(operation: Operation) -> bool:
+    if operation.name == "callback":
+        return not operation.attributes["pure"] and operation.attributes["description"] != "raise"
+    return any(_has_effects(inner) for region in operation.regions for inner in region.operations)
+
+
+def _call_back(trace: Trace, function: Any, arguments: Any, keywords: Keywords, like: Any) -> Any:
+    """A function that draws, prints or counts does so only when the cache misses, so the real cache has to run."""
+    name = function.__name__
+    message = f"cannot differentiate `{name}`, which has effects and a cache, and so runs in Python"
+    diagnostic = trace.error("opaque-call", message, "take its cache off, or move its effects out of it")
+    options: dict[str, Any] = {"world": worlds.of_module(module_of(function.__wrapped__)), "diagnostic": diagnostic}
+    return callbacks.call_back(
+        trace, function, arguments, keywords, description=f"`{name}`", pure=False, like=like, **options
+    )
+
+
+def _sealed(result: Any) -> Any:
+    """In Python a write to an array that a cache has returned would change what it returns next."""
+    if isinstance(result, Array) and result.pointer.operation is not None:
+        return Array(result.pointer, result.offset, result.shape, result.steps, result.dtype, result.flags | SEALED)
+    return with_parts(result, map(_sealed, parts_of(result) or ())) if isinstance(result, tuple) else result

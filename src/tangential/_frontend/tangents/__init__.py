@@ -1,0 +1,1 @@
+"""The protocols of `_protocols`, for stand-ins."""

@@ -1,0 +1,1 @@
+"""NumPy, `math` and `cmath`."""

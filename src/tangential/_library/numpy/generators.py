@@ -1,0 +1,117 @@
+"""Random draws that are differentiable in their location and scale.
+
+NumPy makes the standard draw, and it is shifted and scaled here as NumPy would, so the stream is NumPy's own.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tangential._intrinsics import Array, call_python, implements, implements_member
+from tangential._library.numpy.axes import safely
+
+
+def _from_source(source: Any, name: str, shape: tuple[int, ...] | None) -> Array:
+    return getattr(np.random if source is None else source, name)(size=shape)
+
+
+def _standard(source: Any, name: str, size: Any, *parameters: Array) -> Array:
+    """Draws with the method's default parameters, from the global state if there is no source."""
+    natural = np.broadcast_shapes(*[np.shape(parameter) for parameter in parameters])
+    if size is None and not natural:
+        return call_python(_from_source, source, name, None, like=0.0, pure=False)
+    shape = natural if size is None else (size,) if np.isscalar(size) else tuple(size)
+    if np.broadcast_shapes(shape, natural) != shape:
+        raise ValueError("shape mismatch: the parameters cannot be broadcast to `size`")
+    return call_python(_from_source, source, name, shape, like=np.empty(shape), pure=False)
+
+
+def _real(parameter: Array) -> Array:
+    return float(parameter) if np.ndim(parameter) == 0 else safely(parameter, np.float64)
+
+
+def _spread(parameter: Array, name: str) -> Array:
+    spread = _real(parameter)
+    if np.any(np.signbit(spread) & ~np.isnan(spread)):
+        raise ValueError(f"{name} < 0")
+    return spread
+
+
+def _located(name: str) -> Callable[..., Array]:
+    def draw(source: Any, /, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
+        return _real(loc) + _spread(scale, "scale") * _standard(source, name, size, loc, scale)
+
+    return draw
+
+
+def _scaled(name: str) -> Callable[..., Array]:
+    def draw(source: Any, /, scale: Array = 1.0, size: Any = None) -> Array:
+        return _spread(scale, "scale") * _standard(source, name, size, scale)
+
+    return draw
+
+
+def lognormal(source: Any, /, mean: Array = 0.0, sigma: Array = 1.0, size: Any = None) -> Array:
+    return _real(np.exp(_real(mean) + _spread(sigma, "sigma") * _standard(source, "normal", size, mean, sigma)))
+
+
+def _width(low: Array, high: Array) -> Array:
+    width = _real(high) - _real(low)
+    if not np.all(np.isfinite(width)):
+        raise OverflowError("Range exceeds valid bounds")
+    return width
+
+
+def uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
+    width = _width(low, high)
+    return _real(low) + width * _standard(source, "random", size, width)
+
+
+def ordered_uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
+    _spread(_width(low, high), "high - low")
+    return uniform(source, low, high, size)
+
+
+def _positions(source: Any, name: str, count: int, *options: Any) -> Array:
+    return getattr(np.random if source is None else source, name)(count, *options)
+
+
+def permutation(source: Any, x: Array, /) -> Array:
+    if np.ndim(x) == 0 and not isinstance(x, (int, np.integer)):
+        raise IndexError("x must be an integer or at least 1-dimensional")
+    items = np.arange(x) if np.ndim(x) == 0 else np.asarray(x)
+    return items[
+        call_python(_positions, source, "permutation", len(items), like=np.empty(len(items), np.int64), pure=False)
+    ]
+
+
+def choice(source: Any, /, a: Array, size: Any = None, replace: bool = True, p: Array = None) -> Array:
+    """What is drawn depends on `p`, as a branch does on its condition: with no derivative."""
+    if np.ndim(a) > 1 and not isinstance(source, np.random.Generator):
+        raise ValueError("a must be 1-dimensional")
+    like = 0 if size is None else np.empty(size, np.int64)
+    count = a if np.ndim(a) == 0 else len(a)
+    chosen = call_python(_positions, source, "choice", count, size, replace, p, like=like, pure=False)
+    return chosen if np.ndim(a) == 0 else np.asarray(a)[chosen]
+
+
+def _from_global_state(method: Callable[..., Array]) -> Callable[..., Array]:
+    def draw(*arguments: Any, **keywords: Any) -> Array:
+        return method(None, *arguments, **keywords)
+
+    return draw
+
+
+_METHODS = {
+    **{name: _located(name) for name in ("normal", "laplace", "logistic", "gumbel")},
+    **{name: _scaled(name) for name in ("exponential", "rayleigh")},
+    "lognormal": lognormal,
+    "uniform": uniform,
+    "permutation": permutation,
+    "choice": choice,
+}
+for _name, _method in _METHODS.items():
+    implements_member(np.random.Generator, _name)(ordered_uniform if _name == "uniform" else _method)
+    implements_member(np.random.RandomState, _name)(_method)
+    implements(getattr(np.random, _name))(_from_global_state(_method))

@@ -1,0 +1,1 @@
+"""Python's builtins, containers and standard modules."""

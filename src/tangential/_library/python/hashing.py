@@ -1,0 +1,83 @@
+"""The hash table behind sets, and dicts whose keys depend on the data, for the compiler to read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tangential._library.python.prelude import growing
+
+_MODULUS = 2**31 - 1
+
+
+def _hash(item: Any) -> int:
+    """Equal items get equal numbers. Those that cannot be told apart cheaply all get zero."""
+    if isinstance(item, (int, np.integer)):
+        return int(item) % _MODULUS
+    if isinstance(item, (float, np.floating)):
+        return int(np.floor(item)) % _MODULUS if abs(float(item)) < 2.0**62 else 0
+    if isinstance(item, tuple):
+        total = 0
+        for part in item:
+            total = (total * 1_000_003 + _hash(part)) % _MODULUS
+        return total
+    if isinstance(item, (list, dict, set, np.ndarray)):
+        raise TypeError("unhashable type")
+    return 0
+
+
+class Hashed:
+    """Keys in order of insertion. Each chain of their positions starts in `heads`, and goes on in `links`.
+
+    A key that is removed keeps its place, behind any that is added again.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[Any] = growing()
+        self.present: list[bool] = growing()
+        self.links: list[int] = growing()
+        self.heads = np.full(16, -1)
+        self.count = 0
+
+    def _find(self, key: Any) -> int:
+        position = int(self.heads[_hash(key) % len(self.heads)])
+        while position >= 0 and not (self.entries[position] is key or self.entries[position] == key):
+            position = self.links[position]
+        return position if position >= 0 and self.present[position] else -1
+
+    def _insert(self, key: Any) -> None:
+        first = len(self.entries)
+        self.entries.append(key)
+        self.present.append(True)
+        self.links.append(-1)
+        self.count += 1
+        if first >= len(self.heads):
+            self.heads, first = np.full(4 * first, -1), 0
+        for position in range(first, len(self.entries)):
+            bucket = _hash(self.entries[position]) % len(self.heads)
+            self.links[position], self.heads[bucket] = int(self.heads[bucket]), position
+
+    def _remove_at(self, position: int) -> None:
+        self.present[position] = False
+        self.count -= 1
+
+    def _drop_last(self) -> None:
+        """Forget the place of a key that was removed. Being the newest, it starts its chain."""
+        self.heads[_hash(self.entries.pop()) % len(self.heads)] = self.links.pop()
+        self.present.pop()
+
+    def _keys(self) -> list[Any]:
+        return [key for key, present in zip(self.entries, self.present) if present]
+
+    def clear(self) -> None:
+        self.entries.clear()
+        self.present.clear()
+        self.links.clear()
+        self.heads[:], self.count = -1, 0
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __contains__(self, key: Any) -> bool:
+        return self._find(key) >= 0

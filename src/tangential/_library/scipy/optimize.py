@@ -1,0 +1,202 @@
+"""Roots of a function of one number, differentiated by the implicit function theorem.
+
+The search runs on constants. Each one takes the steps that SciPy's does, so that it finds the same root of several.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from tangential._intrinsics import implements, order_of_derivatives, primitive, refuse, solvers
+from tangential._library.scipy.real_operands import real
+
+Function = Callable[[float], float]
+_LEAST_RTOL = 4 * sys.float_info.epsilon
+
+
+def _constant(x: Any) -> float:
+    return primitive("detach", float(x))
+
+
+def _bound(function: Callable[..., Any], args: Any, number: type = float) -> Function:
+    """`number` is the class of what SciPy passes, which decides the precision of a product with a float32."""
+    arguments = args if isinstance(args, tuple) else (args,)
+    return lambda x: float(real(function(number(x), *arguments)))
+
+
+def _with_derivatives(f: Function, root: float) -> float:
+    """Each step of the chord method from the root leaves its value alone, and makes one more derivative exact."""
+    if not order_of_derivatives():
+        return root
+    x, slope = root, _constant(solvers.slope(f, root))
+    for _ in (None,) * order_of_derivatives():
+        x = primitive("surrogate", root, x - f(x) / slope)
+    return x
+
+
+def _height(f: Function, x: float) -> float:
+    height = _constant(f(x))
+    if math.isnan(height):
+        raise ValueError(f"The function value at x={x} is NaN; solver cannot continue.")
+    return height
+
+
+def _unconverged(x: float, maxiter: int, disp: bool) -> float:
+    if disp:
+        raise RuntimeError(f"Failed to converge after {maxiter} iterations, value is {x}.")
+    return x
+
+
+def brent(f: Function, ends: tuple[float, ...], xtol: float, rtol: float, maxiter: int, disp: bool) -> float:
+    last, best, f_last, f_best = ends
+    # The root lies between `best` and `other`.
+    other, f_other, step, older_step = last, f_last, 0.0, 0.0
+    for _ in range(maxiter):
+        if f_best != 0 and (f_last < 0) != (f_best < 0):
+            other, f_other = last, f_last
+            step = older_step = best - last
+        if abs(f_other) < abs(f_best):
+            last, best, other = best, other, best
+            f_last, f_best, f_other = f_best, f_other, f_best
+        least, half = (xtol + rtol * abs(best)) / 2, (other - best) / 2
+        if f_best == 0 or abs(half) < least:
+            return best
+        trial = math.inf
+        if abs(older_step) > least and abs(f_best) < abs(f_last):
+            if last == other:
+                trial = -f_best * (best - last) / (f_best - f_last)
+            else:
+                to_last, to_other = (f_last - f_best) / (last - best), (f_other - f_best) / (other - best)
+                trial = -f_best * (f_other * to_other - f_last * to_last) / (to_other * to_last * (f_other - f_last))
+        if 2 * abs(trial) < min(abs(older_step), 3 * abs(half) - least):
+            older_step, step = step, trial
+        else:
+            older_step = step = half
+        last, f_last = best, f_best
+        best += step if abs(step) > least else math.copysign(least, half)
+        f_best = _height(f, best)
+    return _unconverged(best, maxiter, disp)
+
+
+def _bisection(f: Function, ends: tuple[float, ...], xtol: float, rtol: float, maxiter: int, disp: bool) -> float:
+    start, stop, f_start, _ = ends
+    width = stop - start
+    for _ in range(maxiter):
+        width /= 2
+        middle = start + width
+        height = _height(f, middle)
+        if height == 0 or abs(width) < xtol + rtol * abs(middle):
+            return middle
+        if (height < 0) == (f_start < 0):
+            start = middle
+    return _unconverged(start, maxiter, disp)
+
+
+def _bracketing(search: Callable[..., float]) -> Callable[..., float]:
+    def solve(
+        f: Callable[..., Any],
+        a: float,
+        b: float,
+        args: Any = (),
+        xtol: float = 2e-12,
+        rtol: float = _LEAST_RTOL,
+        maxiter: int = 100,
+        *,
+        disp: bool = True,
+    ) -> float:
+        if xtol <= 0 or rtol < _LEAST_RTOL:
+            raise ValueError("xtol or rtol is too small")
+        function, a, b = _bound(f, args), _constant(a), _constant(b)
+        f_a, f_b = _height(function, a), _height(function, b)
+        if f_a == 0 or f_b == 0:
+            root = a if f_a == 0 else b
+        elif (f_a < 0) == (f_b < 0):
+            raise ValueError("f(a) and f(b) must have different signs")
+        else:
+            root = search(function, (a, b, f_a, f_b), _constant(xtol), _constant(rtol), maxiter, disp)
+        return _with_derivatives(function, root)
+
+    return solve
+
+
+implements(optimize.brentq)(_bracketing(brent))
+implements(optimize.bisect)(_bracketing(_bisection))
+
+
+def _newton(f: Function, first: Function, second: Any, x: float, is_close: Any, maxiter: int, disp: bool) -> float:
+    for _ in range(maxiter):
+        height = _constant(f(x))
+        if height == 0:
+            return x
+        rate = _constant(first(x))
+        if rate == 0:
+            break
+        step = height / rate
+        if second is not None:
+            # Halley's correction, unless it would turn the step round.
+            bend = step * _constant(second(x)) / rate / 2
+            step = step / (1 - bend) if abs(bend) < 1 else step
+        if is_close(x - step, x):
+            return x - step
+        x -= step
+    return _unconverged(x, maxiter, disp)
+
+
+def _secant(f: Function, older: float, newer: float, is_close: Any, maxiter: int, disp: bool) -> float:
+    if older == newer:
+        raise ValueError("x1 and x0 must be different")
+    f_older, f_newer = _constant(f(older)), _constant(f(newer))
+    if abs(f_newer) < abs(f_older):
+        older, newer, f_older, f_newer = newer, older, f_newer, f_older
+    for _ in range(maxiter):
+        if f_newer == f_older:
+            return _unconverged((older + newer) / 2, maxiter, disp)
+        if abs(f_newer) > abs(f_older):
+            x = (older - f_older / f_newer * newer) / (1 - f_older / f_newer)
+        else:
+            x = (newer - f_newer / f_older * older) / (1 - f_newer / f_older)
+        if is_close(x, newer):
+            return x
+        older, f_older = newer, f_newer
+        newer, f_newer = x, _constant(f(x))
+    return _unconverged(newer, maxiter, disp)
+
+
+@implements(optimize.newton)
+def newton(
+    func: Callable[..., Any],
+    x0: float,
+    fprime: Callable[..., Any] | None = None,
+    args: Any = (),
+    tol: float = 1.48e-8,
+    maxiter: int = 50,
+    fprime2: Callable[..., Any] | None = None,
+    x1: float | None = None,
+    rtol: float = 0.0,
+    *,
+    disp: bool = True,
+) -> Any:
+    if np.ndim(x0) > 0 or np.iscomplexobj(x0):
+        refuse("`newton` is differentiable for one real root at a time", "loop over the starting points")
+    if np.asarray(x0).dtype == np.float32:
+        refuse("`newton` searches in float64", "convert the starting point")
+    if tol <= 0 or maxiter < 1:
+        raise ValueError("tol and maxiter must be greater than 0")
+    f, start = _bound(func, tuple(args), np.float64), _constant(x0)
+
+    def is_close(new: float, old: float) -> bool:
+        return abs(new - old) <= tol + rtol * abs(old)
+
+    if fprime is not None:
+        second = None if fprime2 is None else _bound(fprime2, tuple(args), np.float64)
+        root = _newton(f, _bound(fprime, tuple(args), np.float64), second, start, is_close, maxiter, disp)
+    else:
+        nearby = start * 1.0001 + (1e-4 if start >= 0 else -1e-4) if x1 is None else _constant(x1)
+        root = _secant(f, start, nearby, is_close, maxiter, disp)
+    return np.float64(_with_derivatives(f, root))

@@ -1,0 +1,1 @@
+"""Whose code a function is, its syntax tree, and its scopes."""

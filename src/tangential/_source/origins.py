@@ -1,0 +1,71 @@
+"""Whose code a function or a class is, which decides whether the compiler reads it and whether it may change."""
+
+from __future__ import annotations
+
+import sys
+import types
+from typing import Any
+
+_SCIENTIFIC = frozenset({"numpy", "scipy"})
+_OTHER_LIBRARIES = frozenset({"IPython", "jax", "jaxlib", "matplotlib", "numba", "pandas", "sklearn", "torch", "tqdm"})
+
+
+def module_of(thing: Any) -> str:
+    """The name of the module that a module, class, function or instance comes from."""
+    if isinstance(thing, type(sys)):
+        return thing.__name__
+    if (space := getattr(thing, "__globals__", None)) is not None and isinstance(space, dict):
+        return str(space.get("__name__"))
+    if isinstance(thing, type) or type(thing) is type(len):
+        owner = getattr(thing, "__self__", None)
+        return thing.__module__ or ("builtins" if owner is None else module_of(owner))
+    if type(thing).__name__ in ("method_descriptor", "wrapper_descriptor"):
+        return module_of(thing.__objclass__)
+    if type(thing).__name__ == "cython_function_or_method":
+        return str(thing.__module__)
+    return type(thing).__module__
+
+
+def is_standard(module: str) -> bool:
+    package = module.partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return False
+    # A user's `wave.py` is not the standard library's.
+    path = getattr(sys.modules.get(package), "__file__", None)
+    return path is None or (path.startswith(sys.base_prefix) and "site-packages" not in path)
+
+
+def is_scientific(module: str) -> bool:
+    return module.partition(".")[0] in _SCIENTIFIC
+
+
+def is_foreign(module: str) -> bool:
+    """Whether the module's code is run by Python, and never read."""
+    return is_scientific(module) or module.partition(".")[0] in _OTHER_LIBRARIES or is_standard(module)
+
+
+def is_fixed(cls: type) -> bool:
+    """Whether the class can be trusted not to change."""
+    return is_foreign(cls.__module__) or cls.__module__.startswith("tangential._") or "__primal__" in vars(cls)
+
+
+def is_generated(function: Any) -> bool:
+    """Whether `dataclass` wrote the method."""
+    function = getattr(function, "__wrapped__", function)
+    return (
+        isinstance(function, types.FunctionType)
+        and function.__code__.co_filename == "<string>"
+        and "create_fn" in function.__code__.co_qualname
+    )
+
+
+def owner_of(cls: type, name: str, after: type | None = None) -> type | None:
+    order = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
+    return next((owner for owner in order if name in vars(owner)), None)
+
+
+def inner_function(function: Any) -> Any:
+    """The Python function inside one that only speeds it up, or None."""
+    if type(function).__module__.startswith("numba."):
+        return getattr(function, "py_func", None)
+    return function.__wrapped__ if type(function).__name__ == "_lru_cache_wrapper" else None

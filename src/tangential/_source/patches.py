@@ -1,0 +1,92 @@
+"""What the modules that we imitate held before anyone patched them, as `mock.patch("math.sin")` does.
+
+The user's code sees a patch. Ours must not: NumPy's `hypot` does not change with `math.sqrt`, and what we register or
+cache while a patch lasts is still in use after it.
+"""
+
+from __future__ import annotations
+
+import builtins
+import numbers
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from tangential._source.origins import is_scientific
+
+_originals: dict[ModuleType, dict[str, Any]] = {}
+_lifted: dict[tuple[ModuleType, str], Any] = {}
+_modules_seen = 0
+_BUILTINS = vars(builtins).copy()
+
+
+def as_the_user_sees(module: ModuleType, name: str, default: Any) -> Any:
+    return _lifted[module, name] if (module, name) in _lifted else getattr(module, name, default)
+
+
+def as_we_see(module: ModuleType, name: str, default: Any) -> Any:
+    return _BUILTINS.get(name, default) if module is builtins else getattr(module, name, default)
+
+
+@contextmanager
+def lifted() -> Iterator[None]:
+    """Takes the patches off while the compiler runs."""
+    global _lifted
+    _note_new_modules()
+    outer, _lifted = (
+        _lifted,
+        {
+            (module, name): found
+            for module, originals in _originals.items()
+            for name, value in originals.items()
+            if (found := vars(module).get(name, value)) is not value
+        },
+    )
+    try:
+        for module, name in _lifted:
+            vars(module)[name] = _originals[module][name]
+        yield
+    finally:
+        for (module, name), patch in _lifted.items():
+            vars(module)[name] = patch
+        _lifted = outer
+
+
+def _note_new_modules() -> None:
+    global _modules_seen
+    if _modules_seen == len(modules := sys.modules):
+        return
+    modules, _modules_seen = modules.copy(), len(modules)
+    imitated = {
+        name: module
+        for name, module in modules.items()
+        if isinstance(module, ModuleType) and (name in ("math", "cmath") or is_scientific(name))
+    }
+    for name, module in imitated.items():
+        if getattr(module.__spec__, "_initializing", False):
+            _modules_seen = 0
+        elif "._" not in name and module not in _originals:
+            inner = {other: vars(each) for other, each in imitated.items() if other.startswith(f"{name}.")}
+            _originals[module] = _unpatched_members(module, inner)
+
+
+def _unpatched_members(module: ModuleType, inner: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """It may be patched already. If so, the private module that it took the name from still has the original."""
+    members = {
+        name: value
+        for name, value in vars(module).copy().items()
+        if not name.startswith("_") and (callable(value) or isinstance(value, numbers.Number | ModuleType))
+    }
+    for path, source in inner.items():
+        if path.rpartition(".")[0] == module.__name__ and "._" in path:
+            for name in members.keys() & source.keys() & set(source.get("__all__", ())):
+                found = members[name]
+                is_own = not callable(found) or getattr(found, "__module__", None) == module.__name__
+                if found is not source[name] and not is_own and all(e.get(name) is not found for e in inner.values()):
+                    members[name] = source[name]
+    return members
+
+
+_note_new_modules()
