@@ -2,6 +2,8 @@
 
 import ast
 import importlib.util
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,17 @@ from scipy.sparse import csgraph, lil_array
 SOURCE = Path(__file__).parents[1] / "src"
 FRONTEND = "state running machine boundary foreign numeric data_model syntax tangents calculus rules solvers entry"
 LAYERS = [
-    *("_diagnostics", "_protocols", "_declarations", "_portable", "_source", "_ir", "_optimize", "_autodiff"),
+    *(
+        "_diagnostics",
+        "_findings",
+        "_protocols",
+        "_declarations",
+        "_portable",
+        "_source",
+        "_ir",
+        "_optimize",
+        "_autodiff",
+    ),
     *("_backend", "_intrinsics"),
     *(f"_library.{folder}" for folder in ("python", "numpy", "scipy", "pandas")),
     "_library",
@@ -76,6 +88,20 @@ def test_cycles_are_small(texts):
     _, labels = csgraph.connected_components(edges.tocsr(), connection="strong")
     cycles = ([name for name, label in zip(modules, labels) if label == each] for each in set(labels))
     assert [cycle for cycle in cycles if len(cycle) > LARGEST_CYCLE] == []
+
+
+def test_a_cycle_can_be_entered_at_any_file():
+    script = """if True:
+        import importlib, sys
+        for name in sys.argv[1:]:
+            folder = name.rpartition(".")[0]
+            importlib.import_module(name)
+            for loaded in [each for each in sys.modules if each.startswith(folder)]:
+                del sys.modules[loaded]
+    """
+    paths = sorted(SOURCE.glob("tangential/_frontend/*/[a-z]*.py"))
+    names = [".".join(path.relative_to(SOURCE).with_suffix("").parts) for path in paths]
+    subprocess.run([sys.executable, "-c", script, *names], check=True)
 
 
 @pytest.mark.parametrize("folder", FRONTEND.split()[:-1])

@@ -7,6 +7,8 @@ import importlib
 import inspect
 import pkgutil
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,20 @@ def describe():
 
 def test_names_and_signatures_match_the_snapshot():
     assert describe().splitlines() == SNAPSHOT.read_text("utf-8").splitlines()
+
+
+def test_type_checkers_are_told_of_the_same_names():
+    stub = {}
+    exec(Path(tangential.__file__).with_suffix(".pyi").read_text("utf-8"), stub)
+    assert {name: stub[name] for name in stub["__all__"]} == {x: getattr(tangential, x) for x in tangential.__all__}
+
+
+def test_importing_the_package_loads_next_to_nothing():
+    script = (
+        "import sys, tangential; print(*(name for name in sys.modules if name.startswith(('tang', 'llvm', 'scipy'))))"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert all(name == "tangential" or name.startswith("tangential._source") for name in loaded)
 
 
 def test_no_other_module_adds_a_public_name():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 LIBRARY = "<library>"  # as the function of a location, for all the library's code that one call leads to
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Location:
     """An expression in the user's code, with the call that led there. Columns count UTF-8 bytes, as `ast` does."""
 

@@ -3,7 +3,7 @@ import pytest
 
 from support.ir_derivatives import SIZE, callback, compiled, element, expand, integer, program_of, pullback, real
 from support.random_ir import build, nest
-from tangential._ir.nodes import FLOAT64, ONE, POINTER, TRUE, ZERO
+from tangential._ir.nodes import FLOAT64, ONE, POINTER, TRUE, ZERO, Attributes
 
 X = [0.3, -0.7, 0.5]
 
@@ -12,7 +12,7 @@ def loop(b, limit, initial, step, checkpointed):
     """`step(counter, *carried)` gives whether to go on, and the next values."""
     with b.inside(b.open_loop(limit)) as body:
         body.outputs = list(step(body.parameters[0], *[body.add_parameter(value.type) for value in initial]))
-    return b.close_loop(limit, initial, body, {"checkpointed": checkpointed})[1:]
+    return b.close_loop(limit, initial, body, Attributes(checkpointed=checkpointed))[1:]
 
 
 def simulation(steps, size, checkpointed, in_place):

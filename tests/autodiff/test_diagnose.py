@@ -19,9 +19,10 @@ from support.ir_derivatives import (
     pushforward,
     real,
 )
-from tangential._backend import compile_program, load
+from tangential._backend import load
+from tangential._backend.compiler import compile_program
 from tangential._diagnostics import Location
-from tangential._ir.nodes import FLOAT64, INT, ONE, ZERO
+from tangential._ir.nodes import FLOAT64, INT, ONE, ZERO, Attributes, Op
 
 X = [0.3, -0.7, 0.5]
 MODES = {"reverse": pullback, "forward": lambda model: pushforward(model, [1.0, 1.0, 1.0])}
@@ -35,11 +36,11 @@ def on_line(b, line):
 def by_pullback(b, x, level, value, scale, linear=True):
     """`value`, whose cotangent t gives `x` the cotangent `scale(t)`."""
     source, target = port(b, 1, level), port(b, 1, level)
-    b.store(source, ZERO, mark(b, "tangent_of", [x], level))
-    with b.inside(b.open("adjoint")) as region:
+    b.store(source, ZERO, mark(b, Op.TANGENT_OF, [x], level))
+    with b.inside(b.open(Op.ADJOINT)) as region:
         b.accumulate(source, ZERO, scale(element(b, target, 0)))
-    b.emit("adjoint", [], [], {"level": level, "linear": linear}, [region])
-    return mark(b, "with_tangent", [b.scalar("detach", value), element(b, target, 0)], level)
+    b.emit(Op.ADJOINT, [], [], Attributes(level=level, linear=linear), [region])
+    return mark(b, Op.WITH_TANGENT, [b.scalar("detach", value), element(b, target, 0)], level)
 
 
 @pytest.mark.parametrize("optimized", [False, True])
@@ -67,8 +68,8 @@ def through_python(b, x, _):
 
 
 def squared_tangent(b, x, level):
-    tangent = mark(b, "tangent_of", [element(b, x, 0)], level)
-    return [mark(b, "with_tangent", [element(b, x, 1), b.multiply(tangent, tangent)], level)]
+    tangent = mark(b, Op.TANGENT_OF, [element(b, x, 0)], level)
+    return [mark(b, Op.WITH_TANGENT, [element(b, x, 1), b.multiply(tangent, tangent)], level)]
 
 
 def hooked(b, x, level):
@@ -78,8 +79,8 @@ def hooked(b, x, level):
 
 def differential_in_python(b, x, level):
     z = element(b, x, 0)
-    (tangent,) = callback(b, lambda t: [3 * t], [mark(b, "tangent_of", [z], level)], [FLOAT64])
-    return [mark(b, "with_tangent", [b.scalar("detach", z), tangent], level)]
+    (tangent,) = callback(b, lambda t: [3 * t], [mark(b, Op.TANGENT_OF, [z], level)], [FLOAT64])
+    return [mark(b, Op.WITH_TANGENT, [b.scalar("detach", z), tangent], level)]
 
 
 def on_equality(b, x, _):
@@ -128,7 +129,7 @@ def matrix_product(b, z, _):
     b.store(left, ZERO, z)
     b.store(right, ZERO, real(math.inf))
     operands = [word for pointer in (target, left, right) for word in (pointer, ZERO, ONE, ONE)]
-    b.emit("matmul", [*operands, ONE, ONE, ONE], (), {"element": FLOAT64})
+    b.emit(Op.MATMUL, [*operands, ONE, ONE, ONE], (), Attributes(element=FLOAT64))
     return element(b, target, 0)
 
 
@@ -138,7 +139,7 @@ def line_that_raises(model, optimized):
 
     def handler(site):
         def fail(*_):
-            raise Raised(site.attributes["failure"].exception, site.location.line)
+            raise Raised(site.attributes.failure.exception, site.location.line)
 
         return fail
 

@@ -23,7 +23,7 @@ from support.ir_derivatives import (
     real,
 )
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Function
+from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Attributes, Function, Op
 
 SEEDS = range(*map(int, os.environ.get("TANGENTIAL_SEEDS", "0,10").split(",")))
 OUTPUTS = 2
@@ -82,7 +82,7 @@ class Generator:
     def store(self, pool, _):
         builder, array, choice = self.builder, self.recent(pool.arrays), self.random.random()
         if choice < 0.05:
-            builder.emit("clear", [array])
+            builder.emit(Op.CLEAR, [array])
         else:
             value = real(0.3) if choice < 0.2 else self.expression(pool)
             (builder.store if choice < 0.7 else builder.accumulate)(array, self.index(pool), value)
@@ -113,7 +113,7 @@ class Generator:
         builder, two = self.builder, integer(2)
         target = builder.allocate(integer(4), FLOAT64, zeroed=True)
         left, right = ([self.recent(pool.arrays), ZERO, *self.random.sample([ONE, two], 2)] for _ in range(2))
-        builder.emit("matmul", [target, ZERO, two, ONE, *left, *right, two, two, two], (), {"element": FLOAT64})
+        builder.emit(Op.MATMUL, [target, ZERO, two, ONE, *left, *right, two, two, two], (), Attributes(element=FLOAT64))
         for index in range(4):
             builder.store(target, integer(index), builder.scalar("tanh", element(builder, target, index)))
         pool.arrays.append(target)
@@ -122,7 +122,7 @@ class Generator:
         builder, array = self.builder, self.builder.allocate(ZERO, FLOAT64)
 
         def append(index, _):
-            builder.emit("reserve", [array, builder.add(index, ONE)], (), {"element": FLOAT64})
+            builder.emit(Op.RESERVE, [array, builder.add(index, ONE)], (), Attributes(element=FLOAT64))
             builder.store(array, index, self.expression(pool))
             return []
 
@@ -134,8 +134,8 @@ class Generator:
         builder, x = self.builder, self.number(pool)
         value = builder.scalar("sin", builder.scalar("detach", x))
         for level in range(1, self.level + 1):
-            tangent = builder.multiply(builder.scalar("cos", x), mark(builder, "tangent_of", [x], level))
-            value = mark(builder, "with_tangent", [value, tangent], level)
+            tangent = builder.multiply(builder.scalar("cos", x), mark(builder, Op.TANGENT_OF, [x], level))
+            value = mark(builder, Op.WITH_TANGENT, [value, tangent], level)
         pool.floats.append(value)
 
     def results(self, pool):
@@ -164,7 +164,7 @@ class Generator:
             self.block(inner, depth)
             again = self.condition(inner) if self.random.random() < 0.3 else TRUE
             body.outputs = [again, *self.results(inner), builder.add(total, self.expression(inner))]
-        attributes = {"checkpointed": True} if self.random.random() < 0.6 and self.checkpointed else {}
+        attributes = Attributes(checkpointed=True) if self.random.random() < 0.6 and self.checkpointed else Attributes()
         _, *final, total = builder.close_loop(limit, [*initial, real(0.0)], body, attributes)
         pool.floats.append(builder.scalar("sin", total))
         self.receive(pool, final)
@@ -176,7 +176,7 @@ class Generator:
 
     def invoke(self, function, fuel, pool):
         return self.builder.emit(
-            "call", [fuel, *self.results(pool)], [FLOAT64, POINTER], {"function": function}
+            Op.CALL, [fuel, *self.results(pool)], [FLOAT64, POINTER], Attributes(function=function)
         ).results
 
     def function(self, depth):

@@ -28,7 +28,8 @@ from support.native import (
     repeat_while,
     reserve,
 )
-from tangential._backend import Memory, compile_program, load
+from tangential._backend import Memory, load
+from tangential._backend.compiler import compile_program
 from tangential._backend.support import core
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Failure, Function, Program
 
@@ -379,7 +380,7 @@ def test_object_code_is_repeatable_and_runs_in_another_process(tmp_path):
 
     object_code, sites = compile_program(program_of(fill, FLOAT64))
     assert compile_program(program_of(fill, FLOAT64)).object_code == object_code
-    assert [site.attributes["failure"] for site in sites] == [NEGATIVE]
+    assert [site.attributes.failure for site in sites] == [NEGATIVE]
     Path(tmp_path, "code").write_bytes(object_code)
     script = """if True:
         import pathlib, sys

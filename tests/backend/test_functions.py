@@ -3,7 +3,7 @@ import pytest
 
 from support.native import agree, call, entry_of, fill_function, integer, native, program_of, real, repeat_while
 from support.random_graphs import check_random_program
-from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, ZERO, Failure, Function, Program
+from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, ZERO, Failure, Function, Op, Program
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -69,4 +69,4 @@ def test_many_parameters_and_a_long_chain():
 
 def test_an_operation_that_was_not_lowered_is_refused():
     with pytest.raises(NotImplementedError, match="offset"):
-        native(program_of(lambda b, i: b.emit("offset", [i, i], [INT]).results, INT))
+        native(program_of(lambda b, i: b.emit(Op.OFFSET, [i, i], [INT]).results, INT))

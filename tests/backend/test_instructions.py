@@ -6,7 +6,8 @@ import pytest
 
 from support import interpreter
 from support.native import agree, entry_of, native, program_of, real
-from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER
+from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Op
+from tangential._ir.operations import Kind
 from tangential._ir.scalars import PRIMITIVES
 from tangential._ir.special_functions import ORDER_DERIVATIVES
 
@@ -44,7 +45,7 @@ def test_every_primitive_matches_the_interpreter(type):
 
     def fill(builder, *x):
         return [
-            builder.emit(name, x[: arity(name, type)], [BOOL if PRIMITIVES[name].predicate else type]).result
+            builder.emit(Kind(name), x[: arity(name, type)], [BOOL if PRIMITIVES[name].predicate else type]).result
             for name in names
         ]
 
@@ -65,9 +66,9 @@ def test_every_primitive_matches_the_interpreter(type):
 @pytest.mark.parametrize("source", SAMPLES, ids=repr)
 def test_conversions_and_choices(source):
     def fill(builder, x, y, condition):
-        converted = [builder.emit("convert", [x], [type]).result for type in SAMPLES]
+        converted = [builder.emit(Op.CONVERT, [x], [type]).result for type in SAMPLES]
         operations = [("select", [condition, x, y]), ("detach", [x]), ("surrogate", [x, y])]
-        return converted + [builder.emit(name, operands, [source]).result for name, operands in operations]
+        return converted + [builder.emit(Kind(name), operands, [source]).result for name, operands in operations]
 
     samples = SAMPLES[source]
     agree(program_of(fill, source, source, BOOL), *itertools.product(samples, samples[:2], [False, True]))

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from support.native import agree, integer, native, program_of, real, reserve
-from tangential._backend import assembly, llvm_text, target_description
+from tangential._backend import target_description
+from tangential._backend.compiler import assembly, llvm_text
 from tangential._ir.nodes import FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 assembly")

@@ -19,8 +19,8 @@ from support.native import (
     reserve,
 )
 from support.random_graphs import check_random_graphs, node
-from tangential._backend import llvm_text
-from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Function
+from tangential._backend.compiler import llvm_text
+from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Function, Op
 
 DTYPES = {FLOAT64: np.float64, FLOAT32: np.float32, INT: np.int64, BOOL: np.bool_}
 TWO = integer(2)
@@ -74,7 +74,7 @@ def test_a_small_local_buffer_is_on_the_stack():
         local = b.allocate(integer(4), FLOAT64, zeroed=True)
         b.store(local, i, x)
         first = b.load(local, ONE, FLOAT64)
-        b.emit("clear", [local])
+        b.emit(Op.CLEAR, [local])
         return [first, b.load(local, i, FLOAT64), capacity(b, local)]
 
     program = program_of(fill, INT, FLOAT64)
@@ -87,13 +87,13 @@ def test_mirror_keeps_sharing_and_cycles_and_clear_keeps_pointers():
         inner = node(b, NULL, array, real(1))
         outer = node(b, inner, array, real(2))
         b.store(inner, ZERO, outer, "left")
-        copy, twin, nothing = b.emit("mirror", [outer, array, NULL], [POINTER] * 3).results
-        b.emit("clear", [outer])
+        copy, twin, nothing = b.emit(Op.MIRROR, [outer, array, NULL], [POINTER] * 3).results
+        b.emit(Op.CLEAR, [outer])
         below = b.load(copy, ZERO, POINTER, "left")
         pairs = [(b.load(below, ZERO, POINTER, "left"), copy), (b.load(below, ONE, POINTER, "right"), twin)]
         pairs += [(below, inner), (twin, array), (b.load(outer, ZERO, POINTER, "left"), inner)]
         numbers = [b.load(record, TWO, FLOAT64, "number") for record in (below, inner, outer)]
-        return [twin, nothing, *numbers, *[b.emit("same", pair, [BOOL]).result for pair in pairs]]
+        return [twin, nothing, *numbers, *[b.emit(Op.SAME, pair, [BOOL]).result for pair in pairs]]
 
     agree(program_of(fill, POINTER), (np.arange(5.0),))
 
@@ -104,9 +104,9 @@ def test_a_very_long_chain_is_mirrored_and_freed_without_recursion():
 
         def follow(_, current):
             following = b.load(current, ZERO, POINTER, "left")
-            return [b.invert(b.emit("same", [following, NULL], [BOOL]).result), following]
+            return [b.invert(b.emit(Op.SAME, [following, NULL], [BOOL]).result), following]
 
-        return repeat_while(b, b.emit("mirror", [head], [POINTER]).results, follow)[:1]
+        return repeat_while(b, b.emit(Op.MIRROR, [head], [POINTER]).results, follow)[:1]
 
     with no_leak():
         assert entry_of(fill, INT)(200_000) == (200_000, None)

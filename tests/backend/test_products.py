@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from support.native import agree, entry_of, integer, no_leak, program_of
-from tangential._ir.nodes import FLOAT32, FLOAT64, INT, POINTER, ZERO
+from tangential._ir.nodes import FLOAT32, FLOAT64, INT, POINTER, ZERO, Attributes, Op
 
 SHAPES = [(0, 3, 3), (3, 3, 0), (2, 3, 4), (9, 8, 7), (1, 30, 20), (30, 1, 20), (30, 20, 1), (1, 1, 400), (400, 1, 1)]
 LAYOUTS = {
@@ -21,7 +21,7 @@ READ_LAYOUTS = {**LAYOUTS, "broadcast": lambda *_: (0, 0, 1), "windows": lambda 
 @cache
 def product(element, linear, overwrites):
     def fill(b, *operands):
-        b.emit("matmul", operands, (), {"element": element, "linear": linear, "overwrites": overwrites})
+        b.emit(Op.MATMUL, operands, (), Attributes(element=element, linear=linear, overwrites=overwrites))
 
     return entry_of(fill, *[POINTER, INT, INT, INT] * 3, INT, INT, INT)
 
@@ -60,7 +60,7 @@ def test_a_product_of_local_buffers():
     def fill(b, x):
         local, layout = b.allocate(integer(4), FLOAT64, zeroed=True), [ZERO, integer(2), integer(1)]
         b.store(local, ZERO, b.load(x, ZERO, FLOAT64))
-        b.emit("matmul", [local, *layout, x, *layout, x, *layout, *[integer(2)] * 3], (), {"element": FLOAT64})
+        b.emit(Op.MATMUL, [local, *layout, x, *layout, x, *layout, *[integer(2)] * 3], (), Attributes(element=FLOAT64))
         return [b.load(local, integer(index), FLOAT64) for index in range(4)]
 
     agree(program_of(fill, POINTER), (np.arange(1.0, 5.0),))

@@ -3,8 +3,9 @@ import pytest
 
 from support.native import agree, capacity, program_of
 from support.random_graphs import check_random_graphs, check_random_program
-from tangential._backend import llvm_text, module, splitting
-from tangential._ir.nodes import FLOAT64, INT, POINTER, Failure
+from tangential._backend import module, splitting
+from tangential._backend.compiler import llvm_text
+from tangential._ir.nodes import FLOAT64, INT, POINTER, Failure, Op
 
 
 @pytest.mark.parametrize("check", [check_random_program, check_random_graphs])
@@ -47,7 +48,7 @@ def wide(count):
             return [b.add(a, b.multiply(a, following)) for a, following in zip(old, [*old[1:], old[0]])]
 
         values = b.repeat(turns, list(values), step)
-        arms = [b.open("if"), b.open("if")]
+        arms = [b.open(Op.IF), b.open(Op.IF)]
         arms[0].outputs, arms[1].outputs = list(values), list(values)[::-1]
         return b.close_if(b.scalar("less", values[0], values[1]), *arms)
 

@@ -7,7 +7,8 @@ import pytest
 
 from support.native import agree, integer, native, no_leak, program_of, real, repeat_while, share_every_loop
 from support.random_graphs import check_random_program
-from tangential._backend import llvm_text, splitting
+from tangential._backend import splitting
+from tangential._backend.compiler import llvm_text
 from tangential._ir.nodes import FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Failure
 
 BAD = Failure(ValueError, "element {} is {}")

@@ -3,7 +3,7 @@ import pytest
 import scipy.special
 
 from support.native import native, program_of
-from tangential._backend import llvm_text
+from tangential._backend.compiler import llvm_text
 from tangential._backend.target import current_target
 from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import FLOAT32, FLOAT64, INT, POINTER

@@ -9,7 +9,7 @@ import pytest
 from support import interpreter
 from support.native import agree
 from support.random_ir import count, integer, program_of, real, transformed
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Failure
+from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Attributes, Failure, Op
 from tangential._optimize import finish, prepare
 from tangential._optimize.dead_code import remove_dead_code
 from tangential._optimize.distribution import distribute_loops
@@ -35,7 +35,7 @@ def after(fill, *passes):
 def innermost(program):
     """The names of the operations in each innermost loop."""
     bodies = [
-        [each.name for each in loop.regions[0].walk()] for loop in program.entry.body.walk() if loop.name == "loop"
+        [each.name for each in loop.regions[0].walk()] for loop in program.entry.body.walk() if loop.name is Op.LOOP
     ]
     return [names for names in bodies if "loop" not in names]
 
@@ -135,7 +135,7 @@ def test_a_loop_is_independent_only_if_no_iteration_reads_what_another_wrote(shi
         b.repeat(n, [], lambda i, _: b.store(x, b.add(i, integer(shift)), b.add(at(b, x, i), at(b, y, i))) or [])
 
     (loop,) = after(fill, mark_independent).entry.body.operations
-    assert bool(loop.attributes.get("independent")) == independent
+    assert bool(loop.attributes.independent) == independent
 
 
 @pytest.mark.parametrize("exponent", [-8, -1.5, -1, -0.5, 0.5, 1.5, 3, 7.5, 0.3, 9])
@@ -216,11 +216,11 @@ def test_a_product_fills_a_new_buffer(spare, is_first_use):
         if not is_first_use:
             b.repeat(size, [], lambda i, _: b.store(target, i, real(1)) or [])
         matrices = [target, ZERO, columns, ONE, x, ZERO, integer(5), ONE, x, ZERO, columns, ONE]
-        b.emit("matmul", [*matrices, rows, columns, integer(5)], (), {"element": FLOAT64})
+        b.emit(Op.MATMUL, [*matrices, rows, columns, integer(5)], (), Attributes(element=FLOAT64))
         b.repeat(size, [], lambda i, _: b.store(y, i, b.load(target, i, FLOAT64)) or [])
         return []
 
     program = after(fill, overwrite_with_products)
-    (product,) = [operation for operation in program.entry.body.walk() if operation.name == "matmul"]
-    assert product.attributes.get("overwrites", False) == is_first_use
+    (product,) = [operation for operation in program.entry.body.walk() if operation.name is Op.MATMUL]
+    assert product.attributes.overwrites == is_first_use
     agree(program, *arguments())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.random_ir import build, count, integer, nest, offset, program_of, real, transformed
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Failure
+from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Failure, Op
 from tangential._optimize.branch_merging import merge_branches
 from tangential._optimize.build_fusion import fuse_builds
 from tangential._optimize.collapsing import collapse_nests
@@ -174,7 +174,7 @@ def test_loops_that_hand_on_arrays_are_never_called_independent():
 
     loops = [each for each in after(fill, lower_builds, fuse_loops).entry.body.operations if len(each.results) > 1]
     assert loops
-    assert not any(loop.attributes.get("independent") for loop in loops)
+    assert not any(loop.attributes.independent for loop in loops)
 
 
 @pytest.mark.parametrize("looks_back", [False, True])
@@ -209,8 +209,8 @@ def test_an_accumulation_at_one_place_is_carried_unless_the_loop_reads_it(read):
         nest(b, (n,), lambda i: b.accumulate(y, m, at(b, y if read else x, i)))
 
     program = after(fill, carry_accumulations, promote_buffers)
-    (loop,) = [each for each in program.entry.body.operations if each.name == "loop"]
-    assert any(each.name == "accumulate" for each in loop.regions[0].walk()) == read
+    (loop,) = [each for each in program.entry.body.operations if each.name is Op.LOOP]
+    assert any(each.name is Op.ACCUMULATE for each in loop.regions[0].walk()) == read
 
 
 @pytest.mark.parametrize(("gap", "loops"), [(0, 1), (1, 2)])
@@ -234,8 +234,8 @@ def test_a_stencil_writes_each_element_once(backwards):
 
         nest(b, (n,), spread)
 
-    (loop,) = [each for each in after(fill, gather_stencils).entry.body.operations if each.name == "loop"]
-    assert sum(each.name == "accumulate" for each in loop.regions[0].walk()) == 1
+    (loop,) = [each for each in after(fill, gather_stencils).entry.body.operations if each.name is Op.LOOP]
+    assert sum(each.name is Op.ACCUMULATE for each in loop.regions[0].walk()) == 1
 
 
 def test_markers_leave_their_values():

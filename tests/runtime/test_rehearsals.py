@@ -11,7 +11,7 @@ import pytest
 
 import tangential as tg
 from support.limits import assert_close, assert_right
-from tangential._autodiff import Rehearsal
+from tangential._findings import Rehearsal
 from tangential._runtime.rehearsals import Rehearser
 from tangential.manifolds import Rotation, Sphere
 

@@ -116,7 +116,7 @@ from unittest import mock
 import numpy as np
 import tangential as tg
 from scipy import special, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, spatial, stats, fft
-from tangential._frontend import patches
+from tangential._source import patches
 
 def f(x):
     return math.sin(x) + np.exp(x) + special.erf(x) + np.linalg.det(x * np.eye(2))

@@ -246,7 +246,7 @@ def test_doctest():
 
 SHOW = """
 import ast
-from tangential._frontend.source import SourceError, find_definition
+from tangential._source.syntax_trees import SourceError, find_definition
 def show(f):
     try:
         print(ast.unparse(find_definition(f.__code__, f.__globals__)).split("\\n")[-1].strip())

@@ -153,23 +153,23 @@ class _Frame:
         return [trips, *carried]
 
     def do_call(self, operation, *arguments):
-        return _Frame().region(operation.attributes["function"].body, arguments)
+        return _Frame().region(operation.attributes.function.body, arguments)
 
     def do_check(self, operation, condition, *details):
         if not condition:
-            failure = operation.attributes["failure"]
+            failure = operation.attributes.failure
             raise failure.exception(failure.template.format(*details))
 
     def do_callback(self, operation, *arguments):
         """Here a handler takes the operands and returns a sequence of results."""
-        return operation.attributes["handler"](*arguments)
+        return operation.attributes.handler(*arguments)
 
     def do_allocate(self, operation, count):
         if count < 0:
             raise Undefined(f"a buffer of {count} elements")
         attributes = operation.attributes
-        pointers = count if attributes["element"] is POINTER else min(attributes.get("references", 0), count)
-        return [Buffer([None] * pointers + [BLANK if attributes.get("zeroed") else UNWRITTEN] * (count - pointers))]
+        pointers = count if attributes.element is POINTER else min(attributes.references, count)
+        return [Buffer([None] * pointers + [BLANK if attributes.zeroed else UNWRITTEN] * (count - pointers))]
 
     def do_port(self, operation, count):
         return [Buffer([BLANK] * count)]
@@ -210,7 +210,7 @@ class _Frame:
         return [total]
 
     def do_matmul(self, operation, *operands):
-        _matmul(operands, operation.attributes["element"], *map(operation.attributes.get, ("linear", "overwrites")))
+        _matmul(operands, operation.attributes.element, operation.attributes.linear, operation.attributes.overwrites)
 
     def do_derivative(self, operation):
         return [object(), *self.region(operation.regions[0])]

@@ -9,7 +9,7 @@ import numpy as np
 from support.interpreter import Buffer, call, run
 from tangential._autodiff import differentiate
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import FLOAT64, INT, POINTER, TOKEN, Function, Program, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, TOKEN, Attributes, Function, Op, Program, constant
 from tangential._ir.verifier import verify
 
 SIZE = 3
@@ -29,16 +29,16 @@ def element(builder, pointer, index):
 
 
 def mark(builder, name, operands, level):
-    return builder.emit(name, operands, [operands[0].type], {"level": level}).result
+    return builder.emit(name, operands, [operands[0].type], Attributes(level=level)).result
 
 
 def port(builder, count, level):
-    return builder.emit("port", [integer(count)], [POINTER], {"element": FLOAT64, "level": level}).result
+    return builder.emit(Op.PORT, [integer(count)], [POINTER], Attributes(element=FLOAT64, level=level)).result
 
 
 def callback(builder, handler, operands, types, **attributes):
-    attributes = {"handler": handler, "description": "`foreign`", "writes": False, "pure": False, **attributes}
-    return builder.emit("callback", operands, types, attributes).results
+    attributes = Attributes(handler=handler, description="`foreign`")._replace(**attributes)
+    return builder.emit(Op.CALLBACK, operands, types, attributes).results
 
 
 def linearized(builder, model, x, level, count, before=None):
@@ -46,12 +46,12 @@ def linearized(builder, model, x, level, count, before=None):
     argument, result = port(builder, SIZE, level), port(builder, count, level)
     if before:
         before(argument)
-    with builder.inside(builder.open("derivative")) as region:
-        region.outputs = model(builder, mark(builder, "with_shadow", [x, argument], level), level)
+    with builder.inside(builder.open(Op.DERIVATIVE)) as region:
+        region.outputs = model(builder, mark(builder, Op.WITH_SHADOW, [x, argument], level), level)
         for index, value in enumerate(region.outputs):
-            builder.store(result, integer(index), mark(builder, "tangent_of", [value], level))
-    attributes = {"level": level, "subject": "`x`"}
-    token, *values = builder.emit("derivative", [], [TOKEN] + [FLOAT64] * count, attributes, [region]).results
+            builder.store(result, integer(index), mark(builder, Op.TANGENT_OF, [value], level))
+    attributes = Attributes(level=level, subject="`x`")
+    token, *values = builder.emit(Op.DERIVATIVE, [], [TOKEN] + [FLOAT64] * count, attributes, [region]).results
     return token, values, argument, result
 
 
@@ -66,7 +66,7 @@ def pushforward(model, direction, count=1, interleaved=True):
         token, _, argument, result = linearized(builder, model, x, level + 1, count, before)
         if not interleaved:
             fill(builder, argument, direction)
-        builder.emit("run_linear", [token], (), {"transposed": False})
+        builder.emit(Op.RUN_LINEAR, [token], (), Attributes(transposed=False))
         return [element(builder, result, index) for index in range(count)]
 
     return derived
@@ -76,7 +76,7 @@ def pullback(model, weights=(1.0,)):
     def derived(builder, x, level):
         token, _, argument, result = linearized(builder, model, x, level + 1, len(weights))
         fill(builder, result, weights)
-        builder.emit("run_linear", [token], (), {"transposed": True})
+        builder.emit(Op.RUN_LINEAR, [token], (), Attributes(transposed=True))
         return [element(builder, argument, index) for index in range(SIZE)]
 
     return derived
@@ -92,10 +92,10 @@ def jacobian(model, count, modes):
             matrix = builder.allocate(integer(count * SIZE), FLOAT64)
 
             def line(index, _):
-                builder.emit("clear", [argument])
-                builder.emit("clear", [result])
+                builder.emit(Op.CLEAR, [argument])
+                builder.emit(Op.CLEAR, [result])
                 builder.store(result if transposed else argument, index, real(1.0))
-                builder.emit("run_linear", [token], (), {"transposed": transposed})
+                builder.emit(Op.RUN_LINEAR, [token], (), Attributes(transposed=transposed))
                 for other in range(SIZE if transposed else count):
                     row, column = (index, integer(other)) if transposed else (integer(other), index)
                     place = builder.add(builder.multiply(row, integer(SIZE)), column)
@@ -143,8 +143,8 @@ def escaping(model, count, x, transposed=True, optimized=False):
 
     def entry(builder, x, level):
         token, _, argument, result = linearized(builder, model, x, 1, count)
-        builder.emit("suspend", [argument, result])
-        builder.emit("run_linear", [token], (), {"transposed": transposed})
+        builder.emit(Op.SUSPEND, [argument, result])
+        builder.emit(Op.RUN_LINEAR, [token], (), Attributes(transposed=transposed))
         return []
 
     program = program_of(entry)

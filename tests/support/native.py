@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from support import interpreter
-from tangential._backend import compile_program, load, sharing, threads
+from tangential._backend import load, sharing, threads
+from tangential._backend.compiler import compile_program
 from tangential._backend.support import core
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import FLOAT64, INT, POINTER, Function, Program, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, Attributes, Function, Op, Program, constant
 from tangential._ir.verifier import verify
 
 NULL = constant(0, POINTER)
@@ -35,21 +36,21 @@ def program_of(fill, *types):
 
 
 def call(builder, function, operands, *types):
-    return builder.emit("call", operands, types, {"function": function}).results
+    return builder.emit(Op.CALL, operands, types, Attributes(function=function)).results
 
 
 def callback(builder, handler, operands, *types):
     """The handler takes the Memory and then the operands."""
-    attributes = {"handler": handler, "description": "handler", "writes": True, "pure": False}
-    return builder.emit("callback", operands, types, attributes).results
+    attributes = Attributes(handler=handler, description="handler", writes=True, pure=False)
+    return builder.emit(Op.CALLBACK, operands, types, attributes).results
 
 
 def reserve(builder, pointer, count, element=FLOAT64):
-    builder.emit("reserve", (pointer, count), (), {"element": element})
+    builder.emit(Op.RESERVE, (pointer, count), (), Attributes(element=element))
 
 
 def capacity(builder, pointer, element=FLOAT64):
-    return builder.emit("capacity", (pointer,), (INT,), {"element": element}).result
+    return builder.emit(Op.CAPACITY, (pointer,), (INT,), Attributes(element=element)).result
 
 
 def repeat_while(builder, initial, step, limit=None):
@@ -61,11 +62,11 @@ def repeat_while(builder, initial, step, limit=None):
 
 
 def _handler(site):
-    if site.name == "callback":
-        return site.attributes["handler"]
+    if site.name is Op.CALLBACK:
+        return site.attributes.handler
 
     def fail(_, *details):
-        raise site.attributes["failure"].exception(site.attributes["failure"].template.format(*details))
+        raise site.attributes.failure.exception(site.attributes.failure.template.format(*details))
 
     return fail
 

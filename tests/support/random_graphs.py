@@ -4,7 +4,7 @@ import random
 
 from support.native import NULL, agree, call, fill_function, integer, program_of, real
 from support.random_ir import nest, random_arguments, random_program
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Function
+from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, ZERO, Function, Op
 from tangential._ir.rewriter import Rewriter
 
 TWO = integer(2)
@@ -15,9 +15,9 @@ class Lowering(Rewriter):
 
     def rewrite(self, operation):
         builder, operands = self.builder, self.values(operation.operands)
-        if operation.name == "offset":
+        if operation.name is Op.OFFSET:
             return [builder.linear_index(operands[: len(operands) // 2], operands[len(operands) // 2 :])]
-        if operation.name != "build":
+        if operation.name is not Op.BUILD:
             return self.copy(operation)
         result = builder.allocate(builder.multiply(operands[0], (*operands, ONE)[1]), FLOAT64)
 
@@ -73,7 +73,7 @@ class Graphs:
             elif choice == 4:
                 b.accumulate(self.tally, ZERO, self.number(self.random.choice(records)))
             elif choice == 5:
-                records += b.emit("mirror", [pick()], [POINTER]).results
+                records += b.emit(Op.MIRROR, [pick()], [POINTER]).results
             elif choice == 6 and self.helper:
                 records += call(b, self.helper, [pick(), pick()], POINTER, POINTER)
             elif choice == 7:

@@ -15,8 +15,10 @@ from tangential._ir.nodes import (
     POINTER,
     TRUE,
     ZERO,
+    Attributes,
     Failure,
     Function,
+    Op,
     Program,
     constant,
 )
@@ -44,13 +46,13 @@ def program_of(fill, *types):
 
 
 def build(builder, extents, element):
-    with builder.inside(builder.open("build")) as region:
+    with builder.inside(builder.open(Op.BUILD)) as region:
         region.outputs = [element(*[add_counter(region, extent) for extent in extents])]
-    return builder.emit("build", extents, (POINTER,), {"element": FLOAT64}, (region,)).result
+    return builder.emit(Op.BUILD, extents, (POINTER,), Attributes(element=FLOAT64), (region,)).result
 
 
 def offset(builder, indices, extents):
-    return builder.emit("offset", (*indices, *extents), (INT,)).result
+    return builder.emit(Op.OFFSET, (*indices, *extents), (INT,)).result
 
 
 def nest(builder, extents, body, independent=False, indices=()):
@@ -181,7 +183,7 @@ class ArrayGenerator:
         self.arrays.append((self.builder.allocate(size, FLOAT64, zeroed=True), extents))
 
     def clear(self):
-        self.builder.emit("clear", (self.array()[0],))
+        self.builder.emit(Op.CLEAR, (self.array()[0],))
 
     def check(self):
         self.failures += 1
@@ -201,11 +203,11 @@ class ArrayGenerator:
             operands = (pointer, old, x, builder.subtract(depth, ONE))
             self.callee.body.outputs = builder.branch(
                 builder.scalar("less", ZERO, depth),
-                lambda: builder.emit("call", operands, (FLOAT64, FLOAT64), {"function": self.callee}).results,
+                lambda: builder.emit(Op.CALL, operands, (FLOAT64, FLOAT64), Attributes(function=self.callee)).results,
                 lambda: (old, x),
             )
         operands = (self.array()[0], self.number(0), self.number(0), ONE)
-        results = self.builder.emit("call", operands, (FLOAT64, FLOAT64), {"function": self.callee}).results
+        results = self.builder.emit(Op.CALL, operands, (FLOAT64, FLOAT64), Attributes(function=self.callee)).results
         self.floats.append(self.random.choice(results))
 
     def record(self):
@@ -245,7 +247,7 @@ class ArrayGenerator:
                 return [build(self.builder, extents, lambda *indices: self.scoped(element, zip(indices, extents)))]
 
             (end,) = self.builder.repeat(limit, [start], lambda i, c: self.scoped(lambda: step(i, c), [(i, limit)]))
-            end.operation.attributes = {"checkpointed": self.checkpointed}
+            end.operation.attributes = Attributes(checkpointed=self.checkpointed)
             return end
 
         starts = [self.array() for _ in range(self.random.randint(1, 2))]
@@ -256,7 +258,7 @@ class ArrayGenerator:
         rows, columns = (*extents, ONE)[:2]
         target = builder.allocate(rows, FLOAT64, zeroed=True)
         operands = [target, ZERO, ONE, ONE, pointer, ZERO, columns, ONE, self.like(extents), ZERO, ONE, ONE]
-        builder.emit("matmul", [*operands, rows, ONE, columns], (), {"element": FLOAT64})
+        builder.emit(Op.MATMUL, [*operands, rows, ONE, columns], (), Attributes(element=FLOAT64))
         self.arrays.append((target, (rows,)))
 
     def sweep_view(self):
@@ -308,7 +310,9 @@ class ArrayGenerator:
                 return [again, following, builder.add(tally, integer(2)), self.like(extents) if swaps else current]
 
             body.outputs = self.scoped(fill, [(body.parameters[0], limit)], [carried])
-        _, carried, tally, current = builder.close_loop(limit, initial, body, {"checkpointed": self.checkpointed})
+        _, carried, tally, current = builder.close_loop(
+            limit, initial, body, Attributes(checkpointed=self.checkpointed)
+        )
         self.floats += [builder.convert(tally, FLOAT64), carried]
         if swaps:
             self.arrays.append((current, extents))

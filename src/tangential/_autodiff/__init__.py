@@ -2,6 +2,6 @@
 
 from tangential._autodiff.driver import Report, differentiate
 from tangential._autodiff.residuals import Stored
-from tangential._autodiff.tallies import Column, Findings, Rehearsal, watch
+from tangential._autodiff.tallies import watch
 
-__all__ = ["Column", "Findings", "Rehearsal", "Report", "Stored", "differentiate", "watch"]
+__all__ = ["Report", "Stored", "differentiate", "watch"]

@@ -14,18 +14,18 @@ from tangential._autodiff.dependence import Dependence, Edges, Node, Place, inve
 from tangential._autodiff.memory import Memory
 from tangential._autodiff.scope import with_callees
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import POINTER, Operation, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Value
 from tangential._ir.primitive import Slope
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
-PRODUCTS = frozenset({"multiply", "scale", "quick_scale"})
+PRODUCTS = frozenset({Op.MULTIPLY, Op.SCALE, Op.QUICK_SCALE})
 
 
 class Activity:
     def __init__(self, memory: Memory) -> None:
         self.memory, self.scope = memory, memory.scope
         self.graph = graph = Dependence(memory)
-        self.callbacks = [operation for operation in self.scope.operations if operation.name == "callback"]
+        self.callbacks = [operation for operation in self.scope.operations if operation.name is Op.CALLBACK]
         self._places = [place for places in graph.places.values() for place in places.values()]
         self._port_places = [place for place in self._places if place.group in memory.ports and place.is_float]
         self._find_linear(inverted(graph.inputs))
@@ -54,9 +54,9 @@ class Activity:
         graph, memory = self.graph, self.memory
         sources: list[Node] = [place.versions[0] for place in self._port_places]
         for operation in self.scope.operations:
-            if memory.is_own(operation, "tangent_of"):
+            if memory.is_own(operation, Op.TANGENT_OF):
                 sources.append(operation.result)
-            elif memory.is_own(operation, "port"):
+            elif memory.is_own(operation, Op.PORT):
                 sources.append(graph.place(operation.result).versions[0])
         # A callback that may write to its operands is taken to leave alone those that hold coefficients.
         spared = {
@@ -92,11 +92,11 @@ class Activity:
                 operation = user.operation if isinstance(user, Value) else user
                 if isinstance(operation, Operation):
                     arrived[user] += 1
-                    if (operation.name in PRODUCTS or operation.name == "matmul") and arrived[user] < 2:
+                    if (operation.name in PRODUCTS or operation.name is Op.MATMUL) and arrived[user] < 2:
                         continue
-                    if operation.name == "divide" and node is not operation.operands[0]:
+                    if operation.name is Op.DIVIDE and node is not operation.operands[0]:
                         continue
-                    if operation is user and operation.name == "callback":
+                    if operation is user and operation.name is Op.CALLBACK:
                         continue
                 if user not in found:
                     found.add(user)
@@ -106,13 +106,13 @@ class Activity:
     def _may_stay_zero(self, value: Value) -> bool:
         """Whether the value is zero if its inputs are."""
         operation = value.operation
-        if operation is not None and self.memory.is_own(operation, "tangent_of"):
+        if operation is not None and self.memory.is_own(operation, Op.TANGENT_OF):
             return True
         if not self.graph.inputs.get(value):
             return False
         if operation is None or operation.name not in PRIMITIVES:
             return True
-        linear = operation.name in LINEAR or operation.name in PRODUCTS or operation.name == "divide"
+        linear = operation.name in LINEAR or operation.name in PRODUCTS or operation.name is Op.DIVIDE
         return linear and value.type.is_float and operation.operands[-1].type.is_float
 
     # Tangents.
@@ -122,15 +122,15 @@ class Activity:
         inputs = dict(graph.inputs)
         for operation in self.scope.operations:
             name, operands = operation.name, operation.operands
-            if memory.is_own(operation, "with_tangent"):
+            if memory.is_own(operation, Op.WITH_TANGENT):
                 inputs[operation.result] = [operands[1]] if operands[1] in self.tainted else []
-            elif memory.is_own(operation, "tangent_of"):
+            elif memory.is_own(operation, Op.TANGENT_OF):
                 inputs[operation.result] = [operands[0]]
-            elif memory.is_own(operation, "with_shadow"):
+            elif memory.is_own(operation, Op.WITH_SHADOW):
                 inputs[operation] = [graph.place(operands[1]).versions[-1]]
-            elif memory.is_own(operation, "adjoint"):
+            elif memory.is_own(operation, Op.ADJOINT):
                 inputs[operation] = graph.seen_by(operation, graph.adjoint_ports[operation])
-            elif name in PRODUCTS or name in ("divide", "matmul", "callback"):
+            elif name in PRODUCTS or name in (Op.DIVIDE, Op.MATMUL, Op.CALLBACK):
                 node = operation.result if name in PRIMITIVES else operation
                 if factors := [factor for factor in inputs.get(node, ()) if factor in self.linear]:
                     inputs[node] = factors
@@ -143,13 +143,13 @@ class Activity:
         if operation.name in PRIMITIVES:
             partials = PRIMITIVES[operation.name].partials_by(operation.operands)
             return any(slope is Slope.UNKNOWN and operand.constant is None for operand, slope in partials)
-        if self.memory.is_own(operation, "adjoint"):
-            return any(inner.name == "callback" for inner in with_callees(operation.regions[0]))
-        return operation.name == "callback" and operation not in self.tainted
+        if self.memory.is_own(operation, Op.ADJOINT):
+            return any(inner.name is Op.CALLBACK for inner in with_callees(operation.regions[0]))
+        return operation.name is Op.CALLBACK and operation not in self.tainted
 
     def _carries_tangent(self, node: Node, user: Node) -> bool:
         """An int or a callback can be reached, which is an error if it is useful, but has no tangent to pass on."""
-        if isinstance(node, Operation) and node.name == "callback":
+        if isinstance(node, Operation) and node.name is Op.CALLBACK:
             return node in self.tainted and user in self.tainted
         return not isinstance(node, Value) or node.type.is_float or (node in self.tainted and user in self.tainted)
 
@@ -166,8 +166,8 @@ class Activity:
         found.update(memory.of(o.operands[1]) for o in memory.shadowings if memory.of(o.result) in found)
         holders: dict[Node, list[Node]] = {}
         for operation in self.scope.operations:
-            if operation.name in ("load", "store"):
-                moved = operation.result if operation.name == "load" else operation.operands[2]
+            if operation.name in (Op.LOAD, Op.STORE):
+                moved = operation.result if operation.name is Op.LOAD else operation.operands[2]
                 if moved.type is POINTER:
                     holders.setdefault(memory.of(moved), []).append(memory.of(operation.operands[0]))
         return {group for group in reach(found - memory.ports, holders) if isinstance(group, AliasClass)}
@@ -176,5 +176,5 @@ class Activity:
 def _is_tangent_flow(node: Node, user: Node) -> bool:
     """An int is tainted only as a handle to a Python object, on its way from one callback to another."""
     if isinstance(node, Value) and not node.type.is_float:
-        return isinstance(user, Operation) and user.name == "callback"
-    return not isinstance(user, Value) or user.type.is_float or user.made_by("callback")
+        return isinstance(user, Operation) and user.name is Op.CALLBACK
+    return not isinstance(user, Value) or user.type.is_float or user.made_by(Op.CALLBACK)

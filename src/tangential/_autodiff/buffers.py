@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, ZERO, Type, Value, constant
+from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, ZERO, Attributes, Op, Type, Value, constant
 
 NULL = constant(0, POINTER)
 
 
 def is_null(builder: Builder, pointer: Value) -> Value:
-    return builder.emit("same", [pointer, NULL], [BOOL]).result
+    return builder.emit(Op.SAME, [pointer, NULL], [BOOL]).result
 
 
 def unless_null(builder: Builder, pointer: Value, make: Callable[[], Value]) -> Value:
@@ -59,7 +59,7 @@ def copy_matrix(builder: Builder, matrix: Sequence[Value], rows: Value, columns:
 
 
 def capacity(builder: Builder, pointer: Value, element: Type) -> Value:
-    return builder.emit("capacity", [pointer], [INT], {"element": element}).result.bounded(0)
+    return builder.emit(Op.CAPACITY, [pointer], [INT], Attributes(element=element)).result.bounded(0)
 
 
 def copy_elements(builder: Builder, target: Value, source: Value, element: Type, field: object = None) -> Value:
@@ -101,7 +101,7 @@ def take_over(builder: Builder, heir: Value, source: Value, element: Type | None
             builder.repeat(capacity(builder, source, element), [], move_element, independent=True)
         return []
 
-    builder.branch(builder.emit("same", [heir, source], [BOOL]).result, tuple, move)
+    builder.branch(builder.emit(Op.SAME, [heir, source], [BOOL]).result, tuple, move)
 
 
 def new_cell(builder: Builder, count: Value) -> Value:

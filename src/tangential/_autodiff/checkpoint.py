@@ -18,7 +18,20 @@ from tangential._autodiff.draft import Role
 from tangential._autodiff.linearize import Linearizer
 from tangential._autodiff.snapshots import Shelf, State, is_logged
 from tangential._diagnostics import DifferentiationError
-from tangential._ir.nodes import FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Failure, Operation, Value, constant
+from tangential._ir.nodes import (
+    FLOAT64,
+    INT,
+    ONE,
+    POINTER,
+    TRUE,
+    ZERO,
+    Attributes,
+    Failure,
+    Op,
+    Operation,
+    Value,
+    constant,
+)
 
 _DIVERGED = Failure(RuntimeError, "a checkpointed loop took another path when it ran again; use a plain loop")
 
@@ -38,14 +51,14 @@ class Checkpointer(Linearizer):
     _pass: _Pass | None = None
 
     def _on_loop(self, operation: Operation) -> Sequence[Value]:
-        wanted = operation.attributes.get("checkpointed") and self.request.transposed and not self.request.forward
+        wanted = operation.attributes.checkpointed and self.request.transposed and not self.request.forward
         if not wanted or (self._pass and not self._pass.taped) or not self._is_active(operation):
             return super()._on_loop(operation)
         state = State(self.activity, operation)
         if state.obstacle:
             message = f"this loop cannot be checkpointed: {state.obstacle}"
             fix = "keep the loop's state in arrays and numbers of their own, or use a plain loop"
-            if operation.attributes["checkpointed"] != "if possible":
+            if not operation.attributes.optional:
                 self.draft.errors.append(DifferentiationError("unsupported", message, operation.location, fix))
             return super()._on_loop(operation)
         outer = self._pass
@@ -56,7 +69,7 @@ class Checkpointer(Linearizer):
     def _is_active(self, loop: Operation) -> bool:
         active = self.activity.active
         operations = [loop, *loop.regions[0].walk()]
-        return any(inner.name == "call" or not active.isdisjoint([inner, *inner.results]) for inner in operations)
+        return any(inner.name is Op.CALL or not active.isdisjoint([inner, *inner.results]) for inner in operations)
 
     def _first_pass(self, state: State) -> _Pass:
         outcomes = {callback: self._outcomes(callback, state) for callback in filter(is_logged, state.operations)}
@@ -121,8 +134,8 @@ class Checkpointer(Linearizer):
             reached = dict(zip(chosen, map(self._mark, results[len(loop.results) :]), strict=True))
             for index, successor in zip(pointers, handles.get(builder.add(segment, ONE), last_handles), strict=True):
                 group = memory.of(carried[index])
-                attributes = {"element": state.element(group), "cells": group in self.cellular}
-                self._emit(Role.TANGENT, "take_over", [reached[index], successor], (), attributes)
+                attributes = Attributes(state.element(group), cells=group in self.cellular)  # type: ignore[arg-type]
+                self._emit(Role.TANGENT, Op.TAKE_OVER, [reached[index], successor], (), attributes)
             rerun.outputs = [TRUE, *(reached[index] for index in numbers)]
         self.bind(changing, originals)
         self._receive(final, numbers, builder.close_loop(segments, [partners[index] for index in numbers], rerun)[1:])
@@ -147,7 +160,7 @@ class Checkpointer(Linearizer):
     _on_note = _on_check
 
     def _outcomes(self, callback: Operation, state: State) -> list[Value]:
-        written = callback.operands if callback.attributes["writes"] else []
+        written = callback.operands if callback.attributes.writes else []
         return [*callback.results, *(p for p in written if p.type is POINTER and self.memory.of(p) in state.read)]
 
     def _call_python(self, operation: Operation) -> Sequence[Value]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from tangential._autodiff.memory import Memory, field_of
 from tangential._autodiff.scope import captured_by
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import BOOL, INT, LARGEST_EXTENT, POINTER, Operation, Value
+from tangential._ir.nodes import BOOL, INT, LARGEST_EXTENT, POINTER, Op, Operation, Value
 from tangential._ir.primitive import Slope
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
@@ -59,7 +59,7 @@ class Dependence:
         self.inputs: dict[Node, list[Node]] = defaultdict(list)
         self.places: dict[AliasClass, dict[tuple[object, bool], Place]] = defaultdict(dict)
         self.adjoint_ports: dict[Operation, list[Value]] = {}
-        self._temporaries = {memory.of(o.result) for o in self.scope.operations if memory.is_own(o, "port")}
+        self._temporaries = {memory.of(o.result) for o in self.scope.operations if memory.is_own(o, Op.PORT)}
         for operation in self.scope.operations:
             self._find_places(operation)
         for operation in self.scope.operations:
@@ -84,7 +84,7 @@ class Dependence:
 
     def accessed_by(self, operation: Operation) -> Place | None:
         """For a load, store or accumulation of a number."""
-        type = (operation.result if operation.name == "load" else operation.operands[2]).type
+        type = (operation.result if operation.name is Op.LOAD else operation.operands[2]).type
         if type is POINTER or type is BOOL:
             return None
         return self.place(operation.operands[0], field_of(operation), type.is_float)
@@ -99,31 +99,31 @@ class Dependence:
 
     def _find_places(self, operation: Operation) -> None:
         name, memory = operation.name, self.memory
-        if name in ("load", "store", "accumulate"):
+        if name in (Op.LOAD, Op.STORE, Op.ACCUMULATE):
             self.accessed_by(operation)
-        elif memory.is_own(operation, "adjoint"):
+        elif memory.is_own(operation, Op.ADJOINT):
             pointers = [value for value in captured_by(operation.regions[0]) if value.type is POINTER]
             ports = [p for p in pointers if memory.of(p) in self._temporaries or memory.of(p) in memory.ports]
             self.adjoint_ports[operation] = ports
             for port in ports:
                 self.place(port)
-        elif name in ("matmul", "callback", "with_shadow", "clear"):
+        elif name in (Op.MATMUL, Op.CALLBACK, Op.WITH_SHADOW, Op.CLEAR):
             for group in memory.reachable([*operation.operands, *operation.results]):
                 self._place(group, None, True)
                 self._place(group, None, False)
 
     def written_by(self, operation: Operation) -> list[Place]:
         name = operation.name
-        if name in ("store", "accumulate"):
+        if name in (Op.STORE, Op.ACCUMULATE):
             place = self.accessed_by(operation)
             return [place] if place else []
-        if name == "matmul":
+        if name is Op.MATMUL:
             return [self.place(operation.operands[0])]
-        if name == "clear":
+        if name is Op.CLEAR:
             return list(self.places[self.memory.of(operation.operands[0])].values())
-        if name == "callback":
-            return self.reachable([*operation.results, *(operation.operands if operation.attributes["writes"] else ())])
-        if self.memory.is_own(operation, "with_shadow"):
+        if name is Op.CALLBACK:
+            return self.reachable([*operation.results, *(operation.operands if operation.attributes.writes else ())])
+        if self.memory.is_own(operation, Op.WITH_SHADOW):
             return [self.place(operation.result)]
         return [self.place(port) for port in self.adjoint_ports.get(operation, ())]
 
@@ -145,39 +145,39 @@ class Dependence:
         time = self.scope.end[operation]
         if name in PRIMITIVES:
             self._connect_scalar(operation)
-        elif name == "load":
+        elif name is Op.LOAD:
             if place := self.accessed_by(operation):
                 inputs[results[0]].append(place.at(time))
-        elif name in ("store", "accumulate"):
+        elif name in (Op.STORE, Op.ACCUMULATE):
             self._flow([operation], operands[2:])
-        elif name == "matmul":
+        elif name is Op.MATMUL:
             inputs[operation] = [self.place(operands[4]).at(time), self.place(operands[8]).at(time)]
-        elif name == "if":
+        elif name is Op.IF:
             for region in operation.regions:
                 self._flow(results, region.outputs)
-        elif name == "loop":
+        elif name is Op.LOOP:
             body = operation.regions[0]
             for targets in (body.parameters, results):
                 self._flow(targets[1:], operands[1:])
                 self._flow(targets[1:], body.outputs[1:])
-        elif name == "call":
-            function = operation.attributes["function"]
+        elif name is Op.CALL:
+            function = operation.attributes.function
             self._flow(function.body.parameters, operands)
             for index, result in enumerate(results):
                 inputs[result].append((function, index))
-        elif name == "callback":
+        elif name is Op.CALLBACK:
             inputs[operation] = self.seen_by(operation, operands)
             gives_array = any(result.type is POINTER for result in results)
             for result in results:
                 is_extent = gives_array and result.high <= LARGEST_EXTENT
                 if result.type.is_float or (result.type is INT and not is_extent):
                     inputs[result].append(operation)
-        elif name == "with_tangent":
+        elif name is Op.WITH_TANGENT:
             inputs[results[0]].append(operands[0])
 
     def _connect_scalar(self, operation: Operation) -> None:
         name, operands, result = operation.name, list(operation.operands), operation.result
-        if result.type is BOOL or name == "detach":
+        if result.type is BOOL or name is Op.DETACH:
             return
         if result.type.is_float and name not in LINEAR:
             operands = [operand for operand, slope in PRIMITIVES[name].partials_by(operands) if slope is not Slope.ZERO]

@@ -7,7 +7,7 @@ from itertools import islice
 
 from tangential._autodiff.activity import PRODUCTS, Activity
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning
-from tangential._ir.nodes import INT, Operation, Value
+from tangential._ir.nodes import INT, Op, Operation, Value
 from tangential._ir.primitive import Slope
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
@@ -20,7 +20,7 @@ def diagnose(activity: Activity) -> Iterator[Diagnostic]:
             yield DifferentiationError("nonlinear-map", f"this map is not linear: {problem}", operation.location, fix)
     request, memory = activity.memory.request, activity.memory
     if any(
-        pointer.made_by("allocate")
+        pointer.made_by(Op.ALLOCATE)
         for group in memory.ports
         for pointer in group.members
         if pointer not in request.ports
@@ -38,15 +38,15 @@ def diagnose(activity: Activity) -> Iterator[Diagnostic]:
 
 def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
     name, location, request = operation.name, operation.location, activity.memory.request
-    if name == "callback":
+    if name is Op.CALLBACK:
         yield from _callback_errors(activity, operation)
-    elif name == "forbid" and operation.attributes["level"] in (None, request.level):
-        operands, sizes = iter(operation.operands), operation.attributes.get("groups", [len(operation.operands)])
+    elif name is Op.FORBID and operation.attributes.level in (None, request.level):
+        operands, sizes = iter(operation.operands), operation.attributes.groups or [len(operation.operands)]
         groups = [activity.graph.seen_by(operation, list(islice(operands, size))) for size in sizes]
-        varied = activity.varied if operation.attributes["level"] is None else activity.influenced
+        varied = activity.varied if operation.attributes.level is None else activity.influenced
         if not any(map(varied.isdisjoint, groups)):
-            yield operation.attributes["diagnostic"]
-    elif name == "convert" and operation.result.type is INT and operation.result in activity.active:
+            yield operation.attributes.diagnostic
+    elif name is Op.CONVERT and operation.result.type is INT and operation.result in activity.active:
         yield DifferentiationError(
             "integer-conversion",
             "a differentiated value reaches the result through a conversion to int, which has no derivative",
@@ -62,14 +62,14 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
                     location,
                     "register a rule with @tg.derivative, or pass that argument through tg.without_derivative",
                 )
-    elif name == "adjoint" and operation in activity.active and request.forward and not operation.attributes["linear"]:
+    elif name is Op.ADJOINT and operation in activity.active and request.forward and not operation.attributes.linear:
         yield DifferentiationError(
             "forward-hook",
             "`with_derivative` changes the reverse pass, so it cannot be differentiated in forward mode",
             location,
             "use tg.gradient or tg.pullback, or register a rule with @tg.derivative",
         )
-    elif name == "with_tangent" and operation.operands[0] in activity.linear:
+    elif name is Op.WITH_TANGENT and operation.operands[0] in activity.linear:
         is_outer = not activity.memory.is_own(operation, name)
         if is_outer and operation.result in activity.active:
             message = "cannot take a higher derivative through a rule that is applied to a tangent"
@@ -79,12 +79,12 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
 def _callback_errors(activity: Activity, callback: Operation) -> Iterator[Diagnostic]:
     if callback not in activity.active:
         return
-    description = callback.attributes.get("description") or "this call"
+    description = callback.attributes.description or "this call"
     tainted = [node for node in activity.graph.inputs[callback] if node in activity.tainted]
     handles = [result for result in callback.results if result.type is INT]
     users = [user for handle in handles for user in activity.users.get(handle, ()) if user in activity.useful]
     if not tainted or not activity.linear.issuperset(tainted) or not activity.tainted.issuperset(users):
-        yield callback.attributes.get("diagnostic") or DifferentiationError(
+        yield callback.attributes.diagnostic or DifferentiationError(
             "opaque-call",
             f"cannot differentiate {description}, which runs in Python",
             callback.location,
@@ -106,29 +106,29 @@ def _nonlinearity(activity: Activity, operation: Operation) -> str | None:
     name, operands, linear = operation.name, operation.operands, activity.linear
 
     def is_offset(value: Value) -> bool:
-        certain = value.constant is not None or value.operation is None or value.operation.name != "load"
+        certain = value.constant is not None or value.operation is None or value.operation.name is not Op.LOAD
         return certain and value not in activity.tainted and (value in activity.nonzero or bool(value.constant))
 
-    if activity.memory.is_own(operation, "with_tangent"):
+    if activity.memory.is_own(operation, Op.WITH_TANGENT):
         return "its result does not depend on the tangent" if is_offset(operands[1]) else None
-    if name in ("store", "accumulate") and operands[2].type.is_float:
-        is_port = activity.memory.of(operands[0]) in activity.memory.ports or operands[0].made_by("port")
+    if name in (Op.STORE, Op.ACCUMULATE) and operands[2].type.is_float:
+        is_port = activity.memory.of(operands[0]) in activity.memory.ports or operands[0].made_by(Op.PORT)
         own = is_port and activity.graph.place(operands[0]).versions[0] in activity.tainted
         return "its result does not depend on the tangent" if own and is_offset(operands[2]) else None
-    if name == "matmul":
+    if name is Op.MATMUL:
         return "it multiplies two tangents" if linear.issuperset(activity.graph.inputs[operation]) else None
     if name not in PRIMITIVES or not any(operand in linear and operand.type.is_float for operand in operands):
         return None
     if name in PRODUCTS:
         return "it multiplies two tangents" if linear.issuperset(operands) else None
-    if name == "divide":
+    if name is Op.DIVIDE:
         return "it divides by a tangent" if operands[1] in linear else None
-    if name == "detach":
+    if name is Op.DETACH:
         return "it takes a tangent as a constant" if operation.result in activity.useful else None
     if name in LINEAR and operation.result.type.is_float:
-        numbers = operands[1:] if name == "select" else operands
+        numbers = operands[1:] if name is Op.SELECT else operands
         return "it adds a constant to a tangent" if any(map(is_offset, numbers)) else None
-    if name == "surrogate":
+    if name is Op.SURROGATE:
         return None
     return "it compares a tangent" if PRIMITIVES[name].predicate else f"it applies `{name}` to a tangent"
 
@@ -139,7 +139,7 @@ def _is_constant(activity: Activity) -> bool:
         for place in activity.graph.places[group].values():
             if any(write in activity.varied for _, write in place.writes):
                 return False
-    detached = [operation for operation in activity.scope.operations if operation.name == "detach"]
+    detached = [operation for operation in activity.scope.operations if operation.name is Op.DETACH]
     return not any(
         operation.operands[0] in activity.varied or operation.result in activity.useful for operation in detached
     )

@@ -18,11 +18,34 @@ from tangential._autodiff.scope import Scope, captured_by, with_callees
 from tangential._autodiff.suspend import split_at_suspend
 from tangential._autodiff.transpose import Sweep, Transposed
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning, Location
-from tangential._ir.nodes import FALSE, INT, ONE, POINTER, ZERO, Failure, Function, Operation, Program, Value, constant
+from tangential._ir.nodes import (
+    FALSE,
+    INT,
+    ONE,
+    POINTER,
+    ZERO,
+    Failure,
+    Function,
+    Op,
+    Operation,
+    Program,
+    Value,
+    constant,
+)
 from tangential._ir.rewriter import Rewriter
 
 _MARKERS = frozenset(
-    {"port", "with_tangent", "tangent_of", "with_shadow", "adjoint", "forbid", "with_slopes", "varies", "degenerate"}
+    {
+        Op.PORT,
+        Op.WITH_TANGENT,
+        Op.TANGENT_OF,
+        Op.WITH_SHADOW,
+        Op.ADJOINT,
+        Op.FORBID,
+        Op.WITH_SLOPES,
+        Op.VARIES,
+        Op.DEGENERATE,
+    }
 )
 _INTERRUPTED = Failure(RuntimeError, "an earlier call of this pullback did not finish, so it cannot be called again")
 
@@ -64,11 +87,11 @@ def differentiate(
     level = None
     while found := _next_derivative(program):
         function, operation = found
-        if level is not None and operation.attributes["level"] < level and not operation.operands:
+        if level is not None and operation.attributes.level < level and not operation.operands:
             level = None
             optimize(program)
             continue
-        level = operation.attributes["level"]
+        level = operation.attributes.level
         _Expansion(program, Request(program, function, operation), report, quick, trace_nonfinite).run(function)
     for function in program.functions():
         if any(operation.name in _MARKERS for operation in function.body.walk()):
@@ -79,10 +102,10 @@ def differentiate(
 
 def _next_derivative(program: Program) -> tuple[Function, Operation] | None:
     """One that holds no other, nor another's linear part. The transposes of rules come first, then the deepest."""
-    found = [(f, o) for f in program.functions() for o in f.body.walk() if o.name == "derivative"]
-    found.sort(key=lambda pair: (not pair[1].operands, -pair[1].attributes["level"]))
+    found = [(f, o) for f in program.functions() for o in f.body.walk() if o.name is Op.DERIVATIVE]
+    found.sort(key=lambda pair: (not pair[1].operands, -pair[1].attributes.level))
     for function, operation in found:
-        if not any(inner.name in ("derivative", "run_linear") for inner in with_callees(operation.regions[0])):
+        if not any(inner.name in (Op.DERIVATIVE, Op.RUN_LINEAR) for inner in with_callees(operation.regions[0])):
             return function, operation
     assert not found, "a derivative contains itself"
     return None
@@ -92,9 +115,9 @@ class Eraser(Rewriter):
     """Removes what only has a meaning inside a derivative."""
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
-        if operation.name == "port":
-            return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes["element"], True)]
-        if operation.name in ("tangent_of", "varies"):
+        if operation.name is Op.PORT:
+            return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes.element, True)]
+        if operation.name in (Op.TANGENT_OF, Op.VARIES):
             return [constant(0, operation.result.type)]
         if operation.name in _MARKERS:
             return self.values(operation.operands[: len(operation.results)])
@@ -108,7 +131,7 @@ class _Expansion(Rewriter):
         super().__init__()
         self.request, self.report = request, report
         self.options = (False, False) if request.steers else (quick, trace_nonfinite)
-        self.subject = request.operation.attributes.get("subject", "its argument")
+        self.subject = request.operation.attributes.subject or "its argument"
         self.activity = Activity(Memory(request, Scope(request.region)))
         self.linear: Linear | None = None
         self.running: Value | None = None
@@ -126,11 +149,11 @@ class _Expansion(Rewriter):
         request = self.request
         if operation is request.operation:
             return [FALSE, *self._expand()]
-        if operation.name == "run_linear" and operation in request.runs:
-            self._run(operation.attributes["transposed"])
+        if operation.name is Op.RUN_LINEAR and operation in request.runs:
+            self._run(operation.attributes.transposed)
             return ()
-        if operation.name == "port" and operation.result in request.ports:
-            return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes["element"], True)]
+        if operation.name is Op.PORT and operation.result in request.ports:
+            return [self.builder.allocate(self.value(operation.operands[0]), operation.attributes.element, True)]
         return self.copy(operation)
 
     def _expand(self) -> list[Value]:
@@ -151,7 +174,7 @@ class _Expansion(Rewriter):
         outputs, self.linear = primal.emit(), linear
         self.report.stored += residuals.describe()
         keeps_shadows = any(
-            o.name in ("reset", "close_cell") and o in residuals.transposed for o in residuals.scope.operations
+            o.name in (Op.RESET, Op.CLOSE_CELL) and o in residuals.transposed for o in residuals.scope.operations
         )
         if request.suspended and keeps_shadows:
             self.running = builder.allocate(ONE, INT, zeroed=True)

@@ -8,7 +8,7 @@ from tangential._autodiff.draft import Role
 from tangential._autodiff.replay import Linear, Replay
 from tangential._autodiff.residuals import FORWARD_ROLES, trips_of
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import TOKEN, TRUE, Operation, Region, Value
+from tangential._ir.nodes import TOKEN, TRUE, Attributes, Op, Operation, Region, Value
 
 
 class Forward(Replay):
@@ -35,7 +35,7 @@ class Forward(Replay):
     def _block(self, region: Region) -> None:
         self.frames[region] = self.builder.region
         for operation in region.operations:
-            if operation.name != "reset" and (self.interleaved or operation in self.residuals.forward):
+            if operation.name != Op.RESET and (self.interleaved or operation in self.residuals.forward):
                 self.builder.location = operation.location
                 results = getattr(self, "_on_" + operation.name, self.copy)(operation)
                 self.bind(self._kept(operation.results, operation.results), results)
@@ -60,20 +60,20 @@ class Forward(Replay):
         builder, copier = self.builder, self.copier(operation.regions[0])
         if self.draft.role(operation) is Role.PRIMAL:
             return copier.copy(operation)
-        with builder.inside(builder.open("derivative")) as region:
+        with builder.inside(builder.open(Op.DERIVATIVE)) as region:
             copier.inline(operation.regions[0])
         builder.location = operation.location
         ports = self.values(self.draft.adjoint_ports[operation])
-        attributes = {"level": self.linear.level, "subject": self.linear.subject}
-        token = builder.emit("derivative", ports, [TOKEN], attributes, [region]).result
-        builder.emit("run_linear", [token], (), {"transposed": True})
+        attributes = Attributes(level=self.linear.level, subject=self.linear.subject)
+        token = builder.emit(Op.DERIVATIVE, ports, [TOKEN], attributes, [region]).result
+        builder.emit(Op.RUN_LINEAR, [token], (), Attributes(transposed=True))
         return ()
 
     def _on_if(self, operation: Operation) -> Sequence[Value]:
         builder, condition = self.builder, self.value(operation.operands[0])
         regions = []
         for branch in operation.regions:
-            with builder.inside(builder.open("if")) as region:
+            with builder.inside(builder.open(Op.IF)) as region:
                 self._block(branch)
                 region.outputs = self.values(self._kept(branch.outputs, operation.results))
             regions.append(region)
@@ -95,9 +95,9 @@ class Forward(Replay):
         return results if self.interleaved else results[1:]
 
     def _on_call(self, operation: Operation) -> Sequence[Value]:
-        function = operation.attributes["function"]
+        function = operation.attributes.function
         operands = self.record_of(operation) + self.values(self._kept(operation.operands, function.body.parameters))
         kept = self._kept(operation.results, operation.results)
-        attributes = {**operation.attributes, "function": self.callee(function, "_differential")}
-        results = self.builder.emit("call", operands, [result.type for result in kept], attributes).results
+        attributes = operation.attributes._replace(function=self.callee(function, "_differential"))
+        results = self.builder.emit(Op.CALL, operands, [result.type for result in kept], attributes).results
         return [new.bounded(old.low, old.high) for new, old in zip(results, kept, strict=True)]

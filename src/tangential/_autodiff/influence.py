@@ -13,7 +13,7 @@ from tangential._autodiff.dependence import Edges, Node, inverted, reach
 from tangential._autodiff.memory import field_of
 from tangential._autodiff.scope import captured_by, with_callees
 from tangential._ir.aliases import Aliases
-from tangential._ir.nodes import POINTER, Operation, Program, Region, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Program, Region, Value
 from tangential._ir.primitive import Slope
 from tangential._ir.scalars import PRIMITIVES
 
@@ -29,41 +29,39 @@ class Influence:
         self.holder: dict[Region, Operation] = {}
         for function in program.functions():
             self._visit(function.body)
-        self._derivatives = {each: self._ports_of(each) for each in self.operations if each.name == "derivative"}
+        self._derivatives = {each: self._ports_of(each) for each in self.operations if each.name is Op.DERIVATIVE}
 
     def place(self, pointer: Value, field: object = None, is_float: bool = True) -> Node:
         return self.aliases.of(pointer), field, is_float
 
     def _ports_of(self, derivative: Operation) -> list[Node]:
-        region, level = derivative.regions[0], derivative.attributes["level"]
-        made = [each.result for each in with_callees(region) if each.name == "port"]
+        region, level = derivative.regions[0], derivative.attributes.level
+        made = [each.result for each in with_callees(region) if each.name is Op.PORT]
         pointers = (
             member for group in self.aliases.reachable([*captured_by(region), *made]) for member in group.members
         )
         return [
             self.place(x)
             for x in pointers
-            if x.operation and x.made_by("port") and x.operation.attributes["level"] == level
+            if x.operation and x.made_by(Op.PORT) and x.operation.attributes.level == level
         ]
 
     def levels(self) -> list[int]:
-        return sorted({derivative.attributes["level"] for derivative in self._derivatives})
+        return sorted({derivative.attributes.level for derivative in self._derivatives})
 
     def ports(self, level: int) -> list[Node]:
-        return [
-            port for each, ports in self._derivatives.items() if each.attributes["level"] == level for port in ports
-        ]
+        return [port for each, ports in self._derivatives.items() if each.attributes.level == level for port in ports]
 
     def inputs_at(self, level: int) -> Edges:
         """The smooth inputs, as the derivative of this level sees them."""
         inputs = {node: list(sources) for node, sources in self.smooth.items()}
         for operation in self.operations:
-            name, operands, own = operation.name, operation.operands, operation.attributes.get("level") == level
-            if name == "with_tangent":
+            name, operands, own = operation.name, operation.operands, operation.attributes.level == level
+            if name is Op.WITH_TANGENT:
                 inputs[operation.result] = [operands[own]]
-            elif name == "with_shadow" and own:
+            elif name is Op.WITH_SHADOW and own:
                 inputs.setdefault(self.place(operation.result), []).append(self.place(operands[1]))
-            elif name == "derivative" and operation.attributes["level"] > level:
+            elif name is Op.DERIVATIVE and operation.attributes.level > level:
                 # An inner derivative depends on all that its function does.
                 inputs[operation] = self._derivatives[operation]
                 for port in self._derivatives[operation]:
@@ -73,7 +71,7 @@ class Influence:
     def moving_and_useful(self, level: int) -> tuple[set[Node], set[Node]]:
         """Outside a derivative its ports are ordinary memory, and what is read from them does not move."""
         inputs, ports = self.inputs_at(level), self.ports(level)
-        regions = [each.regions[0] for each in self._derivatives if each.attributes["level"] == level]
+        regions = [each.regions[0] for each in self._derivatives if each.attributes.level == level]
         inside = {each for region in regions for each in with_callees(region)}
 
         def is_inside(_: Node, node: Node) -> bool:
@@ -88,14 +86,14 @@ class Influence:
 
     def _visit(self, region: Region) -> None:
         for operation in region.operations:
-            if operation.attributes.get("steers"):
+            if operation.attributes.steers:
                 continue
             self.operations.append(operation)
             if operation.name in PRIMITIVES:
                 self._scalar(operation)
                 continue
             self._connect(operation, region)
-            for inner in operation.regions if operation.name != "adjoint" else ():
+            for inner in operation.regions if operation.name is not Op.ADJOINT else ():
                 self.holder[inner] = operation
                 self.abrupt[inner].append(region)
                 self._visit(inner)
@@ -103,33 +101,33 @@ class Influence:
     def _scalar(self, operation: Operation) -> None:
         result = operation.result
         for operand, slope in PRIMITIVES[operation.name].partials_by(operation.operands):
-            if operand.constant is not None or operation.name == "detach":
+            if operand.constant is not None or operation.name is Op.DETACH:
                 continue
             if (
                 result.type.is_float
                 and operand.type.is_float
-                and (slope is not Slope.ZERO or operation.name == "watched")
+                and (slope is not Slope.ZERO or operation.name is Op.WATCHED)
             ):
                 self.smooth[result].append(operand)
-            elif operation.name not in ("surrogate", "with_slopes"):
+            elif operation.name not in (Op.SURROGATE, Op.WITH_SLOPES):
                 self.abrupt[result].append(operand)
 
     def _connect(self, operation: Operation, region: Region) -> None:
         name, operands, results = operation.name, operation.operands, operation.results
-        if name in ("load", "store", "accumulate"):
-            value = results[0] if name == "load" else operands[2]
+        if name in (Op.LOAD, Op.STORE, Op.ACCUMULATE):
+            value = results[0] if name is Op.LOAD else operands[2]
             place = self.place(operands[0], field_of(operation), value.type.is_float)
-            target, source = (value, place) if name == "load" else (place, value)
+            target, source = (value, place) if name is Op.LOAD else (place, value)
             (self.smooth if value.type.is_float else self.abrupt)[target].append(source)
-            self.abrupt[target] += [*operands[:2], *[region] * (name != "load")]
-        elif name == "matmul":
+            self.abrupt[target] += [*operands[:2], *[region] * (name is not Op.LOAD)]
+        elif name is Op.MATMUL:
             self.smooth[self.place(operands[0])] += [self.place(operands[4]), self.place(operands[8])]
             self.abrupt[self.place(operands[0])] += [region, *operands]
-        elif name == "if":
+        elif name is Op.IF:
             for arm in operation.regions:
                 self._flow(results, arm.outputs, operands[0])
                 self.abrupt[arm].append(operands[0])
-        elif name == "loop":
+        elif name is Op.LOOP:
             body = operation.regions[0]
             ends = operands[0], body.outputs[0]
             for sources in (operands[1:], body.outputs[1:]):
@@ -137,18 +135,18 @@ class Influence:
                 self._flow(results[1:], sources, *ends)
             self.abrupt[results[0]] += ends
             self.abrupt[body] += ends
-        elif name == "call":
-            body = operation.attributes["function"].body
+        elif name is Op.CALL:
+            body = operation.attributes.function.body
             self._flow(body.parameters, operands, region)
             self._flow(results, body.outputs)
             self.abrupt[body].append(region)
-        elif name == "derivative":
+        elif name is Op.DERIVATIVE:
             self._flow(results[1:], operation.regions[0].outputs)
-        elif name == "tangent_of":
+        elif name is Op.TANGENT_OF:
             self._flow(results, operands)
-        elif name in ("callback", "adjoint"):
-            given = self.numbers(operands if name == "callback" else captured_by(operation.regions[0]))
-            ports = [p for p in captured_by(operation.regions[0]) if p.made_by("port")] if name == "adjoint" else []
+        elif name in (Op.CALLBACK, Op.ADJOINT):
+            given = self.numbers(operands if name is Op.CALLBACK else captured_by(operation.regions[0]))
+            ports = [p for p in captured_by(operation.regions[0]) if p.made_by(Op.PORT)] if name is Op.ADJOINT else []
             for target in self.numbers([*results, *ports]):
                 self.smooth[target] += self.numbers(ports) if ports else given
         else:

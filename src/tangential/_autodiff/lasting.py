@@ -8,7 +8,7 @@ from tangential._autodiff.buffers import copy_buffer, copy_matrix
 from tangential._autodiff.memory import Memory, field_of
 from tangential._autodiff.scope import captured_by, with_callees
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import POINTER, Operation, Region, Type, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Region, Type, Value
 from tangential._ir.rewriter import Rewriter
 
 
@@ -26,7 +26,7 @@ class Lasting:
         )
 
     def matrix(self, product: Operation, position: int) -> list[Value]:
-        old, element = product.operands[position], product.attributes["element"]
+        old, element = product.operands[position], product.attributes.element
         matrix = self.writer.values(product.operands[position : position + 4])
         if pointer := self._without_new_copy(product, old, element):
             return [pointer, *matrix[1:]]
@@ -39,11 +39,11 @@ class Lasting:
         elements: dict[AliasClass, Type] = {}
         for inner in with_callees(adjoint.regions[0]):
             written.update(aliases.written_by(inner))
-            if inner.name == "load" and field_of(inner) is None and inner.result.type is not POINTER:
+            if inner.name is Op.LOAD and field_of(inner) is None and inner.result.type is not POINTER:
                 elements[aliases.of(inner.operands[0])] = inner.result.type
-            elif inner.name == "matmul":
-                elements.update(dict.fromkeys(map(aliases.of, inner.operands[:12:4]), inner.attributes["element"]))
-            for operand, element in zip(inner.operands, inner.attributes.get("elements", ()), strict=False):
+            elif inner.name is Op.MATMUL:
+                elements.update(dict.fromkeys(map(aliases.of, inner.operands[:12:4]), inner.attributes.element))
+            for operand, element in zip(inner.operands, inner.attributes.elements, strict=False):
                 if element:
                     elements[aliases.of(operand)] = element
         found = {}
@@ -51,7 +51,7 @@ class Lasting:
             if old.type is POINTER and old not in ports and (group := aliases.of(old)) in elements:
                 if group not in written:
                     found[old] = self.buffer(adjoint, old, elements[group])
-                elif adjoint.attributes["linear"]:
+                elif adjoint.attributes.linear:
                     found[old] = copy_buffer(self.builder, self.writer.value(old), elements[group])
         return found
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
 
 from tangential._autodiff.activity import Activity
 from tangential._autodiff.buffers import NULL, new_cell
@@ -26,14 +25,17 @@ from tangential._ir.nodes import (
     POINTER,
     TRUE,
     ZERO,
+    Attributes,
     Failure,
     Function,
+    Op,
     Operation,
     Region,
     Type,
     Value,
     constant,
 )
+from tangential._ir.operations import Kind
 from tangential._ir.primitive import Slope
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import LINEAR, PRIMITIVES, Term
@@ -51,7 +53,7 @@ class Linearizer(Rewriter):
     """Fills `draft`. `outer` translates the values that the region captures, at the builder's position."""
 
     def __init__(self, activity: Activity, builder: Builder, outer: Mapping[Value, Value]) -> None:
-        super().__init__(Builder(builder.open("derivative")))
+        super().__init__(Builder(builder.open(Op.DERIVATIVE)))
         self.mapping.update(outer)
         self.activity, self.graph, self.memory = activity, activity.graph, activity.memory
         self.request = self.memory.request
@@ -89,10 +91,10 @@ class Linearizer(Rewriter):
     def _emit(
         self,
         role: Role,
-        name: str,
+        name: Kind,
         operands: Sequence[Value],
         types: Sequence[Type] = (),
-        attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+        attributes: Attributes = NO_ATTRIBUTES,
     ) -> Operation:
         operation = self.builder.emit(name, operands, types, attributes)
         self.draft.roles[operation] = role
@@ -129,19 +131,19 @@ class Linearizer(Rewriter):
             return
         self.handles[old] = self.shadows[old] = partner
         if self.memory.of(old) in self.cellular:
-            self.shadows[old] = self._emit(Role.SHADOW, "open_cell", [partner], [POINTER], self._element(old)).result
+            self.shadows[old] = self._emit(Role.SHADOW, Op.OPEN_CELL, [partner], [POINTER], self._element(old)).result
 
-    def _element(self, old: Value) -> Mapping[str, Any]:
+    def _element(self, old: Value) -> Attributes:
         source = next(pointer for pointer in self.memory.of(old).members if is_new(pointer)).operation
         assert source is not None
-        return {"element": source.attributes["element"]}
+        return Attributes(element=source.attributes.element)
 
     def _adopt(self, old: Value, shadow: Value) -> None:
         """Give the pointer a shadow that exists already."""
         self.handles[old] = self.shadows[old] = shadow
         if self.memory.of(old) in self.cellular:
             self.handles[old] = self._mark(new_cell(self.builder, ZERO))
-            self._emit(Role.SHADOW, "store", [self.handles[old], ZERO, shadow], (), {"field": "shadow"})
+            self._emit(Role.SHADOW, Op.STORE, [self.handles[old], ZERO, shadow], (), Attributes(field="shadow"))
 
     def _mirror(self, pointers: Sequence[Value]) -> None:
         if not pointers:
@@ -149,22 +151,22 @@ class Linearizer(Rewriter):
         originals, types = self.values(pointers), [POINTER] * len(pointers)
         if self.request.forward and not self.request.interleaved:
             # The buffers may have grown, or been linked differently, by the time that the linear part runs.
-            originals = self.builder.emit("mirror", originals, types).results
-        for old, shadow in zip(pointers, self._emit(Role.SHADOW, "mirror", originals, types).results, strict=True):
+            originals = self.builder.emit(Op.MIRROR, originals, types).results
+        for old, shadow in zip(pointers, self._emit(Role.SHADOW, Op.MIRROR, originals, types).results, strict=True):
             self._adopt(old, shadow)
             self._reset(shadow)
 
     def _reset(self, shadow: Value) -> None:
         if self.request.transposed and self.request.repeated:
-            self._emit(Role.TANGENT, "reset", [shadow])
+            self._emit(Role.TANGENT, Op.RESET, [shadow])
 
     def _mirror_outside(self) -> None:
         memory = self.memory
         used = {pointer for region in self.activity.scope.regions() for pointer in region.outputs}
         used.difference_update(self.request.region.outputs)
         for operation in self.activity.scope.operations:
-            if operation.name not in ("capacity", "same", "forbid") and not memory.is_own(operation, "with_shadow"):
-                is_idle = operation.name == "load" and not self._has_partner(operation.result)
+            if operation.name not in (Op.CAPACITY, Op.SAME, Op.FORBID) and not memory.is_own(operation, Op.WITH_SHADOW):
+                is_idle = operation.name is Op.LOAD and not self._has_partner(operation.result)
                 used.update(() if is_idle else operation.operands)
                 used.update(output for region in operation.regions for output in region.outputs)
         groups: dict[AliasClass | None, list[Value]] = {}
@@ -190,11 +192,11 @@ class Linearizer(Rewriter):
 
     def _scalar(self, operation: Operation) -> Sequence[Value]:
         name, old = operation.name, operation.result
-        if name == "varies" and operation.operands[0] in self.activity.varied:
+        if name is Op.VARIES and operation.operands[0] in self.activity.varied:
             return [TRUE]
         result = constant(0, old.type) if old in self.activity.linear else self._plain(self.copy(operation)[0])
         if old in self.activity.active and old.type.is_float:
-            if name == "surrogate":
+            if name is Op.SURROGATE:
                 self.tangents[old] = self._tangent(operation.operands[1])
             elif name in LINEAR:
                 self.tangents[old] = self._same_on_tangents(operation)
@@ -205,21 +207,21 @@ class Linearizer(Rewriter):
     def _plain(self, value: Value) -> Value:
         """Without the slopes that only an outer derivative would use, if there is none: they would be stored."""
         is_last = self.request.level == 1 and not self.request.transposes_rule
-        while is_last and value.operation and value.made_by("with_slopes"):
+        while is_last and value.operation and value.made_by(Op.WITH_SLOPES):
             value = value.operation.operands[0]
         return value
 
     def _same_on_tangents(self, operation: Operation) -> Value:
         name = operation.name
         operands = [self._tangent(old) if old.type.is_float else self.value(old) for old in operation.operands]
-        if name == "subtract" and operands[0].constant is not None:
-            name, operands = "negate", operands[1:]
+        if name is Op.SUBTRACT and operands[0].constant is not None:
+            name, operands = Op.NEGATE, operands[1:]
         return self._linear(name, *operands, type=operation.result.type)
 
     def _chain_rule(self, operation: Operation, result: Value) -> Value:
         builder = self.builder
         counted = len(builder.region.operations)
-        if operation.name == "divide" and operation.operands[0] is not operation.operands[1]:
+        if operation.name is Op.DIVIDE and operation.operands[0] is not operation.operands[1]:
             return self._quotient_rule(operation, result)
         terms = [Term(builder, value) for value in (result, *self.values(operation.operands))]
         # A value that is an operand twice gets one product.
@@ -256,18 +258,18 @@ class Linearizer(Rewriter):
             (source,) = self.activity.inputs[operation.result]
             assert isinstance(source, Value)
             self.tangents[operation.result] = self._tangent(source)
-        own = self.memory.is_own(operation, "with_tangent")
+        own = self.memory.is_own(operation, Op.WITH_TANGENT)
         return self.values(operation.operands[:1]) if own else self.copy(operation)
 
     def _on_tangent_of(self, operation: Operation) -> Sequence[Value]:
-        if not self.memory.is_own(operation, "tangent_of"):
+        if not self.memory.is_own(operation, Op.TANGENT_OF):
             return self.copy(operation)
         self.tangents[operation.result] = self._tangent(operation.operands[0])
         return [constant(0, operation.result.type)]
 
     def _on_with_shadow(self, operation: Operation) -> Sequence[Value]:
         (pointer, port), result = operation.operands, operation.result
-        if not self.memory.is_own(operation, "with_shadow"):
+        if not self.memory.is_own(operation, Op.WITH_SHADOW):
             if self.activity.has_shadow(result):
                 self.handles[result], self.shadows[result] = self._partner(pointer), self._shadow(pointer)
             return self.copy(operation)
@@ -282,15 +284,15 @@ class Linearizer(Rewriter):
         if group in self.memory.written and pointer in self.memory.outside:
             for other in self.mirrored:
                 if self.memory.of(other) is group:
-                    same = self.builder.emit("same", self.values([pointer, other]), [BOOL])
+                    same = self.builder.emit(Op.SAME, self.values([pointer, other]), [BOOL])
                     self.builder.check(self.builder.invert(same.result), _SHARED)
             self.mirrored.append(pointer)
 
     def _on_forbid(self, operation: Operation) -> Sequence[Value]:
-        return () if self.memory.is_own(operation, "forbid") else self.copy(operation)
+        return () if self.memory.is_own(operation, Op.FORBID) else self.copy(operation)
 
     def _on_adjoint(self, operation: Operation) -> Sequence[Value]:
-        is_own = self.memory.is_own(operation, "adjoint")
+        is_own = self.memory.is_own(operation, Op.ADJOINT)
         if is_own and operation not in self.activity.active:
             return ()
         ports = self.graph.adjoint_ports[operation] if is_own else []
@@ -312,24 +314,25 @@ class Linearizer(Rewriter):
     def _on_allocate(self, operation: Operation) -> Sequence[Value]:
         old, count = operation.result, self.value(operation.operands[0])
         group = self.memory.of(old)
-        attributes = {"references": 0, "zeroed": True, **operation.attributes}
-        attributes.pop("level", None)
+        attributes = operation.attributes
+        if operation.name is Op.PORT:
+            attributes = Attributes(attributes.element, zeroed=True)
         unwritten = any(map(self.activity.is_linear_place, self.graph.places[group].values()))
         primal = self.builder.emit(
-            "allocate", [count], [POINTER], {**attributes, "zeroed": True} if unwritten else attributes
+            Op.ALLOCATE, [count], [POINTER], attributes._replace(zeroed=True) if unwritten else attributes
         )
         if group in self.cellular:
             cell = self._mark(new_cell(self.builder, count))
-            self._emit(Role.TANGENT, "close_cell", [cell])
+            self._emit(Role.TANGENT, Op.CLOSE_CELL, [cell])
             self._set_partner(old, cell)
         elif group in self.activity.shadowed:
-            attributes = {**attributes, "zeroed": attributes["zeroed"] or group in self.foreign or unwritten}
-            self._set_partner(old, self._emit(Role.SHADOW, "allocate", [count], [POINTER], attributes).result)
+            attributes = attributes._replace(zeroed=attributes.zeroed or group in self.foreign or unwritten)
+            self._set_partner(old, self._emit(Role.SHADOW, Op.ALLOCATE, [count], [POINTER], attributes).result)
             self._reset(self.shadows[old])
         return [primal.result.bounded(old.low)]
 
     def _on_port(self, operation: Operation) -> Sequence[Value]:
-        if self.memory.is_own(operation, "port"):
+        if self.memory.is_own(operation, Op.PORT):
             return self._on_allocate(operation)
         results = self.copy(operation)
         if self.activity.has_shadow(operation.result):
@@ -345,7 +348,7 @@ class Linearizer(Rewriter):
     def _on_reserve(self, operation: Operation) -> Sequence[Value]:
         pointer, count = operation.operands
         if self.activity.has_shadow(pointer):
-            self._emit(Role.SHADOW, "reserve", [self._shadow(pointer), self.value(count)], (), operation.attributes)
+            self._emit(Role.SHADOW, Op.RESERVE, [self._shadow(pointer), self.value(count)], (), operation.attributes)
         return self.copy(operation)
 
     def _on_load(self, operation: Operation) -> Sequence[Value]:
@@ -357,7 +360,7 @@ class Linearizer(Rewriter):
         if self._has_partner(old):
             role = Role.SHADOW if old.type is POINTER else Role.TANGENT
             load = self._emit(
-                role, "load", [self._shadow(pointer), self.value(index)], [old.type], operation.attributes
+                role, Op.LOAD, [self._shadow(pointer), self.value(index)], [old.type], operation.attributes
             )
             self._set_partner(old, load.result)
             if role is Role.SHADOW:
@@ -388,10 +391,10 @@ class Linearizer(Rewriter):
         pointer, index, value = operation.operands
         operands = [self._shadow(pointer), self.value(index), self._partner(value)]
         if value.type is POINTER:
-            held = self.memory.pointee(self.memory.of(pointer), operation.attributes.get("field"))
+            held = self.memory.pointee(self.memory.of(pointer), operation.attributes.field)
             if held in self.activity.shadowed and self.activity.has_shadow(pointer):
-                self._emit(Role.SHADOW, "store", operands, (), operation.attributes)
-        elif self._writes_tangent(operation) and (operation.name == "store" or operands[2].constant is None):
+                self._emit(Role.SHADOW, Op.STORE, operands, (), operation.attributes)
+        elif self._writes_tangent(operation) and (operation.name is Op.STORE or operands[2].constant is None):
             write = self._emit(Role.TANGENT, operation.name, operands, (), operation.attributes)
             place = self.graph.written_by(operation)[0]
             if (
@@ -405,7 +408,7 @@ class Linearizer(Rewriter):
 
     def _on_clear(self, operation: Operation) -> Sequence[Value]:
         if self._writes_tangent(operation):
-            self._emit(Role.TANGENT, "clear", [self._shadow(operation.operands[0])])
+            self._emit(Role.TANGENT, Op.CLEAR, [self._shadow(operation.operands[0])])
         return self._write_primal(operation)
 
     def _on_matmul(self, operation: Operation) -> Sequence[Value]:
@@ -419,7 +422,7 @@ class Linearizer(Rewriter):
                 operands, other = self.values(old), 12 - position
                 operands[other : other + 4] = self.lasting.matrix(operation, other)
                 operands[0], operands[position] = self._shadow(old[0]), self._shadow(old[position])
-                product = self._emit(Role.TANGENT, "matmul", operands, (), operation.attributes)
+                product = self._emit(Role.TANGENT, Op.MATMUL, operands, (), operation.attributes)
                 self.draft.linear_factor[product] = position
                 self._note_residue(product, old[position])
         return self._write_primal(operation)
@@ -428,8 +431,10 @@ class Linearizer(Rewriter):
         old, attributes = operation.results, operation.attributes
         if operation in self.activity.tainted:
             # The call on zeros is only for the shapes of its results, if those are used.
-            attributes = {**attributes, "pure": True, "writes": False}
-        call = self.builder.emit("callback", self.values(operation.operands), [value.type for value in old], attributes)
+            attributes = attributes._replace(pure=True, writes=False)
+        call = self.builder.emit(
+            Op.CALLBACK, self.values(operation.operands), [value.type for value in old], attributes
+        )
         return [new.bounded(result.low, result.high) for new, result in zip(call.results, old, strict=True)]
 
     def _on_callback(self, operation: Operation) -> Sequence[Value]:
@@ -440,13 +445,13 @@ class Linearizer(Rewriter):
             self._mirror([result for result in old if activity.has_shadow(result)])
             return results
         operands = []
-        for operand, element in zip_longest(operation.operands, operation.attributes.get("elements", ())):
+        for operand, element in zip_longest(operation.operands, operation.attributes.elements):
             if activity.linear.isdisjoint(self.graph.seen_by(operation, [operand])):
                 operands.append(self.lasting.buffer(operation, operand, element) if element else self.value(operand))
             else:
                 operands.append(self._shadow(operand) if operand.type is POINTER else self._handle_or_tangent(operand))
         for result, partner in zip(
-            old, self._emit(Role.TANGENT, "callback", operands, types, operation.attributes).results, strict=True
+            old, self._emit(Role.TANGENT, Op.CALLBACK, operands, types, operation.attributes).results, strict=True
         ):
             self._set_partner(result, partner)
         return results
@@ -470,7 +475,7 @@ class Linearizer(Rewriter):
         chosen = [index for index, result in enumerate(old) if self._has_partner(result)]
         regions = []
         for branch in operation.regions:
-            with builder.inside(builder.open("if")) as region:
+            with builder.inside(builder.open(Op.IF)) as region:
                 region.outputs = self.inline(branch) + [self._partner(branch.outputs[index]) for index in chosen]
             regions.append(region)
         builder.location = operation.location
@@ -508,12 +513,12 @@ class Linearizer(Rewriter):
         return parameters, [index for index, old in enumerate(results) if self._has_partner(old, (function, index))]
 
     def _on_call(self, operation: Operation) -> Sequence[Value]:
-        function, old = operation.attributes["function"], operation.results
+        function, old = operation.attributes.function, operation.results
         parameters, outputs = self._signature(function)
         operands = self.values(operation.operands) + [self._partner(operation.operands[index]) for index in parameters]
         types = [result.type for result in old] + [old[index].type for index in outputs]
-        attributes = {**operation.attributes, "function": self.functions[function]}
-        results = self.builder.emit("call", operands, types, attributes).results
+        attributes = operation.attributes._replace(function=self.functions[function])
+        results = self.builder.emit(Op.CALL, operands, types, attributes).results
         self._receive(old, outputs, results[len(old) :])
         return [new.bounded(result.low, result.high) for new, result in zip(results, old, strict=False)]
 

@@ -8,20 +8,20 @@ from collections.abc import Iterator
 from tangential._autodiff.request import Request
 from tangential._autodiff.scope import Scope, captured_by
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import POINTER, Function, Operation, Program, Region, Value
+from tangential._ir.nodes import POINTER, Function, Op, Operation, Program, Region, Value
 
 EVERY_FIELD = object()
 _KEEP_NO_POINTER = frozenset(
-    {"load", "accumulate", "clear", "reserve", "capacity", "same", "matmul", "callback", "forbid"}
+    {Op.LOAD, Op.ACCUMULATE, Op.CLEAR, Op.RESERVE, Op.CAPACITY, Op.SAME, Op.MATMUL, Op.CALLBACK, Op.FORBID}
 )
 
 
 def is_new(pointer: Value) -> bool:
-    return pointer.made_by("allocate") or pointer.made_by("port")
+    return pointer.made_by(Op.ALLOCATE) or pointer.made_by(Op.PORT)
 
 
 def field_of(operation: Operation) -> object:
-    return operation.attributes.get("field")
+    return operation.attributes.field
 
 
 class Memory(Aliases):
@@ -35,11 +35,11 @@ class Memory(Aliases):
         super().__init__(Program(Function("nothing")))
         self.request, self.scope = request, scope
         self.outside = [value for value in captured_by(scope.region) if value.type is POINTER]
-        self.shadowings = [operation for operation in scope.operations if self.is_own(operation, "with_shadow")]
+        self.shadowings = [operation for operation in scope.operations if self.is_own(operation, Op.WITH_SHADOW)]
         for operation in scope.operations:
-            if not self.is_own(operation, "with_shadow"):
+            if not self.is_own(operation, Op.WITH_SHADOW):
                 self._visit(operation)
-        mirrors = [operation for operation in scope.operations if operation.name == "mirror"]
+        mirrors = [operation for operation in scope.operations if operation.name is Op.MIRROR]
         self._ports = self._find_ports()
         self._find_escapes()
         while True:
@@ -50,17 +50,17 @@ class Memory(Aliases):
                 break
         self.ports = {port.root() for port in self._ports}
         self.from_outside = set(self.reachable(self.outside)) - self.ports
-        self.grown = {self.of(operation.operands[0]) for operation in scope.operations if operation.name == "reserve"}
+        self.grown = {self.of(operation.operands[0]) for operation in scope.operations if operation.name is Op.RESERVE}
         # The shadows of these classes are found inside the mirror of a graph of records.
         mirrored = [
             *self.outside,
-            *(r for o in scope.operations if o.name in ("mirror", "callback") for r in o.results),
+            *(r for o in scope.operations if o.name in (Op.MIRROR, Op.CALLBACK) for r in o.results),
         ]
         holders = [pointer for pointer in mirrored if pointer.type is POINTER and self.holds_pointers(self.of(pointer))]
         self.linked = set(self.reachable(holders))
 
     def is_own(self, operation: Operation, name: str) -> bool:
-        return operation.name == name and operation.attributes["level"] == self.request.level
+        return operation.name == name and operation.attributes.level == self.request.level
 
     @staticmethod
     def holds_pointers(group: AliasClass) -> bool:
@@ -71,7 +71,7 @@ class Memory(Aliases):
         request = self.request
         visible = set(self.reachable([*self.outside, *self.scope.region.outputs]))
         ports = [self.of(pointer) for pointer in self.outside if pointer in request.ports]
-        inner = [self.of(operation.result) for operation in self.scope.operations if self.is_own(operation, "port")]
+        inner = [self.of(operation.result) for operation in self.scope.operations if self.is_own(operation, Op.PORT)]
         ports += [group for group in inner if group in visible]
         # A port that is found in a list is known by its use.
         listed = {request.aliases.of(port) for port in request.ports}
@@ -82,15 +82,15 @@ class Memory(Aliases):
 
     def _used_as_ports(self) -> Iterator[Value]:
         for operation in self.scope.operations:
-            if self.is_own(operation, "with_shadow"):
+            if self.is_own(operation, Op.WITH_SHADOW):
                 yield operation.operands[1]
-            elif self.is_own(operation, "with_tangent"):
+            elif self.is_own(operation, Op.WITH_TANGENT):
                 source = _before_conversion(operation.operands[1])
-                if source and source.name == "load":
+                if source and source.name is Op.LOAD:
                     yield source.operands[0]
-            elif operation.name in ("store", "accumulate"):
+            elif operation.name in (Op.STORE, Op.ACCUMULATE):
                 source = _before_conversion(operation.operands[2])
-                if source and self.is_own(source, "tangent_of"):
+                if source and self.is_own(source, Op.TANGENT_OF):
                     yield operation.operands[0]
 
     def _join_outside(self) -> bool:
@@ -123,7 +123,7 @@ class Memory(Aliases):
         for operation in self.scope.operations:
             if operation.name in _KEEP_NO_POINTER:
                 continue
-            leaving = operation.operands[2:] if operation.name == "store" else list(operation.operands)
+            leaving = operation.operands[2:] if operation.name is Op.STORE else list(operation.operands)
             for region in operation.regions:
                 leaving += [output for output in region.outputs if output.region is not region]
             for pointer in leaving:
@@ -145,12 +145,12 @@ class Memory(Aliases):
         self._after_escape: dict[tuple[AliasClass, object], int] = defaultdict(lambda: -1)
         self._first_write: dict[Value, Operation] = {}
         for operation in scope.operations:
-            if operation.name == "reserve" or not (groups := self.written_by(operation)):
+            if operation.name is Op.RESERVE or not (groups := self.written_by(operation)):
                 continue
             self.written.update(groups)
-            field = EVERY_FIELD if operation.name in ("clear", "callback") else field_of(operation)
+            field = EVERY_FIELD if operation.name in (Op.CLEAR, Op.CALLBACK) else field_of(operation)
             pointer, table = operation.operands[0], self._indirect
-            if operation.name != "callback" and self._is_local(pointer):
+            if operation.name is not Op.CALLBACK and self._is_local(pointer):
                 self._direct[pointer, field] = scope.position[operation]
                 if scope.position[operation] < self._escape.get(pointer, len(scope.operations)):
                     self._first_write.setdefault(pointer, operation)
@@ -162,7 +162,7 @@ class Memory(Aliases):
     def is_final(self, reader: Operation, pointer: Value) -> bool:
         """Whether nothing in the region overwrites what the operation reads through this pointer."""
         group, start = self.of(pointer), self.scope.start[reader]
-        reads_pointer = reader.name == "load" and reader.result.type is POINTER
+        reads_pointer = reader.name is Op.LOAD and reader.result.type is POINTER
         for field in (field_of(reader),) if reads_pointer else (field_of(reader), EVERY_FIELD):
             if self._indirect[group, field] >= start:
                 return False
@@ -183,9 +183,9 @@ class Memory(Aliases):
         if self._first_write.get(pointer) is not store:
             return False
         loops = self.scope.loops_around(self._region_of[store], pointer.region)
-        return all(loop.attributes.get("independent") for loop in loops)
+        return all(loop.attributes.independent for loop in loops)
 
 
 def _before_conversion(value: Value) -> Operation | None:
     source = value.operation
-    return source.operands[0].operation if source and source.name == "convert" else source
+    return source.operands[0].operation if source and source.name is Op.CONVERT else source

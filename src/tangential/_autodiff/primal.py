@@ -8,7 +8,7 @@ from tangential._autodiff.draft import Role
 from tangential._autodiff.residuals import Residuals, Tape
 from tangential._autodiff.scope import is_counted
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Function, Operation, Region, Value, constant
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Function, Op, Operation, Region, Value, constant
 from tangential._ir.rewriter import Rewriter
 
 _FIRST_ROWS = 8  # of a tape that grows; a power of two
@@ -54,7 +54,7 @@ class Primal(Rewriter):
             role = self.draft.role(operation)
             if operation.regions and operation.regions[0] in self.draft.reruns:
                 continue
-            if operation.name in ("if", "loop", "call"):
+            if operation.name in (Op.IF, Op.LOOP, Op.CALL):
                 results = getattr(self, "_on_" + operation.name)(operation)
                 self.bind([result for result in operation.results if self._keeps(result)], results)
             elif role in self.roles and all(map(self._keeps, operation.results)):
@@ -62,17 +62,17 @@ class Primal(Rewriter):
         return self.values(output for output, keep in zip(region.outputs, kept, strict=True) if keep)
 
     def _zeroed(self, operation: Operation) -> Sequence[Value]:
-        if operation.name != "allocate":
+        if operation.name is not Op.ALLOCATE:
             return self.copy(operation)
-        attributes = {**operation.attributes, "zeroed": True}
-        return self.builder.emit("allocate", self.values(operation.operands), [POINTER], attributes).results
+        attributes = operation.attributes._replace(zeroed=True)
+        return self.builder.emit(Op.ALLOCATE, self.values(operation.operands), [POINTER], attributes).results
 
     def _on_if(self, operation: Operation) -> list[Value]:
         builder, kept = self.builder, [self._keeps(result) for result in operation.results]
         held = [value for branch in operation.regions for value in self.residuals.held[branch]]
         regions = []
         for branch in operation.regions:
-            with builder.inside(builder.open("if")) as region:
+            with builder.inside(builder.open(Op.IF)) as region:
                 region.outputs = self._block(branch, kept)
                 region.outputs += [self.value(v) if v.region is branch else constant(0, v.type) for v in held]
             regions.append(region)
@@ -95,7 +95,7 @@ class Primal(Rewriter):
             self.add_parameters([parameter for parameter in old.parameters[1:] if self._keeps(parameter)], body)
             if grows:
                 self._grow(tapes, body.parameters[0])
-                attributes = {key: value for key, value in attributes.items() if key != "independent"}
+                attributes = attributes._replace(independent=False)
             body.outputs = self._block(old, kept)
             for value in self.residuals.held[old]:
                 tape = self.residuals.tapes[value]
@@ -117,21 +117,21 @@ class Primal(Rewriter):
             rows = builder.scalar("maximum", builder.add(counter, counter), constant(first, INT))
             for tape in tapes:
                 operands = [self.value(tape.pointer), self._size(tape, rows)]
-                builder.emit("reserve", operands, (), {"element": tape.value.type})
+                builder.emit(Op.RESERVE, operands, (), Attributes(element=tape.value.type))
             return []
 
         below = builder.scalar("or", builder.subtract(counter, ONE), constant(first - 1, INT))
         builder.branch(builder.scalar("equal", builder.scalar("and", counter, below), ZERO), reserve)
 
     def _on_call(self, operation: Operation) -> list[Value]:
-        function = operation.attributes["function"]
+        function = operation.attributes.function
         pairs = zip(operation.operands, function.body.parameters, strict=True)
         operands = self.values(operand for operand, parameter in pairs if self._keeps(parameter))
         kept = [result for result in operation.results if self._keeps(result)]
         record = self.residuals.call_records.get(operation)
         types = [result.type for result in kept] + [POINTER] * (record is not None)
-        attributes = {**operation.attributes, "function": self.functions[function]}
-        results = self.builder.emit("call", operands, types, attributes).results
+        attributes = operation.attributes._replace(function=self.functions[function])
+        results = self.builder.emit(Op.CALL, operands, types, attributes).results
         if record is not None:
             self.mapping[record] = results[-1]
         return [new.bounded(old.low, old.high) for new, old in zip(results, kept, strict=False)]

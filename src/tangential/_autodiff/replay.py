@@ -11,7 +11,7 @@ from tangential._autodiff.primal import Primal, tape_index
 from tangential._autodiff.residuals import Residuals
 from tangential._autodiff.scope import captured_by
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import ONE, POINTER, ZERO, Failure, Function, Operation, Region, Type, Value, constant
+from tangential._ir.nodes import ONE, POINTER, ZERO, Failure, Function, Op, Operation, Region, Type, Value, constant
 from tangential._ir.rewriter import Rewriter
 
 _NOT_FINITE = Failure(FloatingPointError, "the derivative becomes {} here")
@@ -96,11 +96,11 @@ class Replay(Rewriter):
             function, record = self.records[value.region]
             return residuals.records[function].read(builder, record, value)
         assert operation is not None
-        if operation.name == "open_cell":
-            return open_cell(builder, self.value(operation.operands[0]), operation.attributes["element"])
-        if operation.name == "allocate":
-            attributes = {**operation.attributes, "zeroed": True}
-            return builder.emit("allocate", self.values(operation.operands), [POINTER], attributes).result
+        if operation.name is Op.OPEN_CELL:
+            return open_cell(builder, self.value(operation.operands[0]), operation.attributes.element)
+        if operation.name is Op.ALLOCATE:
+            attributes = operation.attributes._replace(zeroed=True)
+            return builder.emit(Op.ALLOCATE, self.values(operation.operands), [POINTER], attributes).result
         return self.copy(operation)[0]
 
     def copier(self, region: Region) -> Rewriter:
@@ -115,10 +115,10 @@ class Replay(Rewriter):
         return self.trace(self.builder.scalar("quick_scale" if self.linear.quick else "scale", tangent, factor))
 
     def matmul(self, operation: Operation, operands: Sequence[Value]) -> None:
-        attributes = {**operation.attributes, "linear": not self.linear.quick}
-        self.builder.emit("matmul", operands, (), attributes)
+        attributes = operation.attributes._replace(linear=not self.linear.quick)
+        self.builder.emit(Op.MATMUL, operands, (), attributes)
         if self.linear.trace_nonfinite:
-            self._trace_matrix(operands[:4], operands[12], operands[13], operation.attributes["element"])
+            self._trace_matrix(operands[:4], operands[12], operands[13], operation.attributes.element)
 
     def trace(self, tangent: Value) -> Value:
         """If asked, raises at the builder's location unless the tangent is finite."""
@@ -131,8 +131,8 @@ class Replay(Rewriter):
     def trace_ports(self, adjoint: Operation) -> None:
         """A rule's pullback is copied as it stands, so it is judged by what it leaves in its ports."""
         for port in self.draft.adjoint_ports[adjoint] if self.linear.trace_nonfinite else ():
-            if port.operation is not None and port.operation.name == "allocate":
-                pointer, element = self.value(port), port.operation.attributes["element"]
+            if port.operation is not None and port.operation.name is Op.ALLOCATE:
+                pointer, element = self.value(port), port.operation.attributes.element
                 self.builder.location = adjoint.location
                 self._trace_matrix([pointer, ZERO, ZERO, ONE], ONE, capacity(self.builder, pointer, element), element)
 

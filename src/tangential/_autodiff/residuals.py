@@ -18,7 +18,7 @@ from tangential._autodiff.draft import Draft, Role
 from tangential._autodiff.request import Request
 from tangential._autodiff.scope import Scope, captured_by, is_counted
 from tangential._diagnostics import Location
-from tangential._ir.nodes import POINTER, Function, Operation, Region, Type, Value
+from tangential._ir.nodes import POINTER, Function, Op, Operation, Region, Type, Value
 from tangential._ir.scalars import PRIMITIVES
 
 FORWARD_ROLES = frozenset({Role.TANGENT, Role.SHADOW})
@@ -78,18 +78,18 @@ class Residuals:
         arguments: dict[Node, list[Node]] = defaultdict(list)
         late = [p for function in self.scope.functions for p in function.body.parameters if role(p) is Role.SHADOW]
         for operation in self.scope.operations:
-            if operation.name == "call":
-                parameters = operation.attributes["function"].body.parameters
+            if operation.name is Op.CALL:
+                parameters = operation.attributes.function.body.parameters
                 for parameter, operand in zip(parameters, operation.operands, strict=True):
                     arguments[parameter].append(operand)
             elif role(operation) is not Role.TANGENT:
                 escaped += operation.operands
-                if role(operation) is Role.SHADOW and operation.name in ("allocate", "open_cell"):
+                if role(operation) is Role.SHADOW and operation.name in (Op.ALLOCATE, Op.OPEN_CELL):
                     late.append(operation.result)
         return set(late) - reach(escaped, arguments)
 
     def is_idle(self, operation: Operation, roles: frozenset[Role]) -> bool:
-        return operation.name == "reset" and (roles is FORWARD_ROLES or operation.operands[0] in self.late)
+        return operation.name == Op.RESET and (roles is FORWARD_ROLES or operation.operands[0] in self.late)
 
     def _find_live(self, roles: frozenset[Role]) -> set[Node]:
         """The operations that the linear part has a counterpart of, in one direction, and the functions."""
@@ -100,7 +100,7 @@ class Residuals:
         seeds: list[Node] = [f for f in scope.functions if not roles.isdisjoint(self.draft.output_roles[f])]
         for operation in scope.operations:
             has_part = role(operation) in roles or any(role(result) in roles for result in operation.results)
-            is_cell = operation.name == "allocate" and role(operation) is Role.PRIMAL
+            is_cell = operation.name is Op.ALLOCATE and role(operation) is Role.PRIMAL
             if has_part and not is_cell and not self.is_idle(operation, roles) and operation not in self._untaped:
                 seeds.append(operation)
         return reach(seeds, around, lambda _, outer: outer not in self._untaped)
@@ -111,10 +111,10 @@ class Residuals:
             if operation not in live:
                 continue
             used = list(operation.operands)
-            if operation.name in ("if", "loop"):
-                used = [trips_of(operation) if operation.name == "loop" else operation.operands[0]]
+            if operation.name in (Op.IF, Op.LOOP):
+                used = [trips_of(operation) if operation.name is Op.LOOP else operation.operands[0]]
                 for flow in (operation.operands, *(region.outputs for region in operation.regions)):
-                    if flow is not operation.operands or operation.name == "loop":
+                    if flow is not operation.operands or operation.name is Op.LOOP:
                         used += [
                             value
                             for value, result in zip(flow, operation.results, strict=True)
@@ -122,10 +122,10 @@ class Residuals:
                         ]
                 if operation.regions[0] in self.draft.reruns:
                     used += self.inputs_of_rerun(operation.regions[0])
-            elif operation.name == "call":
-                parameters = operation.attributes["function"].body.parameters
+            elif operation.name is Op.CALL:
+                parameters = operation.attributes.function.body.parameters
                 used = [v for v, p in zip(used, parameters, strict=True) if role(p) in roles or p in self.late]
-            elif operation.name == "adjoint":
+            elif operation.name is Op.ADJOINT:
                 used = captured_by(operation.regions[0])
             yield from (value for value in used if role(value) not in roles)
         for function in self.scope.functions:
@@ -140,14 +140,14 @@ class Residuals:
 
     def _is_taped(self, region: Region | None) -> bool:
         """Whether storing a value of the region takes memory."""
-        while region is not None and region.kind == "if":
+        while region is not None and region.kind is Op.IF:
             region = region.parent
         return region is not self.draft.region and region not in self.draft.reruns
 
     def _is_given(self, value: Value) -> bool:
         region = value.region
         return (
-            region is None or region not in self._regions or (region.kind == "loop" and region.parameters[0] is value)
+            region is None or region not in self._regions or (region.kind is Op.LOOP and region.parameters[0] is value)
         )
 
     def _recomputing(self, value: Value) -> int:
@@ -164,11 +164,11 @@ class Residuals:
     def _storing(self, value: Value) -> int:
         if value.type is not POINTER:
             return _BYTE * max(value.type.size, 4)
-        if self.draft.role(value) is Role.SHADOW or value.made_by("load"):
+        if self.draft.role(value) is Role.SHADOW or value.made_by(Op.LOAD):
             return _BYTE * 16
         # Keeping a temporary keeps all of it.
         source = value.operation
-        count = source.operands[0].constant if source and source.name == "allocate" else None
+        count = source.operands[0].constant if source and source.name is Op.ALLOCATE else None
         if count is not None and count <= _USUAL_TRIPS:
             return _ALLOCATION + _BYTE * 8 * count
         return _BYTE * 8 * max(self._most_reads.get(value, 0), _USUAL_TRIPS) + _ALLOCATION
@@ -225,7 +225,7 @@ class Residuals:
             self.held[region].append(value)
             if region not in self.scope.holder or region in self.draft.reruns:
                 return
-            if region.kind == "if":
+            if region.kind is Op.IF:
                 outer = self.passed_out[value] = Value(value.type, region.parent)
             else:
                 loops = self._nest(region)
@@ -237,7 +237,7 @@ class Residuals:
     def _nest(self, body: Region) -> list[Operation]:
         """The loops around the body that form a rectangle. Only the outermost may stop early."""
         loops = [self.scope.holder[body]]
-        while is_counted(loops[0]) and body.parent and body.parent.kind == "loop":
+        while is_counted(loops[0]) and body.parent and body.parent.kind is Op.LOOP:
             body = body.parent
             if body in self.draft.reruns or any(body.contains(loop.operands[0]) for loop in loops):
                 break
@@ -245,7 +245,7 @@ class Residuals:
         return loops
 
     def _store_call_records(self) -> None:
-        region_of = {o: region for region in self._regions for o in region.operations if o.name == "call"}
+        region_of = {o: region for region in self._regions for o in region.operations if o.name is Op.CALL}
         done: set[Function] = set()
         while waiting := [f for f in self.scope.functions if self.held[f.body] and f not in done]:
             done.update(waiting)

@@ -12,13 +12,13 @@ from tangential._autodiff.memory import field_of, is_new
 from tangential._autodiff.scope import captured_by, with_callees
 from tangential._ir.aliases import AliasClass
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, INT, ONE, POINTER, ZERO, Operation, Type, Value, constant
+from tangential._ir.nodes import BOOL, INT, ONE, POINTER, ZERO, Attributes, Op, Operation, Type, Value, constant
 
 Slot = tuple[object, Type, int | None]  # a field, its type, and its index if that is a constant
 
 
 def is_logged(operation: Operation) -> bool:
-    return operation.name == "callback" and (operation.attributes["writes"] or not operation.attributes["pure"])
+    return operation.name is Op.CALLBACK and (operation.attributes.writes or not operation.attributes.pure)
 
 
 class State:
@@ -35,7 +35,9 @@ class State:
         for operation in self.operations:
             self._note_reads(operation)
         # A write that is repeated must go to a copy, even if what is read is another field.
-        stores = [o for o in self.operations if o.name in ("store", "accumulate") and not self._is_fresh(o.operands[0])]
+        stores = [
+            o for o in self.operations if o.name in (Op.STORE, Op.ACCUMULATE) and not self._is_fresh(o.operands[0])
+        ]
         self.changing.update(self.read.intersection(memory.of(store.operands[0]) for store in stores))
         self.captured = [value for value in captured_by(body) if value.type is POINTER]
         carried = [value for value in body.parameters if value.type is POINTER]
@@ -50,12 +52,12 @@ class State:
         slots: dict[AliasClass, dict[Slot, None]] = defaultdict(dict)
         for operation in self.activity.scope.operations:
             operands = operation.operands
-            if operation.name in ("load", "store", "accumulate"):
+            if operation.name in (Op.LOAD, Op.STORE, Op.ACCUMULATE):
                 field, type = field_of(operation), (operation.results or operands)[-1].type
                 slots[self.memory.of(operands[0])][field, type, None if field is None else operands[1].constant] = None
-            elif operation.name == "matmul":
+            elif operation.name is Op.MATMUL:
                 for pointer in operands[:12:4]:
-                    slots[self.memory.of(pointer)][None, operation.attributes["element"], None] = None
+                    slots[self.memory.of(pointer)][None, operation.attributes.element, None] = None
         return slots
 
     def _note_reads(self, operation: Operation) -> None:
@@ -64,14 +66,14 @@ class State:
             # A callee is the same in both runs, so its writes are repeated and need somewhere to go.
             self.read.update(memory.written_by(operation))
             self.changing.update(memory.written_by(operation))
-        if name == "matmul":
+        if name is Op.MATMUL:
             pointers = operation.operands[4:12:4]
-        elif name in ("load", "capacity", "adjoint") or (name == "callback" and not is_logged(operation)):
+        elif name in (Op.LOAD, Op.CAPACITY, Op.ADJOINT) or (name is Op.CALLBACK and not is_logged(operation)):
             pointers = captured_by(operation.regions[0]) if operation.regions else operation.operands
         else:
             return
         for pointer in (value for value in pointers if value.type is POINTER):
-            groups = memory.reachable([pointer]) if name in ("callback", "adjoint") else [memory.of(pointer)]
+            groups = memory.reachable([pointer]) if name in (Op.CALLBACK, Op.ADJOINT) else [memory.of(pointer)]
             self.read.update(groups)
             if not memory.is_stable(operation, pointer) and not self._is_fresh(pointer):
                 self.changing.update(groups)
@@ -87,13 +89,13 @@ class State:
         for operation in self.operations:
             operands = operation.operands
             if (
-                operation.name == "store"
+                operation.name is Op.STORE
                 and self.activity.has_shadow(operands[2])
                 and memory.of(operands[0]) in inherited
             ):
                 return "it puts differentiated arrays in a list or an object that outlives the iteration"
             if is_logged(operation) and operation not in self.activity.tainted:
-                changed = [*operation.results, *(operands if operation.attributes["writes"] else ())]
+                changed = [*operation.results, *(operands if operation.attributes.writes else ())]
                 if operation not in self.direct:
                     return "it calls Python from inside a function that is recursive or very large"
                 if any(group in self.read and not self._is_array(group) for group in memory.reachable(changed)):
@@ -117,7 +119,7 @@ class State:
         def copy_unless_among(index: int, earlier: list[int]) -> list[Value]:
             if not earlier:
                 return [self.copy(builder, self.memory.of(old[index]), current[index])]
-            same = builder.emit("same", [current[index], current[earlier[0]]], [BOOL]).result
+            same = builder.emit(Op.SAME, [current[index], current[earlier[0]]], [BOOL]).result
             return builder.branch(same, lambda: [results[earlier[0]]], lambda: copy_unless_among(index, earlier[1:]))
 
         for index, group in enumerate(groups):
@@ -160,7 +162,7 @@ class Shelf:
     def put(self, index: Value, values: Sequence[Value]) -> None:
         builder, keys = self.builder, [Value(value.type, None) for value in values]
         record = Record(keys).pack(builder, dict(zip(keys, values, strict=True)).__getitem__)
-        builder.emit("reserve", [self.pointer, builder.add(index, ONE)], (), {"element": POINTER})
+        builder.emit(Op.RESERVE, [self.pointer, builder.add(index, ONE)], (), Attributes(element=POINTER))
         builder.store(self.pointer, index, record)
 
     def get(self, index: Value, like: Sequence[Value]) -> list[Value]:

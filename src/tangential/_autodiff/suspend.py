@@ -5,16 +5,16 @@ from __future__ import annotations
 from tangential._autodiff.buffers import Record
 from tangential._autodiff.scope import captured_by
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import POINTER, Function, Program, Region
+from tangential._ir.nodes import POINTER, Function, Op, Program, Region
 from tangential._ir.rewriter import Rewriter
 
 
 def split_at_suspend(program: Program) -> None:
     body = program.entry.body
-    index = next((index for index, operation in enumerate(body.operations) if operation.name == "suspend"), None)
+    index = next((index for index, operation in enumerate(body.operations) if operation.name is Op.SUSPEND), None)
     if index is None:
         return
-    suspend, rest = body.operations[index], Region("function")
+    suspend, rest = body.operations[index], Region(Op.FUNCTION)
     rest.operations = body.operations[index + 1 :]
     later = set(rest.operations)
     kept = [value for value in captured_by(rest) if value.operation not in later]

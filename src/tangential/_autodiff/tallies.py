@@ -10,7 +10,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from tangential._autodiff.boundaries import is_floored, is_on_boundary, is_singular, size, standing_to_tolerance
@@ -25,6 +24,7 @@ from tangential._autodiff.watchpoints import (
     place_of,
 )
 from tangential._diagnostics import Location
+from tangential._findings import Column, Rehearsal
 from tangential._ir.nodes import (
     BOOL,
     FLOAT64,
@@ -32,7 +32,9 @@ from tangential._ir.nodes import (
     ONE,
     POINTER,
     ZERO,
+    Attributes,
     Failure,
+    Op,
     Operation,
     Program,
     Region,
@@ -47,41 +49,6 @@ _SENTINEL = 1e15  # as a running best starts from, and no real margin
 _LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _SLOW = Failure(TimeoutError, "this loop is slow to converge at a point nearby")
 _ENDLESS = Failure(RuntimeError, "this loop does not end at a point nearby")
-
-
-class Rehearsal(Enum):
-    VALUES = auto()
-    PINNED = auto()  # values, with the choices of searches and of loops noted in a plan, or taken from it
-    DERIVATIVES = auto()  # whose loops can be held past their tolerances
-
-
-class Findings(NamedTuple):
-    doubt: float  # not zero if the call has to be examined
-    hits: float  # choices on their boundary, guards that were met, and singular points
-    exits: float  # tests of a loop's tolerance that were passed
-    effort: float  # roughly, those that were failed, but continuous in the arguments
-    searches: float  # choices that have closed in on their boundary
-    repeated: float  # eigenvalues or singular values
-    poles: float  # the hits where a slope is infinite
-    turns: float  # at least those of the longest loop that may stop early
-
-
-class Column(IntEnum):
-    """Of the table of tallies, which in a rehearsal has a row for each choice in the source."""
-
-    HITS = 0
-    HITS_THAT_HOLD = auto()
-    EXITS = auto()
-    EFFORT = auto()
-    REPEATED = auto()
-    POLES = auto()
-    TURNS = auto()  # the sum of their fourth powers, since threads can share only sums
-    HOLDS = auto()  # how often the comparison is true
-    SEARCHES = auto()
-    COUNT = auto()
-    MARGINS = auto()
-    NEAR_ABOVE = auto()  # the sum of the reciprocals of the margins
-    NEAR_BELOW = auto()
 
 
 _TOTALLED = [column for column in Column if column < Column.HOLDS]
@@ -112,11 +79,11 @@ def watch(
     tallier = _Tallier(watchpoints, rehearsal)
     functions, body = program.functions(), program.entry.body
     controls = [body.add_parameter(type_) for type_ in (INT, INT, BOOL, POINTER, INT, INT) if rehearsal]
-    with tallier.builder.inside(Region("function")) as new:
+    with tallier.builder.inside(Region(Op.FUNCTION)) as new:
         tallier.add_parameters(body.parameters, new)
         tallier.begin(Controls(*tallier.values(controls)) if controls else None)
         new.outputs = tallier.inline(body)
-        if not any(operation.name == "suspend" for operation in body.operations):
+        if not any(operation.name is Op.SUSPEND for operation in body.operations):
             new.outputs += tallier.findings()
     program.entry.body = new
     for function in functions[1:]:
@@ -129,7 +96,7 @@ def _may_search(operation: Operation, point: Watchpoint) -> bool:
     """A magnitude passes a tolerance only once, as it dies away."""
     literal = point.threshold and point.threshold.constant
     tests_tolerance = point.is_magnitude and (point.kind is Kind.EXIT or 0 < (literal or 0) <= LOOSEST_TOLERANCE)
-    return point.paces or (point.feeds_back and operation.name in ("less", "less_equal") and not tests_tolerance)
+    return point.paces or (point.feeds_back and operation.name in (Op.LESS, Op.LESS_EQUAL) and not tests_tolerance)
 
 
 class _Tallier(Rewriter):
@@ -190,9 +157,9 @@ class _Tallier(Rewriter):
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         builder = self.builder
-        if operation.name == "suspend":
-            return builder.emit("suspend", self.values(operation.operands) + self.findings()).results
-        if operation.name == "loop":
+        if operation.name is Op.SUSPEND:
+            return builder.emit(Op.SUSPEND, self.values(operation.operands) + self.findings()).results
+        if operation.name is Op.LOOP:
             return self._loop(operation)
         if (point := self.watchpoints.get(operation)) is None:
             return self.copy(operation)
@@ -249,11 +216,13 @@ class _Tallier(Rewriter):
     def _loop(self, loop: Operation) -> Sequence[Value]:
         builder, body = self.builder, loop.regions[0]
         if self.rehearsal is Rehearsal.PINNED:
-            loop.attributes = {key: x for key, x in loop.attributes.items() if key != "independent"}
+            loop.attributes = loop.attributes._replace(independent=False)
         if self.controls and not is_counted(loop):
             with builder.inside(body):
-                within = builder.emit("less", [body.parameters[0], self.controls.most_turns], [BOOL])
-                builder.emit("check", within.results, (), {"failure": _SLOW if loop in self.converging else _ENDLESS})
+                within = builder.emit(Op.LESS, [body.parameters[0], self.controls.most_turns], [BOOL])
+                builder.emit(
+                    Op.CHECK, within.results, (), Attributes(failure=_SLOW if loop in self.converging else _ENDLESS)
+                )
         self.sums |= {each: builder.allocate(constant(2, INT), FLOAT64, zeroed=True) for each in self.swept[loop]}
         results = self.copy(loop)
         for search in self.swept[loop]:

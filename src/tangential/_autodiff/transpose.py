@@ -20,13 +20,25 @@ from tangential._autodiff.replay import Linear, Replay
 from tangential._autodiff.residuals import trips_of
 from tangential._autodiff.updates import find_updates
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import NO_ATTRIBUTES, ONE, TRUE, ZERO, Function, Operation, Region, Value, constant
+from tangential._ir.nodes import (
+    NO_ATTRIBUTES,
+    ONE,
+    TRUE,
+    ZERO,
+    Attributes,
+    Function,
+    Op,
+    Operation,
+    Region,
+    Value,
+    constant,
+)
 from tangential._ir.scalars import PRIMITIVES
 
 Cotangents = dict[Value, Value]
 
 # Each of these writes to memory that the iterations of a transposed loop may share.
-_SHARED_WRITES = frozenset({"matmul", "call", "adjoint", "open_cell"})
+_SHARED_WRITES = frozenset({Op.MATMUL, Op.CALL, Op.ADJOINT, Op.OPEN_CELL})
 
 
 class Transposed(Replay):
@@ -76,55 +88,55 @@ class Transposed(Replay):
 
     def _scalar(self, operation: Operation, cotangent: Value) -> None:
         builder, name, operands = self.builder, operation.name, operation.operands
-        if name in ("scale", "multiply"):
+        if name in (Op.SCALE, Op.MULTIPLY):
             tangent, factor = operands if self._is_tangent(operands[0]) else operands[::-1]
             self._add(tangent, self.product(cotangent, self.value(factor)))
-        elif name == "select":
+        elif name is Op.SELECT:
             condition, zero = self.value(operands[0]), constant(0, cotangent.type)
             for operand, choices in zip(operands[1:], ((cotangent, zero), (zero, cotangent)), strict=True):
                 if self._is_tangent(operand):
                     self._add(operand, builder.select(condition, *choices))
-        elif name == "convert":
+        elif name is Op.CONVERT:
             self._add(operands[0], builder.convert(cotangent, operands[0].type))
         else:
             for operand in operands[:-1]:
                 self._add(operand, cotangent)
-            self._add(operands[-1], cotangent if name in ("add", "sum") else builder.scalar("negate", cotangent))
+            self._add(operands[-1], cotangent if name in (Op.ADD, Op.SUM) else builder.scalar("negate", cotangent))
 
     # Memory.
 
     def _on_load(self, operation: Operation) -> None:
         if cotangent := self.cotangents.pop(operation.result, None):
-            self.builder.emit("accumulate", [*self.values(operation.operands), cotangent], (), operation.attributes)
+            self.builder.emit(Op.ACCUMULATE, [*self.values(operation.operands), cotangent], (), operation.attributes)
 
     def _on_accumulate(self, operation: Operation) -> None:
         *place, value = operation.operands
         if self._is_tangent(value):
-            self._add(value, self.builder.emit("load", self.values(place), [value.type], operation.attributes).result)
+            self._add(value, self.builder.emit(Op.LOAD, self.values(place), [value.type], operation.attributes).result)
 
     def _on_store(self, operation: Operation) -> None:
         *place, value = operation.operands
         if update := self.updates.get(operation):
-            cotangent = self.builder.emit("load", self.values(place), [value.type], operation.attributes).result
+            cotangent = self.builder.emit(Op.LOAD, self.values(place), [value.type], operation.attributes).result
             self._add(update.term, self.builder.scalar("negate", cotangent) if update.subtracts else cotangent)
             return
         self._on_accumulate(operation)
         if operation not in self.draft.first_writes:
-            self.builder.emit("store", [*self.values(place), constant(0, value.type)], (), operation.attributes)
+            self.builder.emit(Op.STORE, [*self.values(place), constant(0, value.type)], (), operation.attributes)
 
     def _on_clear(self, operation: Operation) -> None:
         self.copy(operation)
 
     def _on_reset(self, operation: Operation) -> None:
         shadow = self.value(operation.operands[0])
-        self.builder.branch(is_null(self.builder, shadow), tuple, lambda: self.builder.emit("clear", [shadow]).results)
+        self.builder.branch(is_null(self.builder, shadow), tuple, lambda: self.builder.emit(Op.CLEAR, [shadow]).results)
 
     def _on_close_cell(self, operation: Operation) -> None:
         self.builder.store(self.value(operation.operands[0]), ZERO, NULL, "shadow")
 
     def _on_take_over(self, operation: Operation) -> None:
         heir, source = self.values(operation.operands)
-        take_over(self.builder, heir, source, **operation.attributes)
+        take_over(self.builder, heir, source, operation.attributes.element, operation.attributes.cells)
 
     def _on_matmul(self, operation: Operation) -> None:
         operands = self.values(operation.operands)
@@ -145,7 +157,7 @@ class Transposed(Replay):
         incoming = [self.cotangents.pop(result, None) for result in operation.results]
         regions, contributions = [], []
         for branch in operation.regions:
-            with builder.inside(builder.open("if")) as region:
+            with builder.inside(builder.open(Op.IF)) as region:
                 contributions.append(self._block(branch, list(zip(branch.outputs, incoming, strict=True))))
             regions.append(region)
         captured = list(contributions[0] | contributions[1])
@@ -162,13 +174,13 @@ class Transposed(Replay):
             user = self.users[value][0]
             if user is None:
                 return value is body.outputs[position]
-            if user.name == "loop" and user.result.region is body:
+            if user.name is Op.LOOP and user.result.region is body:
                 inner = user.operands.index(value)
                 if not self._is_total(user.regions[0], inner):
                     break
                 value = user.results[inner]
                 continue
-            adds = user.name in ("add", "sum") or (user.name == "subtract" and user.operands[0] is value)
+            adds = user.name in (Op.ADD, Op.SUM) or (user.name is Op.SUBTRACT and user.operands[0] is value)
             if not adds or user.result.region is not body:
                 break
             value = user.result
@@ -179,7 +191,7 @@ class Transposed(Replay):
         positions = [position for position, result in enumerate(operation.results) if self._is_tangent(result)]
         incoming = {p: self.cotangents.pop(operation.results[p], None) for p in positions}
         carried = [position for position in positions if not self._is_total(old, position)]
-        independent = operation.attributes.get("independent", False)
+        independent = operation.attributes.independent
         trips = self.value(trips_of(operation))
         initial = [incoming[p] or constant(0, operation.results[p].type) for p in carried]
         with builder.inside(builder.open_loop(trips)) as body:
@@ -199,21 +211,23 @@ class Transposed(Replay):
                 body.outputs.append(builder.scalar("sum", body.add_parameter(value.type), contribution))
         builder.location = operation.location
         independent = independent and not any(inner.name in _SHARED_WRITES for inner in old.walk())
-        final = builder.close_loop(trips, initial, body, {"independent": True} if independent else NO_ATTRIBUTES)[1:]
+        final = builder.close_loop(
+            trips, initial, body, Attributes(independent=True) if independent else NO_ATTRIBUTES
+        )[1:]
         self.cotangents.update(zip(found, final[len(carried) :], strict=True))
         for position, cotangent in (incoming | dict(zip(carried, final, strict=False))).items():
             self._add(operation.operands[position], cotangent)
 
     def _on_call(self, operation: Operation) -> None:
-        function = operation.attributes["function"]
+        function = operation.attributes.function
         pairs = list(zip(operation.operands, function.body.parameters, strict=True))
         operands = self.record_of(operation)
         operands += self.values(operand for operand, parameter in pairs if parameter in self.residuals.late)
         for result in filter(self._is_tangent, operation.results):
             operands.append(self.cotangents.pop(result, constant(0, result.type)))
         tangents = [operand for operand, parameter in pairs if self._is_tangent(parameter)]
-        attributes = {**operation.attributes, "function": self.callee(function, self.suffix)}
-        results = self.builder.emit("call", operands, [value.type for value in tangents], attributes).results
+        attributes = operation.attributes._replace(function=self.callee(function, self.suffix))
+        results = self.builder.emit(Op.CALL, operands, [value.type for value in tangents], attributes).results
         for value, cotangent in zip(tangents, results, strict=True):
             self._add(value, cotangent)
 
@@ -238,11 +252,11 @@ class Sweep(Transposed):
     def _on_load(self, operation: Operation) -> None:
         if operation in self.draft.leave_residue:
             operands = [*self.values(operation.operands), constant(0, operation.result.type)]
-            self.builder.emit("store", operands, (), operation.attributes)
+            self.builder.emit(Op.STORE, operands, (), operation.attributes)
 
     def _on_matmul(self, operation: Operation) -> None:
         if operation in self.draft.leave_residue:
-            self.builder.emit("clear", [self.value(operation.operands[self.draft.linear_factor[operation]])])
+            self.builder.emit(Op.CLEAR, [self.value(operation.operands[self.draft.linear_factor[operation]])])
 
     def _on_store(self, operation: Operation) -> None:
         pass

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tangential._autodiff.draft import Draft, Role
-from tangential._ir.nodes import Operation, Region, Value
+from tangential._ir.nodes import Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 
 
@@ -25,9 +25,9 @@ def find_updates(draft: Draft, regions: Iterable[Region]) -> dict[Operation, Upd
         current: dict[Value, Operation] = {}  # loaded tangents that are certainly still in their places
         for operation in region.operations:
             name, is_tangent = operation.name, draft.role(operation) is Role.TANGENT
-            if name == "load" and is_tangent:
+            if name is Op.LOAD and is_tangent:
                 current[operation.result] = operation
-            elif name == "store" and is_tangent and (update := _as_update(operation, current)):
+            elif name is Op.STORE and is_tangent and (update := _as_update(operation, current)):
                 updates[operation] = update
             if _may_write_tangents(operation, draft):
                 current.clear()
@@ -35,16 +35,16 @@ def find_updates(draft: Draft, regions: Iterable[Region]) -> dict[Operation, Upd
 
 
 def _may_write_tangents(operation: Operation, draft: Draft) -> bool:
-    if operation.name in ("store", "accumulate"):
+    if operation.name in (Op.STORE, Op.ACCUMULATE):
         return draft.role(operation) is not Role.PRIMAL
-    return operation.name not in PRIMITIVES and operation.name not in ("load", "check")
+    return operation.name not in PRIMITIVES and operation.name not in (Op.LOAD, Op.CHECK)
 
 
 def _as_update(store: Operation, current: dict[Value, Operation]) -> Update | None:
     source = store.operands[2].operation
-    if source is None or source.name not in ("add", "sum", "subtract"):
+    if source is None or source.name not in (Op.ADD, Op.SUM, Op.SUBTRACT):
         return None
-    subtracts = source.name == "subtract"
+    subtracts = source.name is Op.SUBTRACT
     for old, term in [source.operands] if subtracts else [source.operands, source.operands[::-1]]:
         if old in current and current[old].operands == store.operands[:2]:
             return Update(term, subtracts)

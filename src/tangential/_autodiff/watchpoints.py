@@ -17,18 +17,18 @@ from tangential._autodiff.dependence import Node, inverted, reach
 from tangential._autodiff.influence import Influence, on_cycles
 from tangential._autodiff.scope import is_counted
 from tangential._diagnostics import LIBRARY
-from tangential._ir.nodes import Operation, Program, Value
+from tangential._ir.nodes import Op, Operation, Program, Value
 from tangential._ir.scalars import PRIMITIVES
 
 NARROW = 1.01e-6  # a threshold up to this is a guard, and not a region of its own
 LOOSEST_TOLERANCE = 1.01e-4
-COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
 ROOTS = ("sqrt", "cbrt", "power")
 POLES = (*ROOTS, "asin", "acos", "acosh", "atan2")
-_EXTREMES = ("maximum", "minimum")
+_EXTREMES = (Op.MAXIMUM, Op.MINIMUM)
 _KINKS = ("absolute", "copysign", "hypot")
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
-_KEEP_SIGN = ("add", "sum", "multiply", "divide", "select", "convert", "surrogate", "watched", *_EXTREMES)
+_KEEP_SIGN = (Op.ADD, Op.SUM, Op.MULTIPLY, Op.DIVIDE, Op.SELECT, Op.CONVERT, Op.SURROGATE, Op.WATCHED, *_EXTREMES)
 
 
 class Kind(Enum):
@@ -57,9 +57,9 @@ class Watchpoint:
 
 def find_watchpoints(program: Program) -> dict[Operation, Watchpoint]:
     operations = (operation for function in program.functions() for operation in function.body.walk())
-    names = {each.name for each in operations if each.name == "derivative" or _takes_floats(each)}
-    candidates = {*COMPARISONS, *POLES, *_EXTREMES, *_KINKS, "divide", "degenerate"}
-    return _Survey(program).watchpoints() if "derivative" in names and names & candidates else {}
+    names = {each.name for each in operations if each.name is Op.DERIVATIVE or _takes_floats(each)}
+    candidates = {*COMPARISONS, *POLES, *_EXTREMES, *_KINKS, Op.DIVIDE, Op.DEGENERATE}
+    return _Survey(program).watchpoints() if Op.DERIVATIVE in names and names & candidates else {}
 
 
 def place_of(operation: Operation) -> str:
@@ -103,7 +103,7 @@ class _Survey:
     def watchpoints(self) -> dict[Operation, Watchpoint]:
         found = {}
         for operation in filter(_takes_floats, self.graph.operations):
-            if operation.name == "degenerate":
+            if operation.name is Op.DEGENERATE:
                 found[operation] = Watchpoint(Kind.REPEATED)
             elif operation.result in self.heeded and self._moves(operation):
                 order = max(self.order[operand] for operand in operation.operands)
@@ -119,7 +119,7 @@ class _Survey:
         """Rounded numbers have no derivative, but a loop may stop when they agree."""
         if not self.moving.isdisjoint(operation.operands):
             return True
-        is_equality = operation.name in ("equal", "not_equal") and self._ended_by(operation) is not None
+        is_equality = operation.name in (Op.EQUAL, Op.NOT_EQUAL) and self._ended_by(operation) is not None
         return is_equality and self._rounded.issuperset(operation.operands)
 
     def _classify(self, operation: Operation, order: int) -> Watchpoint | None:
@@ -128,15 +128,15 @@ class _Survey:
             return Watchpoint(Kind.CHOICE, self._threshold(operands)) if order > 1 else self._floor(operands)
         if name in COMPARISONS:
             return self._comparison(operation)
-        if name == "add" and self._is_divisor(operation.result):
+        if name is Op.ADD and self._is_divisor(operation.result):
             return None if _is_librarys(operation) else self._floor(operands)
-        if name == "divide":
+        if name is Op.DIVIDE:
             is_guarded = operands[1] in self.moving and operation.result in self._tested
             return Watchpoint(Kind.SINGULAR) if is_guarded else None
         if name == "copysign" and operands[1] in self.moving:
             return Watchpoint(Kind.SINGULAR)
         if name in ROOTS:
-            exponent = operands[1].constant if name == "power" else 0.5 if name == "sqrt" else 1 / 3
+            exponent = operands[1].constant if name is Op.POWER else 0.5 if name is Op.SQRT else 1 / 3
             # The length of a vector has no worse than a kink, and its convention is the mean of the two sides.
             smoothness = (exponent or 0) * (1 if order > 1 or operands[0] in self._not_squares else 2)
             if smoothness >= order or (exponent is not None and exponent.is_integer()):
@@ -147,9 +147,9 @@ class _Survey:
         """Or a factor of one."""
         users = (user.operation for user in self.users.get(value, ()) if isinstance(user, Value) and user.operation)
         return depth > 0 and any(
-            user.operands[1] is value if user.name == "divide" else self._is_divisor(user.result, depth - 1)
+            user.operands[1] is value if user.name is Op.DIVIDE else self._is_divisor(user.result, depth - 1)
             for user in users
-            if user.name in ("divide", "multiply")
+            if user.name in (Op.DIVIDE, Op.MULTIPLY)
         )
 
     def _floor(self, operands: list[Value]) -> Watchpoint | None:
@@ -175,15 +175,15 @@ class _Survey:
         """Whether it is made like a tolerance, as `atol + rtol * abs(x)` is."""
         if value not in self.moving:
             return value.constant is None or 0 < abs(value.constant) <= LOOSEST_TOLERANCE
-        if value.operation is None or value.operation.name not in (*_KEEP_SIGN, "sqrt") or not depth:
+        if value.operation is None or value.operation.name not in (*_KEEP_SIGN, Op.SQRT) or not depth:
             return False
         name = value.operation.name
         small = [
-            (x.constant == 0 and name == "multiply") or self._may_be_small(x, depth - 1)
+            (x.constant == 0 and name is Op.MULTIPLY) or self._may_be_small(x, depth - 1)
             for x in value.operation.operands
             if x.type.is_float
         ]
-        return any(small) if name in ("multiply", "select") else small[0] if name == "divide" else all(small)
+        return any(small) if name in (Op.MULTIPLY, Op.SELECT) else small[0] if name is Op.DIVIDE else all(small)
 
     # Signs.
 
@@ -193,14 +193,14 @@ class _Survey:
         barriers: set[Node] = set()
         for operation in self.graph.operations:
             name, operands = operation.name, operation.operands
-            if name in ("with_shadow", "matmul"):
+            if name in (Op.WITH_SHADOW, Op.MATMUL):
                 sources.append(self.graph.place(operands[0]))
-            elif name == "callback":
+            elif name is Op.CALLBACK:
                 sources += self.graph.numbers(operation.results)
-            elif name == "with_tangent" or (name in PRIMITIVES and operation.result in self.moving):
-                if name in roots or (name == "multiply" and operands[0] is operands[1]):
+            elif name is Op.WITH_TANGENT or (name in PRIMITIVES and operation.result in self.moving):
+                if name in roots or (name is Op.MULTIPLY and operands[0] is operands[1]):
                     barriers.add(operation.result)
-                elif name not in _KEEP_SIGN or (name in ("add", "sum") and any(map(self._may_offset, operands))):
+                elif name not in _KEEP_SIGN or (name in (Op.ADD, Op.SUM) and any(map(self._may_offset, operands))):
                     sources.append(operation.result)
         return reach(sources, inverted(self.graph.smooth), lambda _, user: user not in barriers)
 
@@ -224,7 +224,7 @@ class _Survey:
         used = (
             x
             for operation in own
-            for x in (*operation.operands, *(r.outputs[0] for r in operation.regions if r.kind == "loop"))
+            for x in (*operation.operands, *(r.outputs[0] for r in operation.regions if r.kind == Op.LOOP))
         )
         return reach(
             (x for x in used if x not in self.moving), self.inputs, lambda _, source: source not in self.moving
@@ -244,14 +244,14 @@ class _Survey:
     def _loops_around(self, operation: Operation) -> Iterator[Operation]:
         region = operation.result.region
         while region in self.graph.holder:
-            if region.kind == "loop":
+            if region.kind is Op.LOOP:
                 yield self.graph.holder[region]
             region = region.parent
 
     def _sweeps(self, operation: Operation, loop: Operation) -> bool:
         """Whether no turn of the loop has a say in the operation of another."""
         body = loop.regions[0]
-        if not loop.attributes.get("independent"):
+        if not loop.attributes.independent:
             return False
         if loop not in self._carried:
             self._carried[loop] = reach(
@@ -269,7 +269,7 @@ class _Survey:
     @cached_property
     def _enders(self) -> dict[Operation, set[Node]]:
         """For each loop that may stop early, the bools and ints that say when."""
-        loops = (each for each in self.graph.operations if each.name == "loop" and not is_counted(each))
+        loops = (each for each in self.graph.operations if each.name is Op.LOOP and not is_counted(each))
         return {
             loop: reach(loop.regions[0].outputs[:1], self.inputs, lambda _, source: self._is_discrete(source))
             for loop in loops
@@ -292,18 +292,18 @@ class _Survey:
         for operation, point in choices.items():
             point.feeds_back = place_of(operation) in cyclic and operation.name not in _EXTREMES
             point.accepts = point.feeds_back and self._works_within(operation, point)
-            point.paces = point.feeds_back and operation.result in pacing and operation.name != "equal"
+            point.paces = point.feeds_back and operation.result in pacing and operation.name is not Op.EQUAL
 
     def _works_within(self, comparison: Operation, point: Watchpoint) -> bool:
         """Whether it chooses a newly computed float when the value is below the threshold."""
-        if point.threshold is None or comparison.name not in ("less", "less_equal"):
+        if point.threshold is None or comparison.name not in (Op.LESS, Op.LESS_EQUAL):
             return False
         arm = int(comparison.operands[0] is point.threshold)
         for user in self.users.get(comparison.result, ()):
             choice = user.operation if isinstance(user, Value) and user.type.is_float else None
-            if choice and choice.name == "if" and any(o.name != "check" for o in choice.regions[arm].operations):
+            if choice and choice.name is Op.IF and any(o.name is not Op.CHECK for o in choice.regions[arm].operations):
                 return True
-            if choice and choice.name == "select":
+            if choice and choice.name is Op.SELECT:
                 chosen, other = choice.operands[1 + arm], choice.operands[2 - arm]
                 if chosen.operation is not None and other in chosen.operation.operands:
                     return True
@@ -325,4 +325,4 @@ class _Survey:
 
     @staticmethod
     def _only_chooses(node: Node) -> bool:
-        return isinstance(node, Value) and (node.operation is None or node.operation.name in ("if", "select"))
+        return isinstance(node, Value) and (node.operation is None or node.operation.name in (Op.IF, Op.SELECT))

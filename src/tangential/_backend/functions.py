@@ -229,7 +229,7 @@ class FunctionWriter(MemoryWriter):
         return following
 
     def write_call(self, operation: Operation) -> None:
-        type, callee = _structure(operation.results), self.module.names[operation.attributes["function"]]
+        type, callee = _structure(operation.results), self.module.names[operation.attributes.function]
         arguments = ", ".join(["ptr %run", f"i64 {self.depth}", *map(self.typed, operation.operands)])
         returned = self.emit(f"call fastcc {type} {callee}({arguments})")
         for index, result in enumerate(operation.results):

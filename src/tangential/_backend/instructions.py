@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from tangential._backend import vector_math
 from tangential._backend.module import TYPES, Module, is_special, literal
 from tangential._backend.symbols import OPTIMIZED
-from tangential._ir.nodes import BOOL, FLOAT64, INT, Operation, Type, Value
+from tangential._ir.nodes import BOOL, FLOAT64, INT, Op, Operation, Type, Value
 from tangential._ir.scalars import PRIMITIVES, Primitive
 
 # LLVM reads a true `i1` as -1 where there is a sign, so other operations on bools are done on ints.
-_BITWISE = frozenset({"and", "or", "xor", "equal", "not_equal", "select"})
+_BITWISE = frozenset({Op.AND, Op.OR, Op.XOR, Op.EQUAL, Op.NOT_EQUAL, Op.SELECT})
 
 
 class InstructionWriter:
@@ -76,9 +76,9 @@ class InstructionWriter:
     def scalar(self, operation: Operation) -> str:
         name, primitive = operation.name, PRIMITIVES[operation.name]
         operands, type = [self.name(operand) for operand in operation.operands], operation.operands[-1].type
-        if name in ("detach", "surrogate"):
+        if name in (Op.DETACH, Op.SURROGATE):
             return operands[0]
-        if name == "convert":
+        if name is Op.CONVERT:
             return self.convert(operands[0], type, operation.result.type)
         if primitive.external and type.is_float:
             return self._call_math(primitive, operands, type)

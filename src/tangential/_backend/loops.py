@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tangential._backend.plan import Place, Plan
-from tangential._ir.nodes import Operation, Region, Value
+from tangential._ir.nodes import Op, Operation, Region, Value
 from tangential._optimize.rewriting import uses_of
 
-_ACCESSES = ("load", "store", "accumulate")
+_ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
 
 
 def sweeps_memory(body: Region, steps: dict[Value, int | None]) -> bool:
@@ -26,7 +26,7 @@ def has_recurrence(body: Region) -> bool:
     """Whether an iteration waits for the last one, other than to add to a reduction."""
     carried = set(body.parameters[1:])
     for operation in body.operations:
-        if operation.name not in ("sum", "maximum", "minimum") and not carried.isdisjoint(uses_of(operation)):
+        if operation.name not in (Op.SUM, Op.MAXIMUM, Op.MINIMUM) and not carried.isdisjoint(uses_of(operation)):
             carried.update(operation.results)
     return any(output in carried and output.operation is not None for output in body.outputs)
 
@@ -39,7 +39,7 @@ def find_reductions(plan: Plan, body: Region) -> list[Operation]:
     return [
         operation
         for operation in body.walk()
-        if operation.name == "accumulate"
+        if operation.name is Op.ACCUMULATE
         and not any(body.contains(operand) for operand in operation.operands[:2])
         and (place := plan.place(operation)) not in effects.accessed
         and place[0] not in effects.swept
@@ -50,14 +50,14 @@ def find_reductions(plan: Plan, body: Region) -> list[Operation]:
 def is_parallel(plan: Plan, loop: Operation, steps: dict[Value, int | None], reductions: Container[Operation]) -> bool:
     """Whether LLVM may be told that no access of this innermost loop depends on another iteration's."""
     body = loop.regions[0]
-    if not loop.attributes.get("independent"):
+    if not loop.attributes.independent:
         return False
     accumulated: dict[Place, list[Value]] = {}
     for operation in body.operations:
         # All iterations share a buffer on the stack.
-        if operation.regions or operation.name in ("allocate", "call"):
+        if operation.regions or operation.name in (Op.ALLOCATE, Op.CALL):
             return False
-        if operation.name == "accumulate" and operation not in reductions:
+        if operation.name is Op.ACCUMULATE and operation not in reductions:
             element, place = operation.operands[:2], plan.place(operation)
             if body.contains(element[0]) or not steps.get(element[1]):
                 return False

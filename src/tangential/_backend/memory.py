@@ -8,7 +8,7 @@ from tangential._backend.instructions import InstructionWriter
 from tangential._backend.module import TYPES, Module
 from tangential._backend.native.words import EVERY_SLOT, OFFSETS
 from tangential._backend.plan import LARGEST_STACK_BUFFER
-from tangential._ir.nodes import BOOL, FLOAT64, INT, POINTER, Operation, Type, Value
+from tangential._ir.nodes import BOOL, FLOAT64, INT, POINTER, Op, Operation, Type, Value
 
 _STORED_TYPES = {**TYPES, BOOL: "i8"}
 _REORDERED_ADD = "fadd reassoc nsz contract"
@@ -58,7 +58,9 @@ class MemoryWriter(InstructionWriter):
     def retain(self, pointer: Value) -> None:
         if pointer.constant is not None:
             return
-        after = None if pointer.made_by("allocate") else self.only_if(self.emit(f"icmp ne {self.typed(pointer)}, null"))
+        after = (
+            None if pointer.made_by(Op.ALLOCATE) else self.only_if(self.emit(f"icmp ne {self.typed(pointer)}, null"))
+        )
         address, tag = self.field(self.name(pointer), "count"), self.tags["count"]
         count = self.emit(f"add i64 {self.emit(f'load i64, ptr {address}{tag}')}, 1")
         self.do(f"store i64 {count}, ptr {address}{tag}")
@@ -114,12 +116,12 @@ class MemoryWriter(InstructionWriter):
             return str(stack_size(pointer))
         if pointer in self._maybe_null:
             assert pointer.operation is not None
-            count, element = pointer.operation.operands[0], pointer.operation.attributes["element"]
+            count, element = pointer.operation.operands[0], pointer.operation.attributes.element
             return self.emit(f"shl {self.typed(count)}, {_shift(element)}")
         return self._load_header(self._readable_header(pointer), pointer, "capacity")
 
     def _readable_header(self, pointer: Value) -> str:
-        if pointer.made_by("allocate"):
+        if pointer.made_by(Op.ALLOCATE):
             return self.name(pointer)
         null = self.emit(f"icmp eq {self.typed(pointer)}, null")
         return self.emit(f"select i1 {null}, ptr {self.module.empty_header()}, {self.typed(pointer)}")
@@ -142,13 +144,13 @@ class MemoryWriter(InstructionWriter):
 
     def write_allocate(self, operation: Operation) -> None:
         attributes, count, result = operation.attributes, operation.operands[0], operation.result
-        element, zeroed = attributes["element"], bool(attributes.get("zeroed"))
+        element, zeroed = attributes.element, attributes.zeroed
         if result in self.plan.on_stack:
             self._data[result] = self.stack_buffer(result)
             if zeroed:
                 self._clear_on_stack(result)
             return
-        references = EVERY_SLOT if element is POINTER else attributes.get("references", 0)
+        references = EVERY_SLOT if element is POINTER else attributes.references
         arguments = f"ptr %run, {self.typed(count)}, i64 {_shift(element)}, i64 {int(zeroed)}, i64 {references}"
         call = f"call ptr {self.support('allocate')}({arguments})"
         if result in self.plan.scratch and self.keeps_local(result):
@@ -162,13 +164,13 @@ class MemoryWriter(InstructionWriter):
 
     def _allocate_scratch(self, operation: Operation, call: str) -> None:
         """If the buffer fits on the stack, its header is null."""
-        count, result, shift = operation.operands[0], operation.result, _shift(operation.attributes["element"])
+        count, result, shift = operation.operands[0], operation.result, _shift(operation.attributes.element)
         local = self.local(f"[{LARGEST_STACK_BUFFER} x i8], align 64")
         small, large, after = self.fresh("small"), self.fresh("large"), self.fresh("after")
         fits = self.emit(f"icmp ule {self.typed(count)}, {LARGEST_STACK_BUFFER >> shift}")
         self.do(f"br i1 {fits}, label %{small}, label %{large}")
         self.begin(small)
-        if operation.attributes.get("zeroed"):
+        if operation.attributes.zeroed:
             size = self.emit(f"shl {self.typed(count)}, {shift}")
             self.do(f"call void @llvm.memset.p0.i64(ptr {local}, i8 0, i64 {size}, i1 false)")
         self.jump(after)
@@ -189,7 +191,7 @@ class MemoryWriter(InstructionWriter):
 
     def write_reserve(self, operation: Operation) -> None:
         pointer, count = operation.operands
-        header, shift = self.name(pointer), _shift(operation.attributes["element"])
+        header, shift = self.name(pointer), _shift(operation.attributes.element)
 
         def exceeds(name: str) -> str:
             held = self.emit(f"lshr i64 {self._load_header(header, pointer, name)}, {shift}")
@@ -205,7 +207,7 @@ class MemoryWriter(InstructionWriter):
 
     def write_capacity(self, operation: Operation) -> None:
         size = self.size_of(operation.operands[0])
-        self.names[operation.result] = self.emit(f"lshr i64 {size}, {_shift(operation.attributes['element'])}")
+        self.names[operation.result] = self.emit(f"lshr i64 {size}, {_shift(operation.attributes.element)}")
 
     def write_clear(self, operation: Operation) -> None:
         if operation.operands[0] in self.plan.on_stack:
@@ -279,13 +281,13 @@ class MemoryWriter(InstructionWriter):
         self.names[operation.result] = self.emit(f"icmp eq {self.typed(first)}, {self.name(second)}")
 
     def write_matmul(self, operation: Operation) -> None:
-        operands, element = operation.operands, operation.attributes["element"]
+        operands, element = operation.operands, operation.attributes.element
         for matrix in range(3):
             pointer, offset, *strides = operands[4 * matrix : 4 * matrix + 4]
             start = self.emit(f"getelementptr {TYPES[element]}, ptr {self.data_of(pointer)}, {self.typed(offset)}")
             for position, word in enumerate([f"ptr {start}", *map(self.typed, strides)]):
                 self.do(f"store {word}, ptr {self.slot('%slots', 3 * matrix + position)}")
-        flags = [f"i64 {int(bool(operation.attributes.get(name)))}" for name in ("linear", "overwrites")]
+        flags = [f"i64 {flag:d}" for flag in (operation.attributes.linear, operation.attributes.overwrites)]
         self.call_support(f"matmul_{element.name}", "ptr %slots", *map(self.typed, operands[12:]), *flags)
 
 
@@ -295,4 +297,4 @@ def _slot_type(type: Type) -> Type:
 
 def stack_size(pointer: Value) -> int:
     assert pointer.operation is not None
-    return int(pointer.operation.operands[0].constant * pointer.operation.attributes["element"].size)
+    return int(pointer.operation.operands[0].constant * pointer.operation.attributes.element.size)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Region, Value
+from tangential._ir.nodes import POINTER, TRUE, Function, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 
 Place = tuple[AliasClass, object]  # the buffers, and the field, that an access may touch
@@ -16,7 +16,7 @@ BRIEF = 4096  # iterations that are over too soon to matter to signals or to oth
 LARGEST_STACK_BUFFER = 1024
 _ENTRY_STACK, _CALLEE_STACK = 24576, 2048
 _MOST_IN_REGISTERS = 100  # values that are alive together; each one more costs LLVM dearly
-_NEEDS_ONLY_DATA = frozenset({"load", "store", "accumulate", "matmul"})
+_NEEDS_ONLY_DATA = frozenset({Op.LOAD, Op.STORE, Op.ACCUMULATE, Op.MATMUL})
 
 
 @dataclass
@@ -91,7 +91,7 @@ class Plan:
             self.dying[lifetime.last or pointer.region].append(pointer)
 
     def place(self, access: Operation) -> Place:
-        return self.aliases.of(access.operands[0]), access.attributes.get("field")
+        return self.aliases.of(access.operands[0]), access.attributes.field
 
     def weight(self, operation: Operation) -> int:
         return _own_weight(operation) + sum(self.effects[region].weight for region in operation.regions)
@@ -107,33 +107,33 @@ class Plan:
             effects.weight += _own_weight(operation)
             if name in _NEEDS_ONLY_DATA:
                 self.dereferenced.update(operands[0:12:4])
-            elif name in ("clear", "capacity"):
+            elif name in (Op.CLEAR, Op.CAPACITY):
                 self._measured.add(operands[0])
             else:
                 self._escaping.update(operand for operand in operands if operand.type is POINTER)
-            if name in ("load", "store"):
+            if name in (Op.LOAD, Op.STORE):
                 effects.accessed.add(self.place(operation))
-                if name == "store" and operands[2].type is POINTER:
+                if name is Op.STORE and operands[2].type is POINTER:
                     effects.replaced.add(self.place(operation))
                     self._escaping.add(operands[2])
-            elif name in ("check", "callback"):
+            elif name in (Op.CHECK, Op.CALLBACK):
                 self.sites.append(operation)
-                effects.calls_back |= name == "callback"
-                effects.checks |= name == "check"
+                effects.calls_back |= name is Op.CALLBACK
+                effects.checks |= name is Op.CHECK
                 self.seen_by_python.update(self.aliases.reachable([*operands, *operation.results]))
-            elif name == "reserve":
+            elif name is Op.RESERVE:
                 self.growing.add(self.aliases.of(operands[0]))
-            elif name in ("clear", "matmul", "mirror"):
+            elif name in (Op.CLEAR, Op.MATMUL, Op.MIRROR):
                 effects.swept.update(self.aliases.of(operand) for operand in operands if operand.type is POINTER)
                 effects.iterations = UNBOUNDED
-            elif name == "call":
-                self.called[operation.attributes["function"]] = None
+            elif name is Op.CALL:
+                self.called[operation.attributes.function] = None
                 effects.calls, effects.iterations = True, UNBOUNDED
-            elif name == "loop":
+            elif name is Op.LOOP:
                 trips = max(operands[0].high, 0)
                 effects.iterations += trips
                 effects.include(self._survey(operation.regions[0]), trips)
-            elif name == "if":
+            elif name is Op.IF:
                 for branch in operation.regions:
                     effects.include(self._survey(branch), 1)
         self._escaping.update(region.outputs)
@@ -164,19 +164,19 @@ class Plan:
 
     def _can_borrow(self, operation: Operation, region: Region) -> bool:
         result = operation.result
-        if operation.name == "load":
+        if operation.name is Op.LOAD:
             effects, holder = self.effects[region], operation.operands[0]
             if self.place(operation) in (self._replaced_anywhere if effects.calls else effects.replaced):
                 return False
             self._lenders[result] = self._lenders.get(holder, holder)
             return True
-        if operation.name != "allocate" or result in self._escaping:
+        if operation.name is not Op.ALLOCATE or result in self._escaping:
             return False
-        count, element = operation.operands[0].constant, operation.attributes["element"]
-        if element is POINTER or operation.attributes.get("references"):
+        count, element = operation.operands[0].constant, operation.attributes.element
+        if element is POINTER or operation.attributes.references:
             return False
         if count is None:
-            if region.kind == "loop" and result not in self._measured and self._stack_left >= LARGEST_STACK_BUFFER:
+            if region.kind is Op.LOOP and result not in self._measured and self._stack_left >= LARGEST_STACK_BUFFER:
                 self._stack_left -= LARGEST_STACK_BUFFER
                 self.scratch.add(result)
             return False
@@ -191,7 +191,7 @@ def _own_weight(operation: Operation) -> int:
     if operation.name in PRIMITIVES:
         return 4 if PRIMITIVES[operation.name].external else 1
     spilled = 4 * max(len(operation.results) - _MOST_IN_REGISTERS, 0)
-    return spilled + (80 if operation.name == "loop" else len(operation.operands))
+    return spilled + (80 if operation.name is Op.LOOP else len(operation.operands))
 
 
 def is_counted(loop: Operation) -> bool:

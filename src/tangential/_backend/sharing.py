@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tangential._backend.native.words import MOST_DETAILS
 from tangential._backend.plan import BRIEF, Plan
-from tangential._ir.nodes import POINTER, Operation, Region, Type, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Region, Type, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
 from tangential._optimize.rewriting import is_counted
@@ -39,17 +39,17 @@ def find_sharing(plan: Plan, loop: Operation, repeats: bool) -> Sharing | None:
     for buffers, found in accesses.items():
         names = {access.name for access in found}
         # Iterations after one that fails may have run.
-        if names != {"load"} and plan.effects[body].checks and buffers in plan.seen_by_python:
+        if names != {Op.LOAD} and plan.effects[body].checks and buffers in plan.seen_by_python:
             return None
-        if "accumulate" not in names and loop.attributes.get("independent"):
+        if Op.ACCUMULATE not in names and loop.attributes.independent:
             continue
         if iterations_stay_apart({buffers: found}, {buffers: found}, accumulations_too=True):
             continue
-        if names != {"accumulate"} or any(body.contains(each.pointer) or each.field is not None for each in found):
+        if names != {Op.ACCUMULATE} or any(body.contains(each.pointer) or each.field is not None for each in found):
             return None
         pointers = {access.pointer for access in found}
         for operation in body.walk():
-            if operation.name == "accumulate" and operation.operands[0] in pointers:
+            if operation.name is Op.ACCUMULATE and operation.operands[0] in pointers:
                 sharing.private[operation.operands[0]] = operation.operands[2].type
     return sharing
 
@@ -68,7 +68,7 @@ def _may_pay(plan: Plan, loop: Operation, repeats: bool) -> bool:
 
 def _needs_no_lock(operation: Operation) -> bool:
     """Counts of references are not atomic, so no pointer may be passed on."""
-    if operation.name == "check":
+    if operation.name is Op.CHECK:
         return len(operation.operands) - 1 <= MOST_DETAILS
     passed = operation.results if operation.regions else operation.operands[2:]
     return all(value.type is not POINTER for value in passed)

@@ -14,7 +14,7 @@ from tangential._backend.memory import stack_size
 from tangential._backend.module import TYPES, Module, Tags
 from tangential._backend.plan import BRIEF
 from tangential._backend.threads import SharingWriter
-from tangential._ir.nodes import POINTER, ZERO, Function, Operation, Region, Value
+from tangential._ir.nodes import POINTER, ZERO, Function, Op, Operation, Region, Value
 
 # By weight. A loop's body is where the time goes, so it is left whole for longer.
 LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
@@ -129,8 +129,8 @@ class _Caller(FunctionWriter):
                 self._call_part(group, results)
 
     def _is_too_large(self, operation: Operation) -> bool:
-        largest = LARGEST_WHOLE_LOOP if operation.name == "loop" or self.repeats else LARGEST_WHOLE
-        is_wide = operation.name in ("callback", "mirror") and self.plan.weight(operation) > LARGEST_PART
+        largest = LARGEST_WHOLE_LOOP if operation.name is Op.LOOP or self.repeats else LARGEST_WHOLE
+        is_wide = operation.name in (Op.CALLBACK, Op.MIRROR) and self.plan.weight(operation) > LARGEST_PART
         return is_wide or (bool(operation.regions) and self.plan.weight(operation) > largest)
 
     def _divide(self, operations: Sequence[Operation]) -> list[list[Operation]]:
@@ -139,7 +139,7 @@ class _Caller(FunctionWriter):
         room = 0
         for operation in operations:
             weight = self.plan.weight(operation)
-            alone = self._is_too_large(operation) or (operation.name == "loop" and operation.operands[0].high > BRIEF)
+            alone = self._is_too_large(operation) or (operation.name is Op.LOOP and operation.operands[0].high > BRIEF)
             if alone or room <= 0 or weight > room:
                 groups.append([])
                 room = LARGEST_PART

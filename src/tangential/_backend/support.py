@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from tangential._backend import symbols
-from tangential._backend.dialect import Symbol, translate
-from tangential._backend.native import boundary, buffers, calls, control, objects, pools, products, teams
-from tangential._backend.native.words import MEMORY_SIZE, OFFSETS, POOL_SIZE
+from tangential._backend.native.words import MEMORY_SIZE, MOST_CHUNKS, OFFSETS, POOL_SIZE
 from tangential._backend.target import LOCK, Effort, load_object_code, target_description, to_object_code
 
-_CORE = (control, pools, buffers, objects, boundary, calls, teams)
+_CORE = ("control", "pools", "buffers", "objects", "boundary", "calls", "teams")
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
 _METHODS |= {"instance": _FASTCALL | _STATIC, "unshared": _ONE_ARGUMENT | _STATIC}
 _DEALLOCATE_SLOT, _METHODS_SLOT, _NEW_SLOT = 52, 64, 65
+_PRODUCTS = {"_float64": ("d", 3), "_float32": ("s", 2)}  # the letter in BLAS, and the shift for an element's size
 
 _cache: tuple[Callable[[str], bytes | None], Callable[[str, bytes], None]] = (lambda _: None, lambda _, __: None)
 _engines: dict[str, Any] = {}
@@ -51,12 +50,27 @@ def _permanent_text(text: str) -> int:
     return address
 
 
-def _load(modules: Sequence[ModuleType], constants: Mapping[str, Any], suffix: str, effort: Effort) -> Any:
+def _translate(names: Sequence[str], suffix: str) -> str:
+    from tangential._backend.dialect import Symbol, translate  # which a warm start does without
+
+    constants: dict[str, Any] = {}
+    if suffix in _PRODUCTS:
+        letter, shift = _PRODUCTS[suffix]
+        constants = {
+            "real": suffix[1:],
+            "SHIFT": shift,
+            "GEMM": Symbol(letter + "gemm"),
+            "GEMV": Symbol(letter + "gemv"),
+        }
+    return translate([importlib.import_module(f"{__package__}.native.{name}") for name in names], constants, suffix)
+
+
+def _load(modules: Sequence[str], suffix: str, effort: Effort) -> Any:
     key = f"support{suffix} {target_description()}"
     read, write = _cache
     object_code = read(key)
     if object_code is None:
-        object_code = to_object_code(translate(modules, constants, suffix), effort)
+        object_code = to_object_code(_translate(modules, suffix), effort)
         write(key, object_code)
     engine = load_object_code(object_code)
     # Destructors and daemon threads still run this code while the interpreter shuts down.
@@ -74,7 +88,7 @@ class Core:
         if "t" in sys.abiflags:
             raise RuntimeError("Tangential needs a build of Python that has the global interpreter lock")
         # Better code would save nanoseconds on a call, and take three times as long to make.
-        self._engine = _load(_CORE, {}, "", Effort(passes=0, code_generation=0))
+        self._engine = _load(_CORE, "", Effort(passes=0, code_generation=0))
         self.memory_type = self._make_memory_type()
         self._entry = _permanent(*self._method("entry", "enter", _FASTCALL))
         self._new_builtin = _python_function(
@@ -96,7 +110,7 @@ class Core:
             count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         elif not setting.isdecimal() or (count := int(setting)) < 1:
             raise ValueError(f"TANGENTIAL_THREADS is {setting!r}; leave it unset, or give a whole number from 1 up")
-        _field(self._state, "threads").value = min(count, teams.MOST_CHUNKS)
+        _field(self._state, "threads").value = min(count, MOST_CHUNKS)
 
     def statistics(self) -> tuple[int, int]:
         """While nothing runs: how many blocks are in use, and how many bytes are kept for later."""
@@ -142,11 +156,9 @@ def provide_extras(object_code: bytes) -> None:
     """Load the matrix products and the optimized allocator if this code calls them. Other code does not wait."""
     with LOCK:
         if symbols.OPTIMIZED.encode() in object_code and symbols.OPTIMIZED not in _engines:
-            _engines[symbols.OPTIMIZED] = _load((pools, buffers), {}, symbols.OPTIMIZED, Effort(1, 1))
+            _engines[symbols.OPTIMIZED] = _load(("pools", "buffers"), symbols.OPTIMIZED, Effort(1, 1))
     wanted = symbols.names_in(object_code, symbols.SUPPORT + "matmul")
-    for suffix, letter, shift in (("_float64", "d", 3), ("_float32", "s", 2)):
+    for suffix in wanted & _PRODUCTS.keys():
         with LOCK:
-            if suffix in wanted and suffix not in _engines:
-                routines = {"GEMM": Symbol(letter + "gemm"), "GEMV": Symbol(letter + "gemv")}
-                constants = {"real": suffix[1:], "SHIFT": shift, **routines}
-                _engines[suffix] = _load([products], constants, suffix, Effort(passes=1, code_generation=1))
+            if suffix not in _engines:
+                _engines[suffix] = _load(["products"], suffix, Effort(passes=1, code_generation=1))

@@ -7,7 +7,7 @@ from tangential._backend.functions import FunctionWriter
 from tangential._backend.module import TYPES, Tags, literal
 from tangential._backend.native.teams import FEWEST_CHUNKS
 from tangential._backend.sharing import Sharing, find_sharing, own_cost
-from tangential._ir.nodes import FLOAT64, INT, POINTER, Operation, Region, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, Op, Operation, Region, Value, constant
 
 LEAST_SHARED_WORK = 2**22  # in additions: several times what it takes to start a thread
 _GUESSED_TRIPS = 16  # of an inner loop whose length is not known beforehand
@@ -45,7 +45,7 @@ class SharingWriter(FunctionWriter):
             for inner in region.operations:
                 if inner.regions:
                     total = self.emit(f"fadd double {total}, {self._work(inner, outermost)}")
-        if operation.name != "loop":
+        if operation.name is not Op.LOOP:
             return total
         limit = operation.operands[0]
         if outermost.contains(limit) or operation.regions[0].outputs[0].constant is None:

@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 import functools
-import gc
-import os
-import sys
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,10 +29,9 @@ from tangential._frontend.syntax import calls, generators
 from tangential._frontend.syntax.binding import location_of
 from tangential._frontend.tangents import flattening
 from tangential._frontend.tangents.structures import Walk
-from tangential._ir.nodes import FALSE, Function, Program, Value
+from tangential._ir.nodes import FALSE, Function, Op, Program, Value
 
 _MOST_ATTEMPTS = 400
-_RECURSION_LIMIT = 12_000
 _INTERPRETER = Interpreter(
     call=calls.call,
     call_library=calls.call_library,
@@ -52,15 +46,6 @@ _INTERPRETER = Interpreter(
 )
 # Importing these registers the functions that they carry out.
 _NATIVE = array_intrinsics, flattening, helpers, iterators, number_functions, python_functions, solver_functions
-_lock = threading.RLock()
-
-
-def _forget_other_threads() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @dataclass
@@ -72,21 +57,6 @@ class Traced:
     nan_test: str | None = None  # an expression for whether a derivative holds a NaN
 
 
-@contextmanager
-def compiling() -> Iterator[None]:
-    """One thread compiles at a time, with room for the recursion that mirrors the user's calls."""
-    with _lock:
-        limit, collects = sys.getrecursionlimit(), gc.isenabled()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        gc.disable()  # the compiler makes objects by the million, and a collection would find nearly all alive
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
-
-
 def trace_call(
     request: Request,
     function: Any,
@@ -96,6 +66,7 @@ def trace_call(
     history: dict[object, set[Any]],
 ) -> Traced:
     _library.load()
+    derivatives.register_operators()
     location = location_of(getattr(function, "__func__", function))
     for _ in range(_MOST_ATTEMPTS):
         trace, plan.is_stale = Trace(plan), False
@@ -142,7 +113,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         traced.escaping = ending.result.label
         boundary.export(ending.result.parts)
         boundary.exporter.needs_exchange |= trace.observed.needs_exchange  # the rest of the code runs with the same one
-        trace.builder.emit("suspend", list(boundary.exporter.operands))
+        trace.builder.emit(Op.SUSPEND, list(boundary.exporter.operands))
         ending.result.label.run(trace, ending.result.label.transposed)
     elif ending.falls:
         if request.kind != "compiled" and not trace.stage:

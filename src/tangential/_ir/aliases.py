@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tangential._ir.nodes import POINTER, Operation, Program, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Program, Value
 from tangential._ir.operations import ALLOCATES, WRITES_FIRST_OPERAND
 
 
@@ -42,7 +42,7 @@ class Aliases:
         for function in program.functions():
             for operation in function.body.walk():
                 self._visit(operation)
-                if operation.name == "mirror":
+                if operation.name is Op.MIRROR:
                     mirrors.append(operation)
         while sum(map(self._visit_mirror, mirrors)):
             pass
@@ -80,7 +80,7 @@ class Aliases:
         """What the operation itself overwrites: its regions, its callee and `run_linear`'s ports are not counted."""
         if operation.name in WRITES_FIRST_OPERAND:
             return [self.of(operation.operands[0])]
-        if operation.name == "callback" and operation.attributes["writes"]:
+        if operation.name is Op.CALLBACK and operation.attributes.writes:
             return self.reachable(operation.operands)
         return []
 
@@ -91,24 +91,24 @@ class Aliases:
 
     def _visit(self, operation: Operation) -> None:
         name, operands, results = operation.name, operation.operands, operation.results
-        if name == "load" and results[0].type is POINTER:
-            self._unify(self.of(results[0]), self.pointee(self.of(operands[0]), operation.attributes.get("field")))
-        elif name == "store" and operands[2].type is POINTER:
-            self._unify(self.of(operands[2]), self.pointee(self.of(operands[0]), operation.attributes.get("field")))
-        elif name == "if":
+        if name is Op.LOAD and results[0].type is POINTER:
+            self._unify(self.of(results[0]), self.pointee(self.of(operands[0]), operation.attributes.field))
+        elif name is Op.STORE and operands[2].type is POINTER:
+            self._unify(self.of(operands[2]), self.pointee(self.of(operands[0]), operation.attributes.field))
+        elif name is Op.IF:
             for region in operation.regions:
                 self._join(results, region.outputs)
-        elif name == "loop":
+        elif name is Op.LOOP:
             body = operation.regions[0]
             for values in (operands, body.parameters, body.outputs):
                 self._join(results[1:], values[1:])
-        elif name == "call":
-            body = operation.attributes["function"].body
+        elif name is Op.CALL:
+            body = operation.attributes.function.body
             self._join(operands, body.parameters)
             self._join(results, body.outputs)
-        elif name == "derivative":
+        elif name is Op.DERIVATIVE:
             self._join(results[1:], operation.regions[0].outputs)
-        elif name == "with_shadow":
+        elif name is Op.WITH_SHADOW:
             self._join(results, operands[:1])
 
     def _visit_mirror(self, operation: Operation) -> bool:

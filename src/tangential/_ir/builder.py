@@ -6,9 +6,8 @@ so arithmetic that does not depend on a loop can be put before it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from tangential._diagnostics import Location
 from tangential._ir import integers
@@ -20,13 +19,16 @@ from tangential._ir.nodes import (
     POINTER,
     TRUE,
     ZERO,
+    Attributes,
     Failure,
+    Op,
     Operation,
     Region,
     Type,
     Value,
     constant,
 )
+from tangential._ir.operations import KINDS, Kind
 from tangential._ir.scalars import PRIMITIVES
 
 
@@ -38,10 +40,10 @@ class Builder:
 
     def emit(
         self,
-        name: str,
+        name: Kind,
         operands: Sequence[Value],
         types: Sequence[Type] = (),
-        attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+        attributes: Attributes = NO_ATTRIBUTES,
         regions: Sequence[Region] = (),
         into: Region | None = None,
     ) -> Operation:
@@ -56,7 +58,7 @@ class Builder:
     # Scalars.
 
     def scalar(self, name: str, *operands: Value, type: Type | None = None) -> Value:
-        primitive = PRIMITIVES[name]
+        primitive, name = PRIMITIVES[name], KINDS[name]
         type = type or (BOOL if primitive.predicate else operands[-1].type)
         if primitive.commutative and operands[0].constant is not None:
             operands = operands[::-1]
@@ -76,7 +78,7 @@ class Builder:
         result = home.known[key] = self.emit(name, operands, (type,), into=home).result
         if type is INT:
             result.form = form
-            if name != "convert":
+            if name != Op.CONVERT:
                 result.bounded(*integers.range_of(name, operands))
             elif operands[0].type is BOOL:
                 result.bounded(0, 1)
@@ -96,9 +98,9 @@ class Builder:
         """The region just outside the outermost loop that the operands do not depend on."""
         deepest = max([operand.region.depth for operand in operands if operand.region], default=0)
         home = region = self.region
-        while region.depth > deepest and region.kind not in ("derivative", "fragment"):
+        while region.depth > deepest and region.kind not in (Op.DERIVATIVE, Op.FRAGMENT):
             assert region.parent is not None
-            if region.kind != "if":
+            if region.kind is not Op.IF:
                 home = region.parent
             region = region.parent
         return home
@@ -136,26 +138,26 @@ class Builder:
     # Memory.
 
     def allocate(self, count: Value, element: Type, zeroed: bool = False, references: int = 0) -> Value:
-        attributes = {"element": element, "zeroed": zeroed, "references": references}
-        return self.emit("allocate", (count,), (POINTER,), attributes).result.bounded(count.low)
+        attributes = Attributes(element=element, zeroed=zeroed, references=references)
+        return self.emit(Op.ALLOCATE, (count,), (POINTER,), attributes).result.bounded(count.low)
 
     def load(self, pointer: Value, index: Value, type: Type, field: object = None) -> Value:
-        return self.emit("load", (pointer, index), (type,), _field(field)).result
+        return self.emit(Op.LOAD, (pointer, index), (type,), _field(field)).result
 
     def store(self, pointer: Value, index: Value, value: Value, field: object = None) -> None:
-        self.emit("store", (pointer, index, value), (), _field(field))
+        self.emit(Op.STORE, (pointer, index, value), (), _field(field))
 
     def accumulate(self, pointer: Value, index: Value, value: Value, field: object = None) -> None:
-        self.emit("accumulate", (pointer, index, value), (), _field(field))
+        self.emit(Op.ACCUMULATE, (pointer, index, value), (), _field(field))
 
     # Control flow.
 
     def check(self, condition: Value, failure: Failure, *details: Value) -> None:
-        if condition is not TRUE and self._find(("check", condition)) is None:
-            self.region.known["check", condition] = condition
-            self.emit("check", (condition, *details), (), {"failure": failure})
+        if condition is not TRUE and self._find((Op.CHECK, condition)) is None:
+            self.region.known[Op.CHECK, condition] = condition
+            self.emit(Op.CHECK, (condition, *details), (), Attributes(failure=failure))
 
-    def open(self, kind: str) -> Region:
+    def open(self, kind: Kind) -> Region:
         return Region(kind, self.region)
 
     @contextmanager
@@ -167,16 +169,16 @@ class Builder:
             self.region = outer
 
     def open_loop(self, limit: Value) -> Region:
-        body = self.open("loop")
+        body = self.open(Op.LOOP)
         add_counter(body, limit)
         return body
 
     def close_loop(
-        self, limit: Value, initial: Sequence[Value], body: Region, attributes: Mapping[str, Any] = NO_ATTRIBUTES
+        self, limit: Value, initial: Sequence[Value], body: Region, attributes: Attributes = NO_ATTRIBUTES
     ) -> list[Value]:
         """Returns the number of trips, then the final values."""
         types = [INT] + [value.type for value in initial]
-        trips, *final = self.emit("loop", (limit, *initial), types, attributes, (body,)).results
+        trips, *final = self.emit(Op.LOOP, (limit, *initial), types, attributes, (body,)).results
         for result, parameter in zip(final, body.parameters[1:], strict=True):
             result.bounded(parameter.low, parameter.high)
         if body.outputs[0] is TRUE:
@@ -185,7 +187,7 @@ class Builder:
 
     def close_if(self, condition: Value, then: Region, otherwise: Region) -> list[Value]:
         types = [value.type for value in then.outputs]
-        results = self.emit("if", (condition,), types, regions=(then, otherwise)).results
+        results = self.emit(Op.IF, (condition,), types, regions=(then, otherwise)).results
         for result, left, right in zip(results, then.outputs, otherwise.outputs, strict=True):
             result.bounded(min(left.low, right.low), max(left.high, right.high))
         return results
@@ -195,7 +197,7 @@ class Builder:
     ) -> list[Value]:
         if condition.constant is not None:
             return list(then() if condition.constant else otherwise())
-        regions = self.open("if"), self.open("if")
+        regions = self.open(Op.IF), self.open(Op.IF)
         for region, fill in zip(regions, (then, otherwise), strict=True):
             with self.inside(region):
                 region.outputs = list(fill())
@@ -212,14 +214,14 @@ class Builder:
         with self.inside(self.open_loop(limit)) as body:
             carried = [body.add_parameter(value.type) for value in initial]
             body.outputs = [TRUE, *step(body.parameters[0], carried)]
-        return self.close_loop(limit, initial, body, {"independent": True} if independent else NO_ATTRIBUTES)[1:]
+        return self.close_loop(limit, initial, body, Attributes(independent=True) if independent else NO_ATTRIBUTES)[1:]
 
 
 def add_counter(region: Region, limit: Value) -> Value:
     counter = region.add_parameter(INT).bounded(0, max(limit.high - 1, 0))
     counter.limit = limit
     # The counter exists only when the limit is positive, so a clamp at zero can be seen through.
-    if limit.operation and limit.made_by("maximum") and limit.operation.operands[1] is ZERO:
+    if limit.operation and limit.made_by(Op.MAXIMUM) and limit.operation.operands[1] is ZERO:
         counter.limit = limit.operation.operands[0]
     return counter
 
@@ -230,5 +232,5 @@ def _are_small_ints(left: Value, right: Value) -> bool:
     return constants and left.type is INT and abs(left.constant) + abs(right.constant) < 2**31
 
 
-def _field(field: object) -> Mapping[str, Any]:
-    return NO_ATTRIBUTES if field is None else {"field": field}
+def _field(field: object) -> Attributes:
+    return NO_ATTRIBUTES if field is None else Attributes(field=field)

@@ -10,26 +10,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tangential._ir import integers
-from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, SMALLEST_INT, TRUE, ZERO, Type, Value, constant
+from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, SMALLEST_INT, TRUE, ZERO, Op, Type, Value, constant
+from tangential._ir.operations import Kind
 from tangential._ir.scalars import PRIMITIVES
 
 if TYPE_CHECKING:
     from tangential._ir.builder import Builder
 
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
 _ORDERED = {"add_overflows": "add", "subtract_overflows": "subtract", "multiply_overflows": "multiply"}
 
 
-def fold(builder: Builder, name: str, operands: Sequence[Value], type: Type) -> Value | None:
+def fold(builder: Builder, name: Kind, operands: Sequence[Value], type: Type) -> Value | None:
     """Commutative operations arrive with a constant operand second."""
     first, last = operands[0], operands[-1]
-    if name == "select":
+    if name is Op.SELECT:
         return _fold_select(builder, *operands)
-    if name == "convert":
+    if name is Op.CONVERT:
         return _fold_convert(first, type)
-    if name == "surrogate":
+    if name is Op.SURROGATE:
         return builder.scalar("detach", first) if last.constant is not None else first if first is last else None
-    if name == "detach" and not type.is_float and first.low == first.high:
+    if name is Op.DETACH and not type.is_float and first.low == first.high:
         return first
     function = PRIMITIVES[name].fold
     if function and first.constant is not None and last.constant is not None:
@@ -61,7 +62,7 @@ def _fold_convert(value: Value, type: Type) -> Value | None:
     number = value.constant
     if number is not None and (type is not INT or (math.isfinite(number) and abs(number) < 2**63)):
         return constant(number, type)
-    if value.operation and value.operation.name == "convert":
+    if value.operation and value.operation.name is Op.CONVERT:
         source = value.operation.operands[0]
         widened = source.type is BOOL or (source.type.is_float and value.type.is_float and value.type.size > type.size)
         if source.type is type and widened:
@@ -69,30 +70,30 @@ def _fold_convert(value: Value, type: Type) -> Value | None:
     return None
 
 
-def _fold_integer(builder: Builder, name: str, left: Value, right: Value) -> Value | None:
+def _fold_integer(builder: Builder, name: Kind, left: Value, right: Value) -> Value | None:
     if name in _COMPARISONS:
         outcome = integers.compare(name, left, right)
         if outcome is not None:
             return constant(outcome, BOOL)
-        if right.constant is not None and left.operation and left.operation.name == "select":
+        if right.constant is not None and left.operation and left.operation.name is Op.SELECT:
             # Tags and exit flags are selected constants, and are then compared with a constant.
             condition, *choices = left.operation.operands
             if all(choice.constant is not None for choice in choices):
                 return builder.select(condition, *[builder.scalar(name, choice, right) for choice in choices])
-    elif name in ("maximum", "minimum"):
+    elif name in (Op.MAXIMUM, Op.MINIMUM):
         for lesser, greater in ((left, right), (right, left)):
             if integers.compare("less_equal", lesser, greater):
-                return greater if name == "maximum" else lesser
-        if name == "maximum" and right is ZERO:
+                return greater if name is Op.MAXIMUM else lesser
+        if name is Op.MAXIMUM and right is ZERO:
             return _fold_length(builder, left)
     elif name in _ORDERED or name.startswith("wrapping_"):
         exact = _ORDERED.get(name) or name.removeprefix("wrapping_")
         low, high = integers.range_of(exact, (left, right))
         if low >= SMALLEST_INT and high <= LARGEST_INT:
             return FALSE if name in _ORDERED else builder.scalar(exact, left, right)
-    elif name == "floor_divide" and right.constant == 1:
+    elif name is Op.FLOOR_DIVIDE and right.constant == 1:
         return left
-    elif name == "modulo" and right.low > 0 and integers.compare("less", left, right):
+    elif name is Op.MODULO and right.low > 0 and integers.compare("less", left, right):
         if left.low >= 0:
             return left
         if left.high < 0 and left.low >= -right.low:
@@ -128,35 +129,35 @@ def _fold_length(builder: Builder, difference: Value) -> Value | None:
     return None
 
 
-def _fold_logic(name: str, left: Value, right: Value) -> Value | None:
-    if name == "and":
+def _fold_logic(name: Kind, left: Value, right: Value) -> Value | None:
+    if name is Op.AND:
         return left if right is TRUE or left is right else FALSE if right is FALSE else None
-    if name == "or":
+    if name is Op.OR:
         return left if right is FALSE or left is right else TRUE if right is TRUE else None
-    if name == "xor" and right is FALSE:
+    if name is Op.XOR and right is FALSE:
         return left
-    if name == "xor" and right is TRUE and left.operation and left.made_by("xor"):
+    if name is Op.XOR and right is TRUE and left.operation and left.made_by(Op.XOR):
         return left.operation.operands[0] if left.operation.operands[1] is TRUE else None
     return None
 
 
-def _fold_float(builder: Builder, name: str, left: Value, right: Value) -> Value | None:
+def _fold_float(builder: Builder, name: Kind, left: Value, right: Value) -> Value | None:
     number = right.constant
-    if name == "negate" and left.operation and left.made_by("negate"):
+    if name is Op.NEGATE and left.operation and left.made_by(Op.NEGATE):
         return left.operation.operands[0]
     if number is None:
         return None
     # Subtracting -0.0 stays, as the way to add a zero where the sign of the sum matters.
-    if number == 0.0 and (name in ("add", "sum") or (name == "subtract" and math.copysign(1.0, number) > 0)):
+    if number == 0.0 and (name in (Op.ADD, Op.SUM) or (name is Op.SUBTRACT and math.copysign(1.0, number) > 0)):
         return left
-    if name in ("multiply", "divide", "scale", "quick_scale") and abs(number) == 1.0:
+    if name in (Op.MULTIPLY, Op.DIVIDE, Op.SCALE, Op.QUICK_SCALE) and abs(number) == 1.0:
         return left if number > 0 else builder.scalar("negate", left)
-    if name in ("scale", "quick_scale") and number == 0.0:
+    if name in (Op.SCALE, Op.QUICK_SCALE) and number == 0.0:
         return right
-    if name in ("scale", "quick_scale") and math.isfinite(number):
+    if name in (Op.SCALE, Op.QUICK_SCALE) and math.isfinite(number):
         return builder.multiply(left, right)
-    if name == "divide" and abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
+    if name is Op.DIVIDE and abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
         return builder.scalar("multiply", left, constant(1.0 / number, left.type))
-    if name == "power" and number in (0.0, 1.0, 2.0):
+    if name is Op.POWER and number in (0.0, 1.0, 2.0):
         return builder.scalar("multiply", left, left) if number == 2 else left if number else constant(1, left.type)
     return None

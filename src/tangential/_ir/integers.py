@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import LARGEST_INT, SMALLEST_INT, Value
+from tangential._ir.nodes import LARGEST_INT, SMALLEST_INT, Op, Value
 
 Form = tuple[int, dict[Value, int]]
 _MOST_TERMS = 8
@@ -36,11 +36,11 @@ def difference(left: Value, right: Value) -> Form:
 
 def form_of_operation(name: str, operands: Sequence[Value]) -> Form | None:
     form = None
-    if name in ("add", "subtract"):
-        form = combine(form_of(operands[0]), form_of(operands[1]), 1 if name == "add" else -1)
-    elif name == "negate":
+    if name in (Op.ADD, Op.SUBTRACT):
+        form = combine(form_of(operands[0]), form_of(operands[1]), 1 if name == Op.ADD else -1)
+    elif name == Op.NEGATE:
         form = combine((0, {}), form_of(operands[0]), -1)
-    elif name == "multiply":
+    elif name == Op.MULTIPLY:
         for factor, other in (operands, operands[::-1]):
             if factor.constant is not None:
                 form = combine((0, {}), form_of(other), factor.constant)
@@ -67,34 +67,34 @@ def compare(name: str, left: Value, right: Value) -> bool | None:
     """The outcome of a comparison of ints, if it is certain."""
     low, high = bounds(difference(right, left))
     low, high = max(low, right.low - left.high), min(high, right.high - left.low)
-    if name == "less":
+    if name == Op.LESS:
         return True if low > 0 else False if high <= 0 else None
-    if name == "less_equal":
+    if name == Op.LESS_EQUAL:
         return True if low >= 0 else False if high < 0 else None
     equal = True if low == high == 0 else False if low > 0 or high < 0 else None
-    return equal if equal is None or name == "equal" else not equal
+    return equal if equal is None or name == Op.EQUAL else not equal
 
 
 def range_of(name: str, operands: Sequence[Value]) -> tuple[int, int]:
     """Bounds on the exact result, from the operands' bounds. They may lie outside 64 bits."""
     a, b = operands[-2:] if len(operands) > 1 else (operands[0], operands[0])
-    if name == "add":
+    if name == Op.ADD:
         return a.low + b.low, a.high + b.high
-    if name == "subtract":
+    if name == Op.SUBTRACT:
         return a.low - b.high, a.high - b.low
-    if name == "negate":
+    if name == Op.NEGATE:
         return -a.high, -a.low
-    if name == "multiply":
+    if name == Op.MULTIPLY:
         corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
         return min(corners), max(corners)
-    if name == "maximum":
+    if name == Op.MAXIMUM:
         return max(a.low, b.low), max(a.high, b.high)
-    if name == "minimum":
+    if name == Op.MINIMUM:
         return min(a.low, b.low), min(a.high, b.high)
-    if name == "select":
+    if name == Op.SELECT:
         return min(a.low, b.low), max(a.high, b.high)
-    if name == "modulo" and b.low > 0:
+    if name == Op.MODULO and b.low > 0:
         return 0, b.high - 1
-    if name == "floor_divide" and b.low > 0:
+    if name == Op.FLOOR_DIVIDE and b.low > 0:
         return min(a.low // b.low, a.low // b.high), max(a.high // b.low, a.high // b.high)
     return SMALLEST_INT, LARGEST_INT

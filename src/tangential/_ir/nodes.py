@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tangential._diagnostics import Location
+from tangential._ir.operations import Kind, Op
 
 SMALLEST_INT = -(2**63)
 LARGEST_INT = 2**63 - 1
@@ -25,6 +25,9 @@ class Type:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
 
 
 FLOAT64 = Type("float64", 8, is_float=True)
@@ -60,8 +63,8 @@ class Value:
         self.high = max(min(self.high, high), self.low)
         return self
 
-    def made_by(self, name: str) -> bool:
-        return self.operation is not None and self.operation.name == name
+    def made_by(self, name: Kind) -> bool:
+        return self.operation is not None and self.operation.name is name
 
 
 class Constant(Value):
@@ -99,7 +102,47 @@ def constant(number: Any, type: Type) -> Constant:
 
 TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
 ZERO, ONE = constant(0, INT), constant(1, INT)
-NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+_ABSENT: Any = None
+
+
+class Attributes(NamedTuple):
+    """What an operation is told beside its operands. Each kind uses a few of these."""
+
+    # Of memory.
+    element: Type = _ABSENT
+    field: object = None
+    zeroed: bool = False
+    references: int = 0  # so many slots at the start hold pointers, as all do if the element is one. They start null.
+    overwrites: bool = False  # a product's target is a whole buffer, and is taken to hold zeros. Only for the backend.
+    cells: bool = False  # the tangents are kept in cells
+    # Of a loop.
+    independent: bool = False  # no iteration reads or writes a place that another writes, `accumulate` aside
+    checkpointed: bool = False  # it is reversed by recomputing
+    optional: bool = False  # and failing to do so is no error
+    segment: bool = False  # it is one stretch of a longer one
+    # Of a call, a check or a callback.
+    function: Function = _ABSENT
+    failure: Failure = _ABSENT
+    handler: Any = None
+    description: str = ""
+    pure: bool = False  # it may be dropped or repeated
+    raises: bool = False  # that is all that it does
+    writes: bool = False  # it may overwrite the numbers in its arguments
+    elements: tuple[Type | None, ...] = ()  # of each operand that is an array
+    # Of a note: the place of each value, and the positions of the entry's parameters for numbers and for pointers.
+    slots: tuple[int, ...] = _ABSENT
+    journal: tuple[Any, Any] = _ABSENT
+    # Of differentiation.
+    level: int = _ABSENT  # the depth of nesting of a `derivative`, counted from 1 at the outermost
+    subject: str = ""
+    steers: bool = False  # it only guides a solver's choices, so it takes what has no derivative as constant
+    transposed: bool = False
+    linear: bool = False  # for a product: zero times infinity or NaN is zero, as in `scale`
+    diagnostic: Any = None
+    groups: tuple[int, ...] = ()  # sizes that divide what is forbidden: it is an error only if every group is varied
+
+
+NO_ATTRIBUTES = Attributes()
 
 
 class Operation:
@@ -109,9 +152,9 @@ class Operation:
 
     def __init__(
         self,
-        name: str,
+        name: Kind,
         operands: Sequence[Value],
-        attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+        attributes: Attributes = NO_ATTRIBUTES,
         regions: Sequence[Region] = (),
         location: Location | None = None,
     ) -> None:
@@ -126,14 +169,18 @@ class Operation:
     def result(self) -> Value:
         return self.results[0]
 
+    @property
+    def has_foreign_effects(self) -> bool:
+        return self.name is Op.CALLBACK and not self.attributes.pure and not self.attributes.raises
+
 
 class Region:
     """A straight list of operations. It may use the values of the regions around it."""
 
     __slots__ = ("depth", "kind", "known", "operations", "outputs", "parameters", "parent")
 
-    def __init__(self, kind: str, parent: Region | None = None) -> None:
-        self.kind = kind  # "function", "fragment", or the name of the operation that holds it
+    def __init__(self, kind: Kind, parent: Region | None = None) -> None:
+        self.kind = kind  # a function, a fragment, or the operation that holds it
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.parameters: list[Value] = []
@@ -168,7 +215,7 @@ class Region:
 @dataclass(eq=False)
 class Function:
     name: str
-    body: Region = field(default_factory=lambda: Region("function"))
+    body: Region = field(default_factory=lambda: Region(Op.FUNCTION))
 
 
 @dataclass(frozen=True)
@@ -202,7 +249,7 @@ class Program:
         seen = set(found)
         for function in found:
             for operation in function.body.walk():
-                if operation.name == "call" and (callee := operation.attributes["function"]) not in seen:
+                if operation.name is Op.CALL and (callee := operation.attributes.function) not in seen:
                     seen.add(callee)
                     found.append(callee)
         return found
@@ -218,3 +265,13 @@ class Failure:
     exception: Any
     template: str
     can_wait: bool = False
+
+
+class Raising(NamedTuple):
+    """As a failure's `exception`: one with these arguments, whatever the message."""
+
+    cls: type[BaseException]
+    arguments: tuple[Any, ...]
+
+    def __call__(self, message: str) -> BaseException:
+        return self.cls(*self.arguments)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tangential._ir.nodes import POINTER, Function, Operation, Program, Region, Value
+from tangential._ir.nodes import NO_ATTRIBUTES, POINTER, Operation, Program, Region, Value
 
 
 class _Printer:
@@ -36,14 +36,14 @@ class _Printer:
         text = f"{operation.name} {self.use(operation.operands)}".rstrip()
         if operation.results:
             text = f"{self.define(operation.results)} = {text}"
-        for key, value in operation.attributes.items():
-            if isinstance(value, Function):
+        for key, value in operation.attributes._asdict().items() if operation.attributes is not NO_ATTRIBUTES else ():
+            if key == "function" and value:
                 text += f" {self.functions[value]}"
-            elif key == "failure":
+            elif key == "failure" and value:
                 text += f" else {getattr(value.exception, '__name__', 'raise')}"
-            elif key == "diagnostic":
+            elif key == "diagnostic" and value:
                 text += f" else {value.code}"
-            elif key != "handler" and (value or key == "field"):
+            elif key != "handler" and (value is not None if key == "field" else value):
                 text += f" {key}" if value is True else f" {key}={value}"
         self.lines.append(indent + text + "    <-- here" * (operation is self.marked))
         for region, heading in zip(operation.regions, ("do", "else"), strict=False):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tangential._ir.builder import Builder, add_counter
-from tangential._ir.nodes import Function, Operation, Region, Value
+from tangential._ir.nodes import Function, Op, Operation, Region, Value
+from tangential._ir.operations import Kind
 from tangential._ir.scalars import PRIMITIVES
 
 
@@ -16,7 +17,7 @@ class Rewriter:
     """
 
     def __init__(self, builder: Builder | None = None) -> None:
-        self.builder = builder or Builder(Region("function"))
+        self.builder = builder or Builder(Region(Op.FUNCTION))
         self.mapping: dict[Value, Value] = {}
 
     def value(self, old: Value) -> Value:
@@ -34,7 +35,7 @@ class Rewriter:
 
     def run(self, function: Function) -> None:
         """Replace the function's body by its rewritten copy."""
-        body = self.builder.region = Region("function")
+        body = self.builder.region = Region(Op.FUNCTION)
         self.add_parameters(function.body.parameters, body)
         body.outputs = self.inline(function.body)
         function.body = body
@@ -53,24 +54,24 @@ class Rewriter:
         builder, name, operands = self.builder, operation.name, self.values(operation.operands)
         if name in PRIMITIVES:
             return (builder.scalar(name, *operands, type=operation.result.type),)
-        if name == "check":
-            builder.check(operands[0], operation.attributes["failure"], *operands[1:])
+        if name is Op.CHECK:
+            builder.check(operands[0], operation.attributes.failure, *operands[1:])
             return ()
-        if name == "if" and operands[0].constant is not None:
+        if name is Op.IF and operands[0].constant is not None:
             return self.inline(operation.regions[0 if operands[0].constant else 1])
         regions = [self._copy_region(name, region, operands) for region in operation.regions]
         builder.location = operation.location
-        if name == "if":
+        if name is Op.IF:
             return builder.close_if(operands[0], *regions)
-        if name == "loop":
+        if name is Op.LOOP:
             return builder.close_loop(operands[0], operands[1:], regions[0], operation.attributes)
         types = [result.type for result in operation.results]
         results = builder.emit(name, operands, types, operation.attributes, regions).results
         return [new.bounded(old.low, old.high) for new, old in zip(results, operation.results, strict=True)]
 
-    def _copy_region(self, name: str, old: Region, operands: Sequence[Value]) -> Region:
+    def _copy_region(self, name: Kind, old: Region, operands: Sequence[Value]) -> Region:
         with self.builder.inside(self.builder.open(name)) as region:
-            limits = operands if name == "build" else operands[:1] if name == "loop" else ()
+            limits = operands if name == Op.BUILD else operands[:1] if name == Op.LOOP else ()
             self.bind(old.parameters[: len(limits)], [add_counter(region, limit) for limit in limits])
             self.add_parameters(old.parameters[len(limits) :], region)
             region.outputs = self.inline(old)

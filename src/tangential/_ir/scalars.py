@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._ir.operations import Kind
 from tangential._ir.primitive import Partial, Primitive, Slope, Term
 from tangential._ir.special_functions import SPECIAL_FUNCTIONS, TWO_OVER_ROOT_PI
 
@@ -231,4 +232,5 @@ PRIMITIVES: dict[str, Primitive] = {
     **SPECIAL_FUNCTIONS,
 }
 
+PRIMITIVES = {Kind(name): primitive for name, primitive in PRIMITIVES.items()}
 LINEAR = frozenset(name for name, primitive in PRIMITIVES.items() if primitive.partials is Slope.LINEAR)

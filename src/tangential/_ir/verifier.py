@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import BOOL, INT, POINTER, Operation, Program, Region, Type, Value
-from tangential._ir.operations import OPERATIONS
+from tangential._ir.nodes import BOOL, INT, POINTER, Op, Operation, Program, Region, Type, Value
+from tangential._ir.operations import Kind
 from tangential._ir.printer import to_text
 from tangential._ir.scalars import PRIMITIVES
 
@@ -26,7 +26,9 @@ def _verify_region(program: Program, region: Region, visible: set[Value], holder
     defined = list(region.parameters)
     visible.update(defined)
     for operation in region.operations:
-        require(operation.name in OPERATIONS or operation.name in PRIMITIVES, "unknown operation", operation)
+        require(isinstance(operation.name, Kind), "unknown operation", operation)
+        for name in operation.name.needs:
+            require(getattr(operation.attributes, name) is not None, f"no `{name}`", operation)
         require(in_scope(operation.operands), "an operand is not in scope", operation)
         for inner in operation.regions:
             require(inner.parent is region and inner.depth == region.depth + 1, "a region's parent", operation)
@@ -45,30 +47,30 @@ def _types(values: Sequence[Value]) -> list[Type]:
 
 def _is_well_typed(operation: Operation) -> bool:
     name, operands, results = operation.name, _types(operation.operands), _types(operation.results)
-    if name == "select":
+    if name is Op.SELECT:
         return operands == [BOOL, results[0], results[0]] and results != [POINTER]
     if name in PRIMITIVES:
         expected = [BOOL] if PRIMITIVES[name].predicate else operands[:1]
-        return len(set(operands)) == 1 and POINTER not in operands and (name == "convert" or results == expected)
-    if name == "if":
+        return len(set(operands)) == 1 and POINTER not in operands and (name is Op.CONVERT or results == expected)
+    if name is Op.IF:
         return operands == [BOOL] and all(_types(region.outputs) == results for region in operation.regions)
-    if name == "loop":
+    if name is Op.LOOP:
         body = operation.regions[0]
         carried = operands[1:]
         counted = operands == results == _types(body.parameters) == [INT, *carried]
         return counted and _types(body.outputs) == [BOOL, *carried]
-    if name == "call":
-        body = operation.attributes["function"].body
+    if name is Op.CALL:
+        body = operation.attributes.function.body
         return operands == _types(body.parameters) and results == _types(body.outputs)
-    if name == "build":
+    if name is Op.BUILD:
         body = operation.regions[0]
-        return operands == _types(body.parameters) and _types(body.outputs) == [operation.attributes["element"]]
-    if name == "derivative":
+        return operands == _types(body.parameters) and _types(body.outputs) == [operation.attributes.element]
+    if name is Op.DERIVATIVE:
         return results[1:] == _types(operation.regions[0].outputs)
-    if name in ("load", "store", "accumulate", "reserve"):
+    if name in (Op.LOAD, Op.STORE, Op.ACCUMULATE, Op.RESERVE):
         return operands[:2] == [POINTER, INT]
-    if name == "matmul":
+    if name is Op.MATMUL:
         return operands == [POINTER, INT, INT, INT] * 3 + [INT] * 3
-    if name == "check":
+    if name is Op.CHECK:
         return operands[0] is BOOL
     return True

@@ -17,9 +17,11 @@ from tangential._declarations.selection import Wrt
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
 from tangential._frontend.entry import Traced
 from tangential._frontend.syntax.binding import location_of
+from tangential._ir.nodes import Op
 from tangential._operators.operators import Operator, request
 from tangential._runtime import pipeline
-from tangential._runtime.specializations import Versions, compilation
+from tangential._runtime.compiling import attempt
+from tangential._runtime.specializations import Call, Versions, exclusively
 
 Findings = list[DifferentiationError | DifferentiationWarning]
 _MOST_GUESSES = 64
@@ -70,15 +72,13 @@ def analyse(asked: Request, function: Any, arguments: Any, keywords: Any, finish
     """All of compiling but the native code."""
 
     def transform(traced: Traced) -> tuple[Report, int]:
-        checks = [each for each in traced.program.entry.body.walk() if each.name == "check"]
-        raised = [
-            each.attributes["failure"].exception("") for each in checks if not each.attributes["failure"].template
-        ]
+        checks = [each for each in traced.program.entry.body.walk() if each.name is Op.CHECK]
+        raised = [each.attributes.failure.exception("") for each in checks if not each.attributes.failure.template]
         misfits = sum(isinstance(error, TypeError | IndexError | AttributeError) for error in raised)
         return pipeline.transform(traced, pipeline.Options(), finish), misfits
 
-    with compilation():
-        return Analysis(*Versions(asked, False).attempt(function, arguments, keywords, transform))
+    with exclusively():
+        return Analysis(*attempt(Versions(asked, False), Call(function, arguments, keywords), transform))
 
 
 def check_request(asked: Request, function: Any, examples: tuple[Any, ...], rule: Rule | None = None) -> Findings:

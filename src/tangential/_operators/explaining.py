@@ -11,12 +11,12 @@ from tangential._autodiff.scope import is_counted
 from tangential._declarations.selection import Wrt
 from tangential._diagnostics import users_location
 from tangential._frontend.entry import Traced
-from tangential._ir.nodes import POINTER, Operation, Program, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Program, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._operators.checking import analyse, subject_of
 from tangential._operators.listing import listing
 from tangential._operators.operators import Operator
-from tangential._runtime.specializations import combined
+from tangential._runtime.compiling import combined
 
 
 def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
@@ -41,8 +41,8 @@ def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
 def _callbacks(program: Program) -> Iterator[str]:
     for function in program.functions():
         for operation in function.body.walk():
-            if operation.name == "callback" and operation.attributes["description"] != "raise":
-                yield f"{users_location(operation.location) or 'on entry'}: {operation.attributes['description']}"
+            if operation.name is Op.CALLBACK and not operation.attributes.raises:
+                yield f"{users_location(operation.location) or 'on entry'}: {operation.attributes.description}"
 
 
 def _storage(traced: Traced, stored: list[Stored]) -> Iterator[str]:
@@ -74,12 +74,12 @@ def _trips(traced: Traced, loops: list[Operation]) -> int | None:
     def evaluate(value: Value) -> Any:
         if value.constant is not None:
             return value.constant
-        if value.operation is None and value.region is not None and value.region.kind == "function":
+        if value.operation is None and value.region is not None and value.region.kind is Op.FUNCTION:
             return given[value.region.parameters.index(value)]
         if value.operation is None or value.operation.name not in PRIMITIVES:
             raise LookupError
         operands = [evaluate(operand) for operand in value.operation.operands]
-        if value.operation.name == "select":
+        if value.operation.name is Op.SELECT:
             return operands[1] if operands[0] else operands[2]
         return (PRIMITIVES[value.operation.name].fold or int)(*operands)
 

@@ -8,26 +8,26 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tangential._diagnostics import users_location
-from tangential._ir.nodes import POINTER, TRUE, Function, Operation, Program, Region, Value
+from tangential._ir.nodes import POINTER, TRUE, Function, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 
 _SYMBOLS = {
-    "add": "+",
-    "sum": "+",
-    "subtract": "-",
-    "divide": "/",
-    "floor_divide": "//",
-    "modulo": "%",
-    "multiply": "*",
-    "scale": "*",
-    "quick_scale": "*",
-    "and": "&",
-    "or": "|",
-    "xor": "^",
-    "less": "<",
-    "less_equal": "<=",
-    "equal": "==",
-    "not_equal": "!=",
+    Op.ADD: "+",
+    Op.SUM: "+",
+    Op.SUBTRACT: "-",
+    Op.DIVIDE: "/",
+    Op.FLOOR_DIVIDE: "//",
+    Op.MODULO: "%",
+    Op.MULTIPLY: "*",
+    Op.SCALE: "*",
+    Op.QUICK_SCALE: "*",
+    Op.AND: "&",
+    Op.OR: "|",
+    Op.XOR: "^",
+    Op.LESS: "<",
+    Op.LESS_EQUAL: "<=",
+    Op.EQUAL: "==",
+    Op.NOT_EQUAL: "!=",
 }
 _LONGEST_INLINED = 48
 
@@ -74,9 +74,9 @@ class _Listing:
     def block(self, region: Region, depth: int) -> None:
         for operation in region.operations:
             self.quote(operation, depth)
-            if operation.name == "if":
+            if operation.name is Op.IF:
                 self.branch(operation, depth)
-            elif operation.name == "loop":
+            elif operation.name is Op.LOOP:
                 self.loop(operation, depth)
             elif (text := self.expression(operation)) and not operation.results:
                 self.write(depth, text)
@@ -121,21 +121,22 @@ class _Listing:
         name, operands, attributes = operation.name, operation.operands, operation.attributes
         if name in _SYMBOLS:
             return f" {_SYMBOLS[name]} ".join(map(self.text, operands))
-        if name == "negate":
+        if name is Op.NEGATE:
             return f"-{self.text(operands[0])}"
-        if name == "select":
+        if name is Op.SELECT:
             return "{1} if {0} else {2}".format(*map(self.text, operands))
-        if name in ("load", "store", "accumulate"):
+        if name in (Op.LOAD, Op.STORE, Op.ACCUMULATE):
             element = f"{self.text(operands[0])}[{self.listed(operands[1:2])}]"
-            sign = "=" if name == "store" else "+="
-            return element if name == "load" else f"{element} {sign} {self.listed(operands[2:])}"
-        if name == "check":
-            exception = getattr(attributes["failure"].exception, "__name__", "...")
+            sign = "=" if name is Op.STORE else "+="
+            return element if name is Op.LOAD else f"{element} {sign} {self.listed(operands[2:])}"
+        if name is Op.CHECK:
+            exception = getattr(attributes.failure.exception, "__name__", "...")
             return f"if not {self.text(operands[0])}: raise {exception}"
-        if name == "callback":
-            return f"call_python({', '.join([repr(attributes['description']), *map(self.text, operands)])})"
-        name = self.functions[attributes["function"]] if name == "call" else name
-        return f"{operation.result.type if name == 'convert' else name}({self.listed(operands)})"
+        if name is Op.CALLBACK:
+            return f"call_python({', '.join([repr(attributes.description), *map(self.text, operands)])})"
+        if name is Op.CALL:
+            return f"{self.functions[attributes.function]}({self.listed(operands)})"
+        return f"{operation.result.type if name is Op.CONVERT else name}({self.listed(operands)})"
 
 
 def listing(program: Program) -> list[str]:

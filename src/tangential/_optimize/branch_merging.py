@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import Operation, Program, Region, Value
+from tangential._ir.nodes import Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.rewriting import Pass
 
@@ -21,7 +21,7 @@ def _runs(operations: Sequence[Operation]) -> dict[int, int]:
             if dependent and not dependent.isdisjoint(operation.operands):
                 dependent.add(operation.result)
                 repeated += PRIMITIVES[operation.name].cost
-        elif operation.name != "if":
+        elif operation.name is not Op.IF:
             first, dependent = None, set()
         elif first is not None and repeated <= _MOST_REPEATED and operation.operands == operations[first].operands:
             runs[first] = position
@@ -43,26 +43,26 @@ class _Merging(Pass):
 
     def _merge(self, run: list[Operation]) -> None:
         builder = self.builder
-        results = [result for operation in run if operation.name == "if" for result in operation.results]
+        results = [result for operation in run if operation.name is Op.IF for result in operation.results]
         dependent, remaining = set(results), []
         for operation in run:
-            if operation.name != "if" and dependent.isdisjoint(operation.operands):
+            if operation.name is not Op.IF and dependent.isdisjoint(operation.operands):
                 self.inline_operations((operation,))
             else:
                 dependent.update(operation.results)
                 remaining.append(operation)
         arms = []
         for side in (0, 1):
-            with builder.inside(builder.open("if")) as arm:
+            with builder.inside(builder.open(Op.IF)) as arm:
                 for operation in remaining:
-                    if operation.name == "if":
+                    if operation.name is Op.IF:
                         self.bind(operation.results, self.inline(operation.regions[side]))
                     else:
                         self.inline_operations((operation,))
                 arm.outputs = self.values(results)
             arms.append(arm)
         self.bind(results, self.close_if(run[0], self.value(run[0].operands[0]), arms))
-        self.inline_operations(operation for operation in remaining if operation.name != "if")
+        self.inline_operations(operation for operation in remaining if operation.name is not Op.IF)
 
 
 def merge_branches(program: Program) -> bool:

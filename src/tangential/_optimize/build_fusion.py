@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import ONE, POINTER, ZERO, Operation, Program, Region, Value
+from tangential._ir.nodes import ONE, POINTER, ZERO, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import BOUNDARIES, Effects
 from tangential._optimize.lowering import Lowering
@@ -34,7 +34,7 @@ def _indices(build: Operation, index: Value) -> list[Value] | None:
     """Which element of the build lies at a flat index."""
     extents = [extent for extent in build.operands if extent is not ONE]
     found = None
-    if index.operation is not None and index.operation.name == "offset":
+    if index.operation is not None and index.operation.name is Op.OFFSET:
         operands = index.operation.operands
         pairs = [pair for pair in zip(operands, operands[len(operands) // 2 :], strict=False) if pair[1] is not ONE]
         if [extent for _, extent in pairs] == extents:
@@ -74,14 +74,14 @@ class _Fusion(Lowering):
         self.indices: dict[Operation, list[Value]] = {}
         self.writes: dict[AliasClass | None, list[int]] = defaultdict(list)
         for operation, position in self.layout.position.items():
-            if operation.name != "load" and not operation.regions:
+            if operation.name is not Op.LOAD and not operation.regions:
                 summary = effects.summary(operation)
                 for buffers in [None] if summary.opaque else summary.writes:
                     self.writes[buffers].append(position)
         self.loads = {
             pointer.operation: uses
-            for pointer, uses in private_buffers(body, ("build",)).items()
-            if pointer.operation and all(use.name == "load" for use in uses)
+            for pointer, uses in private_buffers(body, (Op.BUILD,)).items()
+            if pointer.operation and all(use.name is Op.LOAD for use in uses)
         }
         self.costs: dict[Operation, int] = {}
         for build in self.loads:
@@ -95,11 +95,11 @@ class _Fusion(Lowering):
         """Of one element, with the producers that only this build uses."""
         cost, sources = 0, set()
         for operation in build.regions[0].walk():
-            if operation.name == "load":
+            if operation.name is Op.LOAD:
                 sources.add(operation.operands[0])
-            elif operation.name == "loop":
+            elif operation.name is Op.LOOP:
                 cost += _LOOP_COST
-            elif operation.name == "if":
+            elif operation.name is Op.IF:
                 cost += _BRANCH_COST
             elif operation.name in PRIMITIVES and operation.result.type.is_float:
                 cost += PRIMITIVES[operation.name].cost
@@ -145,9 +145,9 @@ class _Fusion(Lowering):
         for holder in layout.around(load, home):
             if holder.name in BOUNDARIES:
                 return False
-            if holder.name == "if":
+            if holder.name is Op.IF:
                 continue
-            rank = len(holder.operands) if holder.name == "build" else 1
+            rank = len(holder.operands) if holder.name is Op.BUILD else 1
             counters = holder.regions[0].parameters[:rank]
             decision.repeated |= any(counter.high > 0 and counter not in varying for counter in counters)
             decision.horizon = max(decision.horizon, layout.end[holder])
@@ -175,7 +175,7 @@ class _Fusion(Lowering):
         if operation in self.fused:
             # A build inside another is met once for each copy of that one, and the copies must not share elements.
             return (Value(POINTER, None),)
-        build = operation.operands[0].operation if operation.name == "load" else None
+        build = operation.operands[0].operation if operation.name is Op.LOAD else None
         if build is None or build not in self.fused:
             return super().rewrite(operation)
         indices = self.values(self.indices[operation])
@@ -189,7 +189,7 @@ class _Fusion(Lowering):
 def fuse_builds(program: Program) -> bool:
     effects = None
     for function in program.functions():
-        if any(operation.name in ("build", "offset") for operation in function.body.walk()):
+        if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in function.body.walk()):
             effects = effects or Effects(program)
             _Fusion(function.body, effects).run(function)
     return effects is not None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import INT, NO_ATTRIBUTES, ONE, ZERO, Operation, Program, Value
+from tangential._ir.nodes import INT, NO_ATTRIBUTES, ONE, ZERO, Op, Operation, Program, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import NOTHING
@@ -43,7 +43,7 @@ def _runs_straight(loops: list[Operation]) -> bool:
             moves |= strides[-1] != NOTHING
             operands = operands[2:]
         if not moving.isdisjoint(operands):
-            if operation.name not in ("add", "subtract", "multiply", "negate") or operation.result.type is not INT:
+            if operation.name not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATE) or operation.result.type is not INT:
                 return False
             moving.add(operation.result)
     regions = [region for operation in loops[0].regions[0].walk() for region in operation.regions]
@@ -82,7 +82,7 @@ class _Collapsing(Pass):
         with builder.inside(self.open_body(operation, limit)) as body:
             self.bind([loop.regions[0].parameters[0] for loop in loops], [ZERO] * len(counts[1:]) + body.parameters[:1])
             body.outputs = self.inline(operation.regions[0])
-        attributes = INDEPENDENT if all(loop.attributes.get("independent") for loop in loops) else NO_ATTRIBUTES
+        attributes = INDEPENDENT if all(loop.attributes.independent for loop in loops) else NO_ATTRIBUTES
         builder.location = operation.location
         return [counts[0], *builder.close_loop(limit, self.values(operation.operands[1:]), body, attributes)[1:]]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import Operation, Program, Value, constant
+from tangential._ir.nodes import Op, Operation, Program, Value, constant
 from tangential._optimize.rewriting import Pass, uses_of
 from tangential._optimize.totals import after_adding, follow_sum
 
@@ -26,15 +26,15 @@ def hoist_totals(program: Program) -> bool:
     changed = False
     for function in program.functions():
         found: dict[Operation, dict[Value, Value]] = {}
-        for body in (loop.regions[0] for loop in function.body.walk() if loop.name == "loop"):
-            if not any(each.name == "if" and each.results for each in body.operations):
+        for body in (loop.regions[0] for loop in function.body.walk() if loop.name is Op.LOOP):
+            if not any(each.name is Op.IF and each.results for each in body.operations):
                 continue
             for position, total in enumerate(body.parameters):
                 if not total.type.is_float or follow_sum(body, total) != position:
                     continue
                 for operation in body.operations:
                     if total in uses_of(operation) and (following := after_adding(operation, total, 1)):
-                        if operation.name == "if":
+                        if operation.name is Op.IF:
                             found.setdefault(operation, {})[total] = following
                         total = following
         if found:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import ZERO, Operation, Program, Region, Value
+from tangential._ir.nodes import ZERO, Op, Operation, Program, Region, Value
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import UNIT, Polynomial
 from tangential._optimize.rewriting import Layout, Pass, private_buffers
@@ -18,26 +18,26 @@ class _Contraction(Pass):
         self.moved: set[Operation] = set()
         self.arrivals: dict[Region, list[tuple[Operation, Polynomial]]] = defaultdict(list)
         self.layout = Layout(body)
-        self.suspends = any(operation.name == "suspend" for operation in body.operations)
+        self.suspends = any(operation.name is Op.SUSPEND for operation in body.operations)
         for pointer, uses in private_buffers(body).items():
             assert pointer.operation is not None
-            if uses and not pointer.operation.attributes.get("references") and len(uses) <= 64:
+            if uses and not pointer.operation.attributes.references and len(uses) <= 64:
                 self._consider(pointer.operation, uses)
 
     def _consider(self, allocation: Operation, uses: list[Operation]) -> None:
         region = allocation.result.region
         chains = [self.layout.around(use, region)[::-1] for use in uses]
-        if any(not chain or chain[0] is not chains[0][0] or use.name == "clear" for use, chain in zip(uses, chains)):
+        if any(not chain or chain[0] is not chains[0][0] or use.name is Op.CLEAR for use, chain in zip(uses, chains)):
             return
         if self.suspends and region and region.parent is None:
             between = region.operations[region.operations.index(allocation) : region.operations.index(chains[0][0])]
-            if any(operation.name == "suspend" for operation in between):
+            if any(operation.name is Op.SUSPEND for operation in between):
                 return
-        nests = [Nest([holder for holder in chain if holder.name == "loop"]) for chain in chains]
+        nests = [Nest([holder for holder in chain if holder.name is Op.LOOP]) for chain in chains]
         indices = [nest.polynomial(use.operands[1]) for nest, use in zip(nests, uses, strict=True)]
         target = None
         for level, loop in enumerate(chains[0]):
-            if loop.name != "loop" or any(chain[level : level + 1] != [loop] for chain in chains):
+            if loop.name is not Op.LOOP or any(chain[level : level + 1] != [loop] for chain in chains):
                 break
             if (row := _row(nests, indices, level)) is None:
                 break
@@ -53,7 +53,7 @@ class _Contraction(Pass):
         for allocation, size in self.arrivals.get(region, ()):
             count = builder.scalar("maximum", size.emit(builder, self.mapping), ZERO)
             attributes = allocation.attributes
-            self.mapping[allocation.result] = builder.allocate(count, attributes["element"], attributes["zeroed"])
+            self.mapping[allocation.result] = builder.allocate(count, attributes.element, attributes.zeroed)
         return super().inline(region)
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:

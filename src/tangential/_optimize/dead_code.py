@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import Function, Operation, Program, Region, Value
+from tangential._ir.nodes import Function, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 
-_ALWAYS_KEPT = frozenset({"check", "note", "suspend", "derivative", "run_linear", "adjoint", "forbid", "port"})
+_ALWAYS_KEPT = frozenset({Op.CHECK, Op.NOTE, Op.SUSPEND, Op.DERIVATIVE, Op.RUN_LINEAR, Op.ADJOINT, Op.FORBID, Op.PORT})
 
 
 class _Liveness:
@@ -43,11 +43,11 @@ class _Liveness:
                 self.writers[buffers].append(operation)
             if (
                 name in _ALWAYS_KEPT
-                or (name == "callback" and not operation.attributes["pure"])
+                or (name is Op.CALLBACK and not operation.attributes.pure)
                 or (effects.ports and not effects.ports.isdisjoint(effects.reads(operation)))
             ):
                 self.pending.append(operation)
-            if name in ("if", "loop", "call"):
+            if name in (Op.IF, Op.LOOP, Op.CALL):
                 self.position.update((value, position) for position, value in enumerate(operation.results))
                 for inner in _regions(operation):
                     self.holders[inner].append(operation)
@@ -85,31 +85,31 @@ class _Liveness:
             return
         position = self.position[value]
         for holder in self.holders[region]:
-            if holder.name == "call":
+            if holder.name is Op.CALL:
                 self.pending.append(holder.operands[position])
-            elif holder.name == "loop" and position:
+            elif holder.name is Op.LOOP and position:
                 self.pending += (holder.operands[position], region.outputs[position], holder.results[position])
 
     def _need_result(self, value: Value, operation: Operation) -> None:
         self.pending.append(operation)
-        if operation.name == "loop":
+        if operation.name is Op.LOOP:
             self.pending.append(operation.regions[0].parameters[self.position[value]])
-        elif operation.name == "if":
+        elif operation.name is Op.IF:
             self.pending += [region.outputs[self.position[value]] for region in operation.regions]
-        elif operation.name == "call":
-            body, position = operation.attributes["function"].body, self.position[value]
+        elif operation.name is Op.CALL:
+            body, position = operation.attributes.function.body, self.position[value]
             self.pending.append(body.outputs[position])
             self.pending += [call.results[position] for call in self.holders[body]]
 
     def _need_operation(self, operation: Operation) -> None:
         pending = self.pending
         pending.append(self.region[operation])
-        if operation.name == "loop":
+        if operation.name is Op.LOOP:
             body = operation.regions[0]
             pending += (operation.operands[0], operation.results[0], body.outputs[0])
-        elif operation.name == "if":
+        elif operation.name is Op.IF:
             pending.append(operation.operands[0])
-        elif operation.name != "call":
+        elif operation.name is not Op.CALL:
             pending += operation.operands
             pending += self.effects.reads(operation)
             for region in operation.regions:
@@ -133,11 +133,11 @@ class _Liveness:
         for operation in region.operations:
             if not operation.regions:
                 continue
-            if operation.name in ("if", "loop"):
+            if operation.name in (Op.IF, Op.LOOP):
                 results = operation.results
                 for inner in operation.regions:
                     inner.outputs = self._kept(inner.outputs, results)
-                if operation.name == "loop":
+                if operation.name is Op.LOOP:
                     operation.operands = self._kept(operation.operands, results)
                     operation.regions[0].parameters = self._kept(operation.regions[0].parameters, results)
                 operation.results = self._kept(results, results)
@@ -149,7 +149,7 @@ class _Liveness:
 
 
 def _regions(operation: Operation) -> Sequence[Region]:
-    return (operation.attributes["function"].body,) if operation.name == "call" else operation.regions
+    return (operation.attributes.function.body,) if operation.name is Op.CALL else operation.regions
 
 
 def remove_dead_code(program: Program) -> bool:

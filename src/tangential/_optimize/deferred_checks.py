@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import FLOAT64, ONE, ZERO, Operation, Program, Value, constant
+from tangential._ir.nodes import FLOAT64, ONE, ZERO, Op, Operation, Program, Value, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost
@@ -19,7 +19,7 @@ _FEWEST_TRIPS = 16
 
 class _ChecksAlone(Pass):
     def rewrite(self, operation: Operation) -> Sequence[Value]:
-        return () if operation.name in ("store", "accumulate") else self.copy(operation)
+        return () if operation.name in (Op.STORE, Op.ACCUMULATE) else self.copy(operation)
 
 
 class _Deferral(Pass):
@@ -42,7 +42,7 @@ class _Deferral(Pass):
         passed = builder.scalar("equal", builder.load(count, ZERO, FLOAT64), none)
         if len(checks) == 1:
             builder.location = checks[0].location
-            builder.check(passed, checks[0].attributes["failure"])
+            builder.check(passed, checks[0].attributes.failure)
         else:
             again = _ChecksAlone(builder)
             again.mapping = self.mapping
@@ -53,10 +53,10 @@ class _Deferral(Pass):
 def _waiting_checks(loop: Operation) -> list[Operation]:
     """None, unless they are all that stands in the way. A check that is the same in every iteration stays."""
     body = loop.regions[0]
-    varying = [each for each in body.walk() if each.name == "check" and any(map(body.contains, each.operands))]
+    varying = [each for each in body.walk() if each.name is Op.CHECK and any(map(body.contains, each.operands))]
     if not varying or not all(map(can_wait, varying)):
         return []
-    is_plain = all(each.name in PRIMITIVES or each.name in (*ACCESSES, "if", "check") for each in body.walk())
+    is_plain = all(each.name in PRIMITIVES or each.name in (*ACCESSES, Op.IF, Op.CHECK) for each in body.walk())
     return varying if is_plain and len(total_chains(body)) == len(body.parameters) - 1 else []
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Op, Operation, Program, Region, Value, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
@@ -21,7 +21,7 @@ from tangential._optimize.totals import total_chains
 _STRIP = 128
 _FEWEST_TRIPS = 32
 _MOST_PASSED = 8
-_DISTRIBUTABLE = frozenset({*PRIMITIVES, *ACCESSES, "if", "reserve"})
+_DISTRIBUTABLE = frozenset({*PRIMITIVES, *ACCESSES, Op.IF, Op.RESERVE})
 
 
 def _is_costly(operation: Operation) -> bool:
@@ -47,7 +47,7 @@ class _Stages:
         self.others = [position for position in range(1, len(body.parameters)) if position not in chains]
         free, movable = {body.parameters[0]}, set()
         for operation in body.operations:
-            stable = operation.name == "load" and effects.of(operation.operands[0]) not in written
+            stable = operation.name is Op.LOAD and effects.of(operation.operands[0]) not in written
             if operation.name in PRIMITIVES or (stable and operation.result.type is not POINTER):
                 movable.add(operation)
                 if all(each in free or not body.contains(each) for each in operation.operands):
@@ -121,18 +121,18 @@ def _is_library(operation: Operation) -> bool:
 
 def _free_order(additions: list[Operation], body: Region) -> None:
     for operation in additions:
-        if operation.name == "subtract":
-            negation = Operation("negate", operation.operands[1:], location=operation.location)
+        if operation.name is Op.SUBTRACT:
+            negation = Operation(Op.NEGATE, operation.operands[1:], location=operation.location)
             negation.results = [Value(operation.result.type, body, negation)]
             body.operations.insert(body.operations.index(operation), negation)
             operation.operands[1] = negation.result
-        operation.name = "sum"
+        operation.name = Op.SUM
 
 
 def _is_recurrence(loop: Operation, effects: Effects, totals: int) -> bool:
     if totals < len(loop.operands) - 1:
         return True
-    found = None if loop.attributes.get("independent") else accesses_of(loop, effects.aliases, {}, with_checks=True)
+    found = None if loop.attributes.independent else accesses_of(loop, effects.aliases, {}, with_checks=True)
     return found is not None and not iterations_stay_apart(found, found)
 
 

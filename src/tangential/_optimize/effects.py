@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import Operation, Program, Region, Value
+from tangential._ir.nodes import Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 
 EVERY_FIELD = object()
-BOUNDARIES = ("derivative", "adjoint")
+BOUNDARIES = (Op.DERIVATIVE, Op.ADJOINT)
 
 
 class Summary:
@@ -61,13 +61,13 @@ class Effects:
                 name = operation.name
                 if name in PRIMITIVES:
                     continue
-                if name == "port":
+                if name is Op.PORT:
                     self.ports.add(aliases.of(operation.result))
-                elif name == "call":
-                    callees.add(operation.attributes["function"])
-                elif name == "with_shadow":
+                elif name is Op.CALL:
+                    callees.add(operation.attributes.function)
+                elif name is Op.WITH_SHADOW:
                     self._shadowed.add(aliases.of(operation.result))
-                elif name in ("suspend", "note") or (name == "callback" and not operation.attributes["pure"]):
+                elif name in (Op.SUSPEND, Op.NOTE) or (name is Op.CALLBACK and not operation.attributes.pure):
                     escaping += operation.operands + operation.results
         # Writes to these matter even if no load follows. A call that fails has no outputs.
         self.seen_after_failure = set(aliases.reachable(escaping))
@@ -78,17 +78,17 @@ class Effects:
         self._calls.ordered = True
         for callee in callees:
             for operation in callee.body.walk():
-                if operation.name != "call" and operation.name not in PRIMITIVES:
+                if operation.name is not Op.CALL and operation.name not in PRIMITIVES:
                     self._add(operation, self._calls)
 
     def reads(self, operation: Operation) -> Iterable[AliasClass]:
         """What the operation itself reads, apart from its regions and its callee."""
         name, operands = operation.name, operation.operands
-        if name in ("load", "capacity"):
+        if name in (Op.LOAD, Op.CAPACITY):
             return (self.of(operands[0]),)
-        if name == "matmul":
+        if name is Op.MATMUL:
             return (self.of(operands[4]), self.of(operands[8]))
-        if name in ("callback", "mirror", "forbid", "suspend"):
+        if name in (Op.CALLBACK, Op.MIRROR, Op.FORBID, Op.SUSPEND):
             return self.aliases.reachable(operands)
         return ()
 
@@ -110,12 +110,12 @@ class Effects:
 
     def _add(self, operation: Operation, summary: Summary) -> None:
         name = operation.name
-        if name == "call":
+        if name is Op.CALL:
             summary.include(self._calls)
             return
         read, written = self.reads(operation), self.aliases.written_by(operation)
         summary.reads.update(read)
-        field = operation.attributes.get("field") if name in ("store", "accumulate") else EVERY_FIELD
+        field = operation.attributes.field if name in (Op.STORE, Op.ACCUMULATE) else EVERY_FIELD
         for buffers in written:
             summary.writes.add(buffers)
             summary.fields.add((buffers, field))
@@ -124,9 +124,11 @@ class Effects:
             summary.writes |= self._shadowed
             summary.fields.update((buffers, EVERY_FIELD) for buffers in self._shadowed)
             summary.ordered = True
-        if name in ("suspend", "run_linear") or (name == "callback" and not operation.attributes["pure"]):
+        if name in (Op.SUSPEND, Op.RUN_LINEAR) or (name is Op.CALLBACK and not operation.attributes.pure):
             summary.opaque = summary.ordered = True
-        elif name in ("check", "callback", "note", "forbid", "port", *BOUNDARIES) or not self.ports.isdisjoint(read):
+        elif name in (Op.CHECK, Op.CALLBACK, Op.NOTE, Op.FORBID, Op.PORT, *BOUNDARIES) or not self.ports.isdisjoint(
+            read
+        ):
             summary.ordered = True
 
 
@@ -134,6 +136,6 @@ def can_speculate(pointer: Value, index: Value, result: Value) -> bool:
     """Whether a load is harmless even where the program would not have run it."""
     if not (result.type.is_float and index.low >= 0 and index.high < pointer.low):
         return False
-    while pointer.operation is not None and pointer.operation.name == "with_shadow":
+    while pointer.operation is not None and pointer.operation.name is Op.WITH_SHADOW:
         pointer = pointer.operation.operands[0]
-    return pointer.operation is None and pointer.region is not None and pointer.region.kind == "function"
+    return pointer.operation is None and pointer.region is not None and pointer.region.kind is Op.FUNCTION

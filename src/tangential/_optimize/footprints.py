@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import POINTER, ZERO, Operation, Region, Value
+from tangential._ir.nodes import POINTER, ZERO, Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, is_counted
@@ -49,7 +49,7 @@ class Nest:
         clamps = {
             atom: atom.operation.operands[0]
             for atom in found.atoms()
-            if atom.operation is not None and atom.operation.name == "maximum"
+            if atom.operation is not None and atom.operation.name is Op.MAXIMUM
             if atom.operation.operands[1] is ZERO and atom.operation.operands[0] in self._positive
         }
         self.renamed.update(clamps)
@@ -122,28 +122,26 @@ def accesses_of(
     def visit(region: Region, nest: Nest, certain: bool) -> bool:
         for operation in region.operations:
             name = operation.name
-            if name in PRIMITIVES or name == "allocate" or (name == "check" and with_checks):
+            if name in PRIMITIVES or name is Op.ALLOCATE or (name is Op.CHECK and with_checks):
                 continue
-            if name == "loop":
+            if name is Op.LOOP:
                 inner = Nest([*nest.loops, operation], renamed)
                 if not visit(operation.regions[0], inner, certain and is_counted(operation)):
                     return False
-            elif name == "if":
+            elif name is Op.IF:
                 if not all(visit(arm, nest, False) for arm in operation.regions):
                     return False
-            elif name not in (*ACCESSES, "clear"):
+            elif name not in (*ACCESSES, Op.CLEAR):
                 return False
-            elif not ((pointer := operation.operands[0]).made_by("allocate") and body.contains(pointer)):
-                if name == "clear":
+            elif not ((pointer := operation.operands[0]).made_by(Op.ALLOCATE) and body.contains(pointer)):
+                if name is Op.CLEAR:
                     return False
                 footprint = None if body.contains(pointer) else nest.footprint(nest.polynomial(operation.operands[1]))
-                exclusive = certain and name == "store" and footprint is not None and nest.is_spanned_by(footprint)
-                found[aliases.of(pointer)].add(
-                    Access(name, pointer, operation.attributes.get("field"), footprint, exclusive)
-                )
+                exclusive = certain and name is Op.STORE and footprint is not None and nest.is_spanned_by(footprint)
+                found[aliases.of(pointer)].add(Access(name, pointer, operation.attributes.field, footprint, exclusive))
         return True
 
-    return found if visit(body, Nest([loop], renamed), bool(loop.attributes.get("independent"))) else None
+    return found if visit(body, Nest([loop], renamed), loop.attributes.independent) else None
 
 
 def iterations_stay_apart(these: Accesses, those: Accesses, accumulations_too: bool = False) -> bool:
@@ -152,10 +150,10 @@ def iterations_stay_apart(these: Accesses, those: Accesses, accumulations_too: b
         pairs = [
             (first, second)
             for first in these[buffers]
-            if first.name != "load" or any(each.name != "load" for each in those[buffers])
+            if first.name is not Op.LOAD or any(each.name is not Op.LOAD for each in those[buffers])
             for second in those[buffers]
-            if first.field == second.field and not first.name == second.name == "load"
-            if accumulations_too or not first.name == second.name == "accumulate"
+            if first.field == second.field and not first.name == second.name == Op.LOAD
+            if accumulations_too or not first.name == second.name == Op.ACCUMULATE
         ]
         if len(pairs) > _MOST_PAIRS or not all(_stay_apart(*pair) for pair in pairs):
             return False
@@ -168,10 +166,10 @@ def are_distinct(first: Value, second: Value) -> bool:
 
 def _is_newer(pointer: Value, other: Value) -> bool:
     """Whether the pointer, of two that are in scope together, is a buffer that was made after the other existed."""
-    if pointer is other or not pointer.made_by("allocate") or pointer.region is None or other.region is None:
+    if pointer is other or not pointer.made_by(Op.ALLOCATE) or pointer.region is None or other.region is None:
         return False
     earlier = other.region.depth < pointer.region.depth or (other.region is pointer.region and other.operation is None)
-    return earlier or other.made_by("allocate")
+    return earlier or other.made_by(Op.ALLOCATE)
 
 
 def _stay_apart(first: Access, second: Access) -> bool:

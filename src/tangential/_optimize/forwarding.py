@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from tangential._ir import integers
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import POINTER, ZERO, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import POINTER, ZERO, Op, Operation, Program, Region, Value, constant
 from tangential._optimize.effects import BOUNDARIES, EVERY_FIELD, Effects, Summary, can_speculate
 from tangential._optimize.simplification import Simplification
 
@@ -68,13 +68,13 @@ class _Forwarding(Simplification):
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         self.time += 1
         name = operation.name
-        if name in ("load", "store", "accumulate"):
+        if name in (Op.LOAD, Op.STORE, Op.ACCUMULATE):
             buffers = self.effects.of(operation.operands[0])
             if buffers not in self.effects.ports:
-                return self._load(operation, buffers) if name == "load" else self._write(operation, buffers)
-        if name == "check":
+                return self._load(operation, buffers) if name is Op.LOAD else self._write(operation, buffers)
+        if name is Op.CHECK:
             return self._check(operation)
-        if name in ("if", "loop"):
+        if name in (Op.IF, Op.LOOP):
             return super().rewrite(operation)
         if name in BOUNDARIES:
             floor, self.floor = self.floor, self.time
@@ -83,7 +83,7 @@ class _Forwarding(Simplification):
         else:
             results = super().rewrite(operation)
         self._apply(self.effects.summary(operation))
-        if name == "clear" or (name == "allocate" and operation.attributes.get("zeroed")):
+        if name is Op.CLEAR or (name is Op.ALLOCATE and operation.attributes.zeroed):
             self._learn(results[0] if results else self.value(operation.operands[0]), ZERO, self.builder.region)
         return results
 
@@ -126,7 +126,7 @@ class _Forwarding(Simplification):
     def _held(self, access: Operation, buffers: AliasClass, pointer: Value, index: Value) -> Value | None:
         type = access.results[0].type if access.results else access.operands[2].type
         since = max(
-            self.histories[buffers, access.attributes.get("field")].last_write(*_split(pointer, index)),
+            self.histories[buffers, access.attributes.field].last_write(*_split(pointer, index)),
             self.histories[buffers, EVERY_FIELD].latest,
             self.last_opaque,
             self.floor,
@@ -142,7 +142,7 @@ class _Forwarding(Simplification):
             return (held,)
         old = load.result
         home = self._home_of_load(load, buffers, pointer, index)
-        result = self.builder.emit("load", (pointer, index), (old.type,), load.attributes, into=home).result
+        result = self.builder.emit(Op.LOAD, (pointer, index), (old.type,), load.attributes, into=home).result
         self.last_read[buffers] = self.time
         self._learn((pointer, index, old.type), result.bounded(old.low, old.high), home)
         return (result,)
@@ -154,10 +154,10 @@ class _Forwarding(Simplification):
         while region.depth > deepest and region.parent:
             if (loop := self.loops.get(region)) is not None:
                 certain = loop.limit.low > 0 and self.last_ordered <= loop.entered
-                if loop.summary.overwrites(buffers, load.attributes.get("field")) or not (harmless or certain):
+                if loop.summary.overwrites(buffers, load.attributes.field) or not (harmless or certain):
                     break
                 home = region.parent
-            elif region.kind != "if" or not harmless:
+            elif region.kind is not Op.IF or not harmless:
                 break
             region = region.parent
         return home
@@ -166,25 +166,25 @@ class _Forwarding(Simplification):
         builder, name = self.builder, write.name
         pointer, index, value = self.values(write.operands)
         held = self._held(write, buffers, pointer, index)
-        if held is value if name == "store" else value.constant == 0:
+        if held is value if name is Op.STORE else value.constant == 0:
             return ()
         key, observable = (pointer, index, value.type), buffers in self.effects.outlives_failure
         earlier = self.last_writer.get(key)
         seen = max(self.last_read[buffers], self.last_opaque, self.last_ordered if observable else 0)
         if earlier and (earlier.region is not builder.region or earlier.time < seen):
             earlier = None
-        if name == "accumulate" and held is not None:
-            name, value = "store", builder.scalar("sum", held, value)
-        elif name == "accumulate" and earlier and earlier.time > self.last_store[buffers]:
+        if name is Op.ACCUMULATE and held is not None:
+            name, value = Op.STORE, builder.scalar("sum", held, value)
+        elif name is Op.ACCUMULATE and earlier and earlier.time > self.last_store[buffers]:
             value = builder.scalar("sum", earlier.value, value)
-        elif name == "accumulate":
+        elif name is Op.ACCUMULATE:
             earlier = None
         if earlier and earlier.operation:
             self.dropped[earlier.region].add(earlier.operation)
         emitted = builder.emit(name, (pointer, index, value), (), write.attributes)
         self.last_writer[key] = _Fact(value, self.time, builder.region, emitted)
-        self.histories[buffers, write.attributes.get("field")].record(*_split(pointer, index), self.time)
-        if name == "store":
+        self.histories[buffers, write.attributes.field].record(*_split(pointer, index), self.time)
+        if name is Op.STORE:
             self.last_store[buffers] = self.time
             self._learn(key, value, builder.region)
         if observable:
@@ -212,7 +212,7 @@ class _Forwarding(Simplification):
             return ()
         left = builder.region
         with builder.inside(home):
-            builder.check(condition, check.attributes["failure"], *details)
+            builder.check(condition, check.attributes.failure, *details)
         while left.parent is not home and left.parent:
             left = left.parent
         # The check now comes at the moment when the outermost loop that it left is entered.

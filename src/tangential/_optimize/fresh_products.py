@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Operation, Program, Region, Value
+from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Op, Operation, Program, Region, Value
 from tangential._optimize.rewriting import uses_of
 
 
@@ -18,35 +18,35 @@ def _has_dense_target(product: Operation) -> bool:
 
 def _take_over_zeroing(builder: Builder, product: Operation, allocation: Operation) -> None:
     def clear() -> list[Value]:
-        builder.emit("clear", allocation.results)
+        builder.emit(Op.CLEAR, allocation.results)
         return []
 
     builder.location = product.location
     # The sizes are often equal only because an earlier check has passed.
-    size = builder.emit("wrapping_multiply", product.operands[12:14], (INT,)).result
-    builder.branch(builder.emit("not_equal", (size, allocation.operands[0]), (BOOL,)).result, clear)
-    allocation.attributes = {**allocation.attributes, "zeroed": False}
-    product.attributes = {**product.attributes, "overwrites": True}
+    size = builder.emit(Op.WRAPPING_MULTIPLY, product.operands[12:14], (INT,)).result
+    builder.branch(builder.emit(Op.NOT_EQUAL, (size, allocation.operands[0]), (BOOL,)).result, clear)
+    allocation.attributes = allocation.attributes._replace(zeroed=False)
+    product.attributes = product.attributes._replace(overwrites=True)
 
 
 def _rewrite(region: Region) -> None:
     untouched: dict[Value, Operation] = {}
     operations, region.operations = region.operations, []
     for operation in operations:
-        allocation = untouched.get(operation.operands[0]) if operation.name == "matmul" else None
+        allocation = untouched.get(operation.operands[0]) if operation.name is Op.MATMUL else None
         if allocation is not None and _has_dense_target(operation):
             _take_over_zeroing(Builder(region), operation, allocation)
         region.operations.append(operation)
         for value in uses_of(operation) if untouched else ():
             untouched.pop(value, None)
-        if operation.name == "allocate" and operation.attributes.get("zeroed"):
+        if operation.name is Op.ALLOCATE and operation.attributes.zeroed:
             untouched[operation.result] = operation
 
 
 def overwrite_with_products(program: Program) -> bool:
     regions = [function.body for function in program.functions()]
     regions += [inner for body in regions for operation in body.walk() for inner in operation.regions]
-    chosen = [region for region in regions if any(operation.name == "matmul" for operation in region.operations)]
+    chosen = [region for region in regions if any(operation.name is Op.MATMUL for operation in region.operations)]
     for region in chosen:
         _rewrite(region)
     return bool(chosen)

@@ -12,7 +12,7 @@ def mark_independent(program: Program) -> bool:
     effects = None
     for function in program.functions():
         for loop in function.body.walk():
-            if not is_counted(loop) or loop.attributes.get("independent"):
+            if not is_counted(loop) or loop.attributes.independent:
                 continue
             effects = effects or Effects(program)
             summary = effects.summary(loop)
@@ -21,5 +21,5 @@ def mark_independent(program: Program) -> bool:
             found = accesses_of(loop, effects.aliases, {}, with_checks=True)
             if found is None or not iterations_stay_apart(found, found):
                 continue
-            loop.attributes = {**loop.attributes, "independent": True}
+            loop.attributes = loop.attributes._replace(independent=True)
     return False

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tangential._ir.nodes import FLOAT64, INT, ZERO, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, ZERO, Op, Operation, Program, Region, Value, constant
 from tangential._optimize.rewriting import Pass, uses_of
 
 
@@ -28,7 +28,7 @@ def _latch_at(body: Region, position: int) -> _Latch | None:
     if value.constant is not None:
         return _Latch(value, [])
     settings, conditions, chain = set(), [], [parameter]
-    while value.operation is not None and value.made_by("select"):
+    while value.operation is not None and value.made_by(Op.SELECT):
         condition, chosen, otherwise = value.operation.operands
         holds = chosen.constant is not None
         settings.add(chosen if holds else otherwise)
@@ -78,7 +78,7 @@ def count_latches(program: Program) -> bool:
     changed = False
     for function in program.functions():
         found = {}
-        for loop in (operation for operation in function.body.walk() if operation.name == "loop"):
+        for loop in (operation for operation in function.body.walk() if operation.name is Op.LOOP):
             latches = {position: _latch_at(loop.regions[0], position) for position in range(1, len(loop.operands))}
             if any(latches.values()):
                 found[loop] = {position: latch for position, latch in latches.items() if latch}

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import TRUE, Operation, Program, Region, Value
+from tangential._ir.nodes import TRUE, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects, Summary
 from tangential._optimize.footprints import Accesses, Nest, accesses_of, iterations_stay_apart
@@ -30,7 +30,7 @@ class _Group:
         self.summary.include(effects.summary(loop))
         self.results = set(loop.results)
         names = [operation.name for operation in loop.regions[0].walk()]
-        self.size, self.is_innermost = len(names), "loop" not in names
+        self.size, self.is_innermost = len(names), Op.LOOP not in names
         self._accesses: Accesses | None = None
         self._examined = False
         self.steps: list[Operation | _Group] = []
@@ -42,7 +42,7 @@ class _Group:
             self._examined = True
             (loop,) = self.loops
             found = accesses_of(loop, self.effects.aliases, self.renamed)
-            if found is not None and (loop.attributes.get("independent") or iterations_stay_apart(found, found)):
+            if found is not None and (loop.attributes.independent or iterations_stay_apart(found, found)):
                 self._accesses = found
         return self._accesses
 
@@ -51,9 +51,11 @@ class _Group:
         for loop in self.loops:
             body = loop.regions[0]
             for parameter, output in zip(body.parameters[1:], body.outputs[1:], strict=True):
-                if not (output.operation and output.operation.name == "sum" and parameter in output.operation.operands):
+                if not (
+                    output.operation and output.operation.name is Op.SUM and parameter in output.operation.operands
+                ):
                     return False
-        writes = [each for found in (self.accesses() or {}).values() for each in found if each.name != "load"]
+        writes = [each for found in (self.accesses() or {}).values() for each in found if each.name is not Op.LOAD]
         return all(access.footprint is not None for access in writes)
 
     def can_precede(self, later: _Group) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Operation, Program, Value
+from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Op, Operation, Program, Value
 from tangential._optimize.rewriting import Pass, is_counted, is_innermost, strides_in
 
 _FEWEST_TRIPS = 16
@@ -18,8 +18,8 @@ def _threshold_test(loop: Operation) -> Operation | None:
     if len(body.operations) > _MOST_REPEATED:
         return None
     for branch in body.operations:
-        test = branch.operands[0].operation if branch.name == "if" else None
-        if test and test.name == "less" and test.operands[0].type is INT:
+        test = branch.operands[0].operation if branch.name is Op.IF else None
+        if test and test.name is Op.LESS and test.operands[0].type is INT:
             left, right = test.operands
             small = all(each.low > -_SMALL and each.high < _SMALL for each in test.operands)
             if small and strides_in(body).get(left) == 1 and not body.contains(right):

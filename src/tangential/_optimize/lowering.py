@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from tangential._ir.nodes import ONE, ZERO, Operation, Program, Value
+from tangential._ir.nodes import ONE, ZERO, Op, Operation, Program, Value
 from tangential._optimize.rewriting import Pass
 
 
 class Lowering(Pass):
     def rewrite(self, operation: Operation) -> Sequence[Value]:
-        if operation.name == "offset":
+        if operation.name is Op.OFFSET:
             operands = self.values(operation.operands)
             rank = len(operands) // 2
             return (self.builder.linear_index(operands[:rank], operands[rank:]),)
-        if operation.name == "build":
+        if operation.name is Op.BUILD:
             extents = self.values(operation.operands)
             count = reduce(self.builder.multiply, [ONE, *extents])
-            pointer = self.builder.allocate(count, operation.attributes["element"]).bounded(operation.result.low)
+            pointer = self.builder.allocate(count, operation.attributes.element).bounded(operation.result.low)
             self._fill(operation, pointer, extents, [])
             return (pointer,)
         return self.copy(operation)
@@ -44,7 +44,7 @@ class Lowering(Pass):
 def lower_builds(program: Program) -> bool:
     changed = False
     for function in program.functions():
-        if any(operation.name in ("build", "offset") for operation in function.body.walk()):
+        if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in function.body.walk()):
             Lowering().run(function)
             changed = True
     return changed

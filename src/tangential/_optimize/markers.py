@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tangential._ir.nodes import Operation, Program
+from tangential._ir.nodes import Op, Operation, Program
 from tangential._optimize.rewriting import Pass
 
-_MARKERS = ("detach", "watched", "surrogate")
+_MARKERS = (Op.DETACH, Op.WATCHED, Op.SURROGATE)
 
 
 class _Unmarking(Pass):

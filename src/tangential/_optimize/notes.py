@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import FLOAT64, INT, POINTER, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, Op, Operation, Program, Region, Value, constant
 from tangential._optimize.rewriting import Pass
 
-_MAY_FAIL = ("check", "callback", "call", "run_linear")
+_MAY_FAIL = (Op.CHECK, Op.CALLBACK, Op.CALL, Op.RUN_LINEAR)
 
 
 def _has_notes(region: Region) -> bool:
-    return any(operation.name == "note" for operation in region.walk())
+    return any(operation.name is Op.NOTE for operation in region.walk())
 
 
 def _sweep(region: Region, needed: set[int], entries: frozenset[int]) -> set[int]:
     """Given the entries that a failure may read after the region, returns those that one may read from its start."""
     kept = []
     for operation in reversed(region.operations):
-        if operation.name == "note":
-            if (entry := operation.attributes["slots"][0]) not in needed:
+        if operation.name is Op.NOTE:
+            if (entry := operation.attributes.slots[0]) not in needed:
                 continue
             needed = needed - {entry}
         elif operation.name in _MAY_FAIL:
             needed = set(entries)
-        elif operation.name == "loop":
+        elif operation.name is Op.LOOP:
             body = operation.regions[0]
             if any(inner.name in _MAY_FAIL for inner in body.walk()):
                 needed = set(entries)
@@ -38,9 +38,9 @@ def _sweep(region: Region, needed: set[int], entries: frozenset[int]) -> set[int
 
 def drop_unread_notes(program: Program) -> bool:
     body = program.entry.body
-    notes = [operation for operation in body.walk() if operation.name == "note"]
+    notes = [operation for operation in body.walk() if operation.name is Op.NOTE]
     if notes:
-        _sweep(body, set(), frozenset(note.attributes["slots"][0] for note in notes))
+        _sweep(body, set(), frozenset(note.attributes.slots[0] for note in notes))
     return bool(notes)
 
 
@@ -52,11 +52,11 @@ class _Storing(Pass):
         self.parameters = parameters
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
-        if operation.name != "note":
+        if operation.name is not Op.NOTE:
             return self.copy(operation)
         values = self.values(operation.operands) if self.parameters else ()
-        for value, slot in zip(values, operation.attributes["slots"]):
-            buffer = self.value(self.parameters[operation.attributes["journal"][value.type is POINTER]])
+        for value, slot in zip(values, operation.attributes.slots):
+            buffer = self.value(self.parameters[operation.attributes.journal[value.type is POINTER]])
             stored = (
                 value if value.type is POINTER else self.builder.convert(value, FLOAT64 if value.type.is_float else INT)
             )

@@ -7,7 +7,7 @@ from functools import reduce
 
 from tangential._ir.builder import Builder
 from tangential._ir.integers import form_of
-from tangential._ir.nodes import INT, ZERO, Value, constant
+from tangential._ir.nodes import INT, ZERO, Op, Value, constant
 
 Monomial = tuple[Value, ...]
 
@@ -30,7 +30,7 @@ class Polynomial:
             operation = atom.operation
             if effort and atom in renamed:
                 term = Polynomial.of(renamed[atom], renamed, effort - 1)
-            elif effort and operation is not None and operation.name == "multiply":
+            elif effort and operation is not None and operation.name is Op.MULTIPLY:
                 left, right = (Polynomial.of(operand, renamed, effort - 1) for operand in operation.operands)
                 term = left * right if len(left.terms) * len(right.terms) <= 32 else Polynomial({(atom,): 1})
             else:

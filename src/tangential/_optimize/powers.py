@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import Operation, Program, Value, constant
+from tangential._ir.nodes import Op, Operation, Program, Value, constant
 from tangential._optimize.rewriting import Pass
 
 _LARGEST_EXPONENT = 8  # the error is about half this many ULP
 
 
 def _is_simple(operation: Operation) -> bool:
-    exponent = operation.operands[1].constant if operation.name == "power" else None
+    exponent = operation.operands[1].constant if operation.name is Op.POWER else None
     return exponent is not None and 0 < abs(exponent) <= _LARGEST_EXPONENT and (2 * exponent).is_integer()
 
 

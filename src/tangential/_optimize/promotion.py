@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import INT, POINTER, Operation, Program, Region, Type, Value, constant
+from tangential._ir.nodes import INT, POINTER, Op, Operation, Program, Region, Type, Value, constant
 from tangential._optimize.effects import BOUNDARIES
 from tangential._optimize.rewriting import Layout, Pass, private_buffers
 
@@ -16,7 +16,7 @@ _MOST_CHOICES = 4  # in a buffer this small, a variable index becomes a chain of
 
 
 def _element_type(access: Operation) -> Type:
-    return access.results[0].type if access.name == "load" else access.operands[2].type
+    return access.results[0].type if access.name is Op.LOAD else access.operands[2].type
 
 
 def _slots_of(access: Operation) -> list[Slot] | None:
@@ -29,7 +29,7 @@ def _slots_of(access: Operation) -> list[Slot] | None:
     count = pointer.operation.operands[0].constant
     if count is None or not 0 < count <= _MOST_CHOICES or type is POINTER:
         return None
-    if type is not pointer.operation.attributes["element"] or pointer.operation.attributes.get("references"):
+    if type is not pointer.operation.attributes.element or pointer.operation.attributes.references:
         return None
     return [(pointer, position, type) for position in range(count)]
 
@@ -44,14 +44,14 @@ class _Promotion(Pass):
         candidates = private_buffers(body)
         if candidates:
             self.layout = Layout(body)
-            self.suspensions = [self.layout.position[each] for each in body.operations if each.name == "suspend"]
+            self.suspensions = [self.layout.position[each] for each in body.operations if each.name is Op.SUSPEND]
             for pointer, uses in candidates.items():
                 self._consider(pointer, uses)
 
     def _consider(self, pointer: Value, uses: list[Operation]) -> None:
         touched = {}
         for use in uses:
-            if use.name != "clear":
+            if use.name is not Op.CLEAR:
                 if (found := _slots_of(use)) is None:
                     return
                 touched[use] = found
@@ -59,7 +59,7 @@ class _Promotion(Pass):
         holders = {use: self.layout.around(use, pointer.region) for use in uses}
         if len(slots) > MOST_SLOTS or any(each.name in BOUNDARIES for around in holders.values() for each in around):
             return
-        writes = [use for use in uses if use.name != "load"]
+        writes = [use for use in uses if use.name is not Op.LOAD]
         position = self.layout.position
         assert pointer.operation is not None
         # What one resumption writes, the next one reads.
@@ -68,7 +68,7 @@ class _Promotion(Pass):
         self.slots[pointer] = slots
         self.touched.update(touched)
         for use in writes:
-            if use.name == "clear":
+            if use.name is Op.CLEAR:
                 self.touched[use] = [slot for slot in slots if slot[2] is not POINTER]
             for holder in holders[use]:
                 self.changed_in[holder].update(dict.fromkeys(self.touched[use]))
@@ -76,12 +76,12 @@ class _Promotion(Pass):
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         if operation in self.touched:
             return self._access(operation, self.touched[operation])
-        if operation.name == "allocate" and operation.result in self.slots:
+        if operation.name is Op.ALLOCATE and operation.result in self.slots:
             self._zero(self.slots[operation.result])
             return (constant(0, POINTER),)
         if operation in self.changed_in:
             slots = list(self.changed_in[operation])
-            return self._loop(operation, slots) if operation.name == "loop" else self._branch(operation, slots)
+            return self._loop(operation, slots) if operation.name is Op.LOOP else self._branch(operation, slots)
         return self.copy(operation)
 
     def _zero(self, slots: list[Slot]) -> None:
@@ -89,18 +89,18 @@ class _Promotion(Pass):
 
     def _access(self, operation: Operation, slots: list[Slot]) -> Sequence[Value]:
         builder, current = self.builder, self.current
-        if operation.name == "clear":
+        if operation.name is Op.CLEAR:
             self._zero(slots)
             return ()
         index = self.value(operation.operands[1])
-        if operation.name == "load":
+        if operation.name is Op.LOAD:
             element = current[slots[0]]
             for slot in slots[1:]:
                 element = builder.select(self._is_at(index, slot), current[slot], element)
             return (element,)
         for slot in slots:
             element = self.value(operation.operands[2])
-            if operation.name == "accumulate":
+            if operation.name is Op.ACCUMULATE:
                 element = builder.scalar("sum", current[slot], element)
             if len(slots) > 1:
                 element = builder.select(self._is_at(index, slot), element, current[slot])
@@ -131,7 +131,7 @@ class _Promotion(Pass):
         arms = []
         for old in branch.regions:
             current.update(before)
-            with builder.inside(builder.open("if")) as arm:
+            with builder.inside(builder.open(Op.IF)) as arm:
                 arm.outputs = self.inline(old) + [current[slot] for slot in slots]
             arms.append(arm)
         results = self.close_if(branch, condition, arms)

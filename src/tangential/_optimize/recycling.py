@@ -8,15 +8,15 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import FALSE, INT, POINTER, TRUE, Operation, Program, Region, Value
+from tangential._ir.nodes import FALSE, INT, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value
 from tangential._optimize.rewriting import ACCESSES, Layout, is_counted
 
 
 def _calls_back(region: Region) -> bool:
     """Other than to build the message of an error."""
-    if any(operation.name == "check" and operation.operands[0] is FALSE for operation in region.operations):
+    if any(operation.name is Op.CHECK and operation.operands[0] is FALSE for operation in region.operations):
         return False
-    return any(each.name in ("callback", "call") or any(map(_calls_back, each.regions)) for each in region.operations)
+    return any(each.name in (Op.CALLBACK, Op.CALL) or any(map(_calls_back, each.regions)) for each in region.operations)
 
 
 class _Survey:
@@ -30,11 +30,11 @@ class _Survey:
             pointers = [value for value in operation.operands if value.type is POINTER]
             for pointer in pointers:
                 self.uses[pointer].append(operation)
-            if operation.name != "matmul":
+            if operation.name is not Op.MATMUL:
                 self.escaped.update(pointers[operation.name in ACCESSES :])
             self.escaped.update(value for region in operation.regions for value in region.outputs)
             # A loop that has no count is there to be interrupted.
-            if operation.name in ("check", "callback") or (operation.name == "loop" and not is_counted(operation)):
+            if operation.name in (Op.CHECK, Op.CALLBACK) or (operation.name is Op.LOOP and not is_counted(operation)):
                 self.last_failure = max(self.last_failure, self._extent(operation)[1], position)
 
     def _extent(self, operation: Operation) -> tuple[int, int]:
@@ -43,19 +43,19 @@ class _Survey:
         return self.layout.position[outermost], self.layout.end[outermost]
 
     def can_share(self, old: Value, new: Value) -> bool:
-        if not new.made_by("allocate") or new.region is not self.body or not self.uses[new]:
+        if not new.made_by(Op.ALLOCATE) or new.region is not self.body or not self.uses[new]:
             return False
         assert new.operation is not None
-        if new.operation.attributes.get("zeroed") or self.outputs[new] > 1 or self.outputs[old]:
+        if new.operation.attributes.zeroed or self.outputs[new] > 1 or self.outputs[old]:
             return False
         # A call that raises leaves the caller's object as it was.
         start = self._extent(self.uses[new][0])[0]
         if old in self.escaped or new in self.escaped or start <= self.last_failure:
             return False
-        if any(use.name != "load" and use.operands[0] is old for use in self.uses[old]):
+        if any(use.name is not Op.LOAD and use.operands[0] is old for use in self.uses[old]):
             return False
         late = [use for use in self.uses[old] if self.layout.position[use] >= start]
-        writes = [use for use in self.uses[new] if use.name != "load" and use.operands[0] is new]
+        writes = [use for use in self.uses[new] if use.name is not Op.LOAD and use.operands[0] is new]
         return all(self._spares(write, read) for read in late for write in writes)
 
     def _spares(self, write: Operation, read: Operation) -> bool:
@@ -63,12 +63,12 @@ class _Survey:
         layout = self.layout
         if self._extent(read)[1] < self._extent(write)[0]:
             return True
-        if read.name != "load" or write.name != "store":
+        if read.name is not Op.LOAD or write.name is not Op.STORE:
             return False
         if read.operands[1] is not write.operands[1] or layout.region[read] is not layout.region[write]:
             return False
         # Every iteration stores where it loads, so no two independent ones meet.
-        apart = all(holder.attributes.get("independent") for holder in layout.around(read, self.body))
+        apart = all(holder.attributes.independent for holder in layout.around(read, self.body))
         return apart and layout.position[read] < layout.position[write]
 
 
@@ -77,8 +77,8 @@ def _fill_last(body: Region, outputs: set[Value]) -> None:
     survey, waiting = _Survey(body), set()
     for pointer in outputs - survey.escaped:
         uses = survey.uses[pointer]
-        if pointer.made_by("allocate") and all(
-            use.name == "store" and survey.layout.region[use] is body for use in uses
+        if pointer.made_by(Op.ALLOCATE) and all(
+            use.name is Op.STORE and survey.layout.region[use] is body for use in uses
         ):
             waiting.update(uses)
     body.operations.sort(key=waiting.__contains__)
@@ -88,9 +88,9 @@ def _choose_buffer(builder: Builder, allocation: Operation, old: Value, is_spare
     """Replaces the allocation, whose result keeps its identity. Returns whether the old buffer is taken."""
     (count,), new, attributes = allocation.operands, allocation.result, allocation.attributes
     builder.location = allocation.location
-    capacity = builder.emit("capacity", (old,), (INT,), {"element": attributes["element"]}).result
+    capacity = builder.emit(Op.CAPACITY, (old,), (INT,), Attributes(element=attributes.element)).result
     takes = builder.scalar("and", is_spare, builder.scalar("equal", capacity, count))
-    (chosen,) = builder.branch(takes, lambda: [old], lambda: [builder.allocate(count, attributes["element"])])
+    (chosen,) = builder.branch(takes, lambda: [old], lambda: [builder.allocate(count, attributes.element)])
     assert chosen.operation is not None
     new.operation = chosen.operation
     new.operation.results = [new]

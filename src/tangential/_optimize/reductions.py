@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import ONE, TRUE, ZERO, Operation, Program, Region, Value
+from tangential._ir.nodes import ONE, TRUE, ZERO, Op, Operation, Program, Region, Value
 from tangential._optimize.effects import Effects
 from tangential._optimize.rewriting import Layout, Pass
 
@@ -23,13 +23,13 @@ class _Reductions(Pass):
         self.leaving: dict[Operation, dict[tuple[Value, ...], list[Operation]]] = defaultdict(dict)
         self.stored: dict[Operation, set[AliasClass]] = defaultdict(set)
         for operation in layout.position:
-            if operation.name in ("accumulate", "load") or operation.regions:
+            if operation.name in (Op.ACCUMULATE, Op.LOAD) or operation.regions:
                 continue
             if written := effects.summary(operation).writes:
                 for holder in layout.around(operation, None):
                     self.stored[holder] |= written
         for operation in layout.position:
-            if operation.name == "accumulate":
+            if operation.name is Op.ACCUMULATE:
                 self._consider(operation)
 
     def _consider(self, accumulation: Operation) -> None:
@@ -41,10 +41,15 @@ class _Reductions(Pass):
         for holder in self.layout.around(accumulation, None):
             if any(region.contains(value) for region in holder.regions for value in (pointer, index, *limits)):
                 break
-            if holder.name == "if" and in_bounds:
+            if holder.name is Op.IF and in_bounds:
                 continue
             summary = self.effects.summary(holder)
-            if holder.name != "loop" or summary.opaque or buffers in summary.reads or buffers in self.stored[holder]:
+            if (
+                holder.name is not Op.LOOP
+                or summary.opaque
+                or buffers in summary.reads
+                or buffers in self.stored[holder]
+            ):
                 break
             if summary.ordered and buffers in self.effects.outlives_failure:
                 break
@@ -76,7 +81,7 @@ class _Reductions(Pass):
 
         def add() -> Sequence[Value]:
             total = builder.load(self.totals[accumulation], ZERO, accumulation.operands[2].type)
-            builder.accumulate(pointer, index, total, accumulation.attributes.get("field"))
+            builder.accumulate(pointer, index, total, accumulation.attributes.field)
             return ()
 
         builder.branch(ran, add)
@@ -85,7 +90,7 @@ class _Reductions(Pass):
 def carry_accumulations(program: Program) -> bool:
     effects, changed = None, False
     for function in program.functions():
-        if any(operation.name == "accumulate" for operation in function.body.walk()):
+        if any(operation.name is Op.ACCUMULATE for operation in function.body.walk()):
             effects = effects or Effects(program)
             reductions = _Reductions(function.body, effects)
             if reductions.leaving:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from tangential._ir.nodes import INT, POINTER, TRUE, Operation, Region, Value
+from tangential._ir.nodes import INT, POINTER, TRUE, Attributes, Op, Operation, Region, Value
+from tangential._ir.operations import KINDS
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
 
-ACCESSES = ("load", "store", "accumulate")
-INDEPENDENT: Mapping[str, Any] = {"independent": True}
+ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
+INDEPENDENT = Attributes(independent=True)
 
 
 class Pass(Rewriter):
@@ -50,40 +50,38 @@ class Pass(Rewriter):
 def is_counted(operation: Operation) -> bool:
     """Whether it is a loop that always reaches its limit, and that may be restructured."""
     return (
-        operation.name == "loop"
-        and operation.regions[0].outputs[0] is TRUE
-        and not operation.attributes.get("checkpointed")
+        operation.name is Op.LOOP and operation.regions[0].outputs[0] is TRUE and not operation.attributes.checkpointed
     )
 
 
 def can_wait(operation: Operation) -> bool:
     """Whether it is a check that guards nothing after it."""
-    return operation.name == "check" and bool(operation.attributes["failure"].can_wait)
+    return operation.name is Op.CHECK and bool(operation.attributes.failure.can_wait)
 
 
 def is_innermost(loop: Operation) -> bool:
-    return not any(operation.name == "loop" for operation in loop.regions[0].walk())
+    return not any(operation.name is Op.LOOP for operation in loop.regions[0].walk())
 
 
 def strides_in(body: Region) -> dict[Value, int | None]:
     """The ints that change by the same amount in every iteration: that amount, or None if it is not a constant."""
     found: dict[Value, int | None] = {body.parameters[0]: 1}
     for operation in body.operations:
-        name, operands = operation.name.removeprefix("wrapping_"), operation.operands
-        if name not in ("add", "subtract", "negate", "multiply") or operands[0].type is not INT:
+        name, operands = KINDS[operation.name.removeprefix("wrapping_")], operation.operands
+        if name not in (Op.ADD, Op.SUBTRACT, Op.NEGATE, Op.MULTIPLY) or operands[0].type is not INT:
             continue
         moving = [operand for operand in operands if operand in found]
         if not moving or any(operand not in found and body.contains(operand) for operand in operands):
             continue
         first, last = found.get(operands[0], 0), found.get(operands[-1], 0)
-        if name == "multiply":
+        if name is Op.MULTIPLY:
             if len(moving) == 1:
                 stride, factor = found[moving[0]], operands[operands[0] is moving[0]].constant
                 found[operation.result] = None if stride is None or factor is None else stride * factor
         elif first is None or last is None:
             found[operation.result] = None
         else:
-            found[operation.result] = {"add": first + last, "subtract": first - last, "negate": -first}[name]
+            found[operation.result] = {Op.ADD: first + last, Op.SUBTRACT: first - last, Op.NEGATE: -first}[name]
     return found
 
 
@@ -97,7 +95,7 @@ def uses_of(operation: Operation) -> Iterator[Value]:
 
 
 def private_buffers(
-    body: Region, makers: Sequence[str] = ("allocate",), or_multiplied: bool = False
+    body: Region, makers: Sequence[str] = (Op.ALLOCATE,), or_multiplied: bool = False
 ) -> dict[Value, list[Operation]]:
     """The new buffers that are only ever loaded, stored, accumulated and cleared, with those operations in order."""
     uses: dict[Value, list[Operation]] = {}
@@ -107,13 +105,13 @@ def private_buffers(
         if name in PRIMITIVES:
             continue
         operands = operation.operands
-        if name in ACCESSES or name == "clear":
+        if name in ACCESSES or name is Op.CLEAR:
             if operands[0] in uses:
                 uses[operands[0]].append(operation)
-            if name == "store" and operands[2].type is POINTER:
+            if name is Op.STORE and operands[2].type is POINTER:
                 escaped.add(operands[2])
             continue
-        if name == "matmul" and or_multiplied:
+        if name is Op.MATMUL and or_multiplied:
             for pointer in uses.keys() & operands[0:12:4]:
                 uses[pointer].append(operation)
             continue

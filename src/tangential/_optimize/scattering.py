@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from tangential._ir.nodes import Operation, Program, Value
+from tangential._ir.nodes import Op, Operation, Program, Value
 from tangential._optimize.effects import Effects
 from tangential._optimize.rewriting import Pass, strides_in
 from tangential._optimize.stencils import movable_accumulations
@@ -64,7 +64,7 @@ def defer_scatters(program: Program) -> bool:
     for function in program.functions():
         deferred = {}
         for loop in function.body.walk():
-            if loop.name == "loop" and loop.attributes.get("segment"):
+            if loop.name is Op.LOOP and loop.attributes.segment:
                 effects = effects or Effects(program)
                 if found := _deferred_in(loop, effects):
                     deferred[loop] = found

@@ -13,7 +13,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Op, Operation, Program, Region, Value, constant
+from tangential._ir.operations import KINDS, Kind
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
 
@@ -21,7 +22,7 @@ _FEWEST_TRIPS = 16
 _MOST_BREAKS = 24
 # Values this small cannot overflow within a segment this long, at strides up to the largest.
 _SMALL, _LONGEST, _LARGEST_STRIDE = 2**60, 2**32, 2**16
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
 _OVERFLOW_TESTS = ("add_overflows", "subtract_overflows")
 
 
@@ -31,31 +32,31 @@ def _is_flag(value: Value) -> bool:
 
 def _breaks(operation: Operation) -> bool:
     """Whether it may end a segment."""
-    if operation.name == "multiply":
+    if operation.name is Op.MULTIPLY:
         return operation.operands[1].constant is None
-    return operation.name in (*_COMPARISONS, *_OVERFLOW_TESTS, "modulo", "maximum", "minimum")
+    return operation.name in (*_COMPARISONS, *_OVERFLOW_TESTS, Op.MODULO, Op.MAXIMUM, Op.MINIMUM)
 
 
 def _stride(operation: Operation, strides: Sequence[int]) -> int | None:
     """How much the result grows in each iteration of a segment, given that of the operands. A bool stays the same."""
-    name, operands = operation.name.removeprefix("wrapping_"), operation.operands
-    if name == "select":
+    name, operands = KINDS[operation.name.removeprefix("wrapping_")], operation.operands
+    if name is Op.SELECT:
         return strides[1] if strides[1] == strides[2] and not operands[1].type.is_float else None
     if operands[0].type is BOOL:
-        return 0 if name in ("and", "or", "xor") else None
+        return 0 if name in (Op.AND, Op.OR, Op.XOR) else None
     if operands[0].type is not INT:
         return None
     if name in _COMPARISONS or name in _OVERFLOW_TESTS:
         return 0
-    if name == "multiply" and operands[1].constant is not None:
+    if name is Op.MULTIPLY and operands[1].constant is not None:
         return int(strides[0] * operands[1].constant)
-    if name == "multiply" and strides.count(0) == 1 and _is_flag(operands[strides[1] == 0]):
+    if name is Op.MULTIPLY and strides.count(0) == 1 and _is_flag(operands[strides[1] == 0]):
         return sum(strides)
-    if name in ("maximum", "minimum") and strides.count(0) == 1:
+    if name in (Op.MAXIMUM, Op.MINIMUM) and strides.count(0) == 1:
         return sum(strides)
-    if name == "modulo" and abs(strides[0]) == 1 and not strides[1]:
+    if name is Op.MODULO and abs(strides[0]) == 1 and not strides[1]:
         return strides[0]
-    return {"add": strides[0] + strides[-1], "subtract": strides[0] - strides[-1], "negate": -strides[0]}.get(name)
+    return {Op.ADD: strides[0] + strides[-1], Op.SUBTRACT: strides[0] - strides[-1], Op.NEGATE: -strides[0]}.get(name)
 
 
 class _Plan:
@@ -70,10 +71,10 @@ class _Plan:
                 stride = _stride(operation, known) if known == given else None
                 if stride is not None and abs(stride) <= _LARGEST_STRIDE:
                     strides[operation.result] = stride
-        checks = [each for each in body.walk() if each.name == "check" and not can_wait(each)]
+        checks = [each for each in body.walk() if each.name is Op.CHECK and not can_wait(each)]
         checked = [value for each in checks for value in each.operands if body.contains(value)]
         can_vectorize = strides.keys() >= set(checked) and len(total_chains(body)) == len(body.parameters) - 1
-        wanted = [value for value in strides if value.made_by("modulo")]
+        wanted = [value for value in strides if value.made_by(Op.MODULO)]
         if can_vectorize:
             wanted += checked + [each.operands[1] for each in body.walk() if each.name in ACCESSES]
         needed = {value for value in wanted if value in strides}
@@ -94,10 +95,10 @@ def _while_sign_holds(builder: Builder, gap: Value, stride: int) -> Value:
     return builder.select(builder.scalar("less", ZERO, gap), trips, constant(_LONGEST, INT))
 
 
-def _lengths(builder: Builder, name: str, operands: list[Value], result: Value, strides: list[int]) -> list[Value]:
+def _lengths(builder: Builder, name: Kind, operands: list[Value], result: Value, strides: list[int]) -> list[Value]:
     """Bounds on a segment's length, from the operands and the result at its start."""
     lengths, small, stride = [], [], strides[1] - strides[0]
-    if name == "multiply":
+    if name == Op.MULTIPLY:
         moves = builder.scalar("equal", operands[strides[1] == 0], ONE)
         return [builder.select(moves, constant(_LONGEST, INT), ONE)]
     for operand in operands:
@@ -105,18 +106,18 @@ def _lengths(builder: Builder, name: str, operands: list[Value], result: Value, 
             builder.scalar("minimum", builder.scalar("maximum", operand, constant(-_SMALL, INT)), constant(_SMALL, INT))
         )
         lengths.append(builder.select(builder.scalar("equal", small[-1], operand), constant(_LONGEST, INT), ONE))
-    if name == "modulo":
+    if name == Op.MODULO:
         room = builder.scalar("wrapping_subtract", operands[1], result)
         trips = room if stride < 0 else builder.scalar("wrapping_add", result, ONE)
         return [*lengths, builder.select(builder.scalar("less", ZERO, operands[1]), trips, ONE)]
     gap = builder.subtract(small[1], small[0])
-    if name in ("maximum", "minimum"):
+    if name in (Op.MAXIMUM, Op.MINIMUM):
         # How far the operand that moves is ahead of the clamp.
-        sign = 1 if (name == "maximum") == (strides[0] == 0) else -1
+        sign = 1 if (name == Op.MAXIMUM) == (strides[0] == 0) else -1
         lead = builder.add(builder.multiply(gap, constant(sign, INT)), ONE)
         trips = _while_sign_holds(builder, lead, sign * stride)
         return [*lengths, builder.select(builder.scalar("less", ZERO, lead), trips, ONE)]
-    shifts = {"less": (ZERO,), "less_equal": (ONE,), "equal": (ZERO, ONE), "not_equal": (ZERO, ONE)}.get(name, ())
+    shifts = {Op.LESS: (ZERO,), Op.LESS_EQUAL: (ONE,), Op.EQUAL: (ZERO, ONE), Op.NOT_EQUAL: (ZERO, ONE)}.get(name, ())
     return lengths + [_while_sign_holds(builder, builder.add(gap, shift), stride) for shift in shifts]
 
 
@@ -140,7 +141,7 @@ class _Segmenting(Pass):
                 self._fill(old, plan, firsts, body.parameters[0])
                 body.outputs = self.values(old.outputs)
             builder.location = operation.location
-            final = builder.close_loop(length, carried, body, {**operation.attributes, "segment": True})[1:]
+            final = builder.close_loop(length, carried, body, operation.attributes._replace(segment=True))[1:]
             stop = builder.add(start, length)
             segment.outputs = [builder.scalar("less", stop, limit), stop, *final]
         final = builder.close_loop(limit, [ZERO, *initial], segment)[2:]
@@ -161,15 +162,15 @@ class _Segmenting(Pass):
         self.mapping[old.parameters[0]] = builder.add(firsts[old.parameters[0]], counter)
         for operation in old.operations:
             result = operation.result if operation.results else None
-            if operation.name == "check" and firsts.keys() >= set(filter(old.contains, operation.operands)):
+            if operation.name is Op.CHECK and firsts.keys() >= set(filter(old.contains, operation.operands)):
                 # It can fail only in the first iteration.
                 condition, *details = (firsts.get(each) or self.value(each) for each in operation.operands)
                 builder.location = operation.location
-                builder.check(condition, operation.attributes["failure"], *details)
+                builder.check(condition, operation.attributes.failure, *details)
             elif (
                 result
                 and result in firsts
-                and (operation.name == "select" or result.type is BOOL or _breaks(operation))
+                and (operation.name is Op.SELECT or result.type is BOOL or _breaks(operation))
             ):
                 first, stride = firsts[result], plan.strides[result]
                 moved = builder.multiply(counter, constant(stride, INT))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tangential._ir import integers
-from tangential._ir.nodes import FALSE, INT, ONE, POINTER, TRUE, ZERO, Operation, Region, Value, constant
+from tangential._ir.nodes import FALSE, INT, ONE, POINTER, TRUE, ZERO, Op, Operation, Region, Value, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import can_speculate
 from tangential._optimize.rewriting import Pass
@@ -21,11 +21,11 @@ def _find_copies(region: Region, copies: dict[Value, Value]) -> None:
         for inner in operation.regions:
             _find_copies(inner, copies)
         outputs = [[copies.get(value, value) for value in inner.outputs] for inner in operation.regions]
-        if operation.name == "if":
+        if operation.name is Op.IF:
             for result, left, right in zip(operation.results, *outputs, strict=True):
                 if left is right:
                     copies[result] = left
-        elif operation.name == "loop":
+        elif operation.name is Op.LOOP:
             for position, parameter in enumerate(operation.regions[0].parameters[1:], 1):
                 initial = copies.get(operation.operands[position], operation.operands[position])
                 if outputs[0][position] in (parameter, initial):
@@ -39,7 +39,7 @@ def _is_cheap(arms: Sequence[Region]) -> bool:
         for operation in arm.operations:
             primitive, operands = PRIMITIVES.get(operation.name), operation.operands
             if primitive is None:
-                if operation.name != "load" or not can_speculate(operands[0], operands[1], operation.result):
+                if operation.name is not Op.LOAD or not can_speculate(operands[0], operands[1], operation.result):
                     return False
             elif primitive.cost > 2:
                 return False
@@ -49,7 +49,7 @@ def _is_cheap(arms: Sequence[Region]) -> bool:
 
 def _inverted(condition: Value) -> Value | None:
     operation = condition.operation
-    return operation.operands[0] if operation and operation.name == "xor" and operation.operands[1] is TRUE else None
+    return operation.operands[0] if operation and operation.name is Op.XOR and operation.operands[1] is TRUE else None
 
 
 class Simplification(Pass):
@@ -61,17 +61,17 @@ class Simplification(Pass):
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         name = operation.name
-        if name == "if":
+        if name is Op.IF:
             return self._branch(operation)
-        if name == "loop":
+        if name is Op.LOOP:
             return self._loop(operation)
-        if name == "check" and self.facts.get(self.value(operation.operands[0])) is TRUE:
+        if name is Op.CHECK and self.facts.get(self.value(operation.operands[0])) is TRUE:
             return ()
-        if name == "same":
+        if name is Op.SAME:
             first, second = self.values(operation.operands)
             if first is second:
                 return (TRUE,)
-            if all(each.constant is not None or each.made_by("allocate") for each in (first, second)):
+            if all(each.constant is not None or each.made_by(Op.ALLOCATE) for each in (first, second)):
                 return (FALSE,)
         return self.copy(operation)
 
@@ -90,7 +90,7 @@ class Simplification(Pass):
         arms = []
         for old, fact in zip(regions, (TRUE, FALSE), strict=True):
             self.facts[condition] = fact
-            with builder.inside(builder.open("if")) as arm:
+            with builder.inside(builder.open(Op.IF)) as arm:
                 arm.outputs = self.inline(old)
             arms.append(arm)
         del self.facts[condition]

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import INT, ZERO, Operation, Program, Value, constant
+from tangential._ir.nodes import INT, ZERO, Op, Operation, Program, Value, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Effects
 from tangential._optimize.footprints import Nest
@@ -38,14 +38,16 @@ def movable_accumulations(loop: Operation, effects: Effects) -> list[Operation]:
     accessed: dict[AliasClass, int] = {}  # the last position at which anything but an accumulation touches it
     for position, outer in enumerate(body.operations):
         for operation in (outer, *(inner for region in outer.regions for inner in region.walk())):
-            if operation.name != "accumulate" and operation.name not in PRIMITIVES:
+            if operation.name is not Op.ACCUMULATE and operation.name not in PRIMITIVES:
                 touched = [*effects.reads(operation), *effects.aliases.written_by(operation)]
                 accessed.update(dict.fromkeys(touched, position))
-    independent = loop.attributes.get("independent")
+    independent = loop.attributes.independent
     return [
         operation
         for position, operation in enumerate(body.operations)
-        if operation.name == "accumulate" and not operation.attributes and not body.contains(operation.operands[0])
+        if operation.name is Op.ACCUMULATE
+        and operation.attributes.field is None
+        and not body.contains(operation.operands[0])
         if accessed.get(effects.of(operation.operands[0]), -1) < (position if independent else 0)
     ]
 
@@ -119,7 +121,7 @@ def gather_stencils(program: Program) -> bool:
     for function in program.functions():
         stencils = {}
         for loop in filter(is_counted, function.body.walk()):
-            if sum(operation.name == "accumulate" for operation in loop.regions[0].operations) > 1:
+            if sum(operation.name is Op.ACCUMULATE for operation in loop.regions[0].operations) > 1:
                 effects = effects or Effects(program)
                 if found := _stencils_in(loop, effects):
                     stencils[loop] = found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tangential._ir.nodes import Operation, Region, Value
+from tangential._ir.nodes import Op, Operation, Region, Value
 from tangential._optimize.rewriting import uses_of
 
 
@@ -27,7 +27,7 @@ def total_chains(body: Region) -> dict[int, list[Operation]]:
                 if value is body.outputs[position]:
                     chains[position] = chain
                 break
-            if user.name not in ("add", "sum") and (user.name, user.operands[0]) != ("subtract", value):
+            if user.name not in (Op.ADD, Op.SUM) and (user.name, user.operands[0]) != ("subtract", value):
                 break
             chain.append(user)
             value = user.result
@@ -51,13 +51,13 @@ def follow_sum(region: Region, total: Value) -> int | None:
 
 def after_adding(operation: Operation, total: Value, uses: int) -> Value | None:
     name, operands = operation.name, operation.operands
-    if name == "if":
+    if name is Op.IF:
         first, second = (follow_sum(arm, total) for arm in operation.regions)
         return operation.results[first] if first is not None and first == second else None
     if uses > 1 or total not in operands:
         return None
     position = operands.index(total)
-    if name == "loop":
+    if name is Op.LOOP:
         body = operation.regions[0]
         return operation.results[position] if follow_sum(body, body.parameters[position]) == position else None
-    return operation.result if name in ("add", "sum") or (name, position) == ("subtract", 0) else None
+    return operation.result if name in (Op.ADD, Op.SUM) or (name, position) == ("subtract", 0) else None

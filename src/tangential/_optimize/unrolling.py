@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import INT, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import INT, Op, Operation, Program, Region, Value, constant
 from tangential._optimize.rewriting import Layout, Pass, is_counted, private_buffers
 
 _MOST_ELEMENTS = 64
@@ -68,7 +68,7 @@ def _loops_that_block_promotion(body: Region) -> set[Operation]:
             continue
         needed: set[Operation] = set()
         for use in uses:
-            if use.name != "clear":
+            if use.name is not Op.CLEAR:
                 if (loops := _loops_behind(use.operands[1], layout, known)) is None:
                     break
                 needed |= loops
@@ -108,7 +108,7 @@ def _unroll(program: Program, short_ones: bool) -> bool:
         chosen = _loops_that_block_promotion(function.body)
         for loop in reversed(loops) if short_ones else ():
             if loop.operands[0].constant is not None and _trips(loop) <= _SHORT_TRIPS:
-                innermost = all(each in chosen for each in loop.regions[0].walk() if each.name == "loop")
+                innermost = all(each in chosen for each in loop.regions[0].walk() if each.name is Op.LOOP)
                 if innermost and _unrolled_size(loop, chosen) <= _SHORT_OPERATIONS:
                     chosen.add(loop)
         if chosen:

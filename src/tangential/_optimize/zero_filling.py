@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tangential._ir.nodes import Operation, Program, constant
+from tangential._ir.nodes import Op, Operation, Program, constant
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, Layout, is_counted, private_buffers
@@ -34,10 +34,10 @@ def _fold_into(zeroing: Operation, loop: Operation, uses: list[Operation], layou
     pointer = first.operands[0]
     assert pointer.operation is not None
     allocation = pointer.operation
-    element = allocation.attributes["element"]
+    element = allocation.attributes.element
     holders = layout.around(first, layout.region[loop])[::-1]
     home = layout.region[first]
-    if not all(map(is_counted, holders)) or not element.is_float or allocation.attributes.get("references"):
+    if not all(map(is_counted, holders)) or not element.is_float or allocation.attributes.references:
         return False
     for use in uses:
         if use.operands[1] is not first.operands[1] or holders[-1] not in layout.around(use, None):
@@ -45,10 +45,10 @@ def _fold_into(zeroing: Operation, loop: Operation, uses: list[Operation], layou
     nest = Nest(holders)
     if not _covers(nest, nest.polynomial(first.operands[1]), Polynomial.of(allocation.operands[0], {})):
         return False
-    store = Operation("store", (*first.operands[:2], constant(0, element)), first.attributes, (), first.location)
+    store = Operation(Op.STORE, (*first.operands[:2], constant(0, element)), first.attributes, (), first.location)
     home.operations.insert(home.operations.index(first), store)
     if zeroing is allocation:
-        allocation.attributes = {**allocation.attributes, "zeroed": False}
+        allocation.attributes = allocation.attributes._replace(zeroed=False)
     else:
         layout.region[zeroing].operations.remove(zeroing)
     return True
@@ -58,12 +58,12 @@ def fold_zeroing(program: Program) -> bool:
     changed = False
     for function in program.functions():
         layout = Layout(function.body)
-        suspensions = [layout.position[each] for each in function.body.operations if each.name == "suspend"]
+        suspensions = [layout.position[each] for each in function.body.operations if each.name is Op.SUSPEND]
         for pointer, uses in private_buffers(function.body, or_multiplied=True).items():
             assert pointer.operation is not None
             events = [pointer.operation, *uses]
             for position, (zeroing, following) in enumerate(zip(events, uses, strict=False)):
-                if zeroing.name != "clear" and not zeroing.attributes.get("zeroed"):
+                if zeroing.name is not Op.CLEAR and not zeroing.attributes.zeroed:
                     continue
                 start = layout.position[zeroing]
                 holders = layout.around(following, layout.region[zeroing])

@@ -1,7 +1,7 @@
 """Differentiable types, their tangents and the algebra on them, in plain Python.
 
-The classes call the walks, and the walks build and test for the classes. So the files of the walks reach the classes
-through this package, as `protocols.Fill`, which is looked up only when they run.
+The classes call the walks, and the walks build the classes. So a walk that builds one reaches it through this package,
+as `protocols.Fill`, which is looked up only when it runs.
 """
 
 from .algebra import (

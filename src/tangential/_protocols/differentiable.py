@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .derive import tangent_type
-from .members import ClassProperty, InstanceProperty, ProtocolBase
+from .members import AnyDifferentiable, ClassProperty, InstanceProperty
 from .moving import move_fields
 from .zeros import zero_tangent_vector, zero_tangent_vector_initializer
 
@@ -15,7 +15,7 @@ else:
     instance_property = InstanceProperty
 
 
-class Differentiable(ProtocolBase):
+class Differentiable(AnyDifferentiable):
     """A type with a tangent, which is derived from its fields unless it defines `TangentVector` and `move` itself."""
 
     __slots__ = ()

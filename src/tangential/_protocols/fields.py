@@ -7,10 +7,9 @@ from typing import Any, Literal, get_origin
 
 import numpy as np
 
-import tangential._protocols as protocols
-
 from .hints import alternatives, class_of, describe, element_hint, is_marked, item_hints, unwrap
 from .lifetimes import per_class
+from .members import AnyStructTangent
 from .structs import cached_properties, declared_fields, is_closed, is_struct
 
 
@@ -66,7 +65,7 @@ def tangent_fields(cls: type, names: Iterable[str]) -> dict[str, FieldRole]:
 
     For a manifold these are the fields as they stand, not those of its own `TangentVector`.
     """
-    if issubclass(cls, protocols.StructTangent):
+    if issubclass(cls, AnyStructTangent):
         return dict.fromkeys(names, FieldRole.FLOAT)
     roles, caches = declared_roles(cls), cached_properties(cls)
     undeclared = None if is_closed(cls) else FieldRole.BY_VALUE
@@ -75,7 +74,7 @@ def tangent_fields(cls: type, names: Iterable[str]) -> dict[str, FieldRole]:
 
 def omits_empty_field(cls: type, name: str) -> bool:
     """Whether the tangent leaves this field out, rather than holding None, when its value has no tangent."""
-    return name not in declared_fields(cls) and not issubclass(cls, protocols.StructTangent)
+    return name not in declared_fields(cls) and not issubclass(cls, AnyStructTangent)
 
 
 def why_absent(cls: type, name: str) -> str:

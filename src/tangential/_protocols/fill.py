@@ -8,11 +8,12 @@ from .algebra import SCALARS, Algebra
 from .derive import tangent_type
 from .fields import declared_roles, why_absent
 from .hints import alternatives, class_of, describe, item_hints, unwrap
+from .members import AnyFill
 from .structs import declared_fields, is_closed, is_struct
 from .tangents import StructTangent, Tangent
 
 
-class Fill(Tangent):
+class Fill(Tangent, AnyFill):
     """A tangent whose every element is `value`, of whatever shape it meets. `__annotation__` is its type, if known."""
 
     __slots__ = ("__annotation__", "value")

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import tangential._protocols as protocols
-
 from .fields import FieldRole, tangent_fields
+from .members import AnyFill, AnyTangent
 from .paths import StructureError, Trail, place, summarize
 from .structs import assign, cached_properties, is_manifold, is_mutable, is_struct, replaced, stored_fields
 
@@ -58,9 +57,9 @@ class Graph:
         if isinstance(x, int | np.integer):
             counts_as_float = role is FieldRole.FLOAT and not isinstance(x, bool)
             return self._leaf(Kind.SCALAR, float(x), in_tangent) if counts_as_float else None
-        if isinstance(x, protocols.Fill):
+        if isinstance(x, AnyFill):
             return self._leaf(Kind.FILL, x, in_tangent)
-        in_tangent = in_tangent or isinstance(x, protocols.Tangent)
+        in_tangent = in_tangent or isinstance(x, AnyTangent)
         # A tuple, named or not, is a value as a float is: CPython merges equal constant ones.
         if in_tangent or isinstance(x, tuple):
             return self._visit_object(x, trail, role, in_tangent)

@@ -58,3 +58,21 @@ def _coming_fields() -> list[str]:
 
 def is_protocol(cls: type) -> bool:
     return cls.__module__.startswith(f"{__package__}.")
+
+
+class AnyDifferentiable(ProtocolBase):
+    """The base of `Differentiable`. This and those below let a walk test for a class that is itself built on walks."""
+
+    __slots__ = ()
+
+
+class AnyTangent:
+    __slots__ = ()
+
+
+class AnyStructTangent:
+    __slots__ = ()
+
+
+class AnyFill:
+    __slots__ = ()

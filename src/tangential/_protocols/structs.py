@@ -12,10 +12,9 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-import tangential._protocols as protocols
-
 from .hints import class_annotations, describe
 from .lifetimes import per_class
+from .members import AnyDifferentiable, AnyFill
 
 _IMMUTABLE_TYPE = 1 << 8
 _HEAP_TYPE = 1 << 9
@@ -36,9 +35,9 @@ def is_struct(cls: type) -> bool:
     """Whether instances of `cls` are a struct of named fields. Derived tangents are; containers and fills are not."""
     if is_named_tuple(cls) or cls in _NAMESPACES:
         return True
-    if cls is object or issubclass(cls, list | tuple | dict | protocols.Fill):
+    if cls is object or issubclass(cls, list | tuple | dict | AnyFill):
         return False
-    if dataclasses.is_dataclass(cls) or issubclass(cls, protocols.Differentiable):
+    if dataclasses.is_dataclass(cls) or issubclass(cls, AnyDifferentiable):
         return True
     bases = (
         base for base in cls.__mro__[1:-1] if base not in _NAMESPACES and base.__module__ not in _INTERFACE_MODULES
@@ -111,7 +110,8 @@ def own_member(cls: type, name: str) -> Any:
     """The user's own definition of a member of `Differentiable`, or None."""
     member = inspect.getattr_static(cls, name, None)
     is_field = isinstance(member, dataclasses.Field | types.MemberDescriptorType)
-    if is_field or member is vars(protocols.Differentiable)[name]:
+    (protocol,) = AnyDifferentiable.__subclasses__()
+    if is_field or member is vars(protocol)[name]:
         return None
     return None if name != "TangentVector" and is_closed(cls) and name in declared_fields(cls) else member
 

@@ -12,10 +12,11 @@ from .fields import declared_roles, tangent_fields, why_absent
 from .graph import items_of
 from .hints import describe
 from .leafwise import container_tangent
+from .members import AnyStructTangent, AnyTangent
 from .structs import is_closed, is_struct
 
 
-class Tangent(Differentiable, VectorProtocol, PointwiseMultiplicative, ElementaryFunctions):
+class Tangent(Differentiable, VectorProtocol, PointwiseMultiplicative, ElementaryFunctions, AnyTangent):
     """The base of the tangents that are derived: each has all four protocols, and is its own tangent type."""
 
     __slots__ = ()
@@ -81,7 +82,7 @@ def field_order(cls: "type[StructTangent]", given: tuple[str, ...]) -> tuple[str
     return tuple(dict.fromkeys([name for name in declared if name in allowed] + list(given)))
 
 
-class StructTangent(Tangent):
+class StructTangent(Tangent, AnyStructTangent):
     """The base of every derived `TangentVector`. Its whole state is `__dict__`: the fields, in declaration order."""
 
     __primal__: ClassVar[type]

@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tangential._autodiff import Findings
+from tangential._declarations.requests import Request
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.calculus.rehearsing import Summary
+from tangential._findings import Findings, Rehearsal, Summary
 from tangential._frontend.running.real_objects import Finished
+from tangential._frontend.running.recordings import Recording
 from tangential._protocols import flatten
 from tangential._runtime.examination import Experience, examine
 from tangential._runtime.linear_maps import LinearMap
 from tangential._runtime.neighbourhoods import Correction
-from tangential._runtime.rehearsals import Outcome, Rehearser
+from tangential._runtime.rehearsals import Outcome, Rehearser, Saved, Settings
 
 _NEGLIGIBLE_SHARE = 1e-4
 
 
 def review(
-    kind: str, has_aux: bool, rehearser: Rehearser, found: Findings, experience: Experience
+    request: Request,
+    rehearse: Callable[[Rehearsal, Settings], Any],
+    experience: Experience,
+    outputs: Sequence[float],
+    has_nan: bool,
+    is_nested: bool,
+    saved: Saved,
+    recording: Recording | None,
 ) -> Callable[[Any], Any]:
     """Runs before the call's effects are handed over. The function that it gives runs after them, on the result."""
+    kind, has_aux = request.kind, request.has_aux
+    found = Findings(*outputs) if has_nan else Findings(*outputs)._replace(poles=0.0)
+    rehearser = Rehearser(rehearse, saved, recording, found.turns, is_nested)
     is_map = kind.endswith(("pullback", "differential"))
     vector_of = _derivatives_taken if kind == "compiled" else _probed if is_map else _flat
     try:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tangential._autodiff import Column, Findings
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.calculus.rehearsing import Motion
+from tangential._findings import Column, Findings, Motion
 from tangential._runtime.extrapolation import STEP
 from tangential._runtime.neighbourhoods import MORE_EFFORT, Correction, Neighbourhood, Vector
 from tangential._runtime.rehearsals import Outcome, Rehearser

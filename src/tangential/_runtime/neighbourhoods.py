@@ -12,9 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tangential._autodiff import Column, Rehearsal
 from tangential._diagnostics import DifferentiationError, Location
-from tangential._frontend.calculus.rehearsing import Motion, Summary
+from tangential._findings import Column, Motion, Rehearsal, Summary
 from tangential._runtime import extrapolation
 from tangential._runtime.extrapolation import STEP, Sides
 from tangential._runtime.rehearsals import Outcome, Rehearser

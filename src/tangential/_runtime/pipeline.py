@@ -12,15 +12,15 @@ from typing import Any
 
 from tangential import _backend, _optimize
 from tangential._autodiff import Report, differentiate, watch
+from tangential._backend.compiler import compile_program
 from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
 from tangential._frontend.calculus.selection import HIGHER_ORDER
 from tangential._frontend.entry import Traced
-from tangential._ir.nodes import Failure, Program
+from tangential._ir.nodes import Failure, Op, Operation, Program
 from tangential._ir.printer import to_text
 from tangential._ir.verifier import verify
-from tangential._runtime import cache, tracebacks
-
-_backend.use_cache(cache.read, cache.write)
+from tangential._runtime import cache
+from tangential._runtime.tracebacks import Site
 
 
 @dataclass(frozen=True)
@@ -106,13 +106,17 @@ def _distinct(diagnostics: list[Any]) -> list[Any]:
     return list(found.values())
 
 
+def _action(site: Operation) -> Any:
+    return site.attributes.failure or site.attributes.handler
+
+
 class _Sites:
     """Names each check and callback of the final program by what the traced one held, so that it can be stored."""
 
     def __init__(self, program: Program) -> None:
         operations = [operation for function in program.functions() for operation in function.body.walk()]
         self.locations: list[Location | None] = list({id(o.location): o.location for o in operations}.values())
-        self.attributes = [tracebacks.attribute_of(o) for o in operations if o.name in ("check", "callback")]
+        self.attributes = [_action(o) for o in operations if o.name in (Op.CHECK, Op.CALLBACK)]
         self._places = {id(each): at for listed in (self.locations, self.attributes) for at, each in enumerate(listed)}
         self.key = " ".join(
             f"{self._places[id(o.location)]}{'l' * (getattr(o.location, 'function', '') == LIBRARY)}"
@@ -130,24 +134,25 @@ class _Sites:
 
     def describe(self, site: Any) -> list[Any]:
         """Raises LookupError if the site cannot be stored."""
-        attribute = tracebacks.attribute_of(site)
+        attribute = _action(site)
         location = self.number(site.location)
         if id(attribute) in self._places:
-            return [site.name, self._places[id(attribute)], location]
-        if site.name != "check" or vars(builtins)[attribute.exception.__name__] is not attribute.exception:
+            return [self._places[id(attribute)], location]
+        if site.name is not Op.CHECK or vars(builtins)[attribute.exception.__name__] is not attribute.exception:
             raise LookupError
-        return [site.name, [attribute.exception.__name__, attribute.template], location]
+        return [[attribute.exception.__name__, attribute.template], location]
 
-    def restore(self, name: str, attribute: Any, location: int | None) -> Any:
+    def restore(self, attribute: Any, location: int | None) -> Site:
         found = (
             self.attributes[attribute]
             if isinstance(attribute, int)
             else Failure(vars(builtins)[attribute[0]], attribute[1])
         )
-        return tracebacks.site_for(name, found, self.location(location))
+        return Site(found, self.location(location))
 
 
-def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable | None]:
+def build(traced: Traced, options: Options) -> tuple[Report, tuple[bytes, list[Site]] | None]:
+    """With the object code and its sites, unless there are errors."""
     program = traced.program
     if traced.trace.observed.errors or traced.trace.observed.doubts:
         return transform(traced, options), None
@@ -167,13 +172,12 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
         heading, _, object_code = data.partition(b"\n")
         stored = json.loads(heading)
         watched = stored["watched"] and [sites.location(number) for number in stored["watched"]]
-        return Report(active_parameters=set(stored["active"]), watched=watched), _backend.load(
-            object_code, [sites.restore(*site) for site in stored["sites"]]
-        )
+        report = Report(active_parameters=set(stored["active"]), watched=watched)
+        return report, (object_code, [sites.restore(*site) for site in stored["sites"]])
     report = transform(traced, options)
     if report.errors:
         return report, None
-    compiled = _backend.compile_program(program)
+    compiled = compile_program(program)
     try:
         described = [sites.describe(site) for site in compiled.sites]
     except LookupError:
@@ -184,5 +188,4 @@ def build(traced: Traced, options: Options) -> tuple[Report, _backend.Executable
             {"active": sorted(report.active_parameters), "sites": described, "watched": watched}
         ).encode()
         cache.write(key, heading + b"\n" + compiled.object_code)
-    handlers = [tracebacks.site_for(site.name, tracebacks.attribute_of(site), site.location) for site in compiled.sites]
-    return report, _backend.load(compiled.object_code, handlers)
+    return report, (compiled.object_code, [Site(_action(site), site.location) for site in compiled.sites])

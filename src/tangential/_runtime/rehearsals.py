@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tangential._autodiff import Column, Findings, Rehearsal
 from tangential._diagnostics import Location
-from tangential._frontend.calculus.rehearsing import Motion, Summary
+from tangential._findings import Column, Findings, Motion, Rehearsal, Summary
 from tangential._frontend.running.recordings import Recording, Unrecorded
 
 # Arrays of the caller's, each beside a copy of what it held.

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tangential._autodiff import Column, Rehearsal
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.calculus.rehearsing import Summary
+from tangential._findings import Column, Rehearsal, Summary
 from tangential._runtime.rehearsals import Outcome, Rehearser
 
 _CENTRE = 3e-5  # away from the ties that the point itself may have

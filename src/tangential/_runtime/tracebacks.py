@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from tangential._diagnostics import LIBRARY, Location
-from tangential._ir.nodes import Operation
 
 
 def _frame_at(location: Location) -> Any:
@@ -32,24 +32,22 @@ def raise_at(location: Location | None, error: BaseException) -> NoReturn:
     raise error
 
 
-def site_for(name: str, attribute: Any, location: Location | None) -> Callable[..., Any]:
-    """What native code calls for a failed check, with its `Failure`, or for a callback, with its handler."""
+@dataclass(slots=True)
+class Site:
+    """What native code calls for a failed check, whose `action` is a `Failure`, or for a callback, with its handler."""
 
-    def fail(memory: Any, *details: int) -> NoReturn:
-        raise_at(location, attribute.exception(attribute.template.format(*details)))
+    action: Any
+    location: Location | None
 
-    def call_back(memory: Any, *operands: Any) -> Any:
+    def __call__(self, memory: Any, *operands: Any) -> Any:
+        action = self.action
+        if not callable(action):
+            raise_at(self.location, action.exception(action.template.format(*operands)))
         try:
-            return attribute(memory, *operands)
+            return action(memory, *operands)
         except Exception as error:
             raised = error
         traceback = raised.__traceback__
         while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith("tangential._"):
             traceback = traceback.tb_next
-        raise_at(location, raised.with_traceback(traceback))
-
-    return fail if name == "check" else call_back
-
-
-def attribute_of(site: Operation) -> Any:
-    return site.attributes["failure" if site.name == "check" else "handler"]
+        raise_at(self.location, raised.with_traceback(traceback))

@@ -6,7 +6,7 @@ cache while a patch lasts is still in use after it.
 
 from __future__ import annotations
 
-import builtins
+import importlib
 import numbers
 import sys
 from collections.abc import Iterator
@@ -16,18 +16,14 @@ from typing import Any
 
 from tangential._source.origins import is_scientific
 
+_STANDARD = {"bisect", "builtins", "cmath", "copy", "functools", "heapq", "itertools", "math", "operator", "statistics"}
 _originals: dict[ModuleType, dict[str, Any]] = {}
 _lifted: dict[tuple[ModuleType, str], Any] = {}
 _modules_seen = 0
-_BUILTINS = vars(builtins).copy()
 
 
 def as_the_user_sees(module: ModuleType, name: str, default: Any) -> Any:
     return _lifted[module, name] if (module, name) in _lifted else getattr(module, name, default)
-
-
-def as_we_see(module: ModuleType, name: str, default: Any) -> Any:
-    return _BUILTINS.get(name, default) if module is builtins else getattr(module, name, default)
 
 
 @contextmanager
@@ -62,7 +58,7 @@ def _note_new_modules() -> None:
     imitated = {
         name: module
         for name, module in modules.items()
-        if isinstance(module, ModuleType) and (name in ("math", "cmath") or is_scientific(name))
+        if isinstance(module, ModuleType) and (name in _STANDARD or is_scientific(name))
     }
     for name, module in imitated.items():
         if getattr(module.__spec__, "_initializing", False):
@@ -89,4 +85,6 @@ def _unpatched_members(module: ModuleType, inner: dict[str, dict[str, Any]]) -> 
     return members
 
 
+for _name in ("numpy", *sorted(_STANDARD - {"statistics"})):
+    importlib.import_module(_name)
 _note_new_modules()

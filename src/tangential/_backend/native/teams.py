@@ -20,9 +20,11 @@ from tangential._backend.native.control import (
 from tangential._backend.native.pools import ALIGNMENT, empty, recycle
 from tangential._backend.native.words import (
     CHECK_FAILED,
+    FEWEST_CHUNKS,
     INTERRUPTED,
     JUMP_OFFSET,
     MEMORY_SIZE,
+    MOST_CHUNKS,
     MOST_DETAILS,
     OFFSETS,
     POOL_SIZE,
@@ -39,7 +41,6 @@ from tangential._backend.native.words import (
     word,
 )
 
-FEWEST_CHUNKS, MOST_CHUNKS = 16, 64
 MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
 COPIED_FOR_A_CHUNK = 2**14  # bytes that can be zeroed and merged in a small part of the time of the least chunk
 EAGER_WAITS = 2000

@@ -82,3 +82,5 @@ PINNED = 2**62  # a count that no program brings down to zero
 
 LINUX = sys.platform == "linux"
 TUPLE_ITEMS = tuple.__basicsize__ // 8
+
+FEWEST_CHUNKS, MOST_CHUNKS = 16, 64

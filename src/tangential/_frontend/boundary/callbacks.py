@@ -30,7 +30,7 @@ from tangential._frontend.state.values import (
     parts_of,
     with_parts,
 )
-from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Attributes, Op, Value, constant
 
 
 def call_back(
@@ -47,6 +47,7 @@ def call_back(
     world: str | None = None,
     keeps: bool = False,
     repeats: bool | None = None,
+    raises: bool = False,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
@@ -79,12 +80,10 @@ def call_back(
     touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
     operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]
     types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in holes_of(pattern)]
-    attributes = {"handler": handler, "description": description, "writes": writes, "pure": pure}
     elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
-    attributes["elements"] = tuple(elements.get(operand) for operand in operands)
-    results = builder.emit(
-        "callback", operands, types, attributes | ({"diagnostic": diagnostic} if diagnostic else {})
-    ).results
+    attributes = Attributes(handler=handler, description=description, diagnostic=diagnostic, pure=pure, raises=raises)
+    attributes = attributes._replace(writes=writes, elements=tuple(map(elements.get, operands)))
+    results = builder.emit(Op.CALLBACK, operands, types, attributes).results
     for code, cls in enumerate(classes, 1):
         raised = Raised((cls, CAUGHT), Opaque(results[1], cls))
         is_it = builder.scalar("equal", results[0], constant(code, INT))

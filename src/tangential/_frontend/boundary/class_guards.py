@@ -14,14 +14,15 @@ def guard_classes(preamble: Preamble) -> None:
     name_of = preamble.name_of
     named = [each for each in preamble.namespace.values() if isinstance(each, type) and not _is_fixed(each)]
     for cls in named:
-        preamble.unless(f"{name_of(cls)}.__mro__ is not {name_of(cls.__mro__)}")
+        preamble.unless(f"{name_of(cls)}.__mro__ is not {preamble.define(f'{name_of(cls)}.__mro__')}")
     for cls in {id(base): base for each in named for base in each.__mro__ if not _is_fixed(base)}.values():
         members = vars(cls)
-        table, additions = name_of(members), name_of(Additions(members))
+        table = preamble.define(f"vars({name_of(cls)})")
+        additions = preamble.define(f"{name_of(Additions)}({table})")
         preamble.unless(f"next(reversed({table})) is not {additions}.last and {additions}.matter()")
         for name, member in members.copy().items():
             if name.startswith("__") and name not in ("__repr__", "__hash__") and is_generated(member):
-                preamble.unless(f"{table}[{name!r}] is not {name_of(member)}")
+                preamble.require(f"{table}[{name!r}]", member)
 
 
 def _is_fixed(cls: type) -> bool:

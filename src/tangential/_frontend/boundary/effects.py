@@ -21,7 +21,7 @@ from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
-from tangential._ir.nodes import POINTER, Operation, Program, Replacement
+from tangential._ir.nodes import POINTER, Op, Operation, Program, Replacement
 
 
 def can_span(array: np.ndarray) -> bool:
@@ -31,11 +31,11 @@ def can_span(array: np.ndarray) -> bool:
 
 def _writes_an_array(operation: Operation) -> bool:
     """Whether this write goes to an array. A record or a list can be in the same alias class as one."""
-    return operation.name != "reserve" and "field" not in operation.attributes
+    return operation.name is not Op.RESERVE and operation.attributes.field is None
 
 
 def _may_write_an_input(operation: Operation) -> bool:
-    is_fresh = operation.name != "callback" and operation.operands and is_new(operation.operands[0])
+    is_fresh = operation.name is not Op.CALLBACK and operation.operands and is_new(operation.operands[0])
     return _writes_an_array(operation) and not is_fresh
 
 
@@ -139,7 +139,7 @@ class Boundary:
         """Before the program is rewritten."""
         self.recycled = {at for replacement in program.replacements for at, _ in replacement.arrays}
         operations = (operation for function in program.functions() for operation in function.body.walk())
-        self.has_foreign_effects = any(o.name == "callback" and o.attributes["handler"].place for o in operations)
+        self.has_foreign_effects = any(o.name is Op.CALLBACK and o.attributes.handler.place for o in operations)
         self.positions = {
             value: at for at, value in enumerate(self.trace.entry.body.parameters) if value.type is POINTER
         }

@@ -37,7 +37,7 @@ from tangential._frontend.state.values import (
     parts_of,
     with_parts,
 )
-from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Op, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_struct
 
@@ -212,7 +212,7 @@ class Inventor:
             and all(not x.type.is_float for x in operation.operands)
         ):
             operands = [self.integer(operand, guess) for operand in operation.operands]
-            if operation.name == "select":
+            if operation.name is Op.SELECT:
                 return operands[1] if operands[0] else operands[2]
             return int((PRIMITIVES[operation.name].fold or int)(*operands))
         return int(min(max(guess, value.low), value.high))

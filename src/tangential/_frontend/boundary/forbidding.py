@@ -11,7 +11,7 @@ from tangential._frontend.machine import heap
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import DETACHED, Array, Opaque, Reference, Scalar, leaves_of
-from tangential._ir.nodes import Value
+from tangential._ir.nodes import Attributes, Op, Value
 
 
 def _varying_parts(value: Any) -> list[Value]:
@@ -44,9 +44,9 @@ def forbid_together(trace: Trace, values: Sequence[Any], level: Level | None, er
         for value in values
     ]
     if all(groups):
-        attributes: dict[str, Any] = {"level": level and level.number, "diagnostic": error}
-        attributes |= {"groups": tuple(map(len, groups))} if len(groups) > 1 else {}
-        trace.builder.emit("forbid", [operand for group in groups for operand in group], (), attributes)
+        sizes = tuple(map(len, groups)) if len(groups) > 1 else ()
+        attributes = Attributes(level=level and level.number, diagnostic=error, groups=sizes)  # type: ignore[arg-type]
+        trace.builder.emit(Op.FORBID, [operand for group in groups for operand in group], (), attributes)
 
 
 def store_global(trace: Trace, holder: Any, name: str, value: Any) -> None:

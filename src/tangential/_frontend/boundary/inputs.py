@@ -22,6 +22,7 @@ from tangential._frontend.machine import heap, specializing
 from tangential._frontend.running import exchange
 from tangential._frontend.running.guards import is_ruled
 from tangential._frontend.running.real_objects import fields_of
+from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted, Preamble
 from tangential._frontend.state.values import (
@@ -58,18 +59,20 @@ class Inputs(Preamble):
         with self._on_entry():
             return self._admit(site, expression, value, False)
 
-    def constant(self, value: Any) -> Any:
-        """An object that is reached through something already guarded."""
+    def constant(self, value: Any, is_ours: bool = False) -> Any:
+        """An object that is reached through something already guarded. One that `is_ours` never changes."""
         if examples.is_constant(value) or examples.is_plain_number(value) or value is UNBOUND:
             return value
-        site = f"constant {id(value)}"
-        return self.at_site(site, self.name_of(value), lambda: value)
+        if not is_ours:
+            self.borrowed.append(value)
+        return self.at_site(f"constant@{id(value)}", self.name_of(value), lambda: value)
 
-    def trusted(self, value: Any) -> Any:
-        """An object from the library, whose functions and constants never change."""
+    def trusted(self, value: Any, is_ours: bool = False) -> Any:
+        """Likewise, where functions and tuples are known to stay as they are."""
         if isinstance(value, tuple):
-            return with_parts(value, [self.trusted(item) for item in tuple.__iter__(value)])
-        return value if isinstance(value, types.FunctionType | slice) or _is_registered(value) else self.constant(value)
+            return with_parts(value, [self.trusted(item, is_ours) for item in tuple.__iter__(value)])
+        is_fixed = isinstance(value, types.FunctionType | slice) or _is_registered(value)
+        return value if is_fixed else self.constant(value, is_ours)
 
     def at_site(self, site: str, expression: str, fetch: Callable[[], Any], is_stable: bool = True) -> Any:
         if site not in self._by_site:
@@ -88,14 +91,14 @@ class Inputs(Preamble):
         if id(function) not in self._by_identity:
             self.constant(function)
         return self._by_identity.get(id(function)) or Admitted(
-            f"constant {id(function)}", self.name_of(function), function
+            f"constant@{id(function)}", self.name_of(function), function
         )
 
     def default(self, function: Any, key: int | str, is_library: bool) -> Any:
         attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
         value = getattr(function, attribute)[key]
         if is_library:
-            return self.trusted(value)
+            return self.trusted(value, is_ours=True)
         owner, suffix = self._function_variable(function), f".{attribute}[{key!r}]"
         return self.at_site(owner.site + suffix, owner.variable + suffix, lambda: value)
 
@@ -104,7 +107,7 @@ class Inputs(Preamble):
         fields = fields_of(cell)
         if is_library:
             return Object(
-                Cells, {key: self.trusted(value) for key, value in fields.items()}, None, self.trace.store.outside
+                Cells, {key: self.trusted(value, True) for key, value in fields.items()}, None, self.trace.store.outside
             )
         owner, suffix = self._function_variable(function), f".__closure__[{position}]"
         site = owner.site + suffix
@@ -129,7 +132,7 @@ class Inputs(Preamble):
                 store = f"{holder}[{name!r}] = new"
             else:
                 owner = self.name_of(space) if isinstance(space, type) else self._function_variable(space).variable
-                holder = self.name_of(table) if isinstance(space, type) else f"{owner}.__dict__"
+                holder = self.define(f"vars({owner})") if isinstance(space, type) else f"{owner}.__dict__"
                 store = f"setattr({owner}, {name!r}, new)"
             if name not in table:
                 self.unless(f"{name!r} in {holder}")
@@ -153,7 +156,7 @@ class Inputs(Preamble):
         site = f"{module.__name__}@{id(module)}.{name}"
         is_fixed = value is UNBOUND or callable(value) or examples.is_constant(value) or examples.is_plain_number(value)
         if is_fixed and not is_users and frame is not None and frame.definition.is_library:
-            return self.trusted(patches.as_we_see(module, name, UNBOUND))
+            return self.trusted(getattr(module, name, UNBOUND))
         if name not in members:
             if is_users or not is_fixed:
                 return self.at_site(site, f"{self.name_of(module)}.{name}", lambda: value, is_stable=not is_users)
@@ -161,7 +164,7 @@ class Inputs(Preamble):
             return self.trusted(value)
         expression = f"{self.name_of(members)}[{name!r}]"
         if examples.is_plain_number(value) and self._is_static(site, "number", value):
-            self._guard_once(site, f"{expression} is not {self.name_of(value)}")
+            self._guard_once(site, f"{expression} is not {self.found_at(expression, value)}")
             return value
         return self.at_site(site, expression, lambda: value)
 
@@ -192,16 +195,16 @@ class Inputs(Preamble):
         if cls is str and not self._is_static(site, "text", value):
             return self._opaque(site, variable, value)
         if examples.is_constant(value) or _is_registered(value):
-            name = self.name_of(value)
+            name = self.found_at(variable, value)
             by_value = isinstance(
                 value, str | bytes | range | frozenset | np.dtype | types.MethodType | types.BuiltinFunctionType
             )
             differs = f" and (type({variable}) is not type({name}) or {variable} != {name})" if by_value else ""
             self.unless(f"{variable} is not {name}{differs}")
             if isinstance(value, types.FunctionType) and not is_foreign(module_of(value)):
-                self.unless(f"{variable}.__code__ is not {self.name_of(value.__code__)}")
+                self.require(f"{variable}.__code__", value.__code__)
             return value
-        self.unless(f"type({variable}) is not {self.name_of(cls)}")
+        self.require(f"type({variable})", cls)
         if isinstance(value, tuple | slice) and not getattr(value, "__dict__", None):
             return self._tuple(site, variable, value, static)
         if isinstance(value, types.MethodType | types.BuiltinFunctionType | functools.partial | Operator):
@@ -225,14 +228,15 @@ class Inputs(Preamble):
 
     def _guard_function(self, variable: str, function: types.FunctionType) -> None:
         """Another with its code may take its place. It is not held, as that would keep what it has captured."""
-        self.unless(f"{variable}.__code__ is not {self.name_of(function.__code__)}")
-        unlike = f"{variable}.__globals__ is not {self.name_of(function.__globals__)}"
+        self.located[variable] = function
+        self.require(f"{variable}.__code__", function.__code__)
+        unlike = f"{variable}.__globals__ is not {self.found_at(f'{variable}.__globals__', function.__globals__)}"
         unlike += f" or len({variable}.__defaults__ or ()) != {len(function.__defaults__ or ())}"
         unlike += f" or {self.name_of(is_ruled)}({variable})"
         self.unless(f"{variable} is not {self.name_of(weakref.ref(function))}() and ({unlike})")
 
     def _number(self, site: str, variable: str, value: Any, static: bool) -> Any:
-        cls = self.name_of(type(value))
+        cls = self.found_at(f"type({variable})", type(value))
         whole = isinstance(value, int | np.integer | np.bool_)
         by_default = static and (
             isinstance(value, bool | np.bool_) or (whole and 2 <= value <= examples.LONGEST_STATIC_EXTENT)
@@ -256,7 +260,7 @@ class Inputs(Preamble):
         return Scalar(first, like.dtype, like.weak, *rest)
 
     def _opaque(self, site: str, variable: str, value: Any) -> Opaque:
-        self.unless(f"type({variable}) is not {self.name_of(type(value))}")
+        self.require(f"type({variable})", type(value))
         if isinstance(value, np.ndarray) or (module_of(value).startswith("pandas") and hasattr(type(value), "dtype")):
             self.unless(f"{variable}.dtype != {self.name_of(value.dtype)}")
         if isinstance(value, np.ndarray):
@@ -359,9 +363,9 @@ class Inputs(Preamble):
             if cls is not list and value:
                 # A subclass may index in its own way, and slowly.
                 accessors = [self.new_name() for _ in range(len(value))]
-                items = variable if cls.__iter__ is list.__iter__ else f"list.__iter__({variable})"
-                self.guards.add(f"{', '.join(accessors)}, = {items}")
-                self.stable += [f"{name} is list.__getitem__({variable}, {at})" for at, name in enumerate(accessors)]
+                self.guards.add(f"{tuple_of(accessors)} = list.__iter__({variable})")
+                self.expressions |= {name: f"list.__getitem__({variable}, {at})" for at, name in enumerate(accessors)}
+                self.stable += [f"{name} is {self.expressions[name]}" for name in accessors]
         elif isinstance(value, dict):
             counted = f"tuple({variable}) == {self.name_of(tuple(value))}"
             accessors = [
@@ -371,8 +375,7 @@ class Inputs(Preamble):
         else:
             stored, counted = getattr(value, "__dict__", None), "True"
             if stored is not None:
-                self.guards.add(f"{variable}_dict = {variable}.__dict__")
-                self.stable.append(f"{variable}_dict is {variable}.__dict__")
+                self._fetch(f"{variable}.__dict__", variable=f"{variable}_dict")
                 counted = f"len({variable}_dict) == {len(stored)}"
             accessors = [
                 f"{variable}_dict[{key!r}]" if key in (stored or ()) else f"{variable}.{key}" for key in fields

@@ -35,7 +35,7 @@ from tangential._frontend.state.values import (
     keys_of,
     parts_of,
 )
-from tangential._ir.nodes import INT, POINTER, ZERO, Region, Type, constant
+from tangential._ir.nodes import INT, POINTER, ZERO, Attributes, Op, Region, Type, constant
 
 
 class _Change(NamedTuple):
@@ -192,8 +192,8 @@ class Journal:
             self.statements[number] = Statement(text, change.phase, [(s, v.type) for s, v in zip(slots, values)])
             self.needs_exchange |= recorder.needs_exchange
         operands = [builder.scalar("detach", value) if value.type.is_float else value for value in values]
-        attributes = {"slots": (self._slot(entry, None, INT), *slots), "journal": self._positions()}
-        builder.emit("note", [constant(number, INT) if text else ZERO, *operands], (), attributes)
+        attributes = Attributes(slots=(self._slot(entry, None, INT), *slots), journal=self._positions())
+        builder.emit(Op.NOTE, [constant(number, INT) if text else ZERO, *operands], (), attributes)
 
     def _slot(self, entry: Any, position: int | None, type_: Type) -> int:
         is_pointer = type_ is POINTER
@@ -242,7 +242,7 @@ class Journal:
 def _can_note(trace: Trace) -> bool:
     """A real call or a fragment changes only what is in memory, and the transposed step of a rule changes nothing."""
     region = trace.builder.region
-    while region.parent is not None and region.kind not in ("function", "fragment", "adjoint"):
+    while region.parent is not None and region.kind not in (Op.FUNCTION, Op.FRAGMENT, Op.ADJOINT):
         region = region.parent
     return region is trace.entry.body
 

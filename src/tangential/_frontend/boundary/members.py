@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from tangential._frontend.running.guards import IsUsual
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import Opaque
 from tangential._intrinsics.registry import CONDITIONS
@@ -16,8 +17,8 @@ from tangential._intrinsics.registry import CONDITIONS
 def _test(cls: type, name: str) -> Callable[[Any], bool]:
     condition = next((CONDITIONS[owner] for owner in cls.__mro__ if owner in CONDITIONS), None)
     found = (item for base in cls.__mro__ for item in vars(base).items())
-    methods = {key for key, member in found if isinstance(member, types.FunctionType | types.MethodDescriptorType)}
-    return lambda x: methods.isdisjoint(vars(x)) and (condition is None or bool(condition(x, name)))
+    methods = (key for key, member in found if isinstance(member, types.FunctionType | types.MethodDescriptorType))
+    return IsUsual(frozenset(methods), condition, name)
 
 
 def is_usual(trace: Trace, receiver: Any, name: str) -> bool:

@@ -9,12 +9,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-import numpy as np
-
 from tangential._frontend.boundary.class_guards import guard_classes
 from tangential._frontend.boundary.effects import Boundary, can_span
 from tangential._frontend.running import exchange
-from tangential._frontend.running.guards import aliased_write, any_share, overlap, span
+from tangential._frontend.running.guards import aliased_write, any_share, overlap, span, table_for_fits
 from tangential._frontend.state.code import Code, tuple_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted
@@ -52,6 +50,7 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
             f"except {inputs.name_of((LookupError, AttributeError, ValueError, TypeError, exchange.Misfit))}"
         ):
             code.add("return MISS")
+        code.add("if settings is PROBE: return None")
         _refuse_aliases(code, boundary, active)
         if records:
             code.add(f"exchange.recording = {script.recording}")
@@ -61,6 +60,7 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
         if boundary.writes_linked and not trace.stage:
             code.add("exchange.write_back()")
         code.add(f"result = {boundary.result}", *script.finish)
+    code.add(*inputs.definitions)
     return str(code)
 
 
@@ -76,9 +76,9 @@ def _guard_arrays(code: Code, boundary: Boundary) -> None:
         if inputs.spans or not can_span(array) or (is_written and not array.flags.carray):
             return _guard_each_array(code, boundary)
         extents = [-extent.low if extent.constant is None else extent.constant for extent in record.stand_in.shape]
-        expected += [is_written, id(array.dtype), array.ndim, *extents]
+        expected += [is_written, array.dtype, array.ndim, *extents]
     if expected:
-        table = inputs.name_of(np.array(expected, np.int64))
+        table = inputs.define(f"{inputs.name_of(table_for_fits)}(*{inputs.name_of(tuple(expected))})")
         code.add(f"extents = fits{tuple_of([table, *(record.variable for record in inputs.arrays)])}")
         with code.block("if extents is not False"):
             code.add(f"{tuple_of(extent for record in inputs.arrays for extent in record.extents)} = extents")

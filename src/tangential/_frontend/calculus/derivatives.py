@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,8 +12,8 @@ import numpy as np
 from tangential._declarations import ValueWithDifferential, ValueWithPullback
 from tangential._declarations.requests import OPERATORS, Request
 from tangential._diagnostics import DifferentiationError
+from tangential._findings import Summary
 from tangential._frontend.calculus import ports, seeding, selection
-from tangential._frontend.calculus.rehearsing import Summary
 from tangential._frontend.data_model import iteration
 from tangential._frontend.foreign import foreign, result_types
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
@@ -37,7 +38,7 @@ from tangential._frontend.syntax import calls
 from tangential._frontend.syntax.binding import location_of
 from tangential._frontend.tangents.structures import BY_VALUE, FLOAT
 from tangential._intrinsics.registry import native
-from tangential._ir.nodes import BOOL, TOKEN, ZERO, Region, Value, constant
+from tangential._ir.nodes import BOOL, TOKEN, ZERO, Attributes, Op, Region, Value, constant
 from tangential._protocols import FieldRole
 
 _DEEPEST_NESTING = 8
@@ -58,7 +59,7 @@ class Linear(NamedTuple):
     def run(self, trace: Trace, transposed: bool) -> None:
         trace.journal.commit()
         if not (trace.stage and trace.stage.skips_derivative):
-            trace.builder.emit("run_linear", (self.token,), (), {"transposed": transposed})
+            trace.builder.emit(Op.RUN_LINEAR, (self.token,), (), Attributes(transposed=transposed))
 
 
 class Linearized(NamedTuple):
@@ -113,14 +114,14 @@ def _linearize(
 
     inside = trace.at("derivative", level.number, levels=(*trace.here.levels, level), depth=level.number, linear=None)
     with inside, result_types.seeking_causes(trace):
-        arm = flow.run_inside(trace, builder.open("derivative"), body)
+        arm = flow.run_inside(trace, builder.open(Op.DERIVATIVE), body)
     token: list[Value] = []
 
     def close() -> list[Value]:
         location, builder.location = builder.location, builder.location or location_of(call.original)
         types = [TOKEN, *(value.type for value in arm.region.outputs)]
-        attributes = {"level": level.number, "subject": call.subject, "steers": mode == "steering"}
-        first, *results = builder.emit("derivative", (), types, attributes, (arm.region,)).results
+        attributes = Attributes(level=level.number, subject=call.subject, steers=mode == "steering")
+        first, *results = builder.emit(Op.DERIVATIVE, (), types, attributes, (arm.region,)).results
         builder.location = location
         token.append(first)
         return [new.bounded(old.low, old.high) for new, old in zip(results, arm.region.outputs, strict=True)]
@@ -216,7 +217,7 @@ def _any_result(trace: Trace) -> Callable[[Level, Any], Any]:
 def _apply_linear(trace: Trace, holder: Compound, inputs: tuple[Any, ...], outputs: Any, *tangents: Any) -> Any:
     linear: Linear = holder.label
     region: Region | None = trace.builder.region
-    while region is not linear.region and region is not None and region.kind != "function":
+    while region is not linear.region and region is not None and region.kind is not Op.FUNCTION:
         region = region.parent
     if region is not linear.region:
         trace.refuse(
@@ -361,15 +362,15 @@ def call(
     return _linear_map(trace, request, selected, escapes)
 
 
-def _nest(operator: Callable[..., Any], make_request: Callable[..., Request]) -> None:
-    """Lets the operator be called inside compiled code."""
-
-    @native(operator)
-    def derive(trace: Trace, /, *arguments: Any, **keywords: Any) -> Derived:
-        options = dict(inspect.signature(operator).bind(*arguments, **keywords).arguments)
-        inner = options.pop("f")
-        return Derived(make_request(**{k: specializing.known(trace, v, f"`{k}`") for k, v in options.items()}), inner)
+def _derive(operator: Callable[..., Any], trace: Trace, /, *arguments: Any, **keywords: Any) -> Derived:
+    options = dict(inspect.signature(operator).bind(*arguments, **keywords).arguments)
+    inner = options.pop("f")
+    return Derived(
+        OPERATORS[operator](**{k: specializing.known(trace, v, f"`{k}`") for k, v in options.items()}), inner
+    )
 
 
-for _operator, _make_request in OPERATORS.items():
-    _nest(_operator, _make_request)
+def register_operators() -> None:
+    """Lets them be called inside compiled code."""
+    for operator in OPERATORS:
+        native(operator)(functools.partial(_derive, operator))

@@ -14,20 +14,21 @@ from tangential._frontend.state.values import DOUBLE, ELEMENT_TYPES, Array, Port
 from tangential._frontend.tangents import packing, protocol_functions
 from tangential._frontend.tangents.protocol_functions import as_float, element_of, like_leaf
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, map_flat
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Value, constant
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Op, Value, constant
+from tangential._ir.operations import Kind
 from tangential._protocols import FieldRole
 
 
-def mark(trace: Trace, name: str, level: Level, *operands: Value) -> Value:
-    return trace.builder.emit(name, operands, (operands[0].type,), {"level": level.number}).result
+def mark(trace: Trace, name: Kind, level: Level, *operands: Value) -> Value:
+    return trace.builder.emit(name, operands, (operands[0].type,), Attributes(level=level.number)).result
 
 
 def new_port(trace: Trace, level: Level, leaf: Any) -> Port:
     like = leaf if isinstance(leaf, Array) else scalars.lift(trace, as_float(trace, leaf))
     shape = arrays.shape_of(like)
     count = arrays.size_of(trace, (*shape, arrays.TWO) if like.dtype.kind == "c" else shape)
-    attributes = {"element": ELEMENT_TYPES[like.dtype], "level": level.number}
-    pointer = trace.builder.emit("port", (count,), (POINTER,), attributes).result.bounded(count.low)
+    attributes = Attributes(element=ELEMENT_TYPES[like.dtype], level=level.number)
+    pointer = trace.builder.emit(Op.PORT, (count,), (POINTER,), attributes).result.bounded(count.low)
     return Port(None if isinstance(like, Array) else like.weak, Array(pointer, ZERO, shape, None, like.dtype))
 
 
@@ -119,18 +120,18 @@ def total(trace: Trace, tangents: list[Any]) -> Any:
 
 def clear(trace: Trace, ports: Any) -> None:
     def leaf(port: Port) -> None:
-        trace.builder.emit("clear", (port.parts[0].pointer,))
+        trace.builder.emit(Op.CLEAR, (port.parts[0].pointer,))
 
     each_port(trace, "clear", leaf, ports)
 
 
 def _tangent_of(trace: Trace, level: Level, element: Scalar) -> Scalar:
-    return scalars.map_parts(element, lambda part: mark(trace, "tangent_of", level, part))
+    return scalars.map_parts(element, lambda part: mark(trace, Op.TANGENT_OF, level, part))
 
 
 def with_tangent(trace: Trace, level: Level, element: Scalar, tangent: Any) -> Scalar:
     pairs = zip(element.parts, scalars.cast(trace, tangent, element.dtype).parts, strict=True)
-    first, *rest = [mark(trace, "with_tangent", level, part, slope) for part, slope in pairs]
+    first, *rest = [mark(trace, Op.WITH_TANGENT, level, part, slope) for part, slope in pairs]
     return Scalar(first, element.dtype, element.weak, *rest)
 
 
@@ -177,7 +178,7 @@ def detach(trace: Trace, level: Level, value: Any) -> Any:
     def element(number: Scalar) -> Scalar:
         return scalars.map_parts(
             number,
-            lambda x: x if x.constant is not None else mark(trace, "with_tangent", level, x, constant(0, x.type)),
+            lambda x: x if x.constant is not None else mark(trace, Op.WITH_TANGENT, level, x, constant(0, x.type)),
         )
 
     def leaf(found: Any) -> Any:

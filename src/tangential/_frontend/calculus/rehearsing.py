@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import Any
 
 from tangential import _intrinsics
-from tangential._autodiff import Rehearsal
 from tangential._autodiff.watchpoints import NARROW
+from tangential._findings import Motion, Rehearsal, Summary
 from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import DOUBLE, Array, Scalar
@@ -22,24 +21,6 @@ from tangential._protocols import FieldRole
 
 _MIXERS = constant(0x2545F4914F6CDD1D, INT), constant(0x5851F42D4C957F2D, INT)
 _SINGLE_STEPS = 32  # how much further a float32 has to move
-
-
-class Summary(IntEnum):
-    """The rows of what a rehearsal observes. Each has a weighted sum of some numbers, and then one of their sizes."""
-
-    OUTERMOST = 0  # the results of the functions that are differentiated
-    INNERMOST = 1  # and of those among them that take no derivative themselves
-    DERIVATIVES = 2  # those that compiled code takes
-
-
-class Motion(IntEnum):
-    """Which way a rehearsal moves its point. A number grows by about the step, or by that share of itself."""
-
-    ABSOLUTE = 0  # only those above 1 by a share
-    RELATIVE = 1  # all but zeros by a share
-    SYMMETRIC = 2  # likewise, and a symmetric matrix stays so
-    ZEROS = 3  # nothing else moves
-    SLIGHT = 4  # by a share, unless it is small enough to be inside a guard
 
 
 class Stage:

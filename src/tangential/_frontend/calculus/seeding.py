@@ -42,7 +42,7 @@ from tangential._frontend.state.values import (
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents import moving, protocol_functions, ties
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
-from tangential._ir.nodes import TRUE, ZERO, Region, Value
+from tangential._ir.nodes import TRUE, ZERO, Op, Region, Value
 from tangential._library.python import prelude
 from tangential._protocols import FieldRole
 
@@ -95,7 +95,7 @@ class Seeds(Walk):
         is_copy = is_copy or trace.plan.has(Decision.KEPT_APART, trace.inputs.site_of(leaf))
         dense = self._moved(leaf) if self.numbering else arrays.copy_of(trace, leaf) if is_copy else leaf
         is_copy = dense is not leaf
-        pointer = ports.mark(trace, "with_shadow", level, dense.pointer, port.parts[0].pointer).bounded(
+        pointer = ports.mark(trace, Op.WITH_SHADOW, level, dense.pointer, port.parts[0].pointer).bounded(
             dense.pointer.low
         )
         seeded = Array(pointer, ZERO, leaf.shape, None, leaf.dtype, leaf.flags & ~DETACHED)
@@ -121,7 +121,7 @@ class Seeds(Walk):
         step = ports.attach(trace, self.level, zero, others[0])
         with trace.at(trail):
             copy = instances.deep_copy(trace, value)
-            emitted = Region("function")
+            emitted = Region(Op.FUNCTION)
             start = len(trace.builder.region.operations)
             moving.call_move(trace, copy, step)
             emitted.operations = trace.builder.region.operations[start:]

@@ -37,7 +37,7 @@ from tangential._frontend.state.values import (
     type_name,
     type_of,
 )
-from tangential._ir.nodes import INT, LARGEST_INT, NO_ATTRIBUTES, ONE, TRUE, Value, constant
+from tangential._ir.nodes import INT, LARGEST_INT, NO_ATTRIBUTES, ONE, TRUE, Attributes, Value, constant
 from tangential._library.python import prelude
 
 Items = tuple[Value, Callable[[Value], Any]]
@@ -250,8 +250,8 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
                 plan.retrace(Decision.RESIZED, site)
             return TRUE
 
-        checkpointed = "if possible" if trace.in_numpy else True
-        attributes = {"checkpointed": checkpointed} if isinstance(sequence, Checkpointed) else NO_ATTRIBUTES
+        attributes = Attributes(checkpointed=True, optional=trace.in_numpy)
+        attributes = attributes if isinstance(sequence, Checkpointed) else NO_ATTRIBUTES
         flow.loop(trace, indexing.count_steps(trace, first, length, ONE), step, assigned, attributes)
     except flow.Unsettled:
         if not plan.has(Decision.UNROLLED, site):

@@ -29,9 +29,9 @@ from tangential._frontend.state.values import (
     FACTORY,
     UNBOUND,
     Abstract,
-    Attributes,
     Closure,
     Compound,
+    InstanceDict,
     Method,
     Native,
     Opaque,
@@ -163,7 +163,7 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
         return flow.defined(trace, trace.inputs.module_attribute(value, name), missing)
     if is_numeric(value) and not isinstance(value, enum.Enum):
         return array_attributes.attribute(trace, value, name, missing)
-    if is_instance(value) or isinstance(value, tuple | Attributes):
+    if is_instance(value) or isinstance(value, tuple | InstanceDict):
         return _instance_attribute(trace, value, name, missing, otherwise)
     if isinstance(value, Variant):
         return flow.split(trace, value, lambda one: get_attribute(trace, one, name, otherwise))
@@ -263,7 +263,7 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
             return Method(None, _NAMED_TUPLE_METHODS[name], value)
     has_fields = is_instance(value) and not is_list(value) and not is_dict(value)
     if has_fields and name == "__dict__":
-        return Attributes(None, value)
+        return InstanceDict(None, value)
     owner = owner_of(cls, name)
     if (custom := owner_of(cls, "__getattribute__")) and not is_fixed(custom):
         trace.refuse(f"`{cls.__name__}` defines `__getattribute__`, which is not supported", "use `__getattr__`")

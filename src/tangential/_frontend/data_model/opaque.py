@@ -13,7 +13,7 @@ from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.data_model import objects, operators
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import evaluate_now
-from tangential._frontend.running.handlers import MethodCall
+from tangential._frontend.running.handlers import MethodCall, Reported, reported
 from tangential._frontend.state.holes import Hole
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import Native, Opaque, type_name, type_of
@@ -21,7 +21,7 @@ from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
 
 
-def method_of(receiver: Any, name: str) -> Native:
+def method_of(trace: Trace, receiver: Any, name: str) -> Native:
     return Native(_call_attribute, receiver, name)
 
 
@@ -43,7 +43,7 @@ def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **k
 def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]) -> Any:
     if owner.example is None:
         is_method = owner.cls is not None and (
-            issubclass(owner.cls, foreign.Reported) or callable(getattr(owner.cls, name, None))
+            issubclass(owner.cls, Reported) or callable(getattr(owner.cls, name, None))
         )
         if is_method:
             return Native(_call_method, owner, name)
@@ -138,7 +138,7 @@ def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
 
 
 def enter_context(trace: Trace, manager: Opaque) -> Any:
-    like = Opaque(Hole(FLOAT64), foreign.reported(getattr(manager.cls, "__module__", "")))
+    like = Opaque(Hole(FLOAT64), reported(getattr(manager.cls, "__module__", "")))
     return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", pure=False, like=like)
 
 

@@ -43,7 +43,7 @@ from tangential._frontend.state.values import (
     type_name,
     type_of,
 )
-from tangential._ir.nodes import BOOL, FALSE, TRUE, ZERO, Value
+from tangential._ir.nodes import BOOL, FALSE, TRUE, ZERO, Op, Value
 from tangential._library.python import prelude
 from tangential._source.origins import is_scientific
 
@@ -267,7 +267,7 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
     if is_number(left):
         return truth(trace, binary(trace, "eq", left, right))
     if isinstance(left, Reference) and isinstance(right, Reference):
-        return builder.emit("same", (left.pointer, right.pointer), (BOOL,)).result
+        return builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
     if isinstance(left, Object | Reference):
         for side in (left, right):
             if isinstance(side, Object):
@@ -287,7 +287,7 @@ def _is_same_array(trace: Trace, left: Array, right: Array) -> Value:
     trace.buffers.note_escape(left.pointer)
     trace.buffers.note_escape(right.pointer)
     trace.inputs.distinguish(left, right)
-    same = builder.emit("same", (left.pointer, right.pointer), (BOOL,)).result
+    same = builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
     for a, b in zip(*((x.offset, *x.shape, *arrays.steps_of(trace, x)) for x in (left, right)), strict=True):
         same = builder.scalar("and", same, builder.scalar("equal", a, b))
     return same

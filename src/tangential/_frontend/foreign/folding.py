@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tangential._frontend.machine import arrays, failures, heap, scalars
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import is_small, with_parts
+from tangential._frontend.state.values import is_known, is_small, with_parts
 from tangential._ir.nodes import INT, constant
 from tangential._protocols import Algebra
 
@@ -21,12 +22,22 @@ def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywor
     """What it raises is raised when the compiled code gets here."""
     try:
         with np.errstate(all="ignore"):
-            return function(*arguments, **keywords or {})
+            result, raised = function(*arguments, **keywords or {}), False
     except DifferentiationError:
         raise
     except Exception as error:
-        raised = error
-    failures.rethrow(trace, raised)
+        result, raised = error, True
+    # The order of a set depends on the process.
+    if (type(result) is frozenset or _may_run_users_code((function, arguments))) and is_known(arguments):
+        trace.observed.evaluations.append((function, arguments, keywords or {}, result))
+    return failures.rethrow(trace, result) if raised else result
+
+
+def _may_run_users_code(value: Any) -> bool:
+    """Of the constants, only enum members and classes with a metaclass can have methods of theirs."""
+    if type(value) is tuple:
+        return any(map(_may_run_users_code, value))
+    return isinstance(value, enum.Enum) or (isinstance(value, type) and type(value) is not type)
 
 
 def fold(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
@@ -44,7 +55,7 @@ def adopt(trace: Trace, value: Any, is_new: bool = False) -> Any:
     if is_new and examples.is_plain_array(value):
         shape = tuple(constant(extent, INT) for extent in value.shape)
         if not is_small(shape):
-            return arrays.copy_of(trace, trace.inputs.constant(value))
+            return arrays.copy_of(trace, trace.inputs.constant(value, is_ours=True))
         parts = [part for number in value.flat for part in scalars.lift(trace, number).parts]
         return arrays.from_values(trace, shape, value.dtype, parts)
     if is_new and isinstance(value, Algebra) and not isinstance(value, list | dict):

@@ -7,7 +7,6 @@ Otherwise the result is opaque.
 from __future__ import annotations
 
 import ast
-import functools
 import inspect
 import re
 import types
@@ -22,7 +21,7 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.foreign import columns, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
-from tangential._frontend.running.handlers import MethodCall, name_of
+from tangential._frontend.running.handlers import MethodCall, name_of, reported
 from tangential._frontend.running.real_objects import Finished
 from tangential._frontend.state.holes import Hole
 from tangential._frontend.state.trace import Trace
@@ -167,7 +166,7 @@ def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tu
     is_input = isinstance(receiver, Opaque) and receiver.source is not None and receiver.handle.constant is not None
     if is_input and has_rules(bound := getattr(receiver.example, name, None)):
         inputs = trace.inputs
-        inputs.unless(f"{inputs.handles[int(receiver.handle.constant)]} is not {inputs.name_of(receiver.example)}")
+        inputs.require(inputs.handles[int(receiver.handle.constant)], receiver.example)
         return bound, given[1:]
     member = inspect.getattr_static(type_of(receiver), name, None)
     return (member, given) if has_rules(member) else None
@@ -207,20 +206,6 @@ def _report_like(function: Any, arguments: tuple[Any, ...]) -> Opaque:
     return Opaque(Hole(FLOAT64), reported(subject_module(function, (subject,))))
 
 
-@functools.cache
-def reported(module: str) -> type:
-    return type(f"object of {module}", (Reported,), {"__module__": module})
-
-
-class _AnyInstance(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return True
-
-
-class Reported(metaclass=_AnyInstance):
-    """The base of made-up classes, of which only the module is known."""
-
-
 def _call_tried(
     trace: Trace, function: Any, arguments: Any, keywords: Any, trial: trials.Trial, module: str, options: Any
 ) -> Any:
@@ -233,6 +218,7 @@ def _call_tried(
         # Some functions draw from the system's entropy.
         again = trials.try_on_examples(trace, function, arguments, keywords)
         if pure := again is not None and trials.is_equal(again.result, trial.result):
+            trace.observed.evaluations.append((function, arguments, keywords, trial.result))
             return adopt(trace, trial.result, is_new=True)
     like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
     if trial.result is None and not stateful and not is_scientific(module):

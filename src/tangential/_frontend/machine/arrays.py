@@ -24,7 +24,7 @@ from tangential._frontend.state.values import (
     settled,
 )
 from tangential._ir.builder import add_counter
-from tangential._ir.nodes import INT, LARGEST_EXTENT, ONE, POINTER, TRUE, ZERO, Failure, Value, constant
+from tangential._ir.nodes import INT, LARGEST_EXTENT, ONE, POINTER, TRUE, ZERO, Attributes, Failure, Op, Value, constant
 
 Shape = tuple[Value, ...]
 Element = Callable[[Sequence[Value]], Any]
@@ -91,7 +91,7 @@ def _position(trace: Trace, array: Array, indices: Sequence[Value]) -> Value:
             total = builder.add(total, builder.multiply(index, step))
         return total
     if array.offset is ZERO and trace.here.unchecked and not is_small(array.shape) and array.dtype.kind != "c":
-        return builder.emit("offset", (*indices, *array.shape), (INT,)).result
+        return builder.emit(Op.OFFSET, (*indices, *array.shape), (INT,)).result
     return builder.add(array.offset, builder.linear_index(indices, array.shape))
 
 
@@ -138,7 +138,7 @@ def prepare_to_write(trace: Trace, array: Array) -> None:
     if array.flags & DETACHED:
         message = "this writes to a differentiated array through the result of `without_derivative`"
         error = trace.error("write-through", message, "write to its `.copy()`")
-        trace.builder.emit("forbid", (array.pointer,), (), {"level": None, "diagnostic": error})
+        trace.builder.emit(Op.FORBID, (array.pointer,), (), Attributes(diagnostic=error))
     trace.buffers.note_write(array.pointer)
 
 
@@ -197,9 +197,9 @@ def generate(trace: Trace, shape: Shape, dtype: np.dtype, element: Element) -> A
         for_each(trace, shape, write)
         return array
     _checked_size(trace, shape)
-    with builder.inside(builder.open("build")) as region:
+    with builder.inside(builder.open(Op.BUILD)) as region:
         region.outputs = list(parts([add_counter(region, extent) for extent in shape]))
-    operation = builder.emit("build", shape, (POINTER,), {"element": ELEMENT_TYPES[dtype]}, (region,))
+    operation = builder.emit(Op.BUILD, shape, (POINTER,), Attributes(element=ELEMENT_TYPES[dtype]), (region,))
     return Array(operation.result, ZERO, shape, None, dtype)
 
 
@@ -371,7 +371,7 @@ def _is_shorter(left: Value, right: Value) -> bool:
 
 
 def _factors(value: Value) -> list[Value]:
-    if value.operation is not None and value.made_by("multiply"):
+    if value.operation is not None and value.made_by(Op.MULTIPLY):
         return [factor for operand in value.operation.operands for factor in _factors(operand)]
     return [value]
 

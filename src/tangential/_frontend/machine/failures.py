@@ -11,7 +11,7 @@ from tangential._frontend.running.real_objects import CAUGHT
 from tangential._frontend.state.position import Handler
 from tangential._frontend.state.trace import Stopped, Trace
 from tangential._frontend.state.values import Raised, Variant, integer, is_known
-from tangential._ir.nodes import FALSE, Failure, Value
+from tangential._ir.nodes import FALSE, Attributes, Failure, Op, Raising, Value
 
 
 def handler_for(trace: Trace, cls: type) -> Handler | None:
@@ -55,7 +55,7 @@ def refuse_unless(trace: Trace, condition: Value, error: DifferentiationError) -
     """A refusal that waits for the run, where Python would not raise. No `except` in the compiled code sees it."""
     if not trace.here.unchecked and not flow.decided(trace, condition):
         trace.journal.commit()
-        trace.builder.check(condition, Failure(lambda _: DifferentiationError(*error.args), error.code, can_wait=True))
+        trace.builder.check(condition, Failure(Raising(DifferentiationError, error.args), error.code, can_wait=True))
 
 
 def fail(trace: Trace, cls: type, message: str) -> NoReturn:
@@ -79,12 +79,12 @@ def throw(trace: Trace, raised: Any) -> NoReturn:
     parts = raised.parts
     if template is not None and template != CAUGHT:
         details = [scalars.lift(trace, part).value for part in parts]
-        trace.builder.emit("check", (FALSE, *details), (), {"failure": Failure(cls, template)})
+        trace.builder.emit(Op.CHECK, (FALSE, *details), (), Attributes(failure=Failure(cls, template)))
     else:
         if not is_known(parts):
-            trace.interpreter.call_back(_raise, (raised,), description="raise", pure=False, repeats=True)
+            trace.interpreter.call_back(_raise, (raised,), description="raise", pure=False, repeats=True, raises=True)
             parts = ()
-        trace.builder.emit("check", (FALSE,), (), {"failure": Failure(lambda _: cls(*parts), "")})
+        trace.builder.emit(Op.CHECK, (FALSE,), (), Attributes(failure=Failure(Raising(cls, parts), "")))
     raise Stopped
 
 

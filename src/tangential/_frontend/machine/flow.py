@@ -8,19 +8,10 @@ target, or the end of the enclosing region, is reached.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
-from tangential._frontend.machine import scalars
-from tangential._frontend.machine.patterns import (
-    Extractor,
-    Merger,
-    absent,
-    alternatives_of,
-    filled_from,
-    instantiate,
-    kind_of,
-)
+from tangential._frontend.machine import patterns, scalars
 from tangential._frontend.state.holes import holes_of
 from tangential._frontend.state.store import Epoch
 from tangential._frontend.state.trace import Stopped, Trace
@@ -37,7 +28,7 @@ from tangential._frontend.state.values import (
     keys_of,
     mixture_of,
 )
-from tangential._ir.nodes import FALSE, INT, LARGEST_INT, NO_ATTRIBUTES, TRUE, Region, Value, constant
+from tangential._ir.nodes import FALSE, INT, LARGEST_INT, NO_ATTRIBUTES, TRUE, Attributes, Op, Region, Value, constant
 
 _MOST_TRIALS = 12
 DEEPEST_NEST = 8
@@ -114,7 +105,7 @@ def run_inside(trace: Trace, region: Region, body: Callable[[], Any]) -> Arm:
 
 
 def _open_arm(trace: Trace, condition: Value, holds: bool) -> Region:
-    region = trace.builder.open("if")
+    region = trace.builder.open(Op.IF)
     assume(region, condition, holds)
     return region
 
@@ -122,7 +113,7 @@ def _open_arm(trace: Trace, condition: Value, holds: bool) -> Region:
 def assume(region: Region, condition: Value, holds: bool) -> None:
     region.known["fact", condition] = TRUE if holds else FALSE
     if operation := condition.operation:
-        if operation.name == "xor" and operation.operands[1] is TRUE:
+        if operation.name is Op.XOR and operation.operands[1] is TRUE:
             assume(region, operation.operands[0], not holds)
         elif operation.name == ("and" if holds else "or"):
             for operand in operation.operands:
@@ -159,13 +150,13 @@ def branch(trace: Trace, condition: Value, then: Callable[[], Any], otherwise: C
 
 def _emit_failure(trace: Trace, condition: Value, region: Region) -> None:
     builder = trace.builder
-    if [operation.name for operation in region.operations] == ["check"]:
+    if [operation.name for operation in region.operations] == [Op.CHECK]:
         location, (check,) = builder.location, region.operations
         builder.location = check.location
-        builder.check(builder.invert(condition), check.attributes["failure"], *check.operands[1:])
+        builder.check(builder.invert(condition), check.attributes.failure, *check.operands[1:])
         builder.location = location
     else:
-        builder.close_if(condition, region, builder.open("if"))
+        builder.close_if(condition, region, builder.open(Op.IF))
     assume(builder.region, condition, False)
 
 
@@ -175,7 +166,7 @@ def proceed(trace: Trace, ending: Ending, arrived: int = 0) -> Any:
         raise Stopped(ending.targets)
     if ending.targets:
         builder, condition = trace.builder, exits_to(trace, arrived)
-        leaving = Arm(builder.open("if"), Epoch(0), {}, Ending(NOTHING, False, ending.targets))
+        leaving = Arm(builder.open(Op.IF), Epoch(0), {}, Ending(NOTHING, False, ending.targets))
         trace.store.pending.append(Pending(condition, True, leaving, trace.site()))
         builder.region = _open_arm(trace, condition, True)
         trace.store.begin()
@@ -257,7 +248,7 @@ def split_all(trace: Trace, values: Any, function: Callable[..., Any]) -> Any:
 
 
 def _field(target: Object, fields: Any, key: Any) -> Any:
-    return fields[key] if isinstance(fields, list) else fields.get(key, absent(target.cls))
+    return fields[key] if isinstance(fields, list) else fields.get(key, patterns.absent(target.cls))
 
 
 def _keys(trace: Trace, target: Object, versions: list[Any]) -> Iterable[Any]:
@@ -272,7 +263,7 @@ def _keys(trace: Trace, target: Object, versions: list[Any]) -> Iterable[Any]:
 
 
 def _assign(target: Object, fields: Any, key: Any, value: Any) -> None:
-    if value is absent(target.cls) and not isinstance(fields, list):
+    if value is patterns.absent(target.cls) and not isinstance(fields, list):
         fields.pop(key, None)
     else:
         fields[key] = value
@@ -292,7 +283,7 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
     """Give the arms their outputs, `close` them, and take on what they changed. There are one or two."""
     builder = trace.builder
     alive = [arm for arm in arms if not arm.ending.is_dead]
-    merger = Merger(trace, site, builder.region, by_value)
+    merger = patterns.Merger(trace, site, builder.region, by_value)
     merger.moved = []
     if alive:
         merger.left, merger.right = alive[0].changes, alive[-1].changes
@@ -327,7 +318,7 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
 
     copied = []
     for position, arm in enumerate(arms):
-        extractor = Extractor(trace, arm.changes)
+        extractor = patterns.Extractor(trace, arm.changes)
         with builder.inside(arm.region):
             for _, _, pattern, values in slots:
                 extractor.extract(pattern, values[position])
@@ -340,19 +331,19 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
             uses[source] == 1 and any(arm.region.contains(source) for arm in arms) for source in elements.sources
         )
 
-    fill = filled_from(close())
+    fill = patterns.filled_from(close())
     for target, fields in updated.items():
         frozen, target.frozen = target.frozen, None
         trace.store.write(target)
         target.fields, target.frozen = fields, frozen
     for target in moved:
         target.born = target.epoch = trace.store.epochs[-1]
-    result = instantiate(trace, slots[0][2], fill)
+    result = patterns.instantiate(trace, slots[0][2], fill)
     for target, key, pattern, _ in slots[1:]:
         if key is _IDENTITY:
-            target.identity = scalars.lift(trace, instantiate(trace, pattern, fill)).value
+            target.identity = scalars.lift(trace, patterns.instantiate(trace, pattern, fill)).value
         else:
-            _assign(target, target.fields, key, instantiate(trace, pattern, fill))
+            _assign(target, target.fields, key, patterns.instantiate(trace, pattern, fill))
     return Ending(result, any(arm.ending.falls for arm in arms), NO_TARGETS.union(*(a.ending.targets for a in arms)))
 
 
@@ -361,19 +352,19 @@ def loop(
     limit: Value,
     step: Callable[[Value], Value],
     assigned: Assigned = (),
-    attributes: Mapping[str, Any] = NO_ATTRIBUTES,
+    attributes: Attributes = NO_ATTRIBUTES,
 ) -> None:
     """A real loop. `step(counter)` says whether to go on. It is traced until the types that it carries settle.
 
     `assigned` has the fields that it is expected to change, and whether each may be bound to another array.
     """
     builder, site = trace.builder, trace.site()
-    merger = Merger(trace, site, builder.region)
-    patterns: dict[tuple[Object, Any], Any] = {}
+    merger = patterns.Merger(trace, site, builder.region)
+    held: dict[tuple[Object, Any], Any] = {}
     for holder, name, rebound in assigned:
         merger.site = site, name
         if (value := holder.fields.get(name, NOTHING)) is not (loose := merger.loosen(value, rebound)):
-            patterns[holder, name] = loose
+            held[holder, name] = loose
 
     noted = trace.journal.before_loop()
     for _ in range(_MOST_TRIALS):
@@ -381,9 +372,9 @@ def loop(
         parameters: dict[tuple[Object, Any], list[Value]] = {}
 
         def iteration(body: Region = body, parameters: Any = parameters) -> Any:
-            for (target, key), pattern in patterns.items():
+            for (target, key), pattern in held.items():
                 parameters[target, key] = [Value(hole.type, body) for hole in holes_of(pattern)]
-                value = instantiate(trace, pattern, filled_from(parameters[target, key]))
+                value = patterns.instantiate(trace, pattern, patterns.filled_from(parameters[target, key]))
                 _assign(target, trace.store.write(target), key, value)
             carried = trace.journal.begin_iteration(noted)
             again = step(body.parameters[0])
@@ -393,15 +384,15 @@ def loop(
         with trace.at(rolled=(*trace.here.rolled, (site, limit, body))):
             arm = run_inside(trace, body, iteration)
         leaving: dict[tuple[Object, Any], Any] = {}
-        if not _widen(trace, merger, site, arm, patterns, leaving):
+        if not _widen(trace, merger, site, arm, held, leaving):
             break
     else:
         raise Unsettled
 
-    patterns |= leaving
-    initial, following = Extractor(trace), Extractor(trace, arm.changes)
+    held |= leaving
+    initial, following = patterns.Extractor(trace), patterns.Extractor(trace, arm.changes)
     outputs = {}
-    for (target, key), pattern in patterns.items():
+    for (target, key), pattern in held.items():
         initial.extract(pattern, _field(target, target.fields, key))
         fields = arm.changes.get(target, target.fields)
         outputs[target, key] = NOTHING if arm.ending.is_dead else _field(target, fields, key)
@@ -418,12 +409,12 @@ def loop(
     body.outputs = [again, *following.values]
     check_copies(trace, arm, start)
 
-    fill = filled_from(builder.close_loop(limit, initial.values, body, attributes)[1:])
-    for (target, key), pattern in patterns.items():
-        value = instantiate(trace, pattern, fill)
+    fill = patterns.filled_from(builder.close_loop(limit, initial.values, body, attributes)[1:])
+    for (target, key), pattern in held.items():
+        value = patterns.instantiate(trace, pattern, fill)
         if limit.low > 0 and isinstance(value, Variant) and outputs[target, key] is not NOTHING:
-            kinds = {kind_of(alternative) for alternative in alternatives_of(outputs[target, key])}
-            kept = {tag: one for tag, one in value.alternatives.items() if kind_of(one) in kinds}
+            kinds = {patterns.kind_of(alternative) for alternative in patterns.alternatives_of(outputs[target, key])}
+            kept = {tag: one for tag, one in value.alternatives.items() if patterns.kind_of(one) in kinds}
             value = Variant(value.tag, kept) if len(kept) > 1 else next(iter(kept.values()), value)
         elif limit.low > 0 and is_mixed(value) and is_number(outputs[target, key]):
             value = scalars.tagged(trace, value, mixture_of(outputs[target, key]).codes, value.mixture.tag)
@@ -432,20 +423,20 @@ def loop(
     proceed(trace, Ending(None, falls, arm.ending.targets))
 
 
-def _widen(trace: Trace, merger: Merger, site: object, arm: Arm, patterns: Any, leaving: Any) -> bool:
+def _widen(trace: Trace, merger: patterns.Merger, site: object, arm: Arm, held: Any, leaving: Any) -> bool:
     """Make the patterns cover the end of an iteration. Returns whether the next one would start differently."""
     changed = False
     merger.right = arm.changes
     for target, fields in () if arm.ending.is_dead else arm.changes.items():
         for key in _keys(trace, target, [target.fields, fields]):
-            old = patterns.get((target, key), _field(target, target.fields, key))
+            old = held.get((target, key), _field(target, target.fields, key))
             value = _field(target, fields, key)
             merger.site = site, key if isinstance(key, str) else None
             if value is not old and (new := merger.cover(old, value)) is not old:
                 if old is NOTHING or target is trace.store.control:
                     leaving[target, key] = new
                 else:
-                    patterns[target, key], changed = new, True
+                    held[target, key], changed = new, True
     return changed
 
 

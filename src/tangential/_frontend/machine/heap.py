@@ -17,14 +17,14 @@ from tangential._frontend.state.trace import Stopped, Trace
 from tangential._frontend.state.values import (
     NOTHING,
     UNBOUND,
-    Attributes,
+    InstanceDict,
     Object,
     Reference,
     Variant,
     keys_of,
     parts_of,
 )
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Type, Value, constant
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Op, Type, Value, constant
 
 
 def layout_at(trace: Trace, cls: Any, site: object) -> Layout:
@@ -123,13 +123,13 @@ def append(trace: Trace, target: Reference, item: Any) -> None:
     for column, width in target.layout.slots()[1].items():
         if width:
             needed = builder.multiply(count, constant(width, INT))
-            builder.emit("reserve", (_column(trace, target, column), needed), (), {"element": column})
+            builder.emit(Op.RESERVE, (_column(trace, target, column), needed), (), Attributes(element=column))
     _store(trace, target, ITEM, item, position)
     set_length(trace, target, count)
 
 
 def _holder(value: Any) -> Any:
-    return value.parts[0] if isinstance(value, Attributes) else value
+    return value.parts[0] if isinstance(value, InstanceDict) else value
 
 
 def _held(source: Object | Reference, key: Any) -> Any:

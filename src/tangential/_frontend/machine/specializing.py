@@ -21,7 +21,7 @@ from tangential._frontend.state.values import (
     settled,
     with_parts,
 )
-from tangential._ir.nodes import Value
+from tangential._ir.nodes import Op, Value
 from tangential._ir.scalars import PRIMITIVES
 
 LONGEST_UNROLLED = 512  # of a loop whose types keep changing
@@ -61,7 +61,7 @@ def _try_to_know_item(trace: Trace, value: Any) -> None:
         origin = value.tag if isinstance(value, Variant) else value.handle
     else:
         return
-    while origin.operation is not None and origin.operation.name in ("load", "convert"):
+    while origin.operation is not None and origin.operation.name in (Op.LOAD, Op.CONVERT):
         origin = origin.operation.operands[0]
     for record in trace.inputs.records():
         if isinstance(record.stand_in, Reference) and record.stand_in.pointer is origin and is_list(record.stand_in):
@@ -96,7 +96,7 @@ def try_to_know(
             inputs = trace.inputs.looked_up[current]
         elif operation is not None and operation.name in PRIMITIVES:
             inputs = operation.operands
-        elif operation is not None and operation.name == "if":
+        elif operation is not None and operation.name is Op.IF:
             inputs = [*operation.operands, *(r.outputs[operation.results.index(current)] for r in operation.regions)]
         else:
             return

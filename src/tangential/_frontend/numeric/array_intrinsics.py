@@ -25,7 +25,7 @@ from tangential._frontend.state.values import (
     static_items,
 )
 from tangential._intrinsics.registry import native
-from tangential._ir.nodes import INT, ZERO, Value, constant
+from tangential._ir.nodes import INT, ZERO, Op, Value, constant
 
 
 def _indices(trace: Trace, indices: Sequence[Any]) -> list[Value]:
@@ -130,7 +130,7 @@ def _hidden(trace: Trace, count: Any) -> Any:
         return count
     # The optimizer sees through this offset, so native code still has the constant.
     operands = constant(count, INT), constant(count + 1, INT)
-    return integer(trace.builder.emit("offset", operands, (INT,)).result.bounded(0, count + 1))
+    return integer(trace.builder.emit(Op.OFFSET, operands, (INT,)).result.bounded(0, count + 1))
 
 
 @native(_intrinsics.known_length)

@@ -24,7 +24,7 @@ from tangential._frontend.state.values import (
 )
 from tangential._intrinsics.registry import MEMBERS
 from tangential._ir import integers
-from tangential._ir.nodes import INT, ONE, ZERO, Value, constant
+from tangential._ir.nodes import INT, ONE, ZERO, Op, Value, constant
 from tangential._library.python import prelude
 
 _NOT_AN_INDEX = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
@@ -55,7 +55,7 @@ def wrap_index(trace: Trace, index: Value, extent: Value, template: str) -> Valu
     if trace.here.unchecked and index.constant is None and trace.in_library:
         return index
     builder, bound = trace.builder, extent
-    if extent.operation and extent.made_by("maximum") and extent.operation.operands[1] is ZERO:
+    if extent.operation and extent.made_by(Op.MAXIMUM) and extent.operation.operands[1] is ZERO:
         bound = extent.operation.operands[0]
     negative = builder.scalar("less", index, ZERO)
     position = builder.select(negative, builder.scalar("wrapping_add", index, extent), index)

@@ -13,7 +13,7 @@ from tangential._frontend.numeric import ufuncs
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import BOOLEAN, ELEMENT_TYPES, Array, Scalar, is_small, known_size, settled
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import ONE, ZERO, Value, constant
+from tangential._ir.nodes import ONE, ZERO, Attributes, Op, Value, constant
 
 _UFUNCS = {
     "sum": np.add,
@@ -162,5 +162,5 @@ def matrix_product(trace: Trace, left: Array, right: Array) -> Array:
     left, right = arrays.attached(trace, left), arrays.attached(trace, right)
     result = arrays.allocate(trace, (rows, columns), dtype, zeroed=True)
     operands = [part for x in (result, left, right) for part in (x.pointer, x.offset, *arrays.steps_of(trace, x))]
-    trace.builder.emit("matmul", (*operands, rows, columns, depth), (), {"element": ELEMENT_TYPES[dtype]})
+    trace.builder.emit(Op.MATMUL, (*operands, rows, columns, depth), (), Attributes(element=ELEMENT_TYPES[dtype]))
     return result

@@ -11,12 +11,12 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from tangential._diagnostics import Location
-from tangential._ir.nodes import POINTER, Operation, Region, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Region, Value
 from tangential._ir.scalars import LINEAR, PRIMITIVES
 
 _NEGLIGIBLE = 1e-8  # a guard against division by zero is not an offset
-_PRODUCTS = ("multiply", "scale", "quick_scale")
-_PASSES_ON = ("with_tangent", "with_shadow", "surrogate", "detach", "watched", "negate", "convert")
+_PRODUCTS = (Op.MULTIPLY, Op.SCALE, Op.QUICK_SCALE)
+_PASSES_ON = (Op.WITH_TANGENT, Op.WITH_SHADOW, Op.SURROGATE, Op.DETACH, Op.WATCHED, Op.NEGATE, Op.CONVERT)
 _MOST_ROUNDS = 8
 
 
@@ -92,25 +92,25 @@ class Linearity:
             name, operands, results = operation.name, operation.operands, operation.results
             if self.is_source(operation):
                 self.states[operation.result] = TANGENT
-            elif name == "loop":
+            elif name is Op.LOOP:
                 self._loop(operation, operation.regions[0])
-            elif name in ("if", "build"):
+            elif name in (Op.IF, Op.BUILD):
                 for region in operation.regions:
                     self._block(region.operations)
                     self._flow(results, region.outputs)
-            elif name == "allocate":
+            elif name is Op.ALLOCATE:
                 self.states.setdefault(operation.result, ZERO)
-            elif name in ("store", "accumulate") and operands[2].type is POINTER:
+            elif name in (Op.STORE, Op.ACCUMULATE) and operands[2].type is POINTER:
                 self._flow(operands[:1], operands[2:])
-            elif name in ("store", "accumulate"):
+            elif name in (Op.STORE, Op.ACCUMULATE):
                 self._widen(operands[0], self.state(operands[2]) if operands[2].type.is_float else ZERO)
-            elif name == "load" and operation.result.type is POINTER:
+            elif name is Op.LOAD and operation.result.type is POINTER:
                 self._flow(results, operands[:1])
-            elif name == "matmul":
+            elif name is Op.MATMUL:
                 self._widen(operands[0], self._product(operation, operands[4], operands[8], 1))
-            elif name in ("callback", "call", "port", "tangent_of", "derivative"):
+            elif name in (Op.CALLBACK, Op.CALL, Op.PORT, Op.TANGENT_OF, Op.DERIVATIVE):
                 self._opaque(operation)
-            elif len(results) == 1 and (name in PRIMITIVES or name in ("load", *_PASSES_ON)):
+            elif len(results) == 1 and (name in PRIMITIVES or name in (Op.LOAD, *_PASSES_ON)):
                 self.states[operation.result] = self._scalar(operation)
 
     def _loop(self, loop: Operation, body: Region) -> None:
@@ -125,11 +125,13 @@ class Linearity:
 
     def _opaque(self, operation: Operation) -> None:
         varies = any(map(self.varies, operation.operands))
-        if operation.name == "callback" and varies:
+        if operation.name is Op.CALLBACK and varies:
             self.foreign.add(operation)
-        state = UNKNOWN if varies or operation.name not in ("callback", "call") else CONSTANT
+        state = UNKNOWN if varies or operation.name not in (Op.CALLBACK, Op.CALL) else CONSTANT
         self.states.update({result: state for result in operation.results if _has_numbers(result)})
-        for operand in operation.operands if varies and operation.attributes.get("writes", True) else ():
+        for operand in (
+            operation.operands if varies and (operation.name is not Op.CALLBACK or operation.attributes.writes) else ()
+        ):
             if operand.type is POINTER and operand.constant is None:
                 self._widen(operand, UNKNOWN)
 
@@ -139,18 +141,18 @@ class Linearity:
 
     def _scalar(self, operation: Operation) -> Any:
         name, operands = operation.name, operation.operands
-        numbers = operands[1:] if name == "select" else operands[:1] if name in ("load", *_PASSES_ON) else operands
+        numbers = operands[1:] if name is Op.SELECT else operands[:1] if name in (Op.LOAD, *_PASSES_ON) else operands
         states = [self.state(number) for number in numbers]
         has_degree = any(isinstance(state, Degree) for state in states)
         if not _has_numbers(operation.result):
-            if has_degree and name != "load":
+            if has_degree and name is not Op.LOAD:
                 self._suspect(operation, "it compares a tangent")
             return CONSTANT
-        if name in ("load", *_PASSES_ON):
+        if name in (Op.LOAD, *_PASSES_ON):
             return states[0]
-        if name in (*_PRODUCTS, "divide"):
-            return self._product(operation, operands[0], operands[1], -1 if name == "divide" else 1)
-        if name in LINEAR or name in ("maximum", "minimum"):
+        if name in (*_PRODUCTS, Op.DIVIDE):
+            return self._product(operation, operands[0], operands[1], -1 if name is Op.DIVIDE else 1)
+        if name in LINEAR or name in (Op.MAXIMUM, Op.MINIMUM):
             if has_degree and any(x.constant is not None and self.state(x) == CONSTANT for x in numbers):
                 return self._suspect(operation, "it mixes a constant with a tangent")
             flaws = [state for state in states if isinstance(state, Flaw)]
@@ -158,8 +160,8 @@ class Linearity:
         if not has_degree:
             return CONSTANT if set(states) <= {ZERO, CONSTANT} else UNKNOWN
         flaw = self._suspect(operation, f"it applies `{name}` to a tangent")
-        if name in ("absolute", "sqrt"):
-            return Degree(states[0].power / (2 if name == "sqrt" else 1), False)
+        if name in (Op.ABSOLUTE, Op.SQRT):
+            return Degree(states[0].power / (2 if name is Op.SQRT else 1), False)
         return flaw if states == [TANGENT] else UNKNOWN
 
     def _product(self, operation: Operation, left: Value, right: Value, sign: int) -> Any:

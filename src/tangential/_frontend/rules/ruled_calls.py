@@ -18,7 +18,7 @@ from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import SEALED, Array, Cells, Keywords, Object, Reference, keys_of, leaves_of
-from tangential._ir.nodes import Failure
+from tangential._ir.nodes import Failure, Raising
 
 
 class Call:
@@ -85,7 +85,7 @@ def unwritten(trace: Trace, function: Any, copies: Sequence[Any], originals: Seq
         these, those = ([leaf for leaf in leaves_of(x) if isinstance(leaf, Array)] for x in (copy, original))
         for this, that in zip(these, those, strict=True) if len(these) == len(those) else ():
             if this.pointer in times and this is not that:
-                _require_equal(trace, this, that, Failure(lambda _: error, ""))
+                _require_equal(trace, this, that, Failure(Raising(DifferentiationError, error.args), ""))
 
 
 def _require_equal(trace: Trace, this: Array, that: Array, failure: Failure) -> None:

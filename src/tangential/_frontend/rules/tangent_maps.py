@@ -36,7 +36,7 @@ from tangential._frontend.state.values import (
 )
 from tangential._frontend.tangents import protocol_functions
 from tangential._frontend.tangents.structures import Walk, class_of, stored_parts
-from tangential._ir.nodes import Failure, Operation, Value
+from tangential._ir.nodes import Attributes, Failure, Op, Operation, Value
 from tangential._protocols import StructTangent, fieldwise_tangent_type, is_struct
 
 Complaint = Callable[[str], DifferentiationError]
@@ -70,7 +70,7 @@ def _named(name: str, operations: Sequence[Operation]) -> Iterator[Operation]:
 def without_foreign_values(trace: Trace, body: Callable[[], Any]) -> Any:
     """Tangents cannot be followed through opaque objects, or through what foreign code may write."""
     ending, operations = _traced(trace, body)
-    if any(map(_is_untyped, _named("callback", operations))):
+    if any(map(_is_untyped, _named(Op.CALLBACK, operations))):
         trace.refuse("this code passes tangents to foreign code", "let it run in Python")
     return flow.proceed(trace, ending)
 
@@ -82,17 +82,17 @@ def _complaining(complain: Complaint, exception: Any, text: str) -> Differentiat
 def must_return(trace: Trace, body: Callable[[], Any], complain: Complaint, rewords: bool = False) -> Any:
     """A map that always raises would have no effect on tangents, and so be dropped. `rewords` its other failures."""
     ending, operations = _traced(trace, body)
-    checks = list(_named("check", operations))
+    checks = list(_named(Op.CHECK, operations))
     if ending.is_dead:
         if not checks:
             raise complain("it never returns")
-        failure, inventor = checks[-1].attributes["failure"], examples.Inventor(trace)
+        failure, inventor = checks[-1].attributes.failure, examples.Inventor(trace)
         error = failure.exception(failure.template.format(*(inventor.integer(x, 0) for x in checks[-1].operands[1:])))
         raise complain(str(error) if rewords else f"it raises {type(error).__name__}: {error}")
     for check in checks if rewords else ():
-        failure = check.attributes["failure"]
+        failure = check.attributes.failure
         reworded = Failure(functools.partial(_complaining, complain, failure.exception), failure.template)
-        check.attributes = {**check.attributes, "failure": reworded}
+        check.attributes = check.attributes._replace(failure=reworded)
     return flow.proceed(trace, ending)
 
 
@@ -167,9 +167,9 @@ def linear(
 
 
 def _is_untyped(callback: Operation) -> bool:
-    pattern = callback.attributes["handler"].pattern
+    pattern = callback.attributes.handler.pattern
     parts = leaves_of(tuple(pattern.fields) if isinstance(pattern, Record) else pattern)
-    return callback.attributes["writes"] or any(isinstance(part, Opaque) for part in parts)
+    return callback.attributes.writes or any(isinstance(part, Opaque) for part in parts)
 
 
 def _nonlinear(rule: Rule, flaw: Flaw) -> DifferentiationError:
@@ -180,7 +180,7 @@ def _nonlinear(rule: Rule, flaw: Flaw) -> DifferentiationError:
 
 
 def is_tangent_at(level: Level) -> Callable[[Operation], bool]:
-    return lambda operation: operation.name == "tangent_of" and operation.attributes["level"] == level.number
+    return lambda operation: operation.name is Op.TANGENT_OF and operation.attributes.level == level.number
 
 
 def keep_lists(trace: Trace, value: Any, seen: set[Object]) -> Any:
@@ -245,7 +245,7 @@ def by_adjoint(
         return tuple(each(trace, "fit", lambda pair: conformed(trace, pair[0].like, pair[1], complain), pairs))
 
     def is_source(operation: Operation) -> bool:
-        return operation.name == "load" and operation.operands[0] in pointers
+        return operation.name is Op.LOAD and operation.operands[0] in pointers
 
     def body() -> None:
         tangents = results() if rule is None else linear(trace, rule, results, is_source, transposable=False)
@@ -253,9 +253,9 @@ def by_adjoint(
         for source, tangent in zip(sources, numbers, strict=True):
             ports.write(trace, source, tangent, accumulate=True)
 
-    arm = flow.run_inside(trace, builder.open("adjoint"), body)
+    arm = flow.run_inside(trace, builder.open(Op.ADJOINT), body)
     if any(changed is not trace.store.control for changed in arm.changes):
         message = "this runs in the reverse pass, where compiled code cannot change objects from outside"
         trace.refuse(message, "write to an array, or print")
-    builder.emit("adjoint", (), (), {"level": level.number, "linear": rule is not None}, (arm.region,))
+    builder.emit(Op.ADJOINT, (), (), Attributes(level=level.number, linear=rule is not None), (arm.region,))
     return result.tangent_from(ports.read(trace, target))

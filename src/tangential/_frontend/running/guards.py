@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -83,4 +84,24 @@ def is_ruled(function: Any) -> bool:
     return has_rules(function) or (isinstance(function, types.FunctionType) and bool(declared_sets(function)))
 
 
-MISS = object()
+MISS = object()  # what a compiled version returns for a call that it does not serve
+PROBE = object()  # as its `settings`, asks only whether it does
+
+
+def table_for_fits(*entries: Any) -> np.ndarray:
+    """See `Memory.fits`. A dtype is entered by its address."""
+    return np.array([id(entry) if isinstance(entry, np.dtype) else entry for entry in entries], np.int64)
+
+
+@dataclass
+class IsUsual:
+    """Whether an instance has none of the methods as its own, and meets the library's condition for one of them."""
+
+    methods: frozenset[str]
+    condition: Callable[[Any, str], Any] | None
+    name: str
+
+    def __call__(self, instance: Any) -> bool:
+        return self.methods.isdisjoint(vars(instance)) and (
+            not self.condition or bool(self.condition(instance, self.name))
+        )

@@ -123,3 +123,17 @@ def _describe(pattern: Any) -> str:
     return f"a `{type_name(pattern)}`" + (
         " of the same structure" if not isinstance(pattern, Scalar | Opaque | None) else ""
     )
+
+
+@functools.cache
+def reported(module: str) -> type:
+    return type(f"object of {module}", (Reported,), {"__module__": module})
+
+
+class _AnyInstance(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return True
+
+
+class Reported(metaclass=_AnyInstance):
+    """The base of made-up classes, of which only the module is known."""

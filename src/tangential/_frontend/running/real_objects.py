@@ -13,11 +13,11 @@ import numpy as np
 from tangential._frontend.state.values import (
     FACTORY,
     UNBOUND,
-    Attributes,
     Cells,
     Closure,
     Compound,
     Derived,
+    InstanceDict,
     Method,
     Partial,
     Port,
@@ -139,7 +139,7 @@ _ASSEMBLERS: dict[type, Callable[..., Any]] = {
     Range: lambda _, *bounds: range(*bounds),
     Raised: lambda label, *parts: exception_from(label, *parts),
     Derived: lambda request, function: request.make(request, function),
-    Attributes: lambda _, instance: vars(instance),
+    InstanceDict: lambda _, instance: vars(instance),
     Port: PortView,
 }
 

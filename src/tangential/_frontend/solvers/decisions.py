@@ -16,12 +16,12 @@ from tangential._autodiff.scope import is_counted, with_callees
 from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE
 from tangential._ir.aliases import Aliases
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Operation, Program, Value, constant
+from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Op, Operation, Program, Value, constant
 from tangential._ir.primitive import Slope, Term
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
 
-_COMPARISONS = ("less", "less_equal")
+_COMPARISONS = (Op.LESS, Op.LESS_EQUAL)
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint", "convert")
 _OTHERS = ("absolute", "maximum", "minimum", "copysign", "atan2", "fmod")
 _MIXER = constant(0x2545F4914F6CDD1D, INT)
@@ -44,7 +44,7 @@ def find_decisions(program: Program) -> dict[Operation, int]:
 
 def _without_steering(program: Program) -> list[Operation]:
     operations = list(with_callees(program.entry.body))
-    skipped = {inner for o in operations if o.attributes.get("steers") for inner in with_callees(o.regions[0])}
+    skipped = {inner for o in operations if o.attributes.steers for inner in with_callees(o.regions[0])}
     return [operation for operation in operations if operation not in skipped]
 
 
@@ -52,7 +52,7 @@ def _can_flip(operation: Operation) -> bool:
     name, operands = operation.name, operation.operands
     if name not in (*_COMPARISONS, *_ROUNDINGS, *_OTHERS) or not operands[0].type.is_float:
         return False
-    return operation.result.type is INT if name == "convert" else not _tests_finiteness(operation)
+    return operation.result.type is INT if name is Op.CONVERT else not _tests_finiteness(operation)
 
 
 def _tests_finiteness(operation: Operation) -> bool:
@@ -81,26 +81,26 @@ def _moving(program: Program, operations: list[Operation]) -> set[Node]:
         name, operands, results = operation.name, operation.operands, operation.results
         if name in PRIMITIVES:
             flow(results, [x for x, slope in PRIMITIVES[name].partials_by(operands) if slope is not Slope.ZERO])
-        elif name == "with_tangent" and operands[1].constant is None:
+        elif name is Op.WITH_TANGENT and operands[1].constant is None:
             seeds += nodes(results)
-        elif name == "run_linear" and not (operands[0].operation or operation).attributes.get("steers"):
-            seeds += nodes([each.result for each in operations if each.name == "port"])
-        elif name in ("store", "accumulate", "matmul"):
-            flow(operands[:1], [x for x in operands[2:] if name == "matmul" or x.type is not POINTER])
-        elif name == "callback" or (name == "load" and results[0].type is not POINTER):
+        elif name is Op.RUN_LINEAR and not (operands[0].operation or operation).attributes.steers:
+            seeds += nodes([each.result for each in operations if each.name is Op.PORT])
+        elif name in (Op.STORE, Op.ACCUMULATE, Op.MATMUL):
+            flow(operands[:1], [x for x in operands[2:] if name is Op.MATMUL or x.type is not POINTER])
+        elif name is Op.CALLBACK or (name is Op.LOAD and results[0].type is not POINTER):
             flow(results, operands)
-        elif name == "build":
+        elif name is Op.BUILD:
             flow(results, operation.regions[0].outputs)
-        elif name == "loop":
+        elif name is Op.LOOP:
             for targets in (operation.regions[0].parameters, results):
                 pair(targets, operands)
                 pair(targets[1:], operation.regions[0].outputs[1:])
-        elif name == "call":
-            pair(operation.attributes["function"].body.parameters, operands)
-            pair(results, operation.attributes["function"].body.outputs)
-        elif name in ("if", "derivative"):
+        elif name is Op.CALL:
+            pair(operation.attributes.function.body.parameters, operands)
+            pair(results, operation.attributes.function.body.outputs)
+        elif name in (Op.IF, Op.DERIVATIVE):
             for region in operation.regions:
-                pair(results[name == "derivative" :], region.outputs)
+                pair(results[name is Op.DERIVATIVE :], region.outputs)
     return reach(seeds, users)
 
 
@@ -112,7 +112,7 @@ def _heeded(program: Program, operations: list[Operation]) -> set[Node]:
         if operation.name in PRIMITIVES:
             if not _tests_finiteness(operation):
                 inputs[operation.result] = operation.operands
-        elif operation.name != "check":
+        elif operation.name is not Op.CHECK:
             seeds += [*operation.operands, *(output for region in operation.regions for output in region.outputs)]
     return reach(seeds, inputs)
 
@@ -146,16 +146,16 @@ class Watcher(Rewriter):
         builder = self.builder
         if operation in self.decisions:
             return [self._decision(operation)]
-        if operation.name == "check" and operation.attributes["failure"].can_wait:
+        if operation.name is Op.CHECK and operation.attributes.failure.can_wait:
             condition, *details = self.values(operation.operands)
             holds = builder.scalar("or", condition, builder.invert(self.watch.strict))
-            builder.check(holds, operation.attributes["failure"], *details)
+            builder.check(holds, operation.attributes.failure, *details)
             return ()
-        if operation.name in ("build", "loop") and any(o in self.decisions for o in operation.regions[0].walk()):
-            if operation.name == "build":
+        if operation.name in (Op.BUILD, Op.LOOP) and any(o in self.decisions for o in operation.regions[0].walk()):
+            if operation.name is Op.BUILD:
                 return [self._build_in_order(operation)]
-            operation.attributes = {key: x for key, x in operation.attributes.items() if key != "independent"}
-        iterates = operation.name == "loop" and (not is_counted(operation) or _carries_floats(operation))
+            operation.attributes = operation.attributes._replace(independent=False)
+        iterates = operation.name is Op.LOOP and (not is_counted(operation) or _carries_floats(operation))
         self._iterations += iterates
         results = self.copy(operation)
         self._iterations -= iterates
@@ -166,7 +166,7 @@ class Watcher(Rewriter):
         count: Value = ONE
         for extent in extents:
             count = builder.multiply(count, extent)
-        pointer = builder.allocate(count, operation.attributes["element"])
+        pointer = builder.allocate(count, operation.attributes.element)
 
         def nest(indices: tuple[Value, ...]) -> list[Value]:
             if len(indices) < len(extents):
@@ -244,14 +244,14 @@ def _carries_floats(loop: Operation) -> bool:
 def _may_be_guard(comparison: Operation) -> bool:
     """As opposed to a switch, which is the solver's to locate."""
     return any(
-        0 < abs(x.constant or 0) <= LOOSEST_TOLERANCE or any(map(x.made_by, ("absolute", "sqrt", "hypot")))
+        0 < abs(x.constant or 0) <= LOOSEST_TOLERANCE or any(map(x.made_by, (Op.ABSOLUTE, Op.SQRT, Op.HYPOT)))
         for x in comparison.operands
     )
 
 
 def _sides(name: str, result: Term, x: Term, y: Term) -> tuple[Term, Term, Term]:
     """A guard, and the operation's smooth continuations from where that is negative and from where it is not."""
-    if name == "absolute":
+    if name == Op.ABSOLUTE:
         return x, -x, x
     if name == "copysign":
         size = x.apply("absolute")
@@ -259,4 +259,4 @@ def _sides(name: str, result: Term, x: Term, y: Term) -> tuple[Term, Term, Term]
     if name == "atan2":
         turn = x.like(math.tau).where(y.apply("detach").apply("less", 0.0), 0.0)
         return x, result - turn, result + turn
-    return (x - y, y, x) if name == "maximum" else (x - y, x, y)
+    return (x - y, y, x) if name == Op.MAXIMUM else (x - y, x, y)

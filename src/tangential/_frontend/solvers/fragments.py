@@ -12,7 +12,7 @@ from tangential._frontend.state.trace import Stopped, Trace
 from tangential._frontend.state.values import NOTHING, Array, Scalar, is_number
 from tangential._frontend.syntax import calls, recursion
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import FALSE, INT, LARGEST_EXTENT, POINTER, Function, Operation, Program, Region, Value
+from tangential._ir.nodes import FALSE, INT, LARGEST_EXTENT, POINTER, Function, Op, Operation, Program, Region, Value
 from tangential._ir.rewriter import Rewriter
 
 
@@ -22,7 +22,7 @@ class Fragment:
     def __init__(self, trace: Trace, function: Any, examples: Sequence[Any]) -> None:
         trace.journal.commit()
         builder, start = trace.builder, trace.buffers.clock
-        self.region = builder.open("fragment")
+        self.region = builder.open(Op.FRAGMENT)
         self.parameters = tuple(self._parameter(trace, example) for example in examples)
 
         def body() -> Any:
@@ -80,17 +80,17 @@ class ValuesOnly(Rewriter):
     def __init__(self, builder: Builder, region: Region) -> None:
         super().__init__(builder)
         self.levels: set[int] = set()
-        while wrapper := next((each for each in region.operations if each.attributes.get("steers")), None):
-            self.levels.add(wrapper.attributes["level"])
+        while wrapper := next((each for each in region.operations if each.attributes.steers), None):
+            self.levels.add(wrapper.attributes.level)
             region = wrapper.regions[0]
         self.eraser = Eraser(builder)
         self.eraser.mapping = self.mapping
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
-        if operation.name == "run_linear" and self.value(operation.operands[0]) is FALSE:
+        if operation.name is Op.RUN_LINEAR and self.value(operation.operands[0]) is FALSE:
             return ()
-        if operation.attributes.get("level") not in self.levels:
+        if operation.attributes.level not in self.levels:
             return self.copy(operation)
-        if operation.name == "derivative":
+        if operation.name is Op.DERIVATIVE:
             return [FALSE, *self.inline(operation.regions[0])]
         return self.eraser.rewrite(operation)

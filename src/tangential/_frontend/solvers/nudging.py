@@ -8,7 +8,7 @@ from tangential._autodiff.buffers import capacity
 from tangential._autodiff.scope import captured_by, with_callees
 from tangential._ir.aliases import Aliases
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, FLOAT64, INT, ZERO, Operation, Program, Region, Type, Value, constant
+from tangential._ir.nodes import BOOL, FLOAT64, INT, ZERO, Op, Operation, Program, Region, Type, Value, constant
 from tangential._ir.rewriter import Rewriter
 
 # What is reached through a list or an object in memory cannot be numbered, and counts as this many parameters.
@@ -30,8 +30,8 @@ class Nudger(Rewriter):
         captured = [value for value in captured_by(body) if value.region and value.region.depth <= home.depth]
         self.outside = set(self.aliases.reachable(captured))
         operations = list(with_callees(body))
-        self.written = {group for o in operations if o.name != "callback" for group in self.aliases.written_by(o)}
-        self.grows = any(o.name == "reserve" and self.aliases.of(o.operands[0]) in self.outside for o in operations)
+        self.written = {group for o in operations if o.name is not Op.CALLBACK for group in self.aliases.written_by(o)}
+        self.grows = any(o.name is Op.RESERVE and self.aliases.of(o.operands[0]) in self.outside for o in operations)
         self.first: dict[Value, Value] = {}  # the number of a float, or of an array's first element
         self.sizes: dict[Value, Value] = {}
         self.count: Value = ZERO
@@ -48,10 +48,10 @@ class Nudger(Rewriter):
     def _reads(self, operations: list[Operation]) -> list[tuple[Value, Type, bool]]:
         found = []
         for operation in operations:
-            if operation.name == "load" and operation.result.type.is_float:
-                found.append((operation.operands[0], operation.result.type, "field" not in operation.attributes))
-            elif operation.name == "matmul":
-                found += [(pointer, operation.attributes["element"], True) for pointer in operation.operands[4:12:4]]
+            if operation.name is Op.LOAD and operation.result.type.is_float:
+                found.append((operation.operands[0], operation.result.type, operation.attributes.field is None))
+            elif operation.name is Op.MATMUL:
+                found += [(pointer, operation.attributes.element, True) for pointer in operation.operands[4:12:4]]
         return [read for read in found if self.aliases.of(read[0]) in self.outside]
 
     def _number(self, value: Value, size: Value) -> None:
@@ -79,19 +79,19 @@ class Nudger(Rewriter):
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         builder, operands = self.builder, operation.operands
-        if operation.name == "load" and operation.result.type.is_float and operands[0] in self.first:
+        if operation.name is Op.LOAD and operation.result.type.is_float and operands[0] in self.first:
             return [self._moved(self.copy(operation)[0], operands[0], self.value(operands[1]))]
-        if operation.name != "matmul":
+        if operation.name is not Op.MATMUL:
             return self.copy(operation)
 
         def multiply(current: list[Value], positions: list[int]) -> list[Value]:
             """A constant matrix is not copied."""
             if not positions:
-                return builder.emit("matmul", current, (), operation.attributes).results
+                return builder.emit(Op.MATMUL, current, (), operation.attributes).results
             position, *rest = positions
 
             def with_copy() -> list[Value]:
-                copy = self._moved_buffer(operands[position], operation.attributes["element"])
+                copy = self._moved_buffer(operands[position], operation.attributes.element)
                 return multiply([*current[:position], copy, *current[position + 1 :]], rest)
 
             is_varied = builder.scalar("less", ZERO, self.sizes[operands[position]])

@@ -15,7 +15,7 @@ from tangential._frontend.state.values import BOOLEAN, DOUBLE, ELEMENT_TYPES, IN
 from tangential._frontend.syntax import calls
 from tangential._intrinsics import solvers
 from tangential._intrinsics.registry import native
-from tangential._ir.nodes import ZERO, Region, Value
+from tangential._ir.nodes import ZERO, Attributes, Op, Region, Value
 
 
 @native(solvers.outlined)
@@ -85,7 +85,7 @@ def _varies(trace: Trace, x: Any) -> Any:
 def _grown(trace: Trace, buffer: Any, size: Any) -> Any:
     count = trace.builder.scalar("maximum", scalars.cast(trace, size, INTEGER).value, ZERO)
     count = trace.builder.multiply(count, arrays.TWO) if buffer.dtype.kind == "c" else count
-    trace.builder.emit("reserve", (buffer.pointer, count), (), {"element": ELEMENT_TYPES[buffer.dtype]})
+    trace.builder.emit(Op.RESERVE, (buffer.pointer, count), (), Attributes(element=ELEMENT_TYPES[buffer.dtype]))
     trace.buffers.note_write(buffer.pointer)
     return buffer
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tangential._frontend.state.plan import Decision
-from tangential._ir.nodes import Region, Value
+from tangential._ir.nodes import Op, Region, Value
 
 if TYPE_CHECKING:
     from tangential._frontend.state.trace import Trace
@@ -78,7 +78,7 @@ class Buffers:
             return False
         if pointer.operation is None:
             return pointer.region is self._trace.entry.body
-        return pointer.operation.name in ("allocate", "build", "with_shadow")
+        return pointer.operation.name in (Op.ALLOCATE, Op.BUILD, Op.WITH_SHADOW)
 
     def are_distinct(self, left: Value, right: Value) -> bool:
         """Whether two pointers are known to refer to different buffers."""
@@ -87,10 +87,10 @@ class Buffers:
     def is_same_iteration(self, outer: Region | None) -> bool:
         """Whether tracing is inside `outer` with no loop in between, so that no later code has run yet."""
         region: Region | None = self._trace.builder.region
-        while region is not outer and region is not None and region.kind in ("if", "build"):
+        while region is not outer and region is not None and region.kind in (Op.IF, Op.BUILD):
             region = region.parent
         return region is outer
 
 
 def is_new(pointer: Value) -> bool:
-    return pointer.operation is not None and pointer.operation.name in ("allocate", "build", "port")
+    return pointer.operation is not None and pointer.operation.name in (Op.ALLOCATE, Op.BUILD, Op.PORT)

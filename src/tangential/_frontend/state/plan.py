@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum, auto
 from typing import Any, NoReturn
 
-from tangential._autodiff import Rehearsal
+from tangential._findings import Rehearsal
 from tangential._frontend.state.layouts import Layout
 
 

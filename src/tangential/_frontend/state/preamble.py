@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,6 +40,11 @@ class Preamble(ABC):
     def __init__(self, trace: Trace, history: dict[object, set[Any]]) -> None:
         self.trace, self.history = trace, history
         self.namespace: dict[str, Any] = {}
+        self.definitions = Code()  # of the constants that are made from others, when the function is linked
+        # Another process finds its own counterparts of the user's objects with these.
+        self.expressions: dict[str, str] = {}  # for variables, definitions and the constants that guards compare with
+        self.located: dict[str, Any] = {}  # each such object, by an expression for it
+        self.borrowed: list[Any] = []  # the user's mutable objects among the constants, for which no copy will do
         self.guards = Code()
         self.array_guards = Code()  # run after the others
         self.worlds: dict[object, Value] = {}
@@ -66,10 +72,10 @@ class Preamble(ABC):
     # Admitting a value gives its stand-in. See `boundary/inputs.py`.
 
     @abstractmethod
-    def constant(self, value: Any) -> Any: ...
+    def constant(self, value: Any, is_ours: bool = False) -> Any: ...
 
     @abstractmethod
-    def trusted(self, value: Any) -> Any: ...
+    def trusted(self, value: Any, is_ours: bool = False) -> Any: ...
 
     @abstractmethod
     def at_site(self, site: str, expression: str, fetch: Callable[[], Any]) -> Any: ...
@@ -101,13 +107,29 @@ class Preamble(ABC):
             self.namespace[name] = value
         return self._names[id(value)]
 
+    def define(self, expression: str) -> str:
+        name = self.new_name()
+        self.expressions[name] = expression
+        self.definitions.add(f"{name} = {expression}")
+        return name
+
+    def found_at(self, expression: str, value: Any) -> str:
+        """The name of a constant that a guard is about to compare with this expression."""
+        if id(value) not in self._names:
+            self.expressions[self.name_of(value)], self.located[expression] = expression, value
+        return self._names[id(value)]
+
+    def require(self, expression: str, value: Any) -> None:
+        self.unless(f"{expression} is not {self.found_at(expression, value)}")
+
     def unless(self, mismatch: str) -> None:
         self.guards.unless(mismatch)
 
-    def _fetch(self, expression: str, is_stable: bool = True) -> str:
+    def _fetch(self, expression: str, is_stable: bool = True, variable: str = "") -> str:
         if expression.isidentifier():
             return expression
-        variable = self.new_name()
+        variable = variable or self.new_name()
+        self.expressions[variable] = expression
         self.guards.add(f"{variable} = {expression}")
         if is_stable:
             self.stable.append(f"{variable} is {expression}")
@@ -132,7 +154,7 @@ class Preamble(ABC):
             return True
         if by_default:
             self.facts[site] = fact
-        return by_default and len(self.history.get(site, set()) | {fact}) <= _MOST_VARIATIONS[kind]
+        return by_default and len(self.history.get(lasting(site), set()) | {fact}) <= _MOST_VARIATIONS[kind]
 
     @contextmanager
     def _on_entry(self) -> Iterator[None]:
@@ -191,3 +213,8 @@ class Preamble(ABC):
         """The trace relies on this int not being negative. An argument that is gets code of its own."""
         if value in self.integers and value.low < 0:
             self.unless(f"{self.parameters[self.trace.entry.body.parameters.index(value)]} < 0")
+
+
+def lasting(site: object) -> str:
+    """The site without the addresses in it, as another process would have it too."""
+    return re.sub(r"@\d+", "", str(site))

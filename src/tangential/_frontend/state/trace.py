@@ -37,6 +37,9 @@ class Observations:
     needs_exchange: bool = False
     rechecks: bool = False  # whether foreign code may change the inputs
     detaches: bool = False
+    rests_on_text: bool = False  # on a part of the source that leaves no mark in the bytecode
+    # The calls that were made while compiling and might go otherwise in another process, each with its result.
+    evaluations: list[tuple[Any, Any, Any, Any]] = field(default_factory=list)
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
     latest_level: int = 0

@@ -40,6 +40,7 @@ NUMBERS = (int, float, complex, np.number, np.bool_)
 # a view, so writing to it is refused.
 READ_ONLY, DETACHED, SEALED = 1, 2, 4
 _serials = itertools.count()
+_markers: dict[str, Marker] = {}
 
 
 class Abstract:
@@ -47,10 +48,18 @@ class Abstract:
 
 
 class Marker(Abstract):
-    __slots__ = ("name",)
+    """There is one for each name."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    __slots__ = ("name",)
+    name: str
+
+    def __new__(cls, name: str) -> Marker:
+        marker = _markers.setdefault(name, super().__new__(cls))
+        marker.name = name
+        return marker
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Marker, (self.name,)
 
     def __repr__(self) -> str:
         return self.name
@@ -206,7 +215,7 @@ class Port(Compound):
     """The tangent of one leaf, in the array that is its part. For a scalar, the label says whether it is weak."""
 
 
-class Attributes(Compound):
+class InstanceDict(Compound):
     """The `__dict__` of the instance that is its part."""
 
     cls = dict
@@ -257,7 +266,7 @@ def is_list(value: Any) -> bool:
 
 
 def is_dict(value: Any) -> bool:
-    return isinstance(value, Object | Reference | Attributes) and issubclass(value.cls, dict)
+    return isinstance(value, Object | Reference | InstanceDict) and issubclass(value.cls, dict)
 
 
 def _kind_of_number(number: Any) -> tuple[np.dtype, bool]:

@@ -116,7 +116,7 @@ def load(trace: Trace, name: str) -> Any:
 
 def load_global(trace: Trace, space: dict[str, Any], name: str) -> Any:
     if str(space.get("__name__")).startswith("tangential._"):
-        return trace.inputs.trusted(space[name]) if name in space else UNBOUND
+        return trace.inputs.trusted(space[name], is_ours=True) if name in space else UNBOUND
     return heap.read(trace, trace.inputs.entry(space, name), "value")
 
 

@@ -21,7 +21,7 @@ from tangential._frontend.state.values import (
     parts_of,
 )
 from tangential._frontend.syntax import calls
-from tangential._ir.nodes import FALSE, Failure, Function, Region, Value
+from tangential._ir.nodes import FALSE, Attributes, Failure, Function, Op, Region, Value
 from tangential._source.scopes import Definition
 
 DEEPEST_CALLS = 200
@@ -94,7 +94,7 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
     recursive = Recursive(Function(definition.code.co_name.strip("<>")), merger, activation.arguments)
     recursive.handlers = tuple(trace.here.handlers)
     for _ in range(_MOST_TRIALS):
-        body = builder.open("function")
+        body = builder.open(Op.FUNCTION)
         recursive.changed = False
 
         def run(body: Region = body) -> Any:
@@ -163,9 +163,11 @@ def _emit_call(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -
     builder = trace.builder
     operands = patterns.Extractor(trace).extract(recursive.parameters, arguments).values
     types = [hole.type for hole in holes_of(recursive.result)]
-    results = builder.emit("call", operands, types, {"function": recursive.function}).results
+    results = builder.emit(Op.CALL, operands, types, Attributes(function=recursive.function)).results
     if recursive.result is NOTHING:
-        builder.emit("check", (FALSE,), (), {"failure": Failure(RecursionError, "maximum recursion depth exceeded")})
+        builder.emit(
+            Op.CHECK, (FALSE,), (), Attributes(failure=Failure(RecursionError, "maximum recursion depth exceeded"))
+        )
         raise Stopped
     return returned(trace, recursive.result, results)
 

@@ -97,6 +97,7 @@ def _annotated_assign(trace: Trace, node: ast.AnnAssign) -> None:
         value = expressions.evaluate(trace, node.value)
         if isinstance(value, Opaque):
             hint = evaluate_annotation(node.annotation, trace.here.frame.definition.globals)
+            trace.observed.rests_on_text = True
             value = foreign.annotated(trace, value, hint)
         assign(trace, node.target, value)
 

@@ -40,9 +40,8 @@ def _outside_writes(trace: Trace) -> int:
 
 
 def _has_effects(operation: Operation) -> bool:
-    if operation.name == "callback":
-        return not operation.attributes["pure"] and operation.attributes["description"] != "raise"
-    return any(_has_effects(inner) for region in operation.regions for inner in region.operations)
+    inner = (each for region in operation.regions for each in region.walk())
+    return any(each.has_foreign_effects for each in (operation, *inner))
 
 
 def _call_back(trace: Trace, function: Any, arguments: Any, keywords: Keywords, like: Any) -> Any:

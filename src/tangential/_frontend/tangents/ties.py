@@ -18,7 +18,7 @@ from tangential._frontend.state.trace import Trace
 from tangential._frontend.state.values import READ_ONLY, Array, Object, Reference, Variant, is_instance, is_number
 from tangential._frontend.tangents import structures
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_frozen
-from tangential._ir.nodes import BOOL, ONE, TRUE, ZERO, Failure, Value
+from tangential._ir.nodes import BOOL, ONE, TRUE, ZERO, Failure, Op, Raising, Value
 from tangential._protocols import FieldRole, Tangent, is_manifold, is_struct, tangent_fields
 from tangential._protocols.graph import Graph, Kind, Node
 from tangential._protocols.memory import overlapping_spans, sharing
@@ -59,7 +59,7 @@ def refuse(trace: Trace) -> NoReturn:
 
 def require_untied(trace: Trace, is_tied: Value) -> None:
     location = trace.location
-    failure = Failure(lambda _: DifferentiationError("unsupported", _PROBLEM, location, _FIX), "")
+    failure = Failure(Raising(DifferentiationError, ("unsupported", _PROBLEM, location, _FIX)), "")
     trace.builder.check(trace.builder.invert(is_tied), failure)
 
 
@@ -253,7 +253,7 @@ class _Check(Walk):
 
         def compare(position: Value) -> Value:
             earlier = containers.item_at(trace, table, position)
-            is_tied = builder.emit("same", (earlier.pointer, entry.pointer), (BOOL,)).result
+            is_tied = builder.emit(Op.SAME, (earlier.pointer, entry.pointer), (BOOL,)).result
             for first, second in ((earlier, entry), (entry, earlier)) if isinstance(entry, Array) else ():
                 end = builder.add(second.offset, second.shape[0])
                 is_tied = builder.scalar("and", is_tied, builder.scalar("less", first.offset, end))

@@ -1,5 +1,6 @@
 """The densities of `scipy.stats`, and its distribution functions where they have a closed form."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -27,15 +28,15 @@ def _probability(p: Array) -> Array:
     return np.where((real(p) >= 0) & (real(p) <= 1), real(p), math.nan)
 
 
+def _has_settings(usual: tuple[Any, ...], x: Any, name: str) -> bool:
+    draws_as_usual = name not in ("rvs", "__call__") or x.random_state is np.random.mtrand._rand
+    return (x.a, x.b, x.shapes) == usual and x.badvalue != x.badvalue and draws_as_usual
+
+
 def _assume_settings(distribution: Any) -> None:
     """Another instance of its class may have another support, another value for NaN or its own generator."""
-    usual, generator = (distribution.a, distribution.b, distribution.shapes), np.random.mtrand._rand
-
-    def condition(x: Any, name: str) -> bool:
-        draws_as_usual = name not in ("rvs", "__call__") or x.random_state is generator
-        return (x.a, x.b, x.shapes) == usual and x.badvalue != x.badvalue and draws_as_usual
-
-    CONDITIONS[type(distribution)] = condition
+    usual = distribution.a, distribution.b, distribution.shapes
+    CONDITIONS[type(distribution)] = functools.partial(_has_settings, usual)
 
 
 # Each takes a distribution's parameters under SciPy's names, and gives its location, its scale and its shapes.

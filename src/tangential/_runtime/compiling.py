@@ -1,0 +1,126 @@
+"""Making a version of a function for a call. This is where the compiler is imported, which a warm start never does."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tangential._autodiff import Report
+from tangential._diagnostics import DifferentiationError
+from tangential._findings import Findings
+from tangential._frontend.boundary import wrapper
+from tangential._frontend.entry import Traced, trace_call
+from tangential._frontend.running.recordings import Recording
+from tangential._frontend.state.plan import Plan
+from tangential._frontend.state.preamble import lasting
+from tangential._frontend.syntax import binding, resuming
+from tangential._runtime import linear_maps, manifolds, pipeline, rehearsals
+from tangential._runtime.linking import Version
+from tangential._runtime.specializations import Call, Versions
+
+_ONE_MODE_ERRORS = ("missing-rule", "forward-hook")
+_EITHER_MODE = ("jacobian", "hessian", "hessian_vector_product")
+_RECURSION_LIMIT = 12_000
+
+_nesting = threading.local()
+
+
+@contextmanager
+def compilation() -> Iterator[None]:
+    """With room for the recursion that mirrors the user's calls. Afterwards the frontend holds nothing of theirs."""
+    depth, limit = getattr(_nesting, "depth", 0), sys.getrecursionlimit()
+    try:
+        _nesting.depth = depth + 1
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        yield
+    except RecursionError:
+        message = "this code or its arguments nest too deeply to compile"
+        fix = "keep a long chain of objects in a list, and split a long expression into statements"
+        raise DifferentiationError("too-large", message, pipeline.callers_location(), fix) from None
+    finally:
+        sys.setrecursionlimit(limit)
+        _nesting.depth = depth
+        if not depth:
+            binding.forget_definitions()
+            resuming.machine_for.cache_clear()
+
+
+def attempt(
+    versions: Versions, call: Call, finish: Callable[[Traced], tuple[Report, Any]]
+) -> tuple[Traced, Report, Any]:
+    """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
+    plan, outcomes = Plan(versions.rehearsal), []
+    with compilation():
+        for plan.mode in (None, "reverse", "forward"):
+            traced = trace_call(versions.request, *call, plan, versions.history)
+            report, product = finish(traced)
+            outcomes.append((traced, report, product))
+            may_differ = versions.request.kind in _EITHER_MODE or traced.trace.observed.operators
+            if not report.errors or not may_differ or any(each.code not in _ONE_MODE_ERRORS for each in report.errors):
+                break
+    return outcomes[0] if report.errors else outcomes[-1]
+
+
+def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Report]:
+    def finish(traced: Traced) -> tuple[Report, Any]:
+        shows_nan = traced.nan_test is not None and not traced.trace.observed.operators
+        quick = versions.quick and shows_nan and _can_run_twice(traced)
+        report, native = pipeline.build(traced, pipeline.Options(quick, versions.trace_nonfinite, versions.watches))
+        return report, (native, quick)
+
+    traced, report, (native, quick) = attempt(versions, call, finish)
+    if report.errors:
+        raise combined(report.errors)
+    if traced.trace.observed.manifolds and not versions.rehearsal:
+        along_path = Versions(versions.request._replace(kind="differential", wrt=None, has_aux=False), False)
+        along_path.watches = False
+        given = getattr(call.function, "__self__", call.function), call.arguments, dict(call.keywords)
+        manifolds.validate(traced.trace.observed.manifolds, given, along_path.call)
+    source = wrapper.write(traced.boundary, report.active_parameters, _script(versions, traced, report, quick))
+    facts = [(lasting(site), fact) for site, fact in traced.trace.inputs.facts.items()]
+    code = compile(source, "<compiled call>", "exec")
+    return Version(code, traced.trace.inputs.namespace, native[0], native[1], facts), traced, report
+
+
+def _script(versions: Versions, traced: Traced, report: Report, quick: bool) -> wrapper.Script:
+    """In it, `versions()` is the holder of this version."""
+    name, kind, boundary, finish = traced.trace.inputs.name_of, versions.request.kind, traced.boundary, []
+    first = len(boundary.exporter.operands)  # of the findings among the outputs
+    if traced.escaping is not None:
+        kind = f"value_with_{kind.removeprefix('value_with_')}" if versions.rehearsal else kind
+        escape = functools.partial(linear_maps.escaped, kind, traced.escaping.bare)
+        finish.append(f"result = {name(escape)}(executable, exchange, memory, r[-2], result)")
+    saved = f"{name(rehearsals.save)}({boundary.overwritten()})" if boundary.has_effects else "()"
+    if versions.rehearsal:
+        finish.append(f"return {name(rehearsals.outcome_of)}(r[{first}:], memory, {name(report.watched)}, result)")
+        return wrapper.Script(
+            finish, [f"settings.saved.extend({saved})"], (), rehearsals.CONTROLS, "settings.recording"
+        )
+    call, after = "(function, arguments, keywords)", []
+    if quick:
+        after.append(f"if {traced.nan_test}: return versions().call_guarded{call}")
+    if report.watched is None:
+        return wrapper.Script([*finish, "return result"], after=after)
+    recording = "exchange.recording" if boundary.has_foreign_effects else None
+    has_nan = traced.nan_test or traced.escaping is not None
+    found = f"r[{first}:{first + len(Findings._fields)}], {has_nan}, {traced.trace.observed.deepest > 1}"
+    after.append(f"mend = r[{first}] and versions().review({call}, {found}, saved, {recording})")
+    finish.append("return mend(result) if mend else result")
+    makes_recording = f"{name(Recording)}()" if recording else ""
+    return wrapper.Script(finish, [f"saved = {saved}"], after, recording=makes_recording)
+
+
+def _can_run_twice(traced: Traced) -> bool:
+    operations = (operation for function in traced.program.functions() for operation in function.body.walk())
+    return not any(operation.has_foreign_effects for operation in operations) and not traced.boundary.has_effects
+
+
+def combined(errors: list[DifferentiationError]) -> DifferentiationError:
+    """The first error, with the others as notes."""
+    for other in errors[1:]:
+        errors[0].add_note(f"\n{other}")
+    return errors[0]
