@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import marshal
 from typing import NamedTuple
 
+from tangential._backend import workers
 from tangential._backend.executable import ENTRY_SYMBOL, RESUME_SYMBOL
-from tangential._backend.interruptions import interruptibly
 from tangential._backend.module import Module
 from tangential._backend.splitting import writer_for
 from tangential._backend.target import Effort, current_target, to_assembly, to_object_code, to_optimized_text
 from tangential._ir.nodes import Operation, Program
+
+_LEAST_EFFORT = Effort(passes=0, code_generation=0)
 
 
 class Compiled(NamedTuple):
@@ -22,19 +25,20 @@ class Compiled(NamedTuple):
 
 def compile_program(program: Program) -> Compiled:
     module = _write(program)
-    effort = _effort(module)
-    objects = [interruptibly(to_object_code, unit, effort) for unit in module.units()]
+    efforts = {True: _effort(module), False: _LEAST_EFFORT}
+    jobs = [functools.partial(to_object_code, text, efforts[is_hot]) for text, is_hot in module.units()]
+    objects = workers.results(workers.start(jobs))
     return Compiled(marshal.dumps(objects), list(module.sites))
 
 
 def llvm_text(program: Program, optimized: bool = False) -> str:
     module = _write(program)
-    return interruptibly(to_optimized_text, module.text(), _effort(module)) if optimized else module.text()
+    return to_optimized_text(module.text(), _effort(module)) if optimized else module.text()
 
 
 def assembly(program: Program) -> str:
     module = _write(program)
-    return interruptibly(to_assembly, module.text(), _effort(module))
+    return to_assembly(module.text(), _effort(module))
 
 
 def _write(program: Program) -> Module:

@@ -15,7 +15,7 @@ from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
 from tangential._ir.special_functions import ORDER_DERIVATIVES
 
-LARGEST_UNIT = 3000  # lines, less its last function
+LARGEST_UNIT = 1000  # lines, less its last function
 TYPES = {FLOAT64: "double", FLOAT32: "float", INT: "i64", BOOL: "i1", POINTER: "ptr"}
 _LETTERS = {FLOAT64: "f", FLOAT32: "f", INT: "i", BOOL: "b", POINTER: "p"}
 _STOPS = "cold noreturn nounwind"
@@ -71,6 +71,7 @@ class Module:
         self.names = {function: f"@function.{number}" for number, function in enumerate(self.plan.called)}
         self.definitions: list[str] = []
         self.separable: dict[str, str] = {}  # by name, the definitions of parts that call none of those
+        self.hot: set[str] = set()  # those of them whose speed matters
         self.chunks: dict[str, str] = {}  # likewise, of the loops that threads share
         self._globals: dict[str, str] = {}
         self._variants: dict[str, str] = {}
@@ -88,22 +89,22 @@ class Module:
     def text(self) -> str:
         return self._text([*self.definitions, *self.separable.values(), *self.chunks.values()])
 
-    def units(self) -> list[str]:
-        """The module as several that are compiled apart, so that LLVM is never at one for long."""
-        groups, room = [[*self.definitions]], 0
-        for name, definition in self.separable.items():
-            if room <= 0:
-                groups.append([])
-                room = LARGEST_UNIT
-            groups[0].append(f"declare void {name}(ptr, i64, ptr, ptr)")
-            groups[-1].append(definition)
-            room -= definition.count("\n")
-        if len(groups) <= 2:
-            return [self.text()]
-        called = (sorted(set(re.findall(r"@chunk\.\d+", "\n".join(group)))) for group in groups)
-        return [
-            self._text(group + [self.chunks[n] for n in names]) for group, names in zip(groups, called, strict=True)
-        ]
+    def units(self) -> list[tuple[str, bool]]:
+        """The module as several that are compiled apart, the slowest first. Each says whether its speed matters."""
+        own = [*self.definitions, *(f"declare void {name}(ptr, i64, ptr, ptr)" for name in self.separable)]
+        groups = [(own, bool(self.plan.called) or not self.separable)]
+        for is_hot, largest in ((True, LARGEST_UNIT), (False, 5 * LARGEST_UNIT)):
+            room, parts = 0, (text for name, text in self.separable.items() if (name in self.hot) == is_hot)
+            for definition in sorted(parts, key=len, reverse=True):
+                if room <= 0:
+                    groups.append(([], is_hot))
+                    room = largest
+                groups[-1][0].append(definition)
+                room -= definition.count("\n")
+        for group, _ in groups:
+            group += [self.chunks[name] for name in sorted(set(re.findall(r"@chunk\.\d+", "\n".join(group))))]
+        units = [(self._text(group), is_hot) for group, is_hot in groups]
+        return sorted(units, key=lambda unit: (unit[1], len(unit[0])), reverse=True)
 
     def _text(self, definitions: list[str]) -> str:
         attributes = 'attributes #0 = {nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"}'

@@ -18,6 +18,8 @@ from tangential._ir.nodes import POINTER, ZERO, Function, Op, Operation, Region,
 
 # By weight. A loop's body is where the time goes, so it is left whole for longer.
 LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
+LARGEST_OPTIMIZED = 20_000  # of code that runs once
+_FEW_TURNS = 64
 
 
 def writer_for(module: Module, function: Function) -> FunctionWriter:
@@ -156,6 +158,14 @@ class _Caller(FunctionWriter):
                 pending += region.operations
         return uses
 
+    def _is_hot(self, operations: Sequence[Operation]) -> bool:
+        """What runs once is over in microseconds. That matters only in a function that has no long loop."""
+        whole, loops = self.plan.effects[self.function.body], (each for each in operations if each.name is Op.LOOP)
+        if self.repeats or (whole.iterations <= BRIEF and whole.weight <= LARGEST_OPTIMIZED):
+            return True
+        inner = sum(self.plan.effects[region].iterations for each in operations for region in each.regions)
+        return inner > 0 or any(loop.operands[0].high > _FEW_TURNS for loop in loops)
+
     def _call_part(self, operations: Sequence[Operation], shared: set[Value]) -> None:
         module, part = self.module, _Part(self, shared)
         code = part.write(operations)
@@ -169,6 +179,8 @@ class _Caller(FunctionWriter):
                 module.separable[name] = f"define {heading} {code}"
             # It may be loaded too far away for a direct call.
             module.definitions.append(f"{name}.address = private constant ptr {name}")
+        if self._is_hot(operations):
+            module.hot.add(module.parts[code])
         table, entries = f"@table.{len(module.definitions)}", ", ".join(f"i32 {entry}" for entry in part.table)
         module.definitions.append(f"{table} = private constant [{len(part.table)} x i32] [{entries}]")
         callee = self.emit(f"load volatile ptr, ptr {module.parts[code]}.address")

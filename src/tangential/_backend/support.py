@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
 from tangential._backend import symbols
 from tangential._backend.native.words import MEMORY_SIZE, MOST_CHUNKS, OFFSETS, POOL_SIZE
-from tangential._backend.target import LOCK, Effort, load_object_code, target_description, to_object_code
+from tangential._backend.target import LOCK, Effort, count_cores, load_object_code, target_description, to_object_code
 
-_CORE = ("control", "pools", "buffers", "objects", "boundary", "calls", "teams")
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+# The files and the effort for each part, by the suffix of its names. Better code for the first would save nanoseconds
+# on a call, and take three times as long to make.
+_PARTS = {
+    "": (("control", "pools", "buffers", "objects", "boundary", "calls", "teams"), Effort(0, 0)),
+    symbols.OPTIMIZED: (("pools", "buffers"), Effort(1, 1)),
+    "_float64": (("products",), Effort(1, 1)),
+    "_float32": (("products",), Effort(1, 1)),
+}
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
@@ -25,7 +36,9 @@ _PRODUCTS = {"_float64": ("d", 3), "_float32": ("s", 2)}  # the letter in BLAS, 
 
 _cache: tuple[Callable[[str], bytes | None], Callable[[str, bytes], None]] = (lambda _: None, lambda _, __: None)
 _engines: dict[str, Any] = {}
+_prepared: dict[str, Future[bytes] | None] = {}
 _core: Core | None = None
+os.register_at_fork(after_in_child=_prepared.clear)
 
 
 def use_cache(read: Callable[[str], bytes | None], write: Callable[[str, bytes], None]) -> None:
@@ -50,7 +63,7 @@ def _permanent_text(text: str) -> int:
     return address
 
 
-def _translate(names: Sequence[str], suffix: str) -> str:
+def _translate(suffix: str) -> str:
     from tangential._backend.dialect import Symbol, translate  # which a warm start does without
 
     constants: dict[str, Any] = {}
@@ -62,17 +75,38 @@ def _translate(names: Sequence[str], suffix: str) -> str:
             "GEMM": Symbol(letter + "gemm"),
             "GEMV": Symbol(letter + "gemv"),
         }
-    return translate([importlib.import_module(f"{__package__}.native.{name}") for name in names], constants, suffix)
+    return translate(
+        [importlib.import_module(f"{__package__}.native.{name}") for name in _PARTS[suffix][0]], constants, suffix
+    )
 
 
-def _load(modules: Sequence[str], suffix: str, effort: Effort) -> Any:
-    key = f"support{suffix} {target_description()}"
-    read, write = _cache
-    object_code = read(key)
-    if object_code is None:
-        object_code = to_object_code(_translate(modules, suffix), effort)
-        write(key, object_code)
-    engine = load_object_code(object_code)
+def _key(suffix: str) -> str:
+    return f"support{suffix} {target_description()}"
+
+
+def _compile(suffix: str, text: str) -> bytes:
+    object_code = to_object_code(text, _PARTS[suffix][1])
+    _cache[1](_key(suffix), object_code)
+    return object_code
+
+
+def prepare() -> None:
+    """Starts to compile the parts that the cache lacks, so that this goes on while a program is traced."""
+    from tangential._backend import workers
+
+    with LOCK:
+        wanted = [each for each in _PARTS if each != "_float32" and each not in _engines and each not in _prepared]
+        missing = [suffix for suffix in wanted if _cache[0](_key(suffix)) is None]
+        jobs = [functools.partial(_compile, suffix, _translate(suffix)) for suffix in missing]
+        _prepared.update(dict.fromkeys(wanted) | dict(zip(missing, workers.start(jobs), strict=True)))
+
+
+def _load(suffix: str) -> Any:
+    if suffix in _engines:
+        return _engines[suffix]
+    future = _prepared.pop(suffix, None)
+    object_code = future.result() if future else _cache[0](_key(suffix)) or _compile(suffix, _translate(suffix))
+    engine = _engines[suffix] = load_object_code(object_code)
     # Destructors and daemon threads still run this code while the interpreter shuts down.
     _python_function("Py_IncRef", None, ctypes.py_object)(engine)
     for name in symbols.names_in(object_code, symbols.SUPPORT):
@@ -87,8 +121,7 @@ class Core:
     def __init__(self) -> None:
         if "t" in sys.abiflags:
             raise RuntimeError("Tangential needs a build of Python that has the global interpreter lock")
-        # Better code would save nanoseconds on a call, and take three times as long to make.
-        self._engine = _load(_CORE, "", Effort(passes=0, code_generation=0))
+        self._engine = _load("")
         self.memory_type = self._make_memory_type()
         self._entry = _permanent(*self._method("entry", "enter", _FASTCALL))
         self._new_builtin = _python_function(
@@ -107,7 +140,7 @@ class Core:
     def read_thread_setting(self) -> None:
         setting = os.environ.get("TANGENTIAL_THREADS", "").strip()
         if not setting:
-            count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            count = count_cores()
         elif not setting.isdecimal() or (count := int(setting)) < 1:
             raise ValueError(f"TANGENTIAL_THREADS is {setting!r}; leave it unset, or give a whole number from 1 up")
         _field(self._state, "threads").value = min(count, MOST_CHUNKS)
@@ -155,10 +188,7 @@ def core() -> Core:
 def provide_extras(object_code: bytes) -> None:
     """Load the matrix products and the optimized allocator if this code calls them. Other code does not wait."""
     with LOCK:
-        if symbols.OPTIMIZED.encode() in object_code and symbols.OPTIMIZED not in _engines:
-            _engines[symbols.OPTIMIZED] = _load(("pools", "buffers"), symbols.OPTIMIZED, Effort(1, 1))
-    wanted = symbols.names_in(object_code, symbols.SUPPORT + "matmul")
-    for suffix in wanted & _PRODUCTS.keys():
-        with LOCK:
-            if suffix not in _engines:
-                _engines[suffix] = _load(["products"], suffix, Effort(passes=1, code_generation=1))
+        if symbols.OPTIMIZED.encode() in object_code:
+            _load(symbols.OPTIMIZED)
+        for suffix in symbols.names_in(object_code, symbols.SUPPORT + "matmul"):
+            _load(suffix)

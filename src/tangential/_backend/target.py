@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,11 +16,18 @@ import llvmlite.binding as llvm
 
 from tangential._backend import symbols
 
-# A fork waits for LLVM to be idle, or the child would inherit locks that no thread is left to release.
-LOCK = threading.RLock()
 
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+CORES = min(count_cores(), 8)  # that compile at once
+LOCK = threading.RLock()  # for LLVM's global state. Modules are compiled outside it, each in a context of its own.
+_SLOTS = [threading.Lock() for _ in range(CORES + 1)]  # one is held for each of those
+
+# A fork waits for LLVM to be idle, or the child would inherit locks that no thread is left to release.
 # llvmlite's own lock is also taken outside ours, whenever one of its objects dies. The last one here is taken first.
-for _lock in (llvm.ffi.lib._lock._lock, LOCK):
+for _lock in (llvm.ffi.lib._lock._lock, *_SLOTS, LOCK):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 # The loader reserves an object's memory in advance, but forgets the addresses that its call stubs need, and aborts
@@ -98,13 +106,21 @@ class Effort:
 
 @contextmanager
 def _optimized(text: str, effort: Effort) -> Iterator[tuple[Any, Any]]:
-    target = current_target()
-    with LOCK, closing(llvm.create_context()) as context, closing(target.machine(effort.code_generation)) as machine:
+    target, slot = current_target(), next((each for each in _SLOTS if each.acquire(blocking=False)), None)
+    with ExitStack() as stack:
+        stack.callback(slot.release) if slot else stack.enter_context(_SLOTS[0])
+        context = stack.enter_context(closing(llvm.create_context()))
+        machine = stack.enter_context(closing(target.machine(effort.code_generation)))
         heading = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
         with closing(llvm.parse_assembly(heading + _ROOM_FOR_STUBS + text, context)) as module:
             module.verify()
             _run_passes(module, machine, effort)
             yield module, machine
+
+
+def _unlocked(name: str, *arguments: Any) -> Any:
+    """llvmlite lets one thread into LLVM at a time, which is needed only where they share a context."""
+    return getattr(llvm.ffi.lib, f"LLVMPY_{name}")._cfn(*arguments)
 
 
 def _run_passes(module: Any, machine: Any, effort: Effort) -> None:
@@ -120,7 +136,7 @@ def _run_passes(module: Any, machine: Any, effort: Effort) -> None:
             manager.add_sroa_pass()
             manager.add_simplify_cfg_pass()
         with closing(manager):
-            manager.run(module, builder)
+            _unlocked("RunNewModulePassManager", manager, module, builder)
 
 
 def to_optimized_text(text: str, effort: Effort) -> str:
@@ -134,8 +150,12 @@ def to_assembly(text: str, effort: Effort) -> str:
 
 
 def to_object_code(text: str, effort: Effort) -> bytes:
-    with _optimized(text, effort) as (module, machine):
-        return bytes(machine.emit_object(module))
+    with _optimized(text, effort) as (module, machine), llvm.ffi.OutputString() as problem:
+        if not (buffer := _unlocked("TargetMachineEmitToMemory", machine, module, True, problem)):
+            raise RuntimeError(str(problem))
+        object_code = ctypes.string_at(_unlocked("GetBufferStart", buffer), _unlocked("GetBufferSize", buffer))
+        _unlocked("DisposeMemoryBuffer", buffer)
+        return object_code
 
 
 def load_object_code(*objects: bytes) -> Any:

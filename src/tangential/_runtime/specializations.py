@@ -111,6 +111,9 @@ class Versions:
         return run
 
     def _compile(self, key: str, call: Call) -> Version:
+        from tangential._backend import support
+
+        support.prepare()
         from tangential._runtime import compiling, saving
 
         version, traced, report = compiling.make_version(self, call)

@@ -5,14 +5,13 @@ import threading
 import pytest
 
 import tangential as tg
-from tangential._backend import compiler
-from tangential._backend.interruptions import interruptibly
+from tangential._backend import compiler, workers
 
 
 def test_results_and_errors_come_back():
-    assert interruptibly(divmod, 7, 2) == (3, 1)
+    assert workers.results(workers.start([lambda: divmod(7, 2), lambda: 5])) == [(3, 1), 5]
     with pytest.raises(ZeroDivisionError):
-        interruptibly(divmod, 7, 0)
+        workers.results(workers.start([lambda: divmod(7, 0)]))
 
 
 def test_ctrl_c_does_not_wait_for_llvm_and_the_next_call_works(monkeypatch, tmp_path):
