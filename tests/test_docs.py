@@ -35,3 +35,9 @@ def test_page_runs(page, tmp_path):
 def test_blocks_keep_their_order_and_lines():
     markdown = "Title\n```python\na = 1\n```\n```sh\nls\n```\n- item\n  ```python\n  b = a\n  ```\n"
     assert script_of(markdown) == "\n\na = 1\n\n\n\n\n\n\nb = a\n"
+
+
+def test_the_files_that_the_architecture_names_exist():
+    files = [path.as_posix() for folder in ("src", "tests") for path in (ROOT / folder).rglob("*")]
+    named = re.findall(r"`([\w/]+\.py|\w+/[\w/]+)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    assert named and [name for name in named if not any(file.endswith(f"/{name.strip('/')}") for file in files)] == []

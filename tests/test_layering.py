@@ -10,7 +10,9 @@ import pytest
 from scipy.sparse import csgraph, lil_array
 
 SOURCE = Path(__file__).parents[1] / "src"
-FRONTEND = "state running machine boundary foreign numeric data_model syntax tangents calculus rules solvers entry"
+FRONTEND = (
+    "values state running machine boundary foreign numeric data_model syntax tangents calculus rules solvers entry"
+)
 LAYERS = [
     *(
         "_diagnostics",
@@ -121,7 +123,7 @@ def test_a_folder_of_the_frontend_is_small_and_states_its_job(folder):
         ("_frontend/syntax/calls.py", "from tangential._frontend.machine import flow", True),
         ("_frontend/machine/flow.py", "from tangential._frontend.syntax import calls", False),
         ("_frontend/machine/flow.py", "import tangential._frontend as frontend", False),
-        ("_library/numpy/axes.py", "from tangential._frontend.state import values", False),
+        ("_library/numpy/axes.py", "from tangential._frontend.values import stand_ins", False),
         ("_ir/types.py", "def late():\n    from .._backend.emit import emit", False),
         ("_ir/__init__.py", "from .. import _runtime", False),
         ("_ir/types.py", "import tangential as tg", False),

@@ -70,7 +70,8 @@ def test_names_and_signatures_match_the_snapshot():
 def test_type_checkers_are_told_of_the_same_names():
     stub = {}
     exec(Path(tangential.__file__).with_suffix(".pyi").read_text("utf-8"), stub)
-    assert {name: stub[name] for name in stub["__all__"]} == {x: getattr(tangential, x) for x in tangential.__all__}
+    del stub["__builtins__"]
+    assert stub == {x: getattr(tangential, x) for x in tangential.__all__}
 
 
 def test_importing_the_package_loads_next_to_nothing():

@@ -115,9 +115,7 @@ def test_code_that_pytest_rewrote():
     assert any(name.startswith("@py") for name in checked.__code__.co_varnames)
     assert isinstance(find(checked).body[0], ast.Assert)
     assert (text_of(lambda x: x * 2), text_of(lambda x: x * 3)) == ("lambda x: x * 2", "lambda x: x * 3")
-    assert (lambda x: x * 4) and [
-        text_of(lambda x: x * 5),
-    ] == ["lambda x: x * 5"]
+    assert (lambda x: x * 4) and [text_of(lambda x: x * 5)] == ["lambda x: x * 5"]
 
 
 ORIGINAL = "def f(x, y):\n    g = lambda: 3\n    return abs(x) * 2.0 + 0.0 - g() + (y in {1, 2})\n"

@@ -19,21 +19,14 @@ def diagnose(activity: Activity) -> Iterator[Diagnostic]:
             fix = "a differential or pullback may only add tangents, and scale them by values that are not tangents"
             yield DifferentiationError("nonlinear-map", f"this map is not linear: {problem}", operation.location, fix)
     request, memory = activity.memory.request, activity.memory
-    if any(
-        pointer.made_by(Op.ALLOCATE)
-        for group in memory.ports
-        for pointer in group.members
-        if pointer not in request.ports
-    ):
+    members = (pointer for group in memory.ports for pointer in group.members)
+    if any(pointer.made_by(Op.ALLOCATE) for pointer in members if pointer not in request.ports):
         message = "cannot tell the tangents of this call's arguments from other arrays"
         yield DifferentiationError("unsupported", message, request.operation.location, "pass copies of the arrays")
     if not request.transposes_rule and request.runs and _is_constant(activity):
-        yield DifferentiationWarning(
-            "constant-result",
-            "the result does not depend on what it is differentiated with respect to, so its derivative is zero",
-            request.operation.location,
-            "check `wrt`, or wrap the result in tg.without_derivative if that is meant",
-        )
+        message = "the result does not depend on what it is differentiated with respect to, so its derivative is zero"
+        fix = "check `wrt`, or wrap the result in tg.without_derivative if that is meant"
+        yield DifferentiationWarning("constant-result", message, request.operation.location, fix)
 
 
 def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
@@ -47,28 +40,19 @@ def _errors(activity: Activity, operation: Operation) -> Iterator[Diagnostic]:
         if not any(map(varied.isdisjoint, groups)):
             yield operation.attributes.diagnostic
     elif name is Op.CONVERT and operation.result.type is INT and operation.result in activity.active:
-        yield DifferentiationError(
-            "integer-conversion",
-            "a differentiated value reaches the result through a conversion to int, which has no derivative",
-            location,
-            "write math.floor(x), or int(tg.without_derivative(x)), if a zero derivative is meant",
-        )
+        message = "a differentiated value reaches the result through a conversion to int, which has no derivative"
+        fix = "write math.floor(x), or int(tg.without_derivative(x)), if a zero derivative is meant"
+        yield DifferentiationError("integer-conversion", message, location, fix)
     elif name in PRIMITIVES and operation.result in activity.active:
         for position, (operand, slope) in enumerate(PRIMITIVES[name].partials_by(operation.operands), 1):
             if slope is Slope.UNKNOWN and operand in activity.varied:
-                yield DifferentiationError(
-                    "unknown-derivative",
-                    f"the derivative of `{name}` in its argument {position} is not known",
-                    location,
-                    "register a rule with @tg.derivative, or pass that argument through tg.without_derivative",
-                )
+                message = f"the derivative of `{name}` in its argument {position} is not known"
+                fix = "register a rule with @tg.derivative, or pass that argument through tg.without_derivative"
+                yield DifferentiationError("unknown-derivative", message, location, fix)
     elif name is Op.ADJOINT and operation in activity.active and request.forward and not operation.attributes.linear:
-        yield DifferentiationError(
-            "forward-hook",
-            "`with_derivative` changes the reverse pass, so it cannot be differentiated in forward mode",
-            location,
-            "use tg.gradient or tg.pullback, or register a rule with @tg.derivative",
-        )
+        message = "`with_derivative` changes the reverse pass, so it cannot be differentiated in forward mode"
+        fix = "use tg.gradient or tg.pullback, or register a rule with @tg.derivative"
+        yield DifferentiationError("forward-hook", message, location, fix)
     elif name is Op.WITH_TANGENT and operation.operands[0] in activity.linear:
         is_outer = not activity.memory.is_own(operation, name)
         if is_outer and operation.result in activity.active:
@@ -84,22 +68,18 @@ def _callback_errors(activity: Activity, callback: Operation) -> Iterator[Diagno
     handles = [result for result in callback.results if result.type is INT]
     users = [user for handle in handles for user in activity.users.get(handle, ()) if user in activity.useful]
     if not tainted or not activity.linear.issuperset(tainted) or not activity.tainted.issuperset(users):
-        yield callback.attributes.diagnostic or DifferentiationError(
-            "opaque-call",
-            f"cannot differentiate {description}, which runs in Python",
-            callback.location,
-            "register a rule with @tg.derivative, or pass its arguments through tg.without_derivative",
-        )
+        message = f"cannot differentiate {description}, which runs in Python"
+        fix = "register a rule with @tg.derivative, or pass its arguments through tg.without_derivative"
+        yield callback.attributes.diagnostic or DifferentiationError("opaque-call", message, callback.location, fix)
     elif activity.memory.request.transposed:
         has, lacks = (
             ("pullback", "differential") if activity.memory.request.transposes_rule else ("differential", "pullback")
         )
-        yield DifferentiationError(
-            "missing-rule",
-            f"this needs a {lacks} rule: the {has} calls {description}, which runs in Python and cannot be transposed",
-            callback.location,
-            f"register a second rule that returns tg.ValueWith{lacks.capitalize()}",
+        message = (
+            f"this needs a {lacks} rule: the {has} calls {description}, which runs in Python and cannot be transposed"
         )
+        fix = f"register a second rule that returns tg.ValueWith{lacks.capitalize()}"
+        yield DifferentiationError("missing-rule", message, callback.location, fix)
 
 
 def _nonlinearity(activity: Activity, operation: Operation) -> str | None:

@@ -8,16 +8,16 @@ shadow when it is first needed, and `close_cell` frees it. `take_over` moves a c
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import IntEnum
 
 from tangential._diagnostics import DifferentiationError
 from tangential._ir.nodes import Function, Operation, Region, Value
 
 
-class Role(Enum):
-    PRIMAL = 0
-    TANGENT = 1  # a linear number, or an operation on such numbers
-    SHADOW = 2  # a pointer to tangents, or an operation that makes or moves one
+class Role(IntEnum):
+    PRIMAL = 1
+    TANGENT = 2  # a linear number, or an operation on such numbers
+    SHADOW = 3  # a pointer to tangents, or an operation that makes or moves one
 
 
 @dataclass
@@ -35,5 +35,5 @@ class Draft:
     reruns: set[Region] = field(default_factory=set)  # loop bodies whose primal part runs in the reverse pass
     errors: list[DifferentiationError] = field(default_factory=list)
 
-    def role(self, item: Value | Operation) -> Role:
-        return self.roles.get(item, Role.PRIMAL)
+    def role(self, item: Value | Operation, default: Role = Role.PRIMAL) -> Role:
+        return self.roles.get(item, default)

@@ -29,24 +29,14 @@ from tangential._ir.nodes import (
     Op,
     Operation,
     Program,
+    Region,
     Value,
     constant,
 )
 from tangential._ir.rewriter import Rewriter
 
-_MARKERS = frozenset(
-    {
-        Op.PORT,
-        Op.WITH_TANGENT,
-        Op.TANGENT_OF,
-        Op.WITH_SHADOW,
-        Op.ADJOINT,
-        Op.FORBID,
-        Op.WITH_SLOPES,
-        Op.VARIES,
-        Op.DEGENERATE,
-    }
-)
+_MARKERS = {Op.PORT, Op.WITH_TANGENT, Op.TANGENT_OF, Op.WITH_SHADOW, Op.ADJOINT, Op.FORBID}
+_MARKERS |= {Op.WITH_SLOPES, Op.VARIES, Op.DEGENERATE}
 _INTERRUPTED = Failure(RuntimeError, "an earlier call of this pullback did not finish, so it cannot be called again")
 
 
@@ -92,7 +82,9 @@ def differentiate(
             optimize(program)
             continue
         level = operation.attributes.level
-        _Expansion(program, Request(program, function, operation), report, quick, trace_nonfinite).run(function)
+        body, request = function.body, Request(program, function, operation)
+        (expansion := _Expansion(program, request, report, quick, trace_nonfinite)).run(function)
+        program.discard(body, *expansion.drafts)
     for function in program.functions():
         if any(operation.name in _MARKERS for operation in function.body.walk()):
             Eraser().run(function)
@@ -135,6 +127,7 @@ class _Expansion(Rewriter):
         self.activity = Activity(Memory(request, Scope(request.region)))
         self.linear: Linear | None = None
         self.running: Value | None = None
+        self.drafts: list[Region] = []
         self.failed = False
         for diagnostic in () if request.steers else diagnose(self.activity):
             self.failed |= isinstance(diagnostic, DifferentiationError)
@@ -164,6 +157,7 @@ class _Expansion(Rewriter):
             return eraser.inline(request.region)
         captured = {value: self.value(value) for value in captured_by(request.region)}
         draft = Checkpointer(self.activity, builder, captured).draft
+        self.drafts.append(draft.region)
         for error in draft.errors:
             self.report._add(error, self.subject)
         residuals = Residuals(draft, request)

@@ -40,11 +40,8 @@ class Influence:
         pointers = (
             member for group in self.aliases.reachable([*captured_by(region), *made]) for member in group.members
         )
-        return [
-            self.place(x)
-            for x in pointers
-            if x.operation and x.made_by(Op.PORT) and x.operation.attributes.level == level
-        ]
+        ports = (pointer.operation for pointer in pointers if pointer.operation and pointer.made_by(Op.PORT))
+        return [self.place(port.result) for port in ports if port.attributes.level == level]
 
     def levels(self) -> list[int]:
         return sorted({derivative.attributes.level for derivative in self._derivatives})
@@ -103,11 +100,8 @@ class Influence:
         for operand, slope in PRIMITIVES[operation.name].partials_by(operation.operands):
             if operand.constant is not None or operation.name is Op.DETACH:
                 continue
-            if (
-                result.type.is_float
-                and operand.type.is_float
-                and (slope is not Slope.ZERO or operation.name is Op.WATCHED)
-            ):
+            has_slope = slope is not Slope.ZERO or operation.name is Op.WATCHED
+            if result.type.is_float and operand.type.is_float and has_slope:
                 self.smooth[result].append(operand)
             elif operation.name not in (Op.SURROGATE, Op.WITH_SLOPES):
                 self.abrupt[result].append(operand)

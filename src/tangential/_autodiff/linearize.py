@@ -185,10 +185,8 @@ class Linearizer(Rewriter):
             results = self._scalar(operation)
         else:
             results = getattr(self, "_on_" + operation.name, self.copy)(operation)
-        return [
-            constant(0, old.type) if old.type.is_float and old in self.activity.linear else new
-            for old, new in zip(operation.results, results, strict=True)
-        ]
+        pairs, linear = zip(operation.results, results, strict=True), self.activity.linear
+        return [constant(0, old.type) if old.type.is_float and old in linear else new for old, new in pairs]
 
     def _scalar(self, operation: Operation) -> Sequence[Value]:
         name, old = operation.name, operation.result
@@ -414,11 +412,8 @@ class Linearizer(Rewriter):
     def _on_matmul(self, operation: Operation) -> Sequence[Value]:
         old = operation.operands
         for position, version in zip((4, 8), self.graph.inputs[operation], strict=True):
-            if (
-                operation in self.activity.useful
-                and version in self.activity.varied
-                and version in self.activity.inputs[operation]
-            ):
+            is_wanted = operation in self.activity.useful and version in self.activity.varied
+            if is_wanted and version in self.activity.inputs[operation]:
                 operands, other = self.values(old), 12 - position
                 operands[other : other + 4] = self.lasting.matrix(operation, other)
                 operands[0], operands[position] = self._shadow(old[0]), self._shadow(old[position])

@@ -52,10 +52,8 @@ class Memory(Aliases):
         self.from_outside = set(self.reachable(self.outside)) - self.ports
         self.grown = {self.of(operation.operands[0]) for operation in scope.operations if operation.name is Op.RESERVE}
         # The shadows of these classes are found inside the mirror of a graph of records.
-        mirrored = [
-            *self.outside,
-            *(r for o in scope.operations if o.name in (Op.MIRROR, Op.CALLBACK) for r in o.results),
-        ]
+        makers = (operation for operation in scope.operations if operation.name in (Op.MIRROR, Op.CALLBACK))
+        mirrored = [*self.outside, *(result for operation in makers for result in operation.results)]
         holders = [pointer for pointer in mirrored if pointer.type is POINTER and self.holds_pointers(self.of(pointer))]
         self.linked = set(self.reachable(holders))
 

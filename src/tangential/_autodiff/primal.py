@@ -6,9 +6,21 @@ from collections.abc import Sequence
 
 from tangential._autodiff.draft import Role
 from tangential._autodiff.residuals import Residuals, Tape
-from tangential._autodiff.scope import is_counted
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Function, Op, Operation, Region, Value, constant
+from tangential._ir.nodes import (
+    INT,
+    ONE,
+    POINTER,
+    ZERO,
+    Attributes,
+    Function,
+    Op,
+    Operation,
+    Region,
+    Value,
+    constant,
+    is_counted,
+)
 from tangential._ir.rewriter import Rewriter
 
 _FIRST_ROWS = 8  # of a tape that grows; a power of two

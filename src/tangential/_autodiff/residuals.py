@@ -16,9 +16,9 @@ from tangential._autodiff.cut import SINK, SOURCE, UNBOUNDED, Network
 from tangential._autodiff.dependence import Node, reach
 from tangential._autodiff.draft import Draft, Role
 from tangential._autodiff.request import Request
-from tangential._autodiff.scope import Scope, captured_by, is_counted
+from tangential._autodiff.scope import Scope, captured_by
 from tangential._diagnostics import Location
-from tangential._ir.nodes import POINTER, Function, Op, Operation, Region, Type, Value
+from tangential._ir.nodes import POINTER, Function, Op, Operation, Region, Type, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 
 FORWARD_ROLES = frozenset({Role.TANGENT, Role.SHADOW})
@@ -115,11 +115,8 @@ class Residuals:
                 used = [trips_of(operation) if operation.name is Op.LOOP else operation.operands[0]]
                 for flow in (operation.operands, *(region.outputs for region in operation.regions)):
                     if flow is not operation.operands or operation.name is Op.LOOP:
-                        used += [
-                            value
-                            for value, result in zip(flow, operation.results, strict=True)
-                            if role(result) in roles
-                        ]
+                        pairs = zip(flow, operation.results, strict=True)
+                        used += [value for value, result in pairs if role(result) in roles]
                 if operation.regions[0] in self.draft.reruns:
                     used += self.inputs_of_rerun(operation.regions[0])
             elif operation.name is Op.CALL:

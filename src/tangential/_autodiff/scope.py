@@ -11,15 +11,15 @@ from tangential._ir.rewriter import Rewriter
 
 def captured_by(region: Region) -> list[Value]:
     """The values from outside that the region uses."""
-    used: dict[Value, None] = {}
-    inside = {region}
+    used, inside = list[Value](), {region}
     for operation in region.walk():
-        used.update(dict.fromkeys(operation.operands))
+        used += operation.operands
         for inner in operation.regions:
             inside.add(inner)
-            used.update(dict.fromkeys(inner.outputs))
-    used.update(dict.fromkeys(region.outputs))
-    return [value for value in used if value.constant is None and value.region not in inside]
+            used += inner.outputs
+    return list(
+        {value: None for value in used + region.outputs if value.region not in inside and value.constant is None}
+    )
 
 
 def with_callees(region: Region) -> Iterator[Operation]:
@@ -52,10 +52,6 @@ def lift_functions(program: Program) -> None:
     for function, needed in needs.items():
         function.body.parameters += needed
         Rewriter().run(function)
-
-
-def is_counted(loop: Operation) -> bool:
-    return loop.regions[0].outputs[0].constant is True
 
 
 class Scope:

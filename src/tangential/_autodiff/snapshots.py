@@ -88,11 +88,8 @@ class State:
             return "it replaces a list or an object that holds differentiated values"
         for operation in self.operations:
             operands = operation.operands
-            if (
-                operation.name is Op.STORE
-                and self.activity.has_shadow(operands[2])
-                and memory.of(operands[0]) in inherited
-            ):
+            stores_shadowed = operation.name is Op.STORE and self.activity.has_shadow(operands[2])
+            if stores_shadowed and memory.of(operands[0]) in inherited:
                 return "it puts differentiated arrays in a list or an object that outlives the iteration"
             if is_logged(operation) and operation not in self.activity.tainted:
                 changed = [*operation.results, *(operands if operation.attributes.writes else ())]

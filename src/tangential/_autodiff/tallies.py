@@ -13,7 +13,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from tangential._autodiff.boundaries import is_floored, is_on_boundary, is_singular, size, standing_to_tolerance
-from tangential._autodiff.scope import is_counted, lift_functions
+from tangential._autodiff.scope import lift_functions
 from tangential._autodiff.watchpoints import (
     COMPARISONS,
     LOOSEST_TOLERANCE,
@@ -40,6 +40,7 @@ from tangential._ir.nodes import (
     Region,
     Value,
     constant,
+    is_counted,
 )
 from tangential._ir.primitive import Term
 from tangential._ir.rewriter import Rewriter

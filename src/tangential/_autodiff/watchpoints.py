@@ -15,9 +15,8 @@ from itertools import takewhile
 
 from tangential._autodiff.dependence import Node, inverted, reach
 from tangential._autodiff.influence import Influence, on_cycles
-from tangential._autodiff.scope import is_counted
 from tangential._diagnostics import LIBRARY
-from tangential._ir.nodes import Op, Operation, Program, Value
+from tangential._ir.nodes import Op, Operation, Program, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 
 NARROW = 1.01e-6  # a threshold up to this is a guard, and not a region of its own
@@ -178,11 +177,8 @@ class _Survey:
         if value.operation is None or value.operation.name not in (*_KEEP_SIGN, Op.SQRT) or not depth:
             return False
         name = value.operation.name
-        small = [
-            (x.constant == 0 and name is Op.MULTIPLY) or self._may_be_small(x, depth - 1)
-            for x in value.operation.operands
-            if x.type.is_float
-        ]
+        floats = (operand for operand in value.operation.operands if operand.type.is_float)
+        small = [(x.constant == 0 and name is Op.MULTIPLY) or self._may_be_small(x, depth - 1) for x in floats]
         return any(small) if name in (Op.MULTIPLY, Op.SELECT) else small[0] if name is Op.DIVIDE else all(small)
 
     # Signs.

@@ -13,46 +13,19 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from tangential._backend.native.words import OFFSETS
+from tangential._backend.native.layout import OFFSETS
 from tangential._backend.symbols import LINKED, SUPPORT
 
 _ELEMENTS = {"word": "i64", "int32": "i32", "byte": "i8", "float64": "double", "float32": "float"}
-_INTEGER = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.FloorDiv: "sdiv",
-    ast.LShift: "shl",
-    ast.RShift: "ashr",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-}
-_COMPARISONS = {
-    ast.Eq: ("eq", "oeq"),
-    ast.NotEq: ("ne", "une"),
-    ast.Lt: ("slt", "olt"),
-    ast.LtE: ("sle", "ole"),
-    ast.Gt: ("sgt", "ogt"),
-    ast.GtE: ("sge", "oge"),
-}
+_INTEGER = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "sdiv"}
+_INTEGER |= {ast.LShift: "shl", ast.RShift: "ashr", ast.BitAnd: "and", ast.BitOr: "or"}
+_COMPARISONS = {ast.Eq: ("eq", "oeq"), ast.Lt: ("slt", "olt"), ast.LtE: ("sle", "ole")}
+_COMPARISONS |= {ast.NotEq: ("ne", "une"), ast.Gt: ("sgt", "ogt"), ast.GtE: ("sge", "oge")}
 # Any other C function is taken to return a word.
-_RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(
-    (
-        "_setjmp",
-        "pthread_create",
-        "pthread_getattr_np",
-        "Py_GetRecursionLimit",
-        "PyArray_DescrConverter",
-        "PyArray_SetBaseObject",
-        "PyErr_CheckSignals",
-        "PyObject_GenericSetAttr",
-        "PyObject_IsTrue",
-        "PyObject_RichCompareBool",
-        "PyType_IsSubtype",
-        "PyUnicode_CompareWithASCIIString",
-    ),
-    "i32",
-)
+_RETURN_INT = "_setjmp pthread_create pthread_getattr_np Py_GetRecursionLimit PyArray_DescrConverter PyObject_IsTrue"
+_RETURN_INT += " PyArray_SetBaseObject PyErr_CheckSignals PyObject_GenericSetAttr PyObject_RichCompareBool"
+_RETURN_INT += " PyType_IsSubtype PyUnicode_CompareWithASCIIString"
+_RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(_RETURN_INT.split(), "i32")
 _LOOP_METADATA = """!0 = !{!"llvm.loop.unroll.disable"}
 !1 = !{!"llvm.loop.vectorize.width", i32 1}
 !2 = !{!"llvm.loop.vectorize.width", i32 8}

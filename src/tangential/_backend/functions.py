@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from tangential._backend import loops
 from tangential._backend.memory import MemoryWriter
 from tangential._backend.module import TYPES, Module
-from tangential._backend.native.words import NESTS, RETURNS_POINTERS, RUNS_LONG
-from tangential._backend.plan import BRIEF, is_counted
-from tangential._ir.nodes import LARGEST_INT, POINTER, Function, Operation, Region, Value
+from tangential._backend.native.layout import NESTS, RETURNS_POINTERS, RUNS_LONG
+from tangential._backend.plan import BRIEF
+from tangential._ir.nodes import LARGEST_INT, POINTER, Function, Operation, Region, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.rewriting import is_innermost, strides_in
 
@@ -41,11 +41,8 @@ class FunctionWriter(MemoryWriter):
         heading = f"void @{symbol}.body(ptr %run, ptr %values) {self.attributes}"
         module.definitions.append(f"define internal {heading} {self.code()}")
         effects = self.plan.effects[body]
-        traits = (
-            RUNS_LONG * (effects.iterations > BRIEF)
-            | NESTS * (effects.calls or effects.calls_back)
-            | RETURNS_POINTERS * any(output.type is POINTER for output in body.outputs)
-        )
+        traits = RUNS_LONG * (effects.iterations > BRIEF) | NESTS * (effects.calls or effects.calls_back)
+        traits |= RETURNS_POINTERS * any(output.type is POINTER for output in body.outputs)
         inputs, outputs = len(body.parameters), len(body.outputs)
         module.definitions.append(
             f"@{symbol} = constant {{ptr, ptr, i64, ptr, i64, i64, i64}} {{ptr @{symbol}.body, "

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tangential._backend.plan import Place, Plan
-from tangential._ir.nodes import Op, Operation, Region, Value
-from tangential._optimize.rewriting import uses_of
+from tangential._ir.nodes import Op, Operation, Region, Value, uses_of
 
 _ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
 

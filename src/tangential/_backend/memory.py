@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tangential._backend.instructions import InstructionWriter
 from tangential._backend.module import TYPES, Module
-from tangential._backend.native.words import EVERY_SLOT, OFFSETS
+from tangential._backend.native.layout import EVERY_SLOT, OFFSETS
 from tangential._backend.plan import LARGEST_STACK_BUFFER
 from tangential._ir.nodes import BOOL, FLOAT64, INT, POINTER, Op, Operation, Type, Value
 

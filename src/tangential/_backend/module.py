@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable
 
 from tangential._backend import vector_math
-from tangential._backend.native.words import OFFSETS
+from tangential._backend.native.layout import OFFSETS
 from tangential._backend.plan import Plan
 from tangential._backend.symbols import LINKED, OPTIMIZED, SPECIAL, SUPPORT
 from tangential._backend.target import Target

@@ -18,12 +18,8 @@ _NODES, _WEIGHTS = (tuple(map(float, numbers)) for numbers in leggauss(_POINTS))
 _NEGLIGIBLE = 42.0  # a fall in an exponent
 _SLANT = 1.0 / math.sqrt(3.0)
 # B(2k) / (2k)!, from k = 1.
-_BERNOULLI = tuple(
-    number / math.factorial(2 * k)
-    for k, number in enumerate(
-        (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798, -174611 / 330), 1
-    )
-)
+_EVEN_BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798, -174611 / 330
+_BERNOULLI = tuple(number / math.factorial(2 * k) for k, number in enumerate(_EVEN_BERNOULLI, 1))
 
 
 def _exp(z: complex) -> complex:

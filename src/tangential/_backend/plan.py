@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import POINTER, TRUE, Function, Op, Operation, Program, Region, Value
+from tangential._ir.nodes import POINTER, Function, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 
 Place = tuple[AliasClass, object]  # the buffers, and the field, that an access may touch
@@ -192,7 +192,3 @@ def _own_weight(operation: Operation) -> int:
         return 4 if PRIMITIVES[operation.name].external else 1
     spilled = 4 * max(len(operation.results) - _MOST_IN_REGISTERS, 0)
     return spilled + (80 if operation.name is Op.LOOP else len(operation.operands))
-
-
-def is_counted(loop: Operation) -> bool:
-    return loop.regions[0].outputs[0] is TRUE

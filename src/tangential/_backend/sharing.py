@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tangential._backend.native.words import MOST_DETAILS
+from tangential._backend.native.layout import MOST_DETAILS
 from tangential._backend.plan import BRIEF, Plan
 from tangential._ir.nodes import POINTER, Op, Operation, Region, Type, Value
 from tangential._ir.scalars import PRIMITIVES
@@ -76,7 +76,5 @@ def _needs_no_lock(operation: Operation) -> bool:
 
 def _carries_only_sums(body: Region) -> bool:
     carried = body.parameters[1:]
-    return len(carried) <= _MOST_SUMS and all(
-        parameter.type.is_float and follow_sum(body, parameter) == position
-        for position, parameter in enumerate(carried, 1)
-    )
+    are_sums = (each.type.is_float and follow_sum(body, each) == at for at, each in enumerate(carried, 1))
+    return len(carried) <= _MOST_SUMS and all(are_sums)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import llvmlite.binding as llvm
 
 from tangential._backend import symbols
-from tangential._backend.native.words import MEMORY_SIZE, MOST_CHUNKS, OFFSETS, POOL_SIZE
+from tangential._backend.native.layout import MEMORY_SIZE, MOST_CHUNKS, OFFSETS, POOL_SIZE
 from tangential._backend.target import LOCK, Effort, count_cores, load_object_code, target_description, to_object_code
 
 if TYPE_CHECKING:
@@ -69,12 +69,8 @@ def _translate(suffix: str) -> str:
     constants: dict[str, Any] = {}
     if suffix in _PRODUCTS:
         letter, shift = _PRODUCTS[suffix]
-        constants = {
-            "real": suffix[1:],
-            "SHIFT": shift,
-            "GEMM": Symbol(letter + "gemm"),
-            "GEMV": Symbol(letter + "gemv"),
-        }
+        constants = {"real": suffix[1:], "SHIFT": shift}
+        constants |= {"GEMM": Symbol(letter + "gemm"), "GEMV": Symbol(letter + "gemv")}
     return translate(
         [importlib.import_module(f"{__package__}.native.{name}") for name in _PARTS[suffix][0]], constants, suffix
     )

@@ -18,12 +18,8 @@ SPECIAL = "special_"  # after LINKED, for a function of `scipy.special`
 VECTOR = "vector"  # after LINKED, for a function of libmvec
 SCALAR = "scalar_"  # after LINKED, for a function of the C library that a program may also declare in its own way
 
-_NUMPY_API = {
-    "PyArray_Type": 2,
-    "PyArray_NewFromDescr": 94,
-    "PyArray_DescrConverter": 174,
-    "PyArray_SetBaseObject": 282,
-}
+_NUMPY_API = {"PyArray_Type": 2, "PyArray_NewFromDescr": 94}
+_NUMPY_API |= {"PyArray_DescrConverter": 174, "PyArray_SetBaseObject": 282}
 _BLAS_SPELLINGS = ("scipy_{}_64_", "{}_64_", "{}$NEWLAPACK$ILP64", "scipy_{}_", "{}_")
 _NUMPY_CORE = "numpy._core._multiarray_umath"
 

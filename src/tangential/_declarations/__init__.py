@@ -8,29 +8,3 @@ from .pairs import ValueWithDifferential, ValueWithPullback
 from .rules import Rule, applicable_rules, has_rules, rules_in
 from .selection import ALL, Selection
 from .storage import registry
-
-__all__ = [
-    "ALL",
-    "Declaration",
-    "Rule",
-    "Selection",
-    "ValueWithDifferential",
-    "ValueWithPullback",
-    "applicable_rules",
-    "check_declared",
-    "collecting_errors",
-    "counts_as_float",
-    "declarations_in",
-    "declared_sets",
-    "derivative",
-    "differentiable",
-    "example_from_annotation",
-    "has_rules",
-    "parameter_annotations",
-    "registry",
-    "resolve_wrt",
-    "result_annotation",
-    "rules_in",
-    "transpose",
-    "widest_declared",
-]

@@ -111,12 +111,9 @@ def check_declared(
         )
     reasons = [unmet_requirement(each.requirements, [interface], examples) for each in covering]
     if all(reasons):
-        raise DifferentiationError(
-            "unmet-requirement",
-            f"cannot differentiate `{interface.name}`: its `where` requires {reasons[0]}",
-            location or covering[0].location,
-            f"pass values that meet the requirement, or change the declaration at {covering[0].location}",
-        )
+        message = f"cannot differentiate `{interface.name}`: its `where` requires {reasons[0]}"
+        fix = f"pass values that meet the requirement, or change the declaration at {covering[0].location}"
+        raise DifferentiationError("unmet-requirement", message, location or covering[0].location, fix)
 
 
 def resolve_wrt(function: Any, signature: Signature, wrt: Wrt, bound: int, location: Location | None) -> Selection:

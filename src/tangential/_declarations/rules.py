@@ -128,11 +128,8 @@ def _add(rule: Rule) -> None:
     with registry.lock:
         kept = [old for old in registry.rules.get(key_of(rule.target), ()) if not _replaces(rule, old)]
         for old in kept:
-            alike = (old.builtin, old.receiver, set(old.requirements)) == (
-                rule.builtin,
-                rule.receiver,
-                set(rule.requirements),
-            )
+            alike = (old.builtin, old.receiver) == (rule.builtin, rule.receiver)
+            alike = alike and set(old.requirements) == set(rule.requirements)
             if alike and rule.kind is not None and _slot(old) == _slot(rule):
                 raise _ambiguity(old, rule, rule.parameters.possible)
         registry.rules[key_of(rule.target)] = (*kept, rule)
@@ -172,11 +169,9 @@ def has_rules(target: object) -> bool:
 
 def applicable_rules(target: object, examples: Sequence[object]) -> list[Rule]:
     """The rules for a call with values like `examples`, those that cover more parameters first."""
-    rules = [
-        rule
-        for rule in registry.rules.get(key_of(target), ())
-        if (rule.receiver is object or isinstance(examples[0], rule.receiver)) and not rule.unmet(examples)
-    ]
+    filed = registry.rules.get(key_of(target), ())
+    rules = [rule for rule in filed if rule.receiver is object or isinstance(examples[0], rule.receiver)]
+    rules = [rule for rule in rules if not rule.unmet(examples)]
     rules = [rule for rule in rules if not rule.builtin] or rules
     # A subclass's rule overrides its base's, as a method would.
     rules = [rule for rule in rules if not any(rule.receiver in other.receiver.__mro__[1:] for other in rules)]

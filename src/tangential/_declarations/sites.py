@@ -20,13 +20,8 @@ class Site:
         code = frame.f_code
         self._span = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
         line, end_line, column, end_column = self._span
-        self.location = Location(
-            code.co_filename,
-            line or frame.f_lineno,
-            code.co_name,
-            column or 0,
-            end_column if end_line == line else None,
-        )
+        columns = column or 0, end_column if end_line == line else None
+        self.location = Location(code.co_filename, line or frame.f_lineno, code.co_name, *columns)
         self.in_class_body = _is_class_body(frame)
         self._globals = frame.f_globals
         self._first_line = code.co_firstlineno

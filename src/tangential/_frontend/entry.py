@@ -17,18 +17,19 @@ from tangential._frontend.boundary.inputs import Inputs
 from tangential._frontend.calculus import derivatives
 from tangential._frontend.calculus.rehearsing import Stage
 from tangential._frontend.data_model import iteration, iterators, number_functions, objects, opaque, python_functions
-from tangential._frontend.machine import arrays, flow, scalars
+from tangential._frontend.machine import arrays, flow, heap, scalars
 from tangential._frontend.numeric import array_intrinsics
 from tangential._frontend.rules import applying, helpers
 from tangential._frontend.solvers import solver_functions
 from tangential._frontend.state.interfaces import Interpreter
 from tangential._frontend.state.plan import Plan, Restart
 from tangential._frontend.state.trace import Poisoned, Trace
-from tangential._frontend.state.values import DOUBLE, Array, Scalar, boolean
 from tangential._frontend.syntax import calls, generators
 from tangential._frontend.syntax.binding import location_of
 from tangential._frontend.tangents import flattening
 from tangential._frontend.tangents.structures import Walk
+from tangential._frontend.values.numbers import DOUBLE, boolean
+from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._ir.nodes import FALSE, Function, Op, Program, Value
 
 _MOST_ATTEMPTS = 400
@@ -69,7 +70,8 @@ def trace_call(
     derivatives.register_operators()
     location = location_of(getattr(function, "__func__", function))
     for _ in range(_MOST_ATTEMPTS):
-        trace, plan.is_stale = Trace(plan), False
+        plan.begin_attempt()
+        trace = Trace(plan)
         trace.interpreter = Interpreter(*(functools.partial(function, trace) for function in _INTERPRETER))
         trace.inputs = inputs = Inputs(trace, history)
         traced = Traced(trace, Program(trace.entry), Boundary(trace, location))
@@ -77,6 +79,7 @@ def trace_call(
         try:
             _attempt(traced, inputs, request, function, arguments, keywords)
         except Restart:
+            trace.entry.body.dismantle()
             continue
         except DifferentiationError as error:
             error._location = error._location or location
@@ -92,15 +95,11 @@ def trace_call(
 
 def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, arguments: Any, keywords: Any) -> None:
     trace, boundary = traced.trace, traced.boundary
-    inputs.unless(
-        f"len(arguments) != {len(arguments)} or "
-        + (f"tuple(keywords) != {tuple(keywords)!r}" if keywords else "keywords")
-    )
+    other_keywords = f"tuple(keywords) != {tuple(keywords)!r}" if keywords else "keywords"
+    inputs.unless(f"len(arguments) != {len(arguments)} or {other_keywords}")
     callee = inputs.argument("function", "function", function)
     given = tuple(inputs.argument(f"argument {at}", f"arguments[{at}]", value) for at, value in enumerate(arguments))
-    named = {
-        name: inputs.argument(f"argument {name}", f"keywords[{name!r}]", value) for name, value in keywords.items()
-    }
+    named = {key: inputs.argument(f"argument {key}", f"keywords[{key!r}]", value) for key, value in keywords.items()}
 
     def call() -> Any:
         if trace.plan.rehearsal is None:
@@ -123,6 +122,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         traced.program.replacements = boundary.find_replacements()
         body.outputs = boundary.exporter.outputs()
     boundary.finish_journal()
+    heap.drop_unused_columns(trace)
     traced.program.linked = frozenset(inputs.linked)
     lift_functions(traced.program)
     boundary.note_positions(traced.program)
@@ -138,11 +138,8 @@ def _rehearsed(trace: Trace, request: Request, result: Any) -> Any:
         return derivatives.Escaping(result.label, summaries, *result.parts[1:])
     if request.kind != "value_with_gradient":
         return summaries, result
-    value = (
-        scalars.cast(trace, result[0][0] if request.has_aux else result[0], DOUBLE)
-        if trace.observed.operators
-        else None
-    )
+    value = result[0][0] if request.has_aux else result[0]
+    value = scalars.cast(trace, value, DOUBLE) if trace.observed.operators else None
     return summaries, (value, result[1])
 
 

@@ -75,9 +75,8 @@ def library_member(cls: type | None, name: str) -> Any:
     order: tuple[type, ...] = getattr(cls, "__mro__", ())
     for position, owner in enumerate(order):
         if (owner, name) in MEMBERS:
-            return (
-                None if any(_overrides(each, owner, order, name) for each in order[:position]) else MEMBERS[owner, name]
-            )
+            is_overridden = any(_overrides(each, owner, order, name) for each in order[:position])
+            return None if is_overridden else MEMBERS[owner, name]
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tangential._ir.nodes import POINTER, Op, Operation, Program, Value
-from tangential._ir.operations import ALLOCATES, WRITES_FIRST_OPERAND
+from tangential._ir.operations import WRITES_FIRST_OPERAND, Effect
 
 
 class AliasClass:
@@ -41,7 +41,8 @@ class Aliases:
             self._join(program.entry.body.outputs[-1:], program.resume.body.parameters)
         for function in program.functions():
             for operation in function.body.walk():
-                self._visit(operation)
+                if operation.name.effect is not Effect.NONE:
+                    self._visit(operation)
                 if operation.name is Op.MIRROR:
                     mirrors.append(operation)
         while sum(map(self._visit_mirror, mirrors)):
@@ -83,11 +84,6 @@ class Aliases:
         if operation.name is Op.CALLBACK and operation.attributes.writes:
             return self.reachable(operation.operands)
         return []
-
-    def is_sole_allocation(self, pointer: Value) -> bool:
-        """Whether the pointer is a new buffer that never flows into any other value."""
-        allocated = pointer.operation is not None and pointer.operation.name in ALLOCATES
-        return allocated and len(self.of(pointer).members) == 1
 
     def _visit(self, operation: Operation) -> None:
         name, operands, results = operation.name, operation.operands, operation.results

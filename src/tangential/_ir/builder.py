@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from tangential._diagnostics import Location
 from tangential._ir import integers
@@ -50,7 +51,8 @@ class Builder:
         """Append an operation exactly as given."""
         region = into or self.region
         operation = Operation(name, operands, attributes, regions, self.location)
-        operation.results = [Value(type, region, operation) for type in types]
+        for type in types:
+            operation.results.append(Value(type, region, operation))
         region.operations.append(operation)
         self.count += 1
         return operation
@@ -58,27 +60,27 @@ class Builder:
     # Scalars.
 
     def scalar(self, name: str, *operands: Value, type: Type | None = None) -> Value:
+        """A fifth of the compiler's time is spent here."""
         primitive, name = PRIMITIVES[name], KINDS[name]
         type = type or (BOOL if primitive.predicate else operands[-1].type)
         if primitive.commutative and operands[0].constant is not None:
             operands = operands[::-1]
         if (folded := fold(self, name, operands, type)) is not None:
             return folded
-        key: object = (name, type, frozenset(operands) if primitive.commutative else operands)
-        form = integers.form_of_operation(name, operands) if type is INT else None
-        if form:
+        is_turned = primitive.commutative and id(operands[0]) > id(operands[1])
+        key: object = (name, type, operands[::-1] if is_turned else operands)
+        if type is not INT:
+            return self._find(key) or self._add_scalar(key, name, operands, type)
+        if (form := integers.form_of_operation(name, operands)) is not None:
             if not form[1] and abs(form[0]) < 2**63:
                 return constant(form[0], INT)
             if form[0] == 0 and list(form[1].values()) == [1]:
                 return next(iter(form[1]))
             key = (form[0], frozenset(form[1].items()))
-        if (found := self._find(key)) is not None:
-            return found
-        home = self._home(operands)
-        result = home.known[key] = self.emit(name, operands, (type,), into=home).result
-        if type is INT:
+        if (result := self._find(key)) is None:
+            result = self._add_scalar(key, name, operands, type)
             result.form = form
-            if name != Op.CONVERT:
+            if name is not Op.CONVERT:
                 result.bounded(*integers.range_of(name, operands))
             elif operands[0].type is BOOL:
                 result.bounded(0, 1)
@@ -89,21 +91,23 @@ class Builder:
     def _find(self, key: object) -> Value | None:
         region: Region | None = self.region
         while region is not None:
-            if (found := region.known.get(key)) is not None:
-                return found
+            if key in region.known:
+                return region.known[key]
             region = region.parent
         return None
 
-    def _home(self, operands: Sequence[Value]) -> Region:
-        """The region just outside the outermost loop that the operands do not depend on."""
-        deepest = max([operand.region.depth for operand in operands if operand.region], default=0)
-        home = region = self.region
-        while region.depth > deepest and region.kind not in (Op.DERIVATIVE, Op.FRAGMENT):
-            assert region.parent is not None
-            if region.kind is not Op.IF:
-                home = region.parent
+    def _add_scalar(self, key: object, name: Kind, operands: Sequence[Value], type: Type) -> Value:
+        """Just outside the outermost loop that the operands do not depend on."""
+        deepest, home = 0, self.region
+        for operand in operands:
+            if operand.region is not None and operand.region.depth > deepest:
+                deepest = operand.region.depth
+        region: Any = home
+        while region.depth > deepest and region.kind is not Op.DERIVATIVE and region.kind is not Op.FRAGMENT:
+            home = home if region.kind is Op.IF else region.parent
             region = region.parent
-        return home
+        result = home.known[key] = self.emit(name, operands, (type,), NO_ATTRIBUTES, (), home).results[0]
+        return result
 
     def add(self, left: Value, right: Value) -> Value:
         if _are_small_ints(left, right):

@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     from tangential._ir.builder import Builder
 
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
+_FOLD_ON_VARIABLES = frozenset({Op.CONVERT, Op.SURROGATE, Op.NEGATE})  # of those that take floats
 _ORDERED = {"add_overflows": "add", "subtract_overflows": "subtract", "multiply_overflows": "multiply"}
 
 
 def fold(builder: Builder, name: Kind, operands: Sequence[Value], type: Type) -> Value | None:
     """Commutative operations arrive with a constant operand second."""
     first, last = operands[0], operands[-1]
+    if last.constant is None and first.type.is_float and name not in _FOLD_ON_VARIABLES:
+        return None
     if name is Op.SELECT:
         return _fold_select(builder, *operands)
     if name is Op.CONVERT:

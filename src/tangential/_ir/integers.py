@@ -6,6 +6,7 @@ This is what removes bounds checks from loops, and shows that two extents agree.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from tangential._ir.nodes import LARGEST_INT, SMALLEST_INT, Op, Value
 
@@ -47,26 +48,31 @@ def form_of_operation(name: str, operands: Sequence[Value]) -> Form | None:
     return form if form and len(form[1]) <= _MOST_TERMS else None
 
 
-def least(form: Form, effort: int = 4) -> int:
-    """A lower bound. A counter that is subtracted may be replaced by its limit, which then often cancels."""
-    bound = form[0] + sum(factor * (atom.low if factor > 0 else atom.high) for atom, factor in form[1].items())
-    counters = [atom for atom, factor in form[1].items() if factor < 0 and atom.limit is not None]
-    if counters and effort:
-        counter = max(counters, key=lambda atom: atom.region.depth if atom.region else 0)
-        assert counter.limit is not None
-        slack = combine(difference(counter.limit, counter), (1, {}), -1)
-        bound = max(bound, least(combine(form, slack, form[1][counter]), effort - 1))
+def least(form: Form, effort: int = 4, sign: int = 1) -> int:
+    """A lower bound of `sign * form`. A counter that is subtracted may give way to its limit, which often cancels."""
+    bound, depth = sign * form[0], -1
+    counter: Any = None
+    for atom, factor in form[1].items():
+        factor *= sign
+        bound += factor * (atom.low if factor > 0 else atom.high)
+        if factor < 0 and atom.limit is not None and atom.region and atom.region.depth > depth:
+            counter, depth = atom, atom.region.depth
+    if counter and effort:
+        shift, terms = difference(counter.limit, counter)
+        bound = max(bound, least(combine(form, (shift - 1, terms), form[1][counter]), effort - 1, sign))
     return bound
 
 
 def bounds(form: Form) -> tuple[int, int]:
-    return least(form), -least(combine((0, {}), form, -1))
+    return least(form), -least(form, sign=-1)
 
 
 def compare(name: str, left: Value, right: Value) -> bool | None:
     """The outcome of a comparison of ints, if it is certain."""
-    low, high = bounds(difference(right, left))
-    low, high = max(low, right.low - left.high), min(high, right.high - left.low)
+    low, high = right.low - left.high, right.high - left.low
+    if low <= 0 <= high:
+        gap = difference(right, left)
+        low, high = max(low, least(gap)), min(high, -least(gap, sign=-1))
     if name == Op.LESS:
         return True if low > 0 else False if high <= 0 else None
     if name == Op.LESS_EQUAL:

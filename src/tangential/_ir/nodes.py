@@ -59,8 +59,10 @@ class Value:
 
     def bounded(self, low: int, high: int = LARGEST_INT) -> Value:
         """Bounds may contradict each other in code that never runs. The range is still never left empty."""
-        self.low = min(max(self.low, low), self.high)
-        self.high = max(min(self.high, high), self.low)
+        if low > self.low:
+            self.low = min(low, self.high)
+        if high < self.high:
+            self.high = max(high, self.low)
         return self
 
     def made_by(self, name: Kind) -> bool:
@@ -204,6 +206,14 @@ class Region:
             else:
                 pending.pop()
 
+    def dismantle(self) -> None:
+        """Breaks its cycles, so that it is freed at once. The collector is off while a program is compiled."""
+        for operation in self.operations:
+            operation.operands, operation.results = [], []
+            for region in operation.regions:
+                region.dismantle()
+        self.operations, self.parameters, self.outputs, self.known = [], [], [], {}
+
     def contains(self, value: Value) -> bool:
         """Whether `value` is defined in this region or in one nested in it."""
         region = value.region
@@ -243,11 +253,17 @@ class Program:
     resume: Function | None = None
     linked: frozenset[int] = frozenset()
     replacements: Sequence[Replacement] = ()
+    may_call: bool = True  # no pass gives a `call` to a program that has none, so one search serves for them all
+    keeps_history: bool = False  # whether the regions that have been replaced can still be read
+
+    def discard(self, *regions: Region) -> None:
+        for region in () if self.keeps_history else regions:
+            region.dismantle()
 
     def functions(self) -> list[Function]:
         found = [self.entry] + ([self.resume] if self.resume else [])
         seen = set(found)
-        for function in found:
+        for function in found if self.may_call else ():
             for operation in function.body.walk():
                 if operation.name is Op.CALL and (callee := operation.attributes.function) not in seen:
                     seen.add(callee)
@@ -275,3 +291,18 @@ class Raising(NamedTuple):
 
     def __call__(self, message: str) -> BaseException:
         return self.cls(*self.arguments)
+
+
+def uses_of(*operations: Operation) -> list[Value]:
+    """The values that they use, with those that their regions use."""
+    uses, pending = [], list(operations)
+    for operation in pending:
+        uses += operation.operands
+        for region in operation.regions:
+            uses += region.outputs
+            pending += region.operations
+    return uses
+
+
+def is_counted(loop: Operation) -> bool:
+    return loop.regions[0].outputs[0].constant is True

@@ -21,9 +21,8 @@ class _Printer:
         return self.names.setdefault(value, f"%{len(self.names)}")
 
     def define(self, values: list[Value]) -> str:
-        return ", ".join(
-            f"{self.name(value)}: {value.type}" + f" {value.low}..{value.high}" * self.bounds for value in values
-        )
+        ranges = ((value, f" {value.low}..{value.high}" if self.bounds else "") for value in values)
+        return ", ".join(f"{self.name(value)}: {value.type}{text}" for value, text in ranges)
 
     def region(self, region: Region, heading: str, indent: str) -> None:
         self.lines.append(f"{indent}{heading}({self.define(region.parameters)}):")

@@ -106,6 +106,4 @@ for _name in (
     SPECIAL_FUNCTIONS[_name] = Primitive(None, Slope.UNKNOWN, external=_name, cost=60)
 
 # These are not in SciPy. The backend defines them.
-ORDER_DERIVATIVES = frozenset(
-    name for name in SPECIAL_FUNCTIONS if name.endswith(("_by_order", "_slope", "_curvature"))
-)
+ORDER_DERIVATIVES = {name for name in SPECIAL_FUNCTIONS if name.endswith(("_by_order", "_slope", "_curvature"))}

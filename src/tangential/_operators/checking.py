@@ -75,7 +75,7 @@ def analyse(asked: Request, function: Any, arguments: Any, keywords: Any, finish
         checks = [each for each in traced.program.entry.body.walk() if each.name is Op.CHECK]
         raised = [each.attributes.failure.exception("") for each in checks if not each.attributes.failure.template]
         misfits = sum(isinstance(error, TypeError | IndexError | AttributeError) for error in raised)
-        return pipeline.transform(traced, pipeline.Options(), finish), misfits
+        return pipeline.transform(traced, pipeline.Options(is_explained=True), finish), misfits
 
     with exclusively():
         return Analysis(*attempt(Versions(asked, False), Call(function, arguments, keywords), transform))
@@ -95,7 +95,8 @@ def check_request(asked: Request, function: Any, examples: tuple[Any, ...], rule
             break
     if outcomes:
         return [finding.with_traceback(None) for finding in min(outcomes, key=lambda outcome: outcome[0])[1]]
-    message = "this function could not be checked: " + (
+    message = "this function could not be checked: "
+    message += (
         "it raises on every path for these examples"
         if examples
         else "its annotations give no arguments that it accepts"

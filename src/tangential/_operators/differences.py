@@ -94,9 +94,8 @@ def _compare(function: Any, arguments: tuple[Any, ...], position: int, name: str
     def probe(path: KeyPath, direction: np.ndarray) -> _Comparison:
         leaf, chosen = path.get(total), direction != 0
         holder = [zero_tangent_vector(total)]
-        KeyPath((Step(False, 0), *path.steps)).set(
-            holder, direction if isinstance(leaf, np.ndarray) else type(leaf)(direction)
-        )
+        like_leaf = direction if isinstance(leaf, np.ndarray) else type(leaf)(direction)
+        KeyPath((Step(False, 0), *path.steps)).set(holder, like_leaf)
         slope = float(np.sum(np.asarray(leaf)[chosen] * direction[chosen].conj()).real)
         size = float(np.median(_magnitudes(path, point, direction)[chosen]))
         precision = float(max(np.finfo(direction.dtype).eps, np.finfo(np.result_type(value, 0.0)).eps))
@@ -123,9 +122,8 @@ def _narrowed(probe: Callable[[np.ndarray], _Comparison], direction: np.ndarray)
     while found.excess > 1 and len(support := np.flatnonzero(direction)) > 1:
         half = direction.copy()
         half.flat[support[: len(support) // 2]] = 0
-        worse, direction = max(
-            ((probe(each), each) for each in (half, direction - half)), key=lambda pair: pair[0].excess
-        )
+        probed = ((probe(each), each) for each in (half, direction - half))
+        worse, direction = max(probed, key=lambda pair: pair[0].excess)
         if worse.excess <= 1:
             break
         found = worse

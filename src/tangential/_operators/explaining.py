@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tangential._autodiff import Stored
-from tangential._autodiff.scope import is_counted
 from tangential._declarations.selection import Wrt
 from tangential._diagnostics import users_location
 from tangential._frontend.entry import Traced
-from tangential._ir.nodes import POINTER, Op, Operation, Program, Value
+from tangential._ir.nodes import POINTER, Op, Operation, Program, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 from tangential._operators.checking import analyse, subject_of
 from tangential._operators.listing import listing
@@ -48,9 +47,8 @@ def _callbacks(program: Program) -> Iterator[str]:
 def _storage(traced: Traced, stored: list[Stored]) -> Iterator[str]:
     groups = defaultdict(list)
     for each in stored:
-        groups[str(users_location(each.location) or "a loop"), bool(each.loops), _trips(traced, each.loops)].append(
-            each
-        )
+        where = str(users_location(each.location) or "a loop")
+        groups[where, bool(each.loops), _trips(traced, each.loops)].append(each)
     total, is_whole = 0, True
     for (where, in_loop, trips), values in groups.items():
         size, has_arrays = sum(each.type.size for each in values), any(each.type is POINTER for each in values)

@@ -11,24 +11,9 @@ from tangential._diagnostics import users_location
 from tangential._ir.nodes import POINTER, TRUE, Function, Op, Operation, Program, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 
-_SYMBOLS = {
-    Op.ADD: "+",
-    Op.SUM: "+",
-    Op.SUBTRACT: "-",
-    Op.DIVIDE: "/",
-    Op.FLOOR_DIVIDE: "//",
-    Op.MODULO: "%",
-    Op.MULTIPLY: "*",
-    Op.SCALE: "*",
-    Op.QUICK_SCALE: "*",
-    Op.AND: "&",
-    Op.OR: "|",
-    Op.XOR: "^",
-    Op.LESS: "<",
-    Op.LESS_EQUAL: "<=",
-    Op.EQUAL: "==",
-    Op.NOT_EQUAL: "!=",
-}
+_SYMBOLS = {Op.ADD: "+", Op.SUM: "+", Op.SUBTRACT: "-", Op.DIVIDE: "/", Op.FLOOR_DIVIDE: "//", Op.MODULO: "%"}
+_SYMBOLS |= {Op.MULTIPLY: "*", Op.SCALE: "*", Op.QUICK_SCALE: "*", Op.AND: "&", Op.OR: "|", Op.XOR: "^"}
+_SYMBOLS |= {Op.LESS: "<", Op.LESS_EQUAL: "<=", Op.EQUAL: "==", Op.NOT_EQUAL: "!="}
 _LONGEST_INLINED = 48
 
 

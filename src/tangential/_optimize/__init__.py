@@ -103,8 +103,10 @@ def _repeat(program: Program, *passes: Callable[[Program], bool]) -> bool:
 def _run(program: Program, *passes: Callable[[Program], bool]) -> bool:
     changed = False
     for run_pass in passes:
+        bodies = {function: function.body for function in program.functions()}
         if run_pass(program):
             changed = True
+            program.discard(*(body for function, body in bodies.items() if body is not function.body))
             if os.environ.get("TANGENTIAL_VERIFY") == "1":
                 verify(program)
     return changed

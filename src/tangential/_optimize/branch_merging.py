@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import Op, Operation, Program, Region, Value
+from tangential._ir.nodes import Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.rewriting import Pass
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import Pass, each_function
 
 _MOST_REPEATED = 8
 
@@ -65,11 +66,7 @@ class _Merging(Pass):
         self.inline_operations(operation for operation in remaining if operation.name is not Op.IF)
 
 
-def merge_branches(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        regions = [function.body] + [region for operation in function.body.walk() for region in operation.regions]
-        if any(_runs(region.operations) for region in regions):
-            _Merging().run(function)
-            changed = True
-    return changed
+@each_function
+def merge_branches(body: Region, _: Analysis) -> Pass | None:
+    regions = [body] + [region for operation in body.walk() for region in operation.regions]
+    return _Merging() if any(_runs(region.operations) for region in regions) else None

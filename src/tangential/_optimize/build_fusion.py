@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import ONE, POINTER, ZERO, Op, Operation, Program, Region, Value
+from tangential._ir.nodes import ONE, POINTER, ZERO, Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import BOUNDARIES, Effects
+from tangential._optimize.effects import BOUNDARIES, Analysis, Effects
 from tangential._optimize.lowering import Lowering
-from tangential._optimize.rewriting import Layout, private_buffers
+from tangential._optimize.rewriting import Layout, Pass, each_function, private_buffers
 
 _LONGEST_CHAIN = 48
 _MOST_REPEATED_COST = 6  # that several consumers may spend on computing an element again
@@ -186,10 +186,7 @@ class _Fusion(Lowering):
         return (known[key],)
 
 
-def fuse_builds(program: Program) -> bool:
-    effects = None
-    for function in program.functions():
-        if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in function.body.walk()):
-            effects = effects or Effects(program)
-            _Fusion(function.body, effects).run(function)
-    return effects is not None
+@each_function
+def fuse_builds(body: Region, effects: Analysis) -> Pass | None:
+    has_builds = any(operation.name in (Op.BUILD, Op.OFFSET) for operation in body.walk())
+    return _Fusion(body, effects()) if has_builds else None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import INT, NO_ATTRIBUTES, ONE, ZERO, Op, Operation, Program, Value
+from tangential._ir.nodes import INT, NO_ATTRIBUTES, ONE, ZERO, Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.effects import Analysis
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import NOTHING
-from tangential._optimize.rewriting import ACCESSES, INDEPENDENT, Pass, is_counted
+from tangential._optimize.rewriting import ACCESSES, INDEPENDENT, Pass, each_function, is_counted
 
 
 def _only_loop_in(loop: Operation) -> Operation | None:
@@ -87,11 +88,7 @@ class _Collapsing(Pass):
         return [counts[0], *builder.close_loop(limit, self.values(operation.operands[1:]), body, attributes)[1:]]
 
 
-def collapse_nests(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        nests = {each: found for each in function.body.walk() if is_counted(each) and (found := _nest_from(each))}
-        if nests:
-            _Collapsing(nests).run(function)
-            changed = True
-    return changed
+@each_function
+def collapse_nests(body: Region, _: Analysis) -> Pass | None:
+    nests = {each: found for each in body.walk() if is_counted(each) and (found := _nest_from(each))}
+    return _Collapsing(nests) if nests else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import Op, Operation, Program, Value, constant
-from tangential._optimize.rewriting import Pass, uses_of
+from tangential._ir.nodes import Op, Operation, Region, Value, constant, uses_of
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import Pass, each_function
 from tangential._optimize.totals import after_adding, follow_sum
 
 
@@ -22,22 +23,18 @@ class _Hoisting(Pass):
         return [self.builder.add(before[old], new) if old in before else new for old, new in results]
 
 
-def hoist_totals(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        found: dict[Operation, dict[Value, Value]] = {}
-        for body in (loop.regions[0] for loop in function.body.walk() if loop.name is Op.LOOP):
-            if not any(each.name is Op.IF and each.results for each in body.operations):
+@each_function
+def hoist_totals(body: Region, _: Analysis) -> Pass | None:
+    found: dict[Operation, dict[Value, Value]] = {}
+    for inner in (loop.regions[0] for loop in body.walk() if loop.name is Op.LOOP):
+        if not any(each.name is Op.IF and each.results for each in inner.operations):
+            continue
+        for position, total in enumerate(inner.parameters):
+            if not total.type.is_float or follow_sum(inner, total) != position:
                 continue
-            for position, total in enumerate(body.parameters):
-                if not total.type.is_float or follow_sum(body, total) != position:
-                    continue
-                for operation in body.operations:
-                    if total in uses_of(operation) and (following := after_adding(operation, total, 1)):
-                        if operation.name is Op.IF:
-                            found.setdefault(operation, {})[total] = following
-                        total = following
-        if found:
-            _Hoisting(found).run(function)
-            changed = True
-    return changed
+            for operation in inner.operations:
+                if total in uses_of(operation) and (following := after_adding(operation, total, 1)):
+                    if operation.name is Op.IF:
+                        found.setdefault(operation, {})[total] = following
+                    total = following
+    return _Hoisting(found) if found else None

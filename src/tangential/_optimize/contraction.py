@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import ZERO, Op, Operation, Program, Region, Value
+from tangential._ir.nodes import ZERO, Op, Operation, Region, Value
+from tangential._optimize.effects import Analysis
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import UNIT, Polynomial
-from tangential._optimize.rewriting import Layout, Pass, private_buffers
+from tangential._optimize.rewriting import Layout, Pass, each_function, private_buffers
 
 
 class _Contraction(Pass):
@@ -84,11 +85,7 @@ def _row(nests: list[Nest], indices: list[Polynomial], level: int) -> tuple[Poly
     return size, [index.split(nests[0].counters[level])[1] - lows[0] for index in indices]
 
 
-def contract_buffers(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        contraction = _Contraction(function.body)
-        if contraction.moved:
-            contraction.run(function)
-            changed = True
-    return changed
+@each_function
+def contract_buffers(body: Region, _: Analysis) -> Pass | None:
+    contraction = _Contraction(body)
+    return contraction if contraction.moved else None

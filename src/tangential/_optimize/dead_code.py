@@ -41,11 +41,8 @@ class _Liveness:
             self.region[operation] = region
             for buffers in effects.aliases.written_by(operation):
                 self.writers[buffers].append(operation)
-            if (
-                name in _ALWAYS_KEPT
-                or (name is Op.CALLBACK and not operation.attributes.pure)
-                or (effects.ports and not effects.ports.isdisjoint(effects.reads(operation)))
-            ):
+            reads_port = effects.ports and not effects.ports.isdisjoint(effects.reads(operation))
+            if name in _ALWAYS_KEPT or (name is Op.CALLBACK and not operation.attributes.pure) or reads_port:
                 self.pending.append(operation)
             if name in (Op.IF, Op.LOOP, Op.CALL):
                 self.position.update((value, position) for position, value in enumerate(operation.results))

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import FLOAT64, ONE, ZERO, Op, Operation, Program, Value, constant
+from tangential._ir.nodes import FLOAT64, ONE, ZERO, Op, Operation, Region, Value, constant
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import Effects
-from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
 
 _FEWEST_TRIPS = 16
@@ -60,18 +60,13 @@ def _waiting_checks(loop: Operation) -> list[Operation]:
     return varying if is_plain and len(total_chains(body)) == len(body.parameters) - 1 else []
 
 
-def defer_checks(program: Program) -> bool:
-    effects, changed = None, False
-    for function in program.functions():
-        plans = {}
-        for loop in filter(is_counted, function.body.walk()):
-            if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop) and (checks := _waiting_checks(loop)):
-                effects = effects or Effects(program)
-                summary = effects.summary(loop)
-                can_repeat = len(checks) == 1 or summary.writes.isdisjoint(summary.reads)
-                if can_repeat and summary.writes.isdisjoint(effects.seen_after_failure):
-                    plans[loop] = checks
-        if plans:
-            _Deferral(plans).run(function)
-            changed = True
-    return changed
+@each_function
+def defer_checks(body: Region, effects: Analysis) -> Pass | None:
+    plans = {}
+    for loop in filter(is_counted, body.walk()):
+        if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop) and (checks := _waiting_checks(loop)):
+            summary = effects().summary(loop)
+            can_repeat = len(checks) == 1 or summary.writes.isdisjoint(summary.reads)
+            if can_repeat and summary.writes.isdisjoint(effects().seen_after_failure):
+                plans[loop] = checks
+    return _Deferral(plans) if plans else None

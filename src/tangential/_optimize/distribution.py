@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Op, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Op, Operation, Region, Value, constant, uses_of
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import Effects
+from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
-from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost, uses_of
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
 
 _STRIP = 128
@@ -136,24 +136,19 @@ def _is_recurrence(loop: Operation, effects: Effects, totals: int) -> bool:
     return found is not None and not iterations_stay_apart(found, found)
 
 
-def distribute_loops(program: Program) -> bool:
-    effects, changed = None, False
-    for function in program.functions():
-        planned = {}
-        for loop in list(filter(is_counted, function.body.walk())):
-            body = loop.regions[0]
-            if loop.operands[0].high < _FEWEST_TRIPS or not is_innermost(loop):
-                continue
-            chains, costly = total_chains(body), any(map(_is_costly, body.walk()))
-            _free_order([each for chain in chains.values() for each in chain if costly or _is_library(each)], body)
-            if not costly:
-                continue
-            if not all(each.name in _DISTRIBUTABLE or can_wait(each) for each in body.walk()):
-                continue
-            effects = effects or Effects(program)
-            if _is_recurrence(loop, effects, len(chains)) and (stages := _Stages(loop, effects, chains)).pay():
-                planned[loop] = stages
-        if planned:
-            _Distribution(planned).run(function)
-            changed = True
-    return changed
+@each_function
+def distribute_loops(body: Region, effects: Analysis) -> Pass | None:
+    planned = {}
+    for loop in list(filter(is_counted, body.walk())):
+        inner = loop.regions[0]
+        if loop.operands[0].high < _FEWEST_TRIPS or not is_innermost(loop):
+            continue
+        chains, costly = total_chains(inner), any(map(_is_costly, inner.walk()))
+        _free_order([each for chain in chains.values() for each in chain if costly or _is_library(each)], inner)
+        if not costly:
+            continue
+        if not all(each.name in _DISTRIBUTABLE or can_wait(each) for each in inner.walk()):
+            continue
+        if _is_recurrence(loop, effects(), len(chains)) and (stages := _Stages(loop, effects(), chains)).pay():
+            planned[loop] = stages
+    return _Distribution(planned) if planned else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tangential._ir.aliases import AliasClass, Aliases
 from tangential._ir.nodes import Op, Operation, Program, Region, Value
@@ -35,13 +35,8 @@ class Summary:
         return self.opaque or (buffers, field) in self.fields or (buffers, EVERY_FIELD) in self.fields
 
     def conflicts_with(self, other: Summary) -> bool:
-        return (
-            self.opaque
-            or other.opaque
-            or not self.writes.isdisjoint(other.writes)
-            or not self.writes.isdisjoint(other.reads)
-            or not self.reads.isdisjoint(other.writes)
-        )
+        pairs = (self.writes, other.writes), (self.writes, other.reads), (self.reads, other.writes)
+        return self.opaque or other.opaque or not all(these.isdisjoint(those) for these, those in pairs)
 
 
 class Effects:
@@ -130,6 +125,9 @@ class Effects:
             read
         ):
             summary.ordered = True
+
+
+Analysis = Callable[[], Effects]  # which is made when it is first asked for
 
 
 def can_speculate(pointer: Value, index: Value, result: Value) -> bool:

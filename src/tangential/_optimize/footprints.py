@@ -27,10 +27,8 @@ class Footprint:
     def stays_apart_from(self, other: Footprint) -> bool:
         """Whether the two overlap only within one iteration."""
         step = self.stride.magnitude() if self.stride == other.stride else None
-        return step is not None and all(
-            (step + first.low - second.high - UNIT).is_never_negative()
-            for first, second in ((self, other), (other, self))
-        )
+        orders = (self, other), (other, self)
+        return step is not None and all((step + one.low - two.high - UNIT).is_never_negative() for one, two in orders)
 
 
 class Nest:

@@ -125,12 +125,8 @@ class _Forwarding(Simplification):
 
     def _held(self, access: Operation, buffers: AliasClass, pointer: Value, index: Value) -> Value | None:
         type = access.results[0].type if access.results else access.operands[2].type
-        since = max(
-            self.histories[buffers, access.attributes.field].last_write(*_split(pointer, index)),
-            self.histories[buffers, EVERY_FIELD].latest,
-            self.last_opaque,
-            self.floor,
-        )
+        since = self.histories[buffers, access.attributes.field].last_write(*_split(pointer, index))
+        since = max(since, self.histories[buffers, EVERY_FIELD].latest, self.last_opaque, self.floor)
         held = self._recall((pointer, index, type), since)
         if held is None and type is not POINTER and self._recall(pointer, since) is not None:
             return constant(0, type)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Op, Operation, Program, Region, Value
-from tangential._optimize.rewriting import uses_of
+from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Op, Operation, Program, Region, Value, uses_of
 
 
 def _has_dense_target(product: Operation) -> bool:
     (_, offset, down, across), (rows, columns, _) = product.operands[:4], product.operands[12:]
     orders = ((rows, columns, down, across), (columns, rows, across, down))
-    is_dense = any(
-        (length is ONE or step is ONE) and (count is ONE or gap is length) for count, length, gap, step in orders
-    )
+    dense = ((length is ONE or step is ONE) and (count is ONE or gap is length) for count, length, gap, step in orders)
+    is_dense = any(dense)
     return is_dense and offset is ZERO and rows.low >= 0
 
 

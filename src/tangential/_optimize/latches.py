@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tangential._ir.nodes import FLOAT64, INT, ZERO, Op, Operation, Program, Region, Value, constant
-from tangential._optimize.rewriting import Pass, uses_of
+from tangential._ir.nodes import FLOAT64, INT, ZERO, Op, Operation, Region, Value, constant, uses_of
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import Pass, each_function
 
 
 class _Latch(NamedTuple):
@@ -74,15 +75,11 @@ class _Counting(Pass):
         return [after(at, totals.get(at, results[0])) if at in latches else results[at] for at in range(len(operands))]
 
 
-def count_latches(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        found = {}
-        for loop in (operation for operation in function.body.walk() if operation.name is Op.LOOP):
-            latches = {position: _latch_at(loop.regions[0], position) for position in range(1, len(loop.operands))}
-            if any(latches.values()):
-                found[loop] = {position: latch for position, latch in latches.items() if latch}
-        if found:
-            _Counting(found).run(function)
-            changed = True
-    return changed
+@each_function
+def count_latches(body: Region, _: Analysis) -> Pass | None:
+    found = {}
+    for loop in (operation for operation in body.walk() if operation.name is Op.LOOP):
+        latches = {position: _latch_at(loop.regions[0], position) for position in range(1, len(loop.operands))}
+        if any(latches.values()):
+            found[loop] = {position: latch for position, latch in latches.items() if latch}
+    return _Counting(found) if found else None

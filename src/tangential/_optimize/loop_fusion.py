@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import TRUE, Op, Operation, Program, Region, Value
+from tangential._ir.nodes import TRUE, Op, Operation, Region, Value, uses_of
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import Effects, Summary
+from tangential._optimize.effects import Analysis, Effects, Summary
 from tangential._optimize.footprints import Accesses, Nest, accesses_of, iterations_stay_apart
-from tangential._optimize.rewriting import INDEPENDENT, Pass, is_counted, uses_of
+from tangential._optimize.rewriting import INDEPENDENT, Pass, each_function, is_counted
 
 _MOST_WAITING = 32
 _MOST_MEMBERS = 16
@@ -181,13 +181,7 @@ class _Fusion(Pass):
             self.mapping.update((loop.results[0], trips) for loop in step.loops)
 
 
-def fuse_loops(program: Program) -> bool:
-    effects, changed = None, False
-    for function in program.functions():
-        if sum(map(is_counted, function.body.walk())) > 1:
-            effects = effects or Effects(program)
-            fusion = _Fusion(function.body, effects)
-            if fusion.changed:
-                fusion.run(function)
-                changed = True
-    return changed
+@each_function
+def fuse_loops(body: Region, effects: Analysis) -> Pass | None:
+    fusion = _Fusion(body, effects()) if sum(map(is_counted, body.walk())) > 1 else None
+    return fusion if fusion and fusion.changed else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Op, Operation, Program, Value
-from tangential._optimize.rewriting import Pass, is_counted, is_innermost, strides_in
+from tangential._ir.nodes import FALSE, INT, TRUE, ZERO, Op, Operation, Region, Value
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import Pass, each_function, is_counted, is_innermost, strides_in
 
 _FEWEST_TRIPS = 16
 _MOST_REPEATED = 60  # operations
@@ -52,11 +53,8 @@ class _Splitting(Pass):
         return [trips, *carried]
 
 
-def split_loops(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        loops = [each for each in function.body.walk() if is_counted(each) and each.operands[0].high >= _FEWEST_TRIPS]
-        if tests := {loop: test for loop in loops if (test := _threshold_test(loop)) and is_innermost(loop)}:
-            _Splitting(tests).run(function)
-            changed = True
-    return changed
+@each_function
+def split_loops(body: Region, _: Analysis) -> Pass | None:
+    loops = [each for each in body.walk() if is_counted(each) and each.operands[0].high >= _FEWEST_TRIPS]
+    tests = {loop: test for loop in loops if (test := _threshold_test(loop)) and is_innermost(loop)}
+    return _Splitting(tests) if tests else None

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from tangential._ir.nodes import ONE, ZERO, Op, Operation, Program, Value
-from tangential._optimize.rewriting import Pass
+from tangential._ir.nodes import ONE, ZERO, Op, Operation, Region, Value
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import Pass, each_function
 
 
 class Lowering(Pass):
@@ -41,10 +42,6 @@ class Lowering(Pass):
             builder.repeat(extents[len(indices)], (), step, independent=True)
 
 
-def lower_builds(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in function.body.walk()):
-            Lowering().run(function)
-            changed = True
-    return changed
+@each_function
+def lower_builds(body: Region, _: Analysis) -> Pass | None:
+    return Lowering() if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in body.walk()) else None

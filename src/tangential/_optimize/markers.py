@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from tangential._ir.nodes import Op, Program, Region, Value
 
-from tangential._ir.nodes import Op, Operation, Program
-from tangential._optimize.rewriting import Pass
-
-_MARKERS = (Op.DETACH, Op.WATCHED, Op.SURROGATE)
+_MARKERS = frozenset({Op.DETACH, Op.WATCHED, Op.SURROGATE})
 
 
-class _Unmarking(Pass):
-    def inline_operations(self, operations: Iterable[Operation]) -> None:
-        for operation in operations:
-            if operation.name in _MARKERS:
-                self.mapping[operation.result] = self.value(operation.operands[0])
-            else:
-                super().inline_operations((operation,))
+def _bypass(region: Region, plain: dict[Value, Value]) -> None:
+    for operation in region.operations:
+        if not plain.keys().isdisjoint(operation.operands):
+            operation.operands = [plain.get(value, value) for value in operation.operands]
+        if operation.name in _MARKERS:
+            plain[operation.result] = operation.operands[0]
+        for inner in operation.regions:
+            _bypass(inner, plain)
+    region.outputs = [plain.get(value, value) for value in region.outputs]
 
 
 def drop_markers(program: Program) -> bool:
-    changed = False
+    """They are left as dead code."""
+    plain: dict[Value, Value] = {}
     for function in program.functions():
-        if any(operation.name in _MARKERS for operation in function.body.walk()):
-            _Unmarking().run(function)
-            changed = True
-    return changed
+        _bypass(function.body, plain)
+    return bool(plain)

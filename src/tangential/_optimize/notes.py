@@ -57,9 +57,8 @@ class _Storing(Pass):
         values = self.values(operation.operands) if self.parameters else ()
         for value, slot in zip(values, operation.attributes.slots):
             buffer = self.value(self.parameters[operation.attributes.journal[value.type is POINTER]])
-            stored = (
-                value if value.type is POINTER else self.builder.convert(value, FLOAT64 if value.type.is_float else INT)
-            )
+            wide = POINTER if value.type is POINTER else FLOAT64 if value.type.is_float else INT
+            stored = self.builder.convert(value, wide)
             self.builder.store(buffer, constant(slot, INT), stored, slot)
         return ()
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import Op, Operation, Program, Value, constant
-from tangential._optimize.rewriting import Pass
+from tangential._ir.nodes import Op, Operation, Region, Value, constant
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import Pass, each_function
 
 _LARGEST_EXPONENT = 8  # the error is about half this many ULP
 
@@ -36,10 +37,6 @@ class _Expansion(Pass):
                 super().inline_operations((operation,))
 
 
-def expand_powers(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        if any(map(_is_simple, function.body.walk())):
-            _Expansion().run(function)
-            changed = True
-    return changed
+@each_function
+def expand_powers(body: Region, _: Analysis) -> Pass | None:
+    return _Expansion() if any(map(_is_simple, body.walk())) else None

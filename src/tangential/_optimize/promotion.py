@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import INT, POINTER, Op, Operation, Program, Region, Type, Value, constant
-from tangential._optimize.effects import BOUNDARIES
-from tangential._optimize.rewriting import Layout, Pass, private_buffers
+from tangential._ir.nodes import INT, POINTER, Op, Operation, Region, Type, Value, constant
+from tangential._optimize.effects import BOUNDARIES, Analysis
+from tangential._optimize.rewriting import Layout, Pass, each_function, private_buffers
 
 Slot = tuple[Value, int, Type]
 
@@ -139,11 +139,7 @@ class _Promotion(Pass):
         return results[: len(branch.results)]
 
 
-def promote_buffers(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        promotion = _Promotion(function.body)
-        if promotion.slots:
-            promotion.run(function)
-            changed = True
-    return changed
+@each_function
+def promote_buffers(body: Region, _: Analysis) -> Pass | None:
+    promotion = _Promotion(body)
+    return promotion if promotion.slots else None

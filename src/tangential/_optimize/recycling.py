@@ -77,9 +77,8 @@ def _fill_last(body: Region, outputs: set[Value]) -> None:
     survey, waiting = _Survey(body), set()
     for pointer in outputs - survey.escaped:
         uses = survey.uses[pointer]
-        if pointer.made_by(Op.ALLOCATE) and all(
-            use.name is Op.STORE and survey.layout.region[use] is body for use in uses
-        ):
+        is_only_filled = all(use.name is Op.STORE and survey.layout.region[use] is body for use in uses)
+        if pointer.made_by(Op.ALLOCATE) and is_only_filled:
             waiting.update(uses)
     body.operations.sort(key=waiting.__contains__)
 

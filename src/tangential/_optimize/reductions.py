@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import ONE, TRUE, ZERO, Op, Operation, Program, Region, Value
-from tangential._optimize.effects import Effects
-from tangential._optimize.rewriting import Layout, Pass
+from tangential._ir.nodes import ONE, TRUE, ZERO, Op, Operation, Region, Value
+from tangential._optimize.effects import Analysis, Effects
+from tangential._optimize.rewriting import Layout, Pass, each_function
 
 _MOST_SUMS = 64  # for one loop
 
@@ -87,13 +87,7 @@ class _Reductions(Pass):
         builder.branch(ran, add)
 
 
-def carry_accumulations(program: Program) -> bool:
-    effects, changed = None, False
-    for function in program.functions():
-        if any(operation.name is Op.ACCUMULATE for operation in function.body.walk()):
-            effects = effects or Effects(program)
-            reductions = _Reductions(function.body, effects)
-            if reductions.leaving:
-                reductions.run(function)
-                changed = True
-    return changed
+@each_function
+def carry_accumulations(body: Region, effects: Analysis) -> Pass | None:
+    accumulates = any(operation.name is Op.ACCUMULATE for operation in body.walk())
+    return reductions if accumulates and (reductions := _Reductions(body, effects())).leaving else None

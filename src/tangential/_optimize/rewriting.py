@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 
-from tangential._ir.nodes import INT, POINTER, TRUE, Attributes, Op, Operation, Region, Value
+from tangential._ir.nodes import INT, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value
 from tangential._ir.operations import KINDS
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.effects import Analysis, Effects
 
 ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
 INDEPENDENT = Attributes(independent=True)
@@ -26,7 +28,7 @@ class Pass(Rewriter):
             builder.location = operation.location
             if operation.name in PRIMITIVES:
                 result = operation.results[0]
-                operands = [mapping.get(value, value) for value in operation.operands]
+                operands = map(mapping.get, operation.operands, operation.operands)
                 mapping[result] = builder.scalar(operation.name, *operands, type=result.type)
             else:
                 mapping.update(zip(operation.results, self.rewrite(operation), strict=True))
@@ -49,9 +51,8 @@ class Pass(Rewriter):
 
 def is_counted(operation: Operation) -> bool:
     """Whether it is a loop that always reaches its limit, and that may be restructured."""
-    return (
-        operation.name is Op.LOOP and operation.regions[0].outputs[0] is TRUE and not operation.attributes.checkpointed
-    )
+    is_free = operation.name is Op.LOOP and not operation.attributes.checkpointed
+    return is_free and operation.regions[0].outputs[0] is TRUE
 
 
 def can_wait(operation: Operation) -> bool:
@@ -83,15 +84,6 @@ def strides_in(body: Region) -> dict[Value, int | None]:
         else:
             found[operation.result] = {Op.ADD: first + last, Op.SUBTRACT: first - last, Op.NEGATE: -first}[name]
     return found
-
-
-def uses_of(operation: Operation) -> Iterator[Value]:
-    """The values that it uses, with those that its regions use."""
-    yield from operation.operands
-    for region in operation.regions:
-        yield from region.outputs
-        for inner in region.operations:
-            yield from uses_of(inner)
 
 
 def private_buffers(
@@ -151,3 +143,18 @@ class Layout:
             holders.append(self.holder[region])
             region = region.parent
         return holders
+
+
+def each_function(choose: Callable[[Region, Analysis], Pass | None]) -> Callable[[Program], bool]:
+    """Makes a pass of `choose(body, effects)`, which gives a `Pass` for one function, or None to leave it alone."""
+
+    @functools.wraps(choose)
+    def run(program: Program) -> bool:
+        effects, changed = functools.cache(lambda: Effects(program)), False
+        for function in program.functions():
+            if rewriter := choose(function.body, effects):
+                rewriter.run(function)
+                changed = True
+        return changed
+
+    return run

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from tangential._ir.nodes import Op, Operation, Program, Value
-from tangential._optimize.effects import Effects
-from tangential._optimize.rewriting import Pass, strides_in
+from tangential._ir.nodes import Op, Operation, Region, Value
+from tangential._optimize.effects import Analysis, Effects
+from tangential._optimize.rewriting import Pass, each_function, strides_in
 from tangential._optimize.stencils import movable_accumulations
 
 
@@ -59,16 +59,8 @@ class _Deferral(Pass):
         return results
 
 
-def defer_scatters(program: Program) -> bool:
-    effects, changed = None, False
-    for function in program.functions():
-        deferred = {}
-        for loop in function.body.walk():
-            if loop.name is Op.LOOP and loop.attributes.segment:
-                effects = effects or Effects(program)
-                if found := _deferred_in(loop, effects):
-                    deferred[loop] = found
-        if deferred:
-            _Deferral(deferred).run(function)
-            changed = True
-    return changed
+@each_function
+def defer_scatters(body: Region, effects: Analysis) -> Pass | None:
+    segments = (loop for loop in body.walk() if loop.name is Op.LOOP and loop.attributes.segment)
+    deferred = {loop: found for loop in segments if (found := _deferred_in(loop, effects()))}
+    return _Deferral(deferred) if deferred else None

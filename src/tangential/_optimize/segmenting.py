@@ -13,9 +13,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Op, Operation, Program, Region, Value, constant
+from tangential._ir.nodes import BOOL, INT, ONE, ZERO, Op, Operation, Region, Value, constant
 from tangential._ir.operations import KINDS, Kind
-from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, is_counted, is_innermost
+from tangential._optimize.effects import Analysis
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
 
 _FEWEST_TRIPS = 16
@@ -102,9 +103,8 @@ def _lengths(builder: Builder, name: Kind, operands: list[Value], result: Value,
         moves = builder.scalar("equal", operands[strides[1] == 0], ONE)
         return [builder.select(moves, constant(_LONGEST, INT), ONE)]
     for operand in operands:
-        small.append(
-            builder.scalar("minimum", builder.scalar("maximum", operand, constant(-_SMALL, INT)), constant(_SMALL, INT))
-        )
+        raised = builder.scalar("maximum", operand, constant(-_SMALL, INT))
+        small.append(builder.scalar("minimum", raised, constant(_SMALL, INT)))
         lengths.append(builder.select(builder.scalar("equal", small[-1], operand), constant(_LONGEST, INT), ONE))
     if name == Op.MODULO:
         room = builder.scalar("wrapping_subtract", operands[1], result)
@@ -179,16 +179,12 @@ class _Segmenting(Pass):
                 self.inline_operations((operation,))
 
 
-def segment_loops(program: Program) -> bool:
-    changed = False
-    for function in program.functions():
-        plans = {}
-        for loop in filter(is_counted, function.body.walk()):
-            if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop):
-                plan = _Plan(loop.regions[0])
-                if 0 < len(plan.breaks) <= _MOST_BREAKS:
-                    plans[loop] = plan
-        if plans:
-            _Segmenting(plans).run(function)
-            changed = True
-    return changed
+@each_function
+def segment_loops(body: Region, _: Analysis) -> Pass | None:
+    plans = {}
+    for loop in filter(is_counted, body.walk()):
+        if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop):
+            plan = _Plan(loop.regions[0])
+            if 0 < len(plan.breaks) <= _MOST_BREAKS:
+                plans[loop] = plan
+    return _Segmenting(plans) if plans else None

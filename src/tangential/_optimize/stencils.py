@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import INT, ZERO, Op, Operation, Program, Value, constant
+from tangential._ir.nodes import INT, ZERO, Op, Operation, Region, Value, constant
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import Effects
+from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import UNIT, Polynomial
-from tangential._optimize.rewriting import Pass, is_counted, is_innermost
+from tangential._optimize.rewriting import Pass, each_function, is_counted, is_innermost
 
 _WIDEST = 8
 
@@ -116,16 +116,11 @@ class _Gathering(Pass):
         builder.accumulate(self.value(next(iter(stencil.delays)).operands[0]), index, value)
 
 
-def gather_stencils(program: Program) -> bool:
-    effects, changed = None, False
-    for function in program.functions():
-        stencils = {}
-        for loop in filter(is_counted, function.body.walk()):
-            if sum(operation.name is Op.ACCUMULATE for operation in loop.regions[0].operations) > 1:
-                effects = effects or Effects(program)
-                if found := _stencils_in(loop, effects):
-                    stencils[loop] = found
-        if stencils:
-            _Gathering(stencils).run(function)
-            changed = True
-    return changed
+@each_function
+def gather_stencils(body: Region, effects: Analysis) -> Pass | None:
+    stencils = {}
+    for loop in filter(is_counted, body.walk()):
+        accumulations = sum(operation.name is Op.ACCUMULATE for operation in loop.regions[0].operations)
+        if accumulations > 1 and (found := _stencils_in(loop, effects())):
+            stencils[loop] = found
+    return _Gathering(stencils) if stencils else None

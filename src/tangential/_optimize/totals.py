@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tangential._ir.nodes import Op, Operation, Region, Value
-from tangential._optimize.rewriting import uses_of
+from tangential._ir.nodes import Op, Operation, Region, Value, uses_of
 
 
 def total_chains(body: Region) -> dict[int, list[Operation]]:

@@ -20,12 +20,8 @@ def conforms(hint: Any, protocol: type | tuple[type, ...], /) -> bool:
 
 
 def _algebra_protocols() -> tuple[type, ...]:
-    return (
-        protocols.AdditiveArithmetic,
-        protocols.VectorProtocol,
-        protocols.PointwiseMultiplicative,
-        protocols.ElementaryFunctions,
-    )
+    additive = protocols.AdditiveArithmetic, protocols.VectorProtocol
+    return *additive, protocols.PointwiseMultiplicative, protocols.ElementaryFunctions
 
 
 def _conforms(hint: Any, protocol: type, in_field: bool, enclosing: tuple[Any, ...] = ()) -> bool:

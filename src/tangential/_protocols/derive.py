@@ -95,11 +95,8 @@ def _is_own_tangent(hint: Any, enclosing: tuple[type, ...]) -> bool:
     if (members := alternatives(hint)) is not None:
         return all(_is_own_tangent(member, enclosing) for member in members)
     cls = class_of(hint)
-    if (
-        cls is None
-        or cls in enclosing
-        or issubclass(cls, float | complex | np.generic | np.ndarray | protocols.Tangent)
-    ):
+    has_no_fields = float | complex | np.generic | np.ndarray | protocols.Tangent
+    if cls is None or cls in enclosing or issubclass(cls, has_no_fields):
         return True
     if not (issubclass(cls, protocols.Differentiable) and issubclass(cls, protocols.AdditiveArithmetic)):
         return False

@@ -46,9 +46,8 @@ def own_annotations(cls: type) -> dict[str, Any]:
 @per_class
 def class_annotations(cls: type) -> dict[str, Any]:
     """The evaluated annotations of the instance attributes of `cls`, base classes first."""
-    return {
-        name: _evaluate(hint, owner) for owner in reversed(cls.__mro__) for name, hint in own_annotations(owner).items()
-    }
+    owners = reversed(cls.__mro__)
+    return {name: _evaluate(hint, owner) for owner in owners for name, hint in own_annotations(owner).items()}
 
 
 def _is_class_variable(hint: Any) -> bool:

@@ -31,14 +31,8 @@ class Span:
         """Zeroed arrays in new memory, which overlap exactly as the originals do."""
         memory = np.zeros(self.stop - self.start, np.uint8)
         return {
-            node: np.ndarray(
-                node.value.shape,
-                dtype or node.value.dtype,
-                memory,
-                node.value.ctypes.data - self.start,
-                node.value.strides,
-            )
-            for node in self.nodes
+            node: np.ndarray(old.shape, dtype or old.dtype, memory, old.ctypes.data - self.start, old.strides)
+            for node, old in ((node, node.value) for node in self.nodes)
         }
 
 

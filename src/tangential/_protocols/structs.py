@@ -39,9 +39,8 @@ def is_struct(cls: type) -> bool:
         return False
     if dataclasses.is_dataclass(cls) or issubclass(cls, AnyDifferentiable):
         return True
-    bases = (
-        base for base in cls.__mro__[1:-1] if base not in _NAMESPACES and base.__module__ not in _INTERFACE_MODULES
-    )
+    inherited = (base for base in cls.__mro__[1:-1] if base not in _NAMESPACES)
+    bases = (base for base in inherited if base.__module__ not in _INTERFACE_MODULES)
     return _is_users_own(cls) and all(map(_is_users_own, bases))
 
 

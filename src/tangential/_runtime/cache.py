@@ -35,11 +35,8 @@ def _sources(package: Traversable) -> Iterator[bytes]:
 
 
 # Read on import, as an upgrade may replace the files under a running process. The libraries fold our constants.
-_COMPILER = hashlib.sha256(
-    b"\0".join(
-        [f"{sys.version} {np.__version__} {scipy.__version__}".encode(), *_sources(resources.files("tangential"))]
-    )
-).digest()
+_VERSIONS = f"{sys.version} {np.__version__} {scipy.__version__}".encode()
+_COMPILER = hashlib.sha256(b"\0".join([_VERSIONS, *_sources(resources.files("tangential"))])).digest()
 
 
 def folder() -> Path:

@@ -97,9 +97,8 @@ def _script(versions: Versions, traced: Traced, report: Report, quick: bool) -> 
     saved = f"{name(rehearsals.save)}({boundary.overwritten()})" if boundary.has_effects else "()"
     if versions.rehearsal:
         finish.append(f"return {name(rehearsals.outcome_of)}(r[{first}:], memory, {name(report.watched)}, result)")
-        return wrapper.Script(
-            finish, [f"settings.saved.extend({saved})"], (), rehearsals.CONTROLS, "settings.recording"
-        )
+        before = [f"settings.saved.extend({saved})"]
+        return wrapper.Script(finish, before, (), rehearsals.CONTROLS, "settings.recording")
     call, after = "(function, arguments, keywords)", []
     if quick:
         after.append(f"if {traced.nan_test}: return versions().call_guarded{call}")

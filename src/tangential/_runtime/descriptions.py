@@ -11,7 +11,10 @@ import contextlib
 import enum
 import functools
 import hashlib
+import io
+import itertools
 import marshal
+import pickle
 import sys
 import types
 from collections.abc import Iterable
@@ -20,8 +23,10 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import parameter_annotations, registry, result_annotation
+from tangential._protocols import Tangent, is_struct
+from tangential._protocols.derive import derived_tangent_type
 from tangential._protocols.hints import class_annotations
-from tangential._source.origins import is_foreign, module_of
+from tangential._source.origins import is_foreign, is_library, module_of
 
 _MOST_OBJECTS = 200_000
 _PLAIN = frozenset({str, bytes, int, float, complex, bool, type(None), range, type(Ellipsis)})
@@ -29,20 +34,9 @@ _PLAIN = frozenset({str, bytes, int, float, complex, bool, type(None), range, ty
 _CACHES = ("__tangential_", "__slotnames__", "__annotat", "_abc_impl", "_value2member_map_", "__forward_")
 # The modules whose objects wrap or annotate the user's, and where those that are written in C keep what they hold.
 _WRAPPERS = ("builtins", "ctypes", "dataclasses", "enum", "functools", "inspect", "tangential", "types", "typing")
-_HELD: tuple[str, ...] = (
-    "__func__",
-    "__self__",
-    "__objclass__",
-    "fget",
-    "fset",
-    "func",
-    "args",
-    "keywords",
-    "start",
-    "stop",
-    "step",
-)
-_HELD += ("__name__", "__origin__", "__args__", "__bound__", "__constraints__", "__value__", "restype", "argtypes")
+_HELD = ["__func__", "__self__", "__objclass__", "fget", "fset", "func", "args", "keywords", "start", "stop", "step"]
+_HELD += ["__name__", "__origin__", "__args__", "__bound__", "__constraints__", "__value__", "restype", "argtypes"]
+_FIELDS = types.MemberDescriptorType, types.GetSetDescriptorType
 
 
 class TooLarge(Exception):
@@ -80,6 +74,13 @@ class Description:
                 if len(pending) > _MOST_OBJECTS:
                     raise TooLarge
 
+    def add_outline(self, value: Any) -> None:
+        """Of a foreign object, which trials have been run on."""
+        self.objects.append(value)
+        outliner = _Outliner(text := io.BytesIO())
+        outliner.dump(value if is_foreign(type(value).__module__) else object.__getstate__(value))
+        self._words.append(hashlib.sha256(text.getvalue()).hexdigest())
+
     def _look_at(self, value: Any) -> tuple[object, list[Any]]:
         cls = type(value)
         if cls is tuple or cls is list or cls is frozenset:
@@ -89,38 +90,48 @@ class Description:
             return ("globals", [value.get("__name__")]) if is_globals else ("dict", _members(value))
         if cls is types.CodeType:
             bare = marshal.dumps(value.replace(co_consts=()), 2)
-            return hashlib.sha256(bare).hexdigest(), [
-                sorted(x, key=repr) if type(x) is frozenset else x for x in value.co_consts
-            ]
+            constants = [sorted(each, key=repr) if type(each) is frozenset else each for each in value.co_consts]
+            return hashlib.sha256(bare).hexdigest(), constants
         if isinstance(value, np.generic | np.dtype | np.finfo | np.iinfo):
             return repr(value), [cls]
         if isinstance(value, np.ndarray) and self._with_arrays:
             return (value.dtype, value.shape, hashlib.sha256(value.tobytes()).hexdigest()), []
         if isinstance(value, types.ModuleType):
             return value.__name__, [_version_of(value.__name__)]
-        if (name := name_of(value)) and _is_fixed(name[0]) and _is_fixed(module_of(value)):
+        if (name := name_of(value)) and is_library(name[0]) and is_library(module_of(value)):
             return name, [_version_of(name[0])]
         if isinstance(value, type):
-            if "__primal__" in vars(value):
-                return "tangent", [vars(value)["__primal__"]]
-            return value.__qualname__, [cls, value.__bases__, *_members(vars(value)), dict(class_annotations(value))]
+            has_tangent = is_struct(value) and not issubclass(value, Tangent)  # which the user may have given members
+            parts = [cls, value.__bases__, *_members(vars(value)), has_tangent and derived_tangent_type(value)]
+            return value.__qualname__, [*parts, dict(class_annotations(value))]
         if cls is types.FunctionType:
             return value.__qualname__, _parts_of_function(value)
         return "instance", [cls, *_parts_of_instance(value)]
 
 
+class _Outliner(pickle.Pickler):
+    """Leaves out the numbers that are only data, and whatever could run the user's code."""
+
+    count = 0
+
+    def persistent_id(self, value: Any) -> Any:
+        cls, self.count = type(value), self.count + 1
+        if self.count > _MOST_OBJECTS:
+            raise TooLarge
+        if cls is np.ndarray and not value.dtype.hasobject:
+            return f"{value.dtype} {value.shape}"
+        is_left_out = cls is float or "random" in cls.__module__ or not is_foreign(cls.__module__)
+        return cls.__qualname__ if is_left_out else [*value.items()] if cls is types.MappingProxyType else None
+
+
 def _members(table: Any) -> list[Any]:
-    return [
-        part
-        for key, value in list(table.items())
-        if not (type(key) is str and key.startswith(_CACHES))
-        for part in (key, value)
-    ]
+    pairs = (pair for pair in list(table.items()) if not (type(pair[0]) is str and pair[0].startswith(_CACHES)))
+    return [part for pair in pairs for part in pair]
 
 
 def _parts_of_function(function: types.FunctionType) -> list[Any]:
     parts = [function.__code__, function.__name__, function.__globals__, function.__defaults__, function.__kwdefaults__]
-    if is_foreign(module_of(function)):  # as a decorator's wrapper. The user's own cells are read under guards.
+    if is_library(module_of(function)):  # as a decorator's wrapper. The user's own cells are read under guards.
         parts += [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
     return [*parts, *_members(vars(function)), dict(parameter_annotations(function)), result_annotation(function)]
 
@@ -135,13 +146,9 @@ def _parts_of_instance(value: Any) -> list[Any]:
         return [getattr(value, name, None) for name in ("__name__", "py_func")]
     if parts or isinstance(value, enum.Enum) or module_of(cls).lstrip("_").partition(".")[0] in _WRAPPERS:
         slots = (name for base in cls.__mro__ for name in vars(base).get("__slots__", ()) if name != "__weakref__")
-        held = (name for name in (*slots, *_HELD) if hasattr(cls, name) and name != "__dict__")
+        held = (name for name in (*slots, *_HELD) if type(getattr(cls, name, None)) in _FIELDS and name != "__dict__")
         parts += _members({name: getattr(value, name, None) for name in held} | dict(getattr(value, "__dict__", {})))
     return parts
-
-
-def _is_fixed(module: str) -> bool:
-    return is_foreign(module) or module.partition(".")[0] == "tangential"
 
 
 def _version_of(module: str) -> str | None:
@@ -151,14 +158,15 @@ def _version_of(module: str) -> str | None:
 
 def name_of(value: Any) -> tuple[str, str] | None:
     """The module and the path in it that lead to a function or a class, if any do."""
-    if not callable(value) or not isinstance(
-        path := getattr(value, "__qualname__", None) or getattr(value, "__name__", None), str
-    ):
+    is_named = callable(value) and (isinstance(value, type) or is_library(type(value).__module__))
+    path = is_named and (getattr(value, "__qualname__", None) or getattr(value, "__name__", None))
+    if not isinstance(path, str):
         return None
-    for module in (getattr(value, "__module__", None), module_of(value), "scipy.special._ufuncs"):
+    modules: Any = getattr(value, "__module__", None), module_of(value), "scipy.special._ufuncs"
+    for module, whole in itertools.product(modules, (path, f"{path}.fget", f"{path}.__func__")):
         with contextlib.suppress(LookupError, AttributeError):
-            if functools.reduce(getattr, path.split("."), sys.modules[module]) is value:  # type: ignore[index]
-                return str(module), path
+            if functools.reduce(getattr, whole.split("."), sys.modules[module]) is value:
+                return module, whole
     return None
 
 
@@ -166,4 +174,4 @@ def users_rules() -> list[Any]:
     """With their declarations. A trace relies on there being no others."""
     rules = [rule for group in registry.rules.copy().values() for rule in group if not rule.builtin]
     declared = [each for group in registry.declarations.copy().values() for each in group]
-    return rules + [each for each in declared if not _is_fixed(module_of(each.function))]
+    return rules + [each for each in declared if not is_library(module_of(each.function))]

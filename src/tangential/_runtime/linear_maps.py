@@ -11,7 +11,7 @@ import numpy as np
 
 from tangential._declarations import ValueWithDifferential, ValueWithPullback
 from tangential._frontend.running.real_objects import Finished, PortView, construct, fields_of
-from tangential._frontend.state.values import keys_of
+from tangential._frontend.values.queries import keys_of
 from tangential._protocols import Fill, moved
 
 
@@ -20,11 +20,8 @@ def _mapped(ports: Any, function: Callable[[PortView], Any]) -> Any:
         return function(ports)
     if isinstance(ports, tuple):
         return tuple.__new__(type(ports), [_mapped(item, function) for item in tuple.__iter__(ports)])
-    if (
-        not hasattr(ports, "__dict__")
-        and not isinstance(ports, list | dict | Fill)
-        and not hasattr(ports, "__dataclass_fields__")
-    ):
+    is_struct = hasattr(ports, "__dict__") or hasattr(ports, "__dataclass_fields__")
+    if not is_struct and not isinstance(ports, list | dict | Fill):
         return ports
     fields = fields_of(ports)
     parts = {key: fields[key] if key == "__annotation__" else _mapped(fields[key], function) for key in keys_of(fields)}

@@ -67,9 +67,8 @@ def _compare(point: Any, differential: Callable[..., Any]) -> None:
         expected, found = (ahead - behind) / (2 * size), flatten(linear(unflatten(direction)))[0]
         scale = np.linalg.norm(expected) + size * np.linalg.norm(ahead)
         if found.shape == expected.shape and not np.linalg.norm(found - expected) <= 20 * size * scale:
-            raise DifferentiationError(
-                "singular-move",
-                f"the derivative of `{type(point).__name__}.move` at the zero tangent disagrees with its differences",
-                location_of(type(point).move),
-                "make it smooth there: use a series for small steps, and take no square root of a length that is zero",
+            message = (
+                f"the derivative of `{type(point).__name__}.move` at the zero tangent disagrees with its differences"
             )
+            fix = "make it smooth there: use a series for small steps, and take no square root of a length that is zero"
+            raise DifferentiationError("singular-move", message, location_of(type(point).move), fix)

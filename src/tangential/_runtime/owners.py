@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tangential._protocols.lifetimes import is_importable
-from tangential._source.origins import is_foreign, module_of
+from tangential._source.origins import is_foreign, is_library, module_of
 
 _IMMUTABLE_TYPE = 1 << 8
 _sightings: dict[int, int] = {}  # by identity
@@ -37,7 +37,7 @@ def _candidates(constants: Iterable[Any]) -> Iterator[Any]:
         if isinstance(each, type | types.FunctionType):
             if not _is_permanent(each):
                 yield vars(each).get("__primal__", each)
-        elif type(each) is dict and "__builtins__" in each and not _is_library(str(each.get("__name__"))):
+        elif type(each) is dict and "__builtins__" in each and not is_library(str(each.get("__name__"))):
             # Its functions live as long as it does, and no loop over it is upset by a change to one of those.
             functions = (f for f in [*each.values()] if type(f) is types.FunctionType and f.__globals__ is each)
             if (found := next(functions, None if each.get("__spec__") else each)) is not None:
@@ -49,10 +49,6 @@ def _is_permanent(definition: type | types.FunctionType) -> bool:
         return True
     module = module_of(definition)
     return module.partition(".")[0] == "tangential" or (is_foreign(module) and is_importable(definition))
-
-
-def _is_library(module: str) -> bool:
-    return is_foreign(module) or module.partition(".")[0] == "tangential"
 
 
 def _staying_power(candidate: Any) -> tuple[bool, bool, int, bool]:

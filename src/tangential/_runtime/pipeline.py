@@ -30,6 +30,7 @@ class Options:
     quick: bool = False
     trace_nonfinite: bool = False
     watches: bool = False
+    is_explained: bool = False
 
 
 def _optimizes() -> bool:
@@ -50,6 +51,7 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
             _optimize.optimize(program)
 
     verify_if_asked()
+    program.may_call, program.keeps_history = len(program.functions()) > 1, options.is_explained
     try:
         (_optimize.prepare if _optimizes() else _optimize.lower)(program)
         verify_if_asked()
@@ -65,11 +67,8 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     report.errors = _distinct(_root_causes([*trace.observed.errors, *report.errors], trace.observed.doubts))
     report.errors.sort(key=_order_of_calls)
     # That a derivative is constant is no surprise.
-    doubted = [
-        w
-        for w in report.warnings
-        if not (report.errors or trace.observed.detaches or w._request.endswith(HIGHER_ORDER))
-    ]
+    is_explained = report.errors or trace.observed.detaches
+    doubted = [each for each in report.warnings if not (is_explained or each._request.endswith(HIGHER_ORDER))]
     report.warnings = _distinct([w for w in report.warnings if w.code != "constant-result" or w in doubted])
     report.warnings = [] if trace.stage else report.warnings
     if not report.errors:
@@ -143,11 +142,9 @@ class _Sites:
         return [[attribute.exception.__name__, attribute.template], location]
 
     def restore(self, attribute: Any, location: int | None) -> Site:
-        found = (
-            self.attributes[attribute]
-            if isinstance(attribute, int)
-            else Failure(vars(builtins)[attribute[0]], attribute[1])
-        )
+        if isinstance(attribute, int):
+            return Site(self.attributes[attribute], self.location(location))
+        found = Failure(vars(builtins)[attribute[0]], attribute[1])
         return Site(found, self.location(location))
 
 
@@ -157,16 +154,9 @@ def build(traced: Traced, options: Options) -> tuple[Report, tuple[bytes, list[S
     if traced.trace.observed.errors or traced.trace.observed.doubts:
         return transform(traced, options), None
     sites = _Sites(program)
-    settings = (
-        _backend.target_description(),
-        options,
-        _optimizes(),
-        sorted(program.linked),
-        program.replacements,
-        traced.trace.observed.detaches,
-        traced.trace.plan.rehearsal,
-        [location in traced.trace.observed.in_moves for location in sites.locations],
-    )
+    observed, rehearsal = traced.trace.observed, traced.trace.plan.rehearsal
+    settings = [_backend.target_description(), options, _optimizes(), sorted(program.linked), program.replacements]
+    settings += [observed.detaches, rehearsal, [location in observed.in_moves for location in sites.locations]]
     key = f"{settings}\n{sites.key}\n{to_text(program, bounds=True)}"
     if (data := cache.read(key)) is not None:
         heading, _, object_code = data.partition(b"\n")
@@ -184,8 +174,7 @@ def build(traced: Traced, options: Options) -> tuple[Report, tuple[bytes, list[S
         described = None
     if described is not None and not report.warnings:
         watched = report.watched and [sites.number(location) for location in report.watched]
-        heading = json.dumps(
-            {"active": sorted(report.active_parameters), "sites": described, "watched": watched}
-        ).encode()
+        entry = {"active": sorted(report.active_parameters), "sites": described, "watched": watched}
+        heading = json.dumps(entry).encode()
         cache.write(key, heading + b"\n" + compiled.object_code)
     return report, (compiled.object_code, [Site(_action(site), site.location) for site in compiled.sites])

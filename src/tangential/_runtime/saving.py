@@ -16,29 +16,18 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.running.handlers import Reported, reported
-from tangential._frontend.state import holes, layouts, values
 from tangential._frontend.state.trace import Trace
+from tangential._frontend.values import holes, layouts, stand_ins
 from tangential._ir import nodes
 from tangential._protocols import fieldwise_tangent_type
 from tangential._runtime import cache
-from tangential._runtime.descriptions import Description, TooLarge, name_of, users_rules
+from tangential._runtime.descriptions import Description, name_of, users_rules
 from tangential._runtime.linking import Version
-from tangential._source.origins import is_foreign
+from tangential._source.origins import is_foreign, is_library
 
-_COPIED: tuple[type, ...] = (
-    tuple,
-    list,
-    dict,
-    set,
-    frozenset,
-    slice,
-    range,
-    functools.partial,
-    enum.Enum,
-    np.ndarray,
-    np.generic,
-    np.dtype,
-)
+_CONTAINERS = tuple, list, dict, set, frozenset, slice, range, functools.partial, weakref.ref, types.CellType
+_ATOMS = str, bytes, int, float, complex, types.EllipsisType, types.NotImplementedType, enum.Enum
+_COPIED = *_CONTAINERS, *_ATOMS, types.UnionType, np.ndarray, np.generic, np.dtype
 
 
 def _is_copied(value: Any) -> bool:
@@ -46,7 +35,9 @@ def _is_copied(value: Any) -> bool:
         return "__primal__" in vars(value) or Reported in value.__bases__
     if isinstance(value, types.BuiltinMethodType | types.MethodType):
         return not isinstance(value.__self__, types.ModuleType | None)
-    return isinstance(value, _COPIED) or type(value).__module__.partition(".")[0] == "tangential"
+    if not is_library(module := type(value).__module__):
+        return isinstance(value, tuple | enum.Enum)  # which are made again without running the user's code
+    return isinstance(value, _COPIED) or module.partition(".")[0] in ("tangential", "_collections")
 
 
 def _name_of_instance(value: Any) -> tuple[str, str] | None:
@@ -94,20 +85,20 @@ class _Pickler(pickle.Pickler):
         match value:
             case weakref.ref():
                 return weakref.ref, (value(),)
+            case tuple() if type(value) is not tuple and not isinstance(value, enum.Enum):
+                return tuple.__new__, (type(value), tuple(tuple.__iter__(value)))
             case np.dtype(isbuiltin=1):
                 return np.dtype, (value.char,)  # which is compared by identity
             case type():
                 if Reported in value.__bases__:
                     return reported, (value.__module__,)
                 return fieldwise_tangent_type, (vars(value)["__primal__"],)
+            case nodes.Constant():
+                return nodes.constant, (value.constant, value.type)
             case nodes.Value():
-                return (
-                    (nodes.Value, (value.type, None))
-                    if value.constant is None
-                    else (nodes.constant, (value.constant, value.type))
-                )
-            case values.Opaque():
-                return values.Opaque, (value.handle, value.cls)
+                return nodes.Value, (value.type, None)
+            case stand_ins.Opaque():
+                return stand_ins.Opaque, (value.handle, value.cls)
             case holes.Record():
                 return holes.Record, (value.cls, value.fields, set(), value.identity is not None)
             case layouts.Layout():
@@ -118,19 +109,22 @@ class _Pickler(pickle.Pickler):
 def save(key: str, version: Version, trace: Trace) -> None:
     """Before the version is linked."""
     inputs, evaluations = trace.inputs, trace.observed.evaluations
-    if trace.observed.rests_on_text:
+    if not trace.observed.is_repeatable:
         return
-    with contextlib.suppress(pickle.PicklingError, TooLarge, RecursionError):
+    # Describing or pickling what the user has made may fail in any way. The next process then traces.
+    with contextlib.suppress(Exception):
         description, recipes = Description(users_rules()), dict[str, Any]()
-        roots = [compile(expression, "<guard>", "eval") for expression in inputs.located]
-        for root, value in zip(roots, inputs.located.values(), strict=True):
+        roots: list[Any] = []
+        for expression, value in [*inputs.located.items(), *inputs.foreign.items()]:
+            root, is_outlined = compile(expression, "<guard>", "eval"), len(roots) >= len(inputs.located)
+            roots.append((root, is_outlined))
             for name in (pending := list(root.co_names)):
                 if name in inputs.expressions and name not in recipes:
                     recipes[name] = compile(inputs.expressions[name], "<guard>", "eval")
                     pending += recipes[name].co_names
                 elif name in inputs.namespace and name not in recipes:
                     recipes[name] = _Pickler(description.objects, inputs.borrowed).dumps(inputs.namespace[name])
-            description.add(value)
+            (description.add_outline if is_outlined else description.add)(value)
         pickler = _Pickler(description.objects, inputs.borrowed)
         data = pickler.dumps((version.namespace, version.sites, version.facts, [each[:3] for each in evaluations]))
         description.add(*pickler.named)

@@ -74,9 +74,8 @@ def _carries_slope(rehearser: Rehearser, centre: Outcome, plan: np.ndarray) -> b
             if is_slight and coarse.is_like(_Comparison(rehearser, centre, _only(plan, centre, []), step), summary):
                 continue  # it is what a loop's tolerance leaves
             second = fine.slope(summary)
-            if abs(second.by_choices) > 5 * min(
-                abs(first.whole - second.whole), abs(first.by_choices - second.by_choices)
-            ):
+            noise = min(abs(first.whole - second.whole), abs(first.by_choices - second.by_choices))
+            if abs(second.by_choices) > 5 * noise:
                 return True
     if not rehearser.is_nested or not coarse.matters(Summary.INNERMOST) or not (first := coarse.curvature()).by_choices:
         return False

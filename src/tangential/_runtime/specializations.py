@@ -84,9 +84,8 @@ class Versions:
         except DifferentiationError as error:
             raise error.with_traceback(None) from None
         if (result := run(function, arguments, keywords, settings)) is MISS:
-            raise RuntimeError(
-                "an argument or a global changes each time that it is read, so it cannot be compiled for"
-            )
+            message = "an argument or a global changes each time that it is read, so it cannot be compiled for"
+            raise RuntimeError(message)
         return result
 
     def _add(self, call: Call) -> Run:
@@ -96,7 +95,9 @@ class Versions:
         key, holder = warm_starts.key_for(options, call), weakref.ref(self)
         if (version := warm_starts.load(key, call)) is not None:
             run = linking.link(version, versions=holder)
-        if version is None or run(*call, PROBE) is MISS:
+            with patches.put_back():
+                version = None if run(*call, PROBE) is MISS else version
+        if version is None:
             version = self._compile(key, call)
             run = linking.link(version, versions=holder)
         if self.rehearsal:
@@ -121,6 +122,7 @@ class Versions:
             warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
         if not report.warnings:
             saving.save(key, version, traced.trace)
+        traced.program.entry.body.dismantle()
         return version
 
     def review(self, call: Call, *found: Any) -> Callable[[Any], Any]:
@@ -128,9 +130,8 @@ class Versions:
         from tangential._runtime import corrections
 
         def rehearse(kind: Rehearsal, settings: Any) -> Any:
-            versions = self.rehearsals.get(kind) or self.rehearsals.setdefault(
-                kind, Versions(self.request, False, kind)
-            )
+            known = self.rehearsals
+            versions = known.get(kind) or known.setdefault(kind, Versions(self.request, False, kind))
             return versions.call(*call, settings)
 
         self.experience = self.experience or corrections.Experience()

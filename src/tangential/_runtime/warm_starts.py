@@ -18,7 +18,6 @@ import pickle
 import sys
 import types
 import warnings
-import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -30,25 +29,12 @@ from tangential._protocols import is_struct
 from tangential._runtime import cache
 from tangential._runtime.descriptions import Description, name_of, users_rules
 from tangential._runtime.linking import Version
-from tangential._runtime.saving import _COPIED
-from tangential._source.origins import is_foreign
+from tangential._source.origins import is_library
 
 if TYPE_CHECKING:
     from tangential._runtime.specializations import Call
 
 _LONGEST_OUTLINE, _LARGEST_STATIC = 256, 17
-_COPIED += (
-    str,
-    bytes,
-    int,
-    float,
-    complex,
-    type(None),
-    type(Ellipsis),
-    type(NotImplemented),
-    weakref.ref,
-    types.CellType,
-)
 
 
 def key_for(options: object, call: Call) -> str:
@@ -91,8 +77,8 @@ class _Unpickler(pickle.Unpickler):
         if isinstance(reference, int):
             return self.described[reference]
         name, _, path = reference.partition(" ")
-        is_library = is_foreign(name) or name.startswith("tangential.")  # importing the user's might have effects
-        module = importlib.import_module(name) if is_library else sys.modules[name]
+        # To import a module of the user's might have effects.
+        module = importlib.import_module(name) if is_library(name) else sys.modules[name]
         self.named.append(functools.reduce(getattr, path.split("."), module) if path else module)
         return self.named[-1]
 
@@ -127,8 +113,8 @@ def load(key: str, call: Call) -> Version | None:
     with contextlib.suppress(Exception):
         description = Description(users_rules())
         finder = _Finder(recipes, call, description.objects)
-        for root in roots:
-            description.add(eval(root, {}, finder))
+        for root, is_outlined in roots:
+            (description.add_outline if is_outlined else description.add)(eval(root, {}, finder))
         unpickler = _Unpickler(data, description.objects)
         namespace, sites, facts, evaluations = unpickler.load()
         description.add(*unpickler.named)

@@ -44,6 +44,11 @@ def is_foreign(module: str) -> bool:
     return is_scientific(module) or module.partition(".")[0] in _OTHER_LIBRARIES or is_standard(module)
 
 
+def is_library(module: str) -> bool:
+    """Whether it is foreign or ours, and so not the user's."""
+    return is_foreign(module) or module.partition(".")[0] == "tangential"
+
+
 def is_fixed(cls: type) -> bool:
     """Whether the class can be trusted not to change."""
     return is_foreign(cls.__module__) or cls.__module__.startswith("tangential._") or "__primal__" in vars(cls)
@@ -52,11 +57,8 @@ def is_fixed(cls: type) -> bool:
 def is_generated(function: Any) -> bool:
     """Whether `dataclass` wrote the method."""
     function = getattr(function, "__wrapped__", function)
-    return (
-        isinstance(function, types.FunctionType)
-        and function.__code__.co_filename == "<string>"
-        and "create_fn" in function.__code__.co_qualname
-    )
+    code = function.__code__ if isinstance(function, types.FunctionType) else None
+    return code is not None and code.co_filename == "<string>" and "create_fn" in code.co_qualname
 
 
 def owner_of(cls: type, name: str, after: type | None = None) -> type | None:

@@ -31,23 +31,34 @@ def lifted() -> Iterator[None]:
     """Takes the patches off while the compiler runs."""
     global _lifted
     _note_new_modules()
-    outer, _lifted = (
-        _lifted,
-        {
-            (module, name): found
-            for module, originals in _originals.items()
-            for name, value in originals.items()
-            if (found := vars(module).get(name, value)) is not value
-        },
-    )
+    outer = _lifted
+    _lifted = {
+        (module, name): found
+        for module, originals in _originals.items()
+        for name, value in originals.items()
+        if (found := vars(module).get(name, value)) is not value
+    }
     try:
-        for module, name in _lifted:
-            vars(module)[name] = _originals[module][name]
+        _apply(patched=False)
         yield
     finally:
-        for (module, name), patch in _lifted.items():
-            vars(module)[name] = patch
+        _apply(patched=True)
         _lifted = outer
+
+
+@contextmanager
+def put_back() -> Iterator[None]:
+    """Inside `lifted`, for code that has to see what the user's does."""
+    try:
+        _apply(patched=True)
+        yield
+    finally:
+        _apply(patched=False)
+
+
+def _apply(patched: bool) -> None:
+    for (module, name), patch in _lifted.items():
+        vars(module)[name] = patch if patched else _originals[module][name]
 
 
 def _note_new_modules() -> None:
@@ -55,11 +66,8 @@ def _note_new_modules() -> None:
     if _modules_seen == len(modules := sys.modules):
         return
     modules, _modules_seen = modules.copy(), len(modules)
-    imitated = {
-        name: module
-        for name, module in modules.items()
-        if isinstance(module, ModuleType) and (name in _STANDARD or is_scientific(name))
-    }
+    named = ((name, module) for name, module in modules.items() if name in _STANDARD or is_scientific(name))
+    imitated = {name: module for name, module in named if isinstance(module, ModuleType)}
     for name, module in imitated.items():
         if getattr(module.__spec__, "_initializing", False):
             _modules_seen = 0
@@ -70,11 +78,8 @@ def _note_new_modules() -> None:
 
 def _unpatched_members(module: ModuleType, inner: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """It may be patched already. If so, the private module that it took the name from still has the original."""
-    members = {
-        name: value
-        for name, value in vars(module).copy().items()
-        if not name.startswith("_") and (callable(value) or isinstance(value, numbers.Number | ModuleType))
-    }
+    public = ((name, value) for name, value in vars(module).copy().items() if not name.startswith("_"))
+    members = {name: each for name, each in public if callable(each) or isinstance(each, numbers.Number | ModuleType)}
     for path, source in inner.items():
         if path.rpartition(".")[0] == module.__name__ and "._" in path:
             for name in members.keys() & source.keys() & set(source.get("__all__", ())):

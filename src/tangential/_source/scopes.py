@@ -215,9 +215,8 @@ class Definition:
         if node not in self._children:
             scope = self.scope.children[node]
             visible = self.scope.local.union(self.enclosed)
-            self._children[node] = Definition(
-                scope, self._code_of(node), self.globals, tuple(sorted(scope.free & visible))
-            )
+            enclosed = tuple(sorted(scope.free & visible))
+            self._children[node] = Definition(scope, self._code_of(node), self.globals, enclosed)
         return self._children[node]
 
     def _code_of(self, node: Any) -> CodeType:

@@ -89,9 +89,8 @@ def _marked_constant(tree: Any, is_marked: bool = False) -> list[Any]:
     """The leaves in fields that are annotated `NoDerivative`."""
     if (parts := _parts(tree)) is None:
         return [tree] if is_marked else []
-    hints = {
-        name: hint for base in reversed(type(tree).__mro__) for name, hint in inspect.get_annotations(base).items()
-    }
+    bases = reversed(type(tree).__mro__)
+    hints = {name: hint for base in bases for name, hint in inspect.get_annotations(base).items()}
     marks = {name for name, hint in hints.items() if "NoDerivative" in str(hint)}
     return [leaf for key, part in parts.items() for leaf in _marked_constant(part, is_marked or key in marks)]
 

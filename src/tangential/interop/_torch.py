@@ -18,11 +18,8 @@ def _flatten(tree: Any) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
 
 
 def _to_tensor(leaf: Any, device: torch.device) -> Any:
-    return (
-        torch.from_numpy(np.array(leaf)).to(device)
-        if isinstance(leaf, np.ndarray | np.generic | float | int | complex)
-        else leaf
-    )
+    is_numeric = isinstance(leaf, np.ndarray | np.generic | float | int | complex)
+    return torch.from_numpy(np.array(leaf)).to(device) if is_numeric else leaf
 
 
 def _numbers(tensor: torch.Tensor) -> Any:

@@ -107,9 +107,8 @@ class Reach:
         if not _is_library(function.__globals__.get("__name__")):
             read, names = _names(function.__code__)
             self.names |= names
-            yield from (
-                (f"{path}: {name}", function.__globals__[name]) for name in sorted(read & function.__globals__.keys())
-            )
+            space = function.__globals__
+            yield from ((f"{path}: {name}", space[name]) for name in sorted(read & space.keys()))
             yield f"{path}: defaults", (function.__defaults__, function.__kwdefaults__)
             yield from self._named(path, vars(function))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
@@ -178,6 +177,5 @@ class Watch:
     def changed(self) -> dict[str, Any]:
         """What differs now, by its path."""
         now = Reach(self._roots).values
-        return {
-            path: now[path] for path, old in self._states.items() if path in now and not is_same(old, _state(now[path]))
-        }
+        earlier = self._states.items()
+        return {path: now[path] for path, old in earlier if path in now and not is_same(old, _state(now[path]))}

@@ -49,11 +49,9 @@ from ._nodes import (
 
 # These stand for something outside the value: text, code, a file, a thread or a display.
 _OUTSIDE_TYPES = (str, type, types.ModuleType, types.NoneType, np.dtype, KeysView)
-_OUTSIDE_PACKAGES = frozenset(
-    {"_csv", "_io", "_thread", "asyncio", "concurrent", "csv", "distributed", "logging", "matplotlib", "operator"}
-    | {"multiprocessing", "pathlib", "re", "sqlite3", "subprocess", "tempfile", "threading", "tqdm", "types", "typing"}
-    | {"weakref"}
-)
+_OUTSIDE_PACKAGES = {"_csv", "_io", "_thread", "asyncio", "concurrent", "csv", "distributed", "logging", "matplotlib"}
+_OUTSIDE_PACKAGES |= {"multiprocessing", "operator", "pathlib", "re", "sqlite3", "subprocess", "tempfile", "threading"}
+_OUTSIDE_PACKAGES |= {"tqdm", "types", "typing", "weakref"}
 _MOST_FOREIGN_NODES = 1_000_000
 
 

@@ -57,5 +57,5 @@ if "trapz" in vars(np):
 EXCUSES = [
     Excuse(
         np.trapezoid, "mixed scales", "large terms cancel, and leave the rounding of whichever order they were added in"
-    ),
+    )
 ]

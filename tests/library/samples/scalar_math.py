@@ -41,12 +41,7 @@ SAMPLES = [
         complex(0, math.inf),
         differentiable=False,
     ),
-    Sample(
-        math.prod,
-        lambda x: (math.prod(x), math.prod((x[0], 2), start=3)),
-        floats(10),
-        variants=False,
-    ),
+    Sample(math.prod, lambda x: (math.prod(x), math.prod((x[0], 2), start=3)), floats(10), variants=False),
     Sample(
         [math.hypot, math.dist],
         lambda x, y: (math.hypot(x, y), math.hypot(x, y, 2), math.dist((x, y), (1, x))),

@@ -1,5 +1,6 @@
 """Checks and makes the arrays and objects at a call's boundary, where Python takes longer than a small program."""
 
+from tangential._backend.native.layout import TUPLE_ITEMS
 from tangential._backend.native.objects import (
     ARRAY_BASE,
     ARRAY_DATA,
@@ -13,7 +14,7 @@ from tangential._backend.native.objects import (
     is_array,
     view_with_shape,
 )
-from tangential._backend.native.words import TUPLE_ITEMS, Word, c, inline, int32, stack, word
+from tangential._backend.native.words import Word, c, inline, int32, stack, word
 
 DENSE_AND_ALIGNED = 0x101
 WEAK_LIST_OFFSET = 26  # the word of a type that is its `tp_weaklistoffset`

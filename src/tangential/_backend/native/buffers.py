@@ -1,8 +1,9 @@
 """The memory operations of the IR. They run without the GIL."""
 
 from tangential._backend.native.control import out_of_memory, poll
+from tangential._backend.native.layout import FIRST_LIST, LARGEST_BUFFER, SIZE_CLASSES
 from tangential._backend.native.pools import ALIGNMENT, aligned, class_size, obtain, recycle, size_class
-from tangential._backend.native.words import FIRST_LIST, LARGEST_BUFFER, SIZE_CLASSES, Word, c, inline, word
+from tangential._backend.native.words import Word, c, inline, word
 
 ZEROING_STEP = 8192  # a growing buffer is zeroed just ahead of its use, while those lines are in cache
 LARGE = 65536

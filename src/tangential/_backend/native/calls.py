@@ -1,9 +1,7 @@
 """Calls from Python into a program, and from a program back to Python. Values cross in an array of slots."""
 
 from tangential._backend.native.control import FUEL, abandon, attempt, complain, leave_team, lock, stack_floor, unlock
-from tangential._backend.native.objects import await_turn, collect, dispose_all, is_array, new_memory, reset, wrap_array
-from tangential._backend.native.pools import return_pool, take_pool
-from tangential._backend.native.words import (
+from tangential._backend.native.layout import (
     BOOL_LETTER,
     CHECK_FAILED,
     FLOAT_LETTER,
@@ -14,14 +12,10 @@ from tangential._backend.native.words import (
     RUN_WORDS,
     RUNS_LONG,
     TUPLE_ITEMS,
-    Word,
-    byte,
-    c,
-    float64,
-    inline,
-    stack,
-    word,
 )
+from tangential._backend.native.objects import await_turn, collect, dispose_all, is_array, new_memory, reset, wrap_array
+from tangential._backend.native.pools import return_pool, take_pool
+from tangential._backend.native.words import Word, byte, c, float64, inline, stack, word
 
 
 def enter(closure: Word, arguments: Word, count: Word) -> Word:

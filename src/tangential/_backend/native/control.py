@@ -5,18 +5,8 @@ A run's memory owns all that it allocates, so an error needs no unwinding: it se
 
 import time
 
-from tangential._backend.native.words import (
-    INTERRUPTED,
-    JUMP_OFFSET,
-    LINUX,
-    NO_MEMORY,
-    Word,
-    c,
-    inline,
-    invoke,
-    stack,
-    word,
-)
+from tangential._backend.native.layout import INTERRUPTED, JUMP_OFFSET, LINUX, NO_MEMORY
+from tangential._backend.native.words import Word, c, inline, invoke, stack, word
 
 FUEL = 2**18  # roughly, the iterations between looks at the clock
 SIGNAL_INTERVAL = 50_000_000  # nanoseconds

@@ -2,19 +2,9 @@
 
 from tangential._backend.native.buffers import exchange_blocks, link, move_data, new_buffer, pointer_slots, unlink
 from tangential._backend.native.control import complain
+from tangential._backend.native.layout import BARE, EVERY_SLOT, LARGEST_BUFFER, PINNED
 from tangential._backend.native.pools import bound_pools, obtain, recycle, size_class
-from tangential._backend.native.words import (
-    BARE,
-    EVERY_SLOT,
-    LARGEST_BUFFER,
-    PINNED,
-    Word,
-    c,
-    inline,
-    int32,
-    stack,
-    word,
-)
+from tangential._backend.native.words import Word, c, inline, int32, stack, word
 
 # NumPy 2's binary interface: the words of an array and of a dtype, then the array's 32-bit fields and its flags.
 ARRAY_DATA, ARRAY_SHAPE, ARRAY_BASE, ARRAY_DTYPE, ITEM_SIZE = 2, 4, 6, 7, 5

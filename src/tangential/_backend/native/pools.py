@@ -4,18 +4,8 @@ Idle pools form a stack that the GIL guards, which makes them safe across thread
 uses the top one in place.
 """
 
-from tangential._backend.native.words import (
-    BARE,
-    FIRST_LIST,
-    HEADER_SIZE,
-    POOL_SIZE,
-    SIZE_CLASSES,
-    Word,
-    c,
-    inline,
-    leading_zeros,
-    word,
-)
+from tangential._backend.native.layout import BARE, FIRST_LIST, HEADER_SIZE, POOL_SIZE, SIZE_CLASSES
+from tangential._backend.native.words import Word, c, inline, leading_zeros, word
 
 MOST_HELD = 2**29  # bytes kept for later calls, so that a tape's pages are faulted in only once
 ALIGNMENT = 64

@@ -17,8 +17,7 @@ from tangential._backend.native.control import (
     poll,
     unlock,
 )
-from tangential._backend.native.pools import ALIGNMENT, empty, recycle
-from tangential._backend.native.words import (
+from tangential._backend.native.layout import (
     CHECK_FAILED,
     FEWEST_CHUNKS,
     INTERRUPTED,
@@ -30,16 +29,9 @@ from tangential._backend.native.words import (
     POOL_SIZE,
     RUN_WORDS,
     TEAM_WORDS,
-    Word,
-    c,
-    fetch_add,
-    float32,
-    float64,
-    inline,
-    invoke,
-    stack,
-    word,
 )
+from tangential._backend.native.pools import ALIGNMENT, empty, recycle
+from tangential._backend.native.words import Word, c, fetch_add, float32, float64, inline, invoke, stack, word
 
 MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
 COPIED_FOR_A_CHUNK = 2**14  # bytes that can be zeroed and merged in a small part of the time of the least chunk

@@ -1,10 +1,9 @@
-"""The vocabulary of the support code, and the layout of the structures that it shares with programs.
+"""The vocabulary of the support code.
 
 Every value is a 64-bit word, apart from local variables that hold a double. `thing.field` is the word at that
 field's offset from an address. A function's name, or a string, stands for its address. Calls are positional.
 """
 
-import sys
 from typing import Any, TypeVar
 
 Word = Any
@@ -25,62 +24,3 @@ vector_range: Any = None  # like range(count), for the few loops that are worth 
 
 def inline(function: _Function) -> _Function:
     return function
-
-
-STRUCTURES = {
-    # What a pointer of the IR points to. Lengths are in bytes.
-    "header": (
-        "data",
-        "capacity",
-        "next",  # in its memory's ring while it lives, then in a free list
-        "previous",
-        "count",  # of references to it
-        "references",  # how many of its first slots hold pointers
-        "ready",  # from `capacity` up to here, the data is known to be zero
-        "kind",  # the size class of the block that it owns, or BARE
-        "size",  # of that block
-        "base",  # that block, before alignment
-        "owner",  # the Python object that owns the data instead
-        "partner",  # scratch for traversals, otherwise null
-    ),
-    # A Python object, and the head of the ring of its live headers.
-    "memory": ("python_count", "python_type", "next", "previous", "thread", "entered"),
-    # Free lists, which follow these fields. A run has one to itself, so it allocates without a lock.
-    "pool": ("held", "lent", "next"),
-    # One call of an entry. A `jmp_buf` follows.
-    "run": (
-        *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled"),
-        "team",  # null, unless this is one thread's part in a shared loop; the rest are only for that
-        *("leads", "helper", "handle", "current", "taken", "outcome", "site", "details", "letters"),
-    ),
-    # A loop that threads share. No chunk after `last_wanted` has to finish.
-    "team": ("helping", "claimed", "chunks", "last_wanted", "stopped", "chunk", "trips", "inputs", "copies", "spacing"),
-    # What a program exports. A signature has a letter for each value.
-    "description": ("body", "parameters", "parameter_count", "outputs", "output_count", "slot_count", "traits"),
-    # The process's own, guarded by the GIL, except for the last two, which are hints. There is always an idle pool.
-    "state": ("idle", "spare", "memory_type", "floor_key", "threads", "losses", "crowded_until"),
-}
-OFFSETS = {field: offset for fields in STRUCTURES.values() for offset, field in enumerate(fields)}
-HEADER_SIZE = 8 * len(STRUCTURES["header"])
-MEMORY_SIZE = 8 * len(STRUCTURES["memory"])
-FIRST_LIST = len(STRUCTURES["pool"])
-JUMP_OFFSET = 8 * len(STRUCTURES["run"])
-RUN_WORDS = len(STRUCTURES["run"]) + 64
-TEAM_WORDS = len(STRUCTURES["team"])
-
-CHECK_FAILED, NO_MEMORY, INTERRUPTED = 1, 2, 3  # the outcome of a member of a team that did not finish
-MOST_DETAILS = 16  # of a check that fails in a team
-FLOAT_LETTER, INT_LETTER, BOOL_LETTER, POINTER_LETTER = b"fibp"
-RUNS_LONG, NESTS, RETURNS_POINTERS = 1, 2, 4  # a description's traits
-
-BARE = 0
-SIZE_CLASSES = 176
-POOL_SIZE = 8 * (FIRST_LIST + SIZE_CLASSES)
-LARGEST_BUFFER = 2**47
-EVERY_SLOT = 2**62
-PINNED = 2**62  # a count that no program brings down to zero
-
-LINUX = sys.platform == "linux"
-TUPLE_ITEMS = tuple.__basicsize__ // 8
-
-FEWEST_CHUNKS, MOST_CHUNKS = 16, 64

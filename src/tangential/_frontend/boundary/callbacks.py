@@ -11,25 +11,12 @@ from tangential._frontend.boundary import exporting, worlds
 from tangential._frontend.machine import failures, flow, heap, patterns
 from tangential._frontend.running.handlers import Callback
 from tangential._frontend.running.real_objects import CAUGHT
-from tangential._frontend.state.holes import Hole, Record, holes_of
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    ELEMENT_TYPES,
-    NOTHING,
-    READ_ONLY,
-    Array,
-    Object,
-    Opaque,
-    Raised,
-    Reference,
-    as_scalar,
-    integer,
-    is_number,
-    keys_of,
-    leaves_of,
-    parts_of,
-    with_parts,
-)
+from tangential._frontend.values.compounds import Raised
+from tangential._frontend.values.holes import Hole, Record, holes_of
+from tangential._frontend.values.numbers import ELEMENT_TYPES, as_scalar, integer, is_number
+from tangential._frontend.values.queries import keys_of, leaves_of, parts_of, with_parts
+from tangential._frontend.values.stand_ins import NOTHING, READ_ONLY, Array, Object, Opaque, Reference
 from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Attributes, Op, Value, constant
 
 
@@ -40,7 +27,7 @@ def call_back(
     keywords: Mapping[str, Any] = MappingProxyType({}),
     *,
     description: str,
-    pure: bool,
+    pure: bool = False,
     like: Any = NOTHING,
     writes: bool = False,
     diagnostic: DifferentiationError | None = None,
@@ -101,12 +88,7 @@ def _loosened(like: Any, extents: list[Value]) -> Any:
     if isinstance(like, Array):
         extents += [extent for extent in like.shape if isinstance(extent, Value) and extent.constant is None]
         return Array(
-            Hole(POINTER),
-            ZERO,
-            like.shape,
-            None,
-            like.dtype,
-            like.flags if isinstance(like.pointer, Hole) else 0,
+            Hole(POINTER), ZERO, like.shape, None, like.dtype, like.flags if isinstance(like.pointer, Hole) else 0
         )
     if isinstance(like, Reference):
         return Reference(Hole(POINTER), like.layout)
@@ -114,11 +96,8 @@ def _loosened(like: Any, extents: list[Value]) -> Any:
         fields = {key: _loosened(like.fields[key], extents) for key in keys_of(like.fields)}
         sites = {like.site} if isinstance(like, Object) else like.sites
         return Record(like.cls, list(fields.values()) if isinstance(like.fields, list) else fields, sites)
-    return (
-        with_parts(like, [_loosened(part, extents) for part in parts_of(like) or ()])
-        if isinstance(like, tuple)
-        else like
-    )
+    parts = parts_of(like) or ()
+    return with_parts(like, [_loosened(part, extents) for part in parts]) if isinstance(like, tuple) else like
 
 
 def _thawed(trace: Trace, value: Any) -> Any:
@@ -128,8 +107,5 @@ def _thawed(trace: Trace, value: Any) -> Any:
         return heap.new(
             trace, value.cls, list(fields.values()) if isinstance(value.fields, list) else fields, value.site
         )
-    return (
-        with_parts(value, [_thawed(trace, part) for part in parts_of(value) or ()])
-        if isinstance(value, tuple)
-        else value
-    )
+    parts = parts_of(value) or ()
+    return with_parts(value, [_thawed(trace, part) for part in parts]) if isinstance(value, tuple) else value

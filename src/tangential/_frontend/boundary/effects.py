@@ -15,11 +15,11 @@ from tangential._frontend.running import exchange
 from tangential._frontend.running.guards import aliased_write
 from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.code import tuple_of
-from tangential._frontend.state.layouts import Layout
 from tangential._frontend.state.plan import Decision, is_callers
 from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import UNBOUND, Reference
+from tangential._frontend.values.layouts import Layout
+from tangential._frontend.values.stand_ins import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
 from tangential._ir.nodes import POINTER, Op, Operation, Program, Replacement
 
@@ -118,11 +118,8 @@ class Boundary:
         for record in (*self.changed, *self.written):
             plan.decide(Decision.WRITTEN, record.site)
         for record in self.written:
-            group = [
-                other
-                for other in self.inputs.arrays
-                if other is record or np.may_share_memory(record.value, other.value)
-            ]
+            candidates = self.inputs.arrays
+            group = [each for each in candidates if each is record or np.may_share_memory(record.value, each.value)]
             if len(group) > 1 or (not record.value.flags.c_contiguous and can_span(record.value)):
                 self._span(group)
 

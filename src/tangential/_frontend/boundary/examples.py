@@ -15,28 +15,14 @@ import numpy as np
 
 from tangential._frontend.machine import heap, patterns
 from tangential._frontend.running.real_objects import Finished, assemble, can_assemble, construct, fields_of
-from tangential._frontend.state.holes import Hole, Record
-from tangential._frontend.state.layouts import ITEM
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    ELEMENT_TYPES,
-    NOTHING,
-    PYTHON_TYPES,
-    UNBOUND,
-    Array,
-    Compound,
-    Object,
-    Opaque,
-    Reference,
-    Scalar,
-    Variant,
-    as_scalar,
-    is_number,
-    keys_of,
-    parts_of,
-    with_parts,
-)
+from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.holes import Hole, Record
+from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.numbers import ELEMENT_TYPES, PYTHON_TYPES, as_scalar, is_number
+from tangential._frontend.values.queries import keys_of, parts_of, with_parts
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Array, Object, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Op, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_struct
@@ -45,18 +31,8 @@ LONGEST_STATIC_EXTENT = 8
 _GUESSED_EXTENT = 5
 _HARMLESS_METHODS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce__", "__getnewargs__")
 _CONSTANTS = (
-    *(
-        type(None),
-        type(Ellipsis),
-        type(NotImplemented),
-        str,
-        bytes,
-        range,
-        frozenset,
-        enum.Enum,
-        type,
-        types.ModuleType,
-    ),
+    *(types.NoneType, types.EllipsisType, types.NotImplementedType, types.ModuleType),
+    *(str, bytes, range, frozenset, enum.Enum, type),
     *(np.dtype, np.ufunc, np.finfo, np.iinfo, ctypes._CFuncPtr, ctypes.CDLL),  # type: ignore[attr-defined]
     *(property, staticmethod, classmethod, functools.cached_property, ClassProperty, InstanceProperty),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.MemberDescriptorType),
@@ -286,11 +262,8 @@ class Inventor:
         elif array.steps is None and len(contents) == size and all(part.constant is not None for part in contents):
             result = np.array([part.constant for part in contents], array.dtype).reshape(shape)
         elif array.dtype.kind in "iub":
-            result = (
-                (np.arange(size) % (max(size, 1), 2, 1)[self.style % 3] + (self.style == 2))
-                .reshape(shape)
-                .astype(array.dtype)
-            )
+            counting = np.arange(size) % (max(size, 1), 2, 1)[self.style % 3] + (self.style == 2)
+            result = counting.reshape(shape).astype(array.dtype)
         elif self.style == 3:
             result = np.random.default_rng(len(self.arrays)).uniform(size=shape).astype(array.dtype)
         elif self.style == 4:

@@ -15,25 +15,20 @@ from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision, is_callers
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    INTEGER,
+from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.numbers import INTEGER, mixture_of, number_of_class
+from tangential._frontend.values.queries import is_iterator, is_known, parts_of, type_name
+from tangential._frontend.values.stand_ins import (
     READ_ONLY,
     UNBOUND,
     Abstract,
     Array,
-    Compound,
     Marker,
     Object,
     Opaque,
     Reference,
     Scalar,
     Variant,
-    is_iterator,
-    is_known,
-    mixture_of,
-    number_of_class,
-    parts_of,
-    type_name,
 )
 from tangential._ir.nodes import BOOL, FALSE, ZERO, Value
 from tangential._protocols import is_struct
@@ -144,17 +139,9 @@ class Exporter:
             array = arrays.attached(self.trace, array)
         self.arrays.append(array)
         dtype = exchange.storage_dtype(array.dtype)
-        parts = [
-            "memory",
-            self.operand(array.pointer),
-            self._constant(dtype),
-            tuple_of(map(self.operand, array.shape)),
-        ]
+        parts = ["memory", self.operand(array.pointer), self._constant(dtype), tuple_of(map(self.operand, array.shape))]
         if array.steps is not None or array.offset is not ZERO:
-            parts += [
-                self.operand(array.offset),
-                tuple_of(map(self.operand, array.steps)) if array.steps else "None",
-            ]
+            parts += [self.operand(array.offset), tuple_of(map(self.operand, array.steps)) if array.steps else "None"]
         text = f"{self._constant(exchange.view_of)}{tuple_of(parts)}"
         if is_new(array.pointer) and array.steps is None and array.offset is ZERO:
             text = f"memory.dense({', '.join([*parts[1:3], *map(self.operand, array.shape)])})"
@@ -226,11 +213,8 @@ class Exporter:
         trace = self.trace
         if not self.at_end or sites.issubset(trace.plan.sites(Decision.IDENTIFIED)):
             return
-        seeded = {
-            copy.site
-            for copy in trace.store.origins
-            if isinstance(copy, Object) and trace.inputs.is_stand_in(trace.store.origin(copy))
-        }
+        copies = (copy for copy in trace.store.origins if isinstance(copy, Object))
+        seeded = {copy.site for copy in copies if trace.inputs.is_stand_in(trace.store.origin(copy))}
         trace.plan.retrace(Decision.IDENTIFIED, *(site for site in sites if is_callers(site) or site in seeded))
 
     def _construction(self, value: Object) -> str:

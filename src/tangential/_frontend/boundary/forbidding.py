@@ -10,7 +10,8 @@ from tangential._frontend.boundary import worlds
 from tangential._frontend.machine import heap
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import DETACHED, Array, Opaque, Reference, Scalar, leaves_of
+from tangential._frontend.values.queries import leaves_of
+from tangential._frontend.values.stand_ins import DETACHED, Array, Opaque, Reference, Scalar
 from tangential._ir.nodes import Attributes, Op, Value
 
 

@@ -25,23 +25,10 @@ from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted, Preamble
-from tangential._frontend.state.values import (
-    ELEMENT_TYPES,
-    READ_ONLY,
-    UNBOUND,
-    Array,
-    Cells,
-    Derived,
-    Method,
-    Object,
-    Opaque,
-    Partial,
-    Reference,
-    Scalar,
-    as_scalar,
-    keys_of,
-    with_parts,
-)
+from tangential._frontend.values.compounds import Derived, Method, Partial
+from tangential._frontend.values.numbers import ELEMENT_TYPES, as_scalar
+from tangential._frontend.values.queries import keys_of, with_parts
+from tangential._frontend.values.stand_ins import READ_ONLY, UNBOUND, Array, Cells, Object, Opaque, Reference, Scalar
 from tangential._intrinsics.registry import NATIVES, REPLACEMENTS, implementation_of
 from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Value, constant
 from tangential._library.python import prelude
@@ -147,16 +134,20 @@ class Inputs(Preamble):
             self._register(record, heap.new(self.trace, Cells, admitted, record.site))
 
     def module_attribute(self, module: types.ModuleType, name: str) -> Any:
-        value, members, frame = patches.as_the_user_sees(module, name, UNBOUND), vars(module), self.trace.here.frame
+        is_library = self.trace.in_library
+        if is_library and (module, name) in self._of_library:
+            return self._of_library[module, name]
+        value, members = patches.as_the_user_sees(module, name, UNBOUND), vars(module)
         is_users = not is_foreign(module.__name__) and not f"{module.__name__}._".startswith("tangential._")
         if is_users and (name in members or value is UNBOUND):
+            self.trace.observed.is_repeatable &= name in members or "__getattr__" not in members
             return heap.read(self.trace, self.entry(members, name), "value")
         if isinstance(value, types.ModuleType):
             _library.load()
         site = f"{module.__name__}@{id(module)}.{name}"
         is_fixed = value is UNBOUND or callable(value) or examples.is_constant(value) or examples.is_plain_number(value)
-        if is_fixed and not is_users and frame is not None and frame.definition.is_library:
-            return self.trusted(getattr(module, name, UNBOUND))
+        if is_fixed and not is_users and is_library:
+            return self._of_library.setdefault((module, name), self.trusted(getattr(module, name, UNBOUND)))
         if name not in members:
             if is_users or not is_fixed:
                 return self.at_site(site, f"{self.name_of(module)}.{name}", lambda: value, is_stable=not is_users)
@@ -261,6 +252,7 @@ class Inputs(Preamble):
 
     def _opaque(self, site: str, variable: str, value: Any) -> Opaque:
         self.require(f"type({variable})", type(value))
+        self.foreign[variable] = value
         if isinstance(value, np.ndarray) or (module_of(value).startswith("pandas") and hasattr(type(value), "dtype")):
             self.unless(f"{variable}.dtype != {self.name_of(value.dtype)}")
         if isinstance(value, np.ndarray):
@@ -269,17 +261,10 @@ class Inputs(Preamble):
 
     def _tuple(self, site: str, variable: str, value: Any, static: bool) -> Any:
         if isinstance(value, slice):
-            return slice(
-                *[
-                    self._admit(f"{site}.{n}", f"{variable}.{n}", getattr(value, n), True)
-                    for n in ("start", "stop", "step")
-                ]
-            )
-        if (
-            type(value) is tuple
-            and len(value) > _longest_static(value)
-            and not self.trace.plan.has(Decision.SPECIALIZED, site)
-        ):
+            names = "start", "stop", "step"
+            return slice(*[self._admit(f"{site}.{n}", f"{variable}.{n}", getattr(value, n), True) for n in names])
+        is_long = type(value) is tuple and len(value) > _longest_static(value)
+        if is_long and not self.trace.plan.has(Decision.SPECIALIZED, site):
             row = prelude.Row(value)
             return self._structure(
                 Admitted(site, self._fetch(f"{self.name_of(prelude.Row)}({variable})", False), row), static
@@ -368,6 +353,8 @@ class Inputs(Preamble):
                 self.stable += [f"{name} is {self.expressions[name]}" for name in accessors]
         elif isinstance(value, dict):
             counted = f"tuple({variable}) == {self.name_of(tuple(value))}"
+            if not all(type(key) is str for key in value):  # 1 equals 1.0 and True
+                counted += f" and tuple(map(type, {variable})) == {self.name_of(tuple(map(type, value)))}"
             accessors = [
                 f"{variable}.default_factory" if key not in value else f"{variable}[{self.name_of(key)}]"
                 for key in fields
@@ -408,10 +395,8 @@ class Inputs(Preamble):
             record.stand_in = trace.store.new_object(cls, [], site)
         spelled = ["." + key if isinstance(key, str) else f"[{key!r}]" for key in keys_of(fields)]
         is_static = static and not trace.plan.has(Decision.WRITTEN, site)
-        parts = [
-            self._admit(site + step, text, fields[key], is_static)
-            for key, step, text in zip(keys_of(fields), spelled, accessors, strict=True)
-        ]
+        rows = zip(keys_of(fields), spelled, accessors, strict=True)
+        parts = [self._admit(site + step, text, fields[key], is_static) for key, step, text in rows]
         admitted = parts if isinstance(fields, list) else dict(zip(fields, parts, strict=True))
         if record.stand_in is None:
             return self._register(record, heap.new(trace, cls, admitted, site))

@@ -19,22 +19,12 @@ from tangential._frontend.running.real_objects import restore
 from tangential._frontend.running.recovery import COPIES, FIELDS, IDENTITIES, Recovery, Statement
 from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.code import Code
-from tangential._frontend.state.layouts import stored_type
 from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    UNBOUND,
-    Array,
-    Object,
-    Opaque,
-    Reference,
-    Scalar,
-    Variant,
-    is_number,
-    is_small,
-    keys_of,
-    parts_of,
-)
+from tangential._frontend.values.layouts import stored_type
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.queries import is_small, keys_of, parts_of
+from tangential._frontend.values.stand_ins import UNBOUND, Array, Object, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import INT, POINTER, ZERO, Attributes, Op, Region, Type, constant
 
 
@@ -119,10 +109,8 @@ class Journal:
         trace = self.trace
         if not (trace.store.touched or trace.here.seeds or self._noted) or trace.here.unchecked:
             return
-        region, moment = (
-            trace.builder.region,
-            (trace.store.changes, trace.buffers.clock, trace.store.epochs[-1], trace.builder.region),
-        )
+        region = trace.builder.region
+        moment = trace.store.changes, trace.buffers.clock, trace.store.epochs[-1], region
         if moment == self._moment or not _can_note(trace):
             return
         self._moment, changes = moment, self._changes()

@@ -9,7 +9,7 @@ from typing import Any
 
 from tangential._frontend.running.guards import IsUsual
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Opaque
+from tangential._frontend.values.stand_ins import Opaque
 from tangential._intrinsics.registry import CONDITIONS
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from tangential._frontend.boundary.exporting import Exporter
 from tangential._frontend.state.preamble import Admitted
-from tangential._frontend.state.values import Array, Object, keys_of
+from tangential._frontend.values.queries import keys_of
+from tangential._frontend.values.stand_ins import Array, Object
 from tangential._ir.nodes import ZERO, Replacement, Value
 
 

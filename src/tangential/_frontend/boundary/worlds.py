@@ -10,7 +10,8 @@ from collections.abc import Iterator, MappingView
 from typing import Any
 
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Opaque, leaves_of
+from tangential._frontend.values.queries import leaves_of
+from tangential._frontend.values.stand_ins import Opaque
 from tangential._ir.nodes import FLOAT64, ONE, ZERO, Value
 from tangential._source.origins import is_scientific
 

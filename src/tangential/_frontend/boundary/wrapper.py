@@ -16,7 +16,7 @@ from tangential._frontend.running.guards import aliased_write, any_share, overla
 from tangential._frontend.state.code import Code, tuple_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted
-from tangential._frontend.state.values import Reference
+from tangential._frontend.values.stand_ins import Reference
 
 
 class Script(NamedTuple):
@@ -150,7 +150,7 @@ def _enter(code: Code, boundary: Boundary, arguments: list[str], exchanges: bool
     cleanup = [f"if {variable}_data is not {variable}: {variable}[...] = {variable}_data" for variable in copied]
     if trace.observed.needs_exchange and not exchanges:
         # Most callbacks only word an error, so the first that runs makes the exchange.
-        cleanup.append(f"{inputs.name_of(exchange.RUNNING)}.pop(id(memory), None)")
+        cleanup.append(f"{inputs.name_of(exchange)}.RUNNING.pop(id(memory), None)")
     recovers = (journal.statements or boundary.writes_linked) and not trace.stage
     with ExitStack() as blocks:
         if recovers or cleanup:

@@ -17,26 +17,16 @@ from tangential._frontend.calculus import ports, seeding, selection
 from tangential._frontend.data_model import iteration
 from tangential._frontend.foreign import foreign, result_types
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
-from tangential._frontend.numeric import conversion
+from tangential._frontend.numeric import conversion, ufuncs
 from tangential._frontend.state.position import Handler, Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    Array,
-    Compound,
-    Derived,
-    Keywords,
-    Native,
-    Opaque,
-    Port,
-    Variant,
-    is_list,
-    is_number,
-    is_numeric,
-    type_name,
-)
 from tangential._frontend.syntax import calls
 from tangential._frontend.syntax.binding import location_of
 from tangential._frontend.tangents.structures import BY_VALUE, FLOAT
+from tangential._frontend.values.compounds import Compound, Derived, Native, Port
+from tangential._frontend.values.numbers import is_number, is_numeric
+from tangential._frontend.values.queries import is_list, type_name
+from tangential._frontend.values.stand_ins import Array, Keywords, Opaque, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import BOOL, TOKEN, ZERO, Attributes, Op, Region, Value, constant
 from tangential._protocols import FieldRole
@@ -202,13 +192,8 @@ def _any_result(trace: Trace) -> Callable[[Level, Any], Any]:
         result = foreign.assumed_float(trace, result, "as a result") if isinstance(result, Opaque) else result
         outputs = _send(trace, level, result, FLOAT if is_number(result) else BY_VALUE)
         if outputs is None:
-            _refuse_result(
-                trace,
-                result,
-                "a differentiable value",
-                "return floats, arrays or a struct of them",
-                "non-differentiable-result",
-            )
+            fix = "return floats, arrays or a struct of them"
+            _refuse_result(trace, result, "a differentiable value", fix, "non-differentiable-result")
         return result, outputs
 
     return finish
@@ -250,29 +235,17 @@ def _linear_map(trace: Trace, request: Request, call: selection.Selected, escape
 
 def _jacobian(trace: Trace, call: selection.Selected, mode: str) -> Any:
     def finish(level: Level, result: Any) -> Any:
-        result = (
-            conversion.as_array(trace, result)
-            if conversion.is_array_like(result) or isinstance(result, Opaque | Variant)
-            else result
-        )
+        if conversion.is_array_like(result) or isinstance(result, Opaque | Variant):
+            result = conversion.as_array(trace, result)
         if not isinstance(result, Array) or result.dtype.kind == "c":
-            _refuse_result(
-                trace,
-                result,
-                "a real number or array",
-                "use tg.pullback or tg.differential",
-                "non-differentiable-result",
-            )
+            fix = "use tg.pullback or tg.differential"
+            _refuse_result(trace, result, "a real number or array", fix, "non-differentiable-result")
         return None, _send(
             trace, level, result if result.dtype.kind == "f" else arrays.copy_of(trace, result, np.dtype(float))
         )
 
     point = call.points[0]
-    if (
-        not call.bare
-        or not is_numeric(point)
-        or (point.dtype if isinstance(point, Array) else scalars.lift(trace, point).dtype).kind == "c"
-    ):
+    if not call.bare or not is_numeric(point) or ufuncs.result_type(trace, point).kind == "c":
         message = "a Jacobian or Hessian is taken with respect to one real number or array"
         location = trace.location or location_of(call.original)
         raise DifferentiationError("invalid-wrt", message, location, "name one such parameter, or use tg.flatten")
@@ -334,12 +307,7 @@ def push_forward(trace: Trace, call: selection.Selected, direction: Any, mode: s
 
 
 def call(
-    trace: Trace,
-    request: Request,
-    function: Any,
-    arguments: tuple[Any, ...],
-    keywords: Keywords,
-    escapes: bool = False,
+    trace: Trace, request: Request, function: Any, arguments: tuple[Any, ...], keywords: Keywords, escapes: bool = False
 ) -> Any:
     kind = request.kind
     if kind == "compiled":

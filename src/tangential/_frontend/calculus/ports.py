@@ -10,10 +10,12 @@ from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.machine.specializing import LONGEST_WRITTEN_OUT, refuse_too_large
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import DOUBLE, ELEMENT_TYPES, Array, Port, Scalar, settled
 from tangential._frontend.tangents import packing, protocol_functions
 from tangential._frontend.tangents.protocol_functions import as_float, element_of, like_leaf
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, map_flat
+from tangential._frontend.values.compounds import Port
+from tangential._frontend.values.numbers import DOUBLE, ELEMENT_TYPES, settled
+from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Op, Value, constant
 from tangential._ir.operations import Kind
 from tangential._protocols import FieldRole

@@ -10,9 +10,10 @@ from tangential._autodiff.watchpoints import NARROW
 from tangential._findings import Motion, Rehearsal, Summary
 from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import DOUBLE, Array, Scalar
 from tangential._frontend.tangents.protocol_functions import element_of, like_leaf
 from tangential._frontend.tangents.structures import BY_VALUE, Walk
+from tangential._frontend.values.numbers import DOUBLE
+from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._intrinsics.registry import native
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import FLOAT64, INT, ONE, ZERO, Value, constant
@@ -105,10 +106,7 @@ class Numbering:
 
     def take(self, leaf: Any) -> Value:
         builder = self.trace.builder
-        start, count = (
-            builder.load(self.next, ZERO, INT),
-            arrays.size_of(self.trace, leaf.shape if isinstance(leaf, Array) else ()),
-        )
+        start, count = builder.load(self.next, ZERO, INT), arrays.size_of(self.trace, arrays.shape_of(leaf))
         builder.store(self.next, ZERO, builder.scalar("wrapping_add", start, count))
         return start
 

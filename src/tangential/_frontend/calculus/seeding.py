@@ -21,7 +21,12 @@ from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
+from tangential._frontend.syntax import calls
+from tangential._frontend.tangents import moving, protocol_functions, ties
+from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
+from tangential._frontend.values.compounds import Port
+from tangential._frontend.values.queries import is_instance, is_list, keys_of, leaves_of, parts_of, with_parts
+from tangential._frontend.values.stand_ins import (
     DETACHED,
     READ_ONLY,
     SEALED,
@@ -29,19 +34,9 @@ from tangential._frontend.state.values import (
     Array,
     Object,
     Opaque,
-    Port,
     Reference,
     Variant,
-    is_instance,
-    is_list,
-    keys_of,
-    leaves_of,
-    parts_of,
-    with_parts,
 )
-from tangential._frontend.syntax import calls
-from tangential._frontend.tangents import moving, protocol_functions, ties
-from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
 from tangential._ir.nodes import TRUE, ZERO, Op, Region, Value
 from tangential._library.python import prelude
 from tangential._protocols import FieldRole
@@ -200,11 +195,8 @@ class Seeds(Walk):
 
     def _may_have_been_written(self, pointer: Value) -> bool:
         trace = self.trace
-        unknown = (
-            key
-            for key in trace.buffers.written
-            if isinstance(key, Value) and not trace.buffers.is_sole_pointer(key) and not is_new(key)
-        )
+        pointers = (key for key in trace.buffers.written if isinstance(key, Value))
+        unknown = (key for key in pointers if not trace.buffers.is_sole_pointer(key) and not is_new(key))
         return self._was_written(pointer) or (pointer in trace.buffers.escaped and any(map(self._was_written, unknown)))
 
     def _refuse_shared(self) -> None:

@@ -24,21 +24,14 @@ from tangential._frontend.boundary import examples
 from tangential._frontend.data_model import objects
 from tangential._frontend.machine import failures
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    Array,
-    Closure,
-    Derived,
-    Keywords,
-    Method,
-    Partial,
-    is_instance,
-    is_number,
-    type_name,
-)
 from tangential._frontend.syntax import calls
 from tangential._frontend.syntax.binding import Mismatch, default_of, definition_of, location_of
 from tangential._frontend.tangents import structures
 from tangential._frontend.tangents.structures import BY_VALUE, FLOAT
+from tangential._frontend.values.compounds import Closure, Derived, Method, Partial
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.queries import is_instance, type_name
+from tangential._frontend.values.stand_ins import Array, Keywords
 from tangential._source.syntax_trees import SourceError
 
 _ANYTHING = Signature([Parameter("arguments", Parameter.VAR_POSITIONAL), Parameter("keywords", Parameter.VAR_KEYWORD)])
@@ -154,33 +147,22 @@ class Selected:
 
     def _every_slot(self, bound: int, declared: Any) -> list[int | str]:
         order = {each.name: position for position, each in enumerate(self.parameters)}
-        slots: list[int | str] = [
-            *range(bound, len(self.arguments)),
-            *sorted(self.keywords, key=lambda name: order.get(name, len(order))),
-        ]
-        slots = [
-            slot
-            for slot in slots
-            if self._value(slot) is not None and structures.has_tangent(self._value(slot), self._role(slot))
-        ]
+        named = sorted(self.keywords, key=lambda name: order.get(name, len(order)))
+        slots: list[int | str] = [*range(bound, len(self.arguments)), *named]
+        slots = [slot for slot in slots if self._value(slot) is not None]
+        slots = [slot for slot in slots if structures.has_tangent(self._value(slot), self._role(slot))]
         if declared is not None:
             positions = {slot if isinstance(slot, int) else order.get(slot, len(order)): slot for slot in slots}
             permitted = widest_declared(declared, list(positions), len(self._values_in_order()))
             slots = slots if permitted is None else [positions[position] for position in permitted]
         if not slots:
-            self.trace.refuse(
-                "no argument of this call is differentiable",
-                "pass a float or a float array",
-                "nothing-to-differentiate",
-            )
+            message = "no argument of this call is differentiable"
+            self.trace.refuse(message, "pass a float or a float array", "nothing-to-differentiate")
         return slots
 
     def _values_in_order(self) -> list[Any]:
-        rest = [
-            each
-            for each in self.parameters[len(self.arguments) :]
-            if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        ]
+        variadic = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
+        rest = [each for each in self.parameters[len(self.arguments) :] if each.kind not in variadic]
         return [*self.arguments, *(self.keywords.get(each.name, each.default) for each in rest)]
 
     def _value(self, slot: int | str) -> Any:
@@ -199,11 +181,8 @@ class Selected:
         if point is None or structures.has_tangent(point, role):
             return
         kind = f"an array of {point.dtype}" if isinstance(point, Array) else f"a `{type_name(point)}`"
-        fix = (
-            f"pass `{name}.astype(float)`"
-            if isinstance(point, Array)
-            else "pass a float, an array of floats or a struct of them, or choose another parameter with `wrt`"
-        )
+        fix = "pass a float, an array of floats or a struct of them, or choose another parameter with `wrt`"
+        fix = f"pass `{name}.astype(float)`" if isinstance(point, Array) else fix
         location = self.trace.location or location_of(self.original)
         raise DifferentiationError(
             "non-differentiable-parameter", f"`{name}` is {kind}, which is not differentiable", location, fix

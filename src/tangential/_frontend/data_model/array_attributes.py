@@ -15,7 +15,10 @@ from tangential._frontend.numeric import conversion, indexing, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype, as_order, copy_in_order, new_array
 from tangential._frontend.running.handlers import MethodCall
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Array, Native, Partial, Scalar, integer, is_known, settled, type_of
+from tangential._frontend.values.compounds import Native, Partial
+from tangential._frontend.values.numbers import integer, settled
+from tangential._frontend.values.queries import is_known, type_of
+from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._library.python import prelude
 
 

@@ -13,27 +13,13 @@ from tangential._frontend.foreign.folding import evaluate_now, fold
 from tangential._frontend.machine import failures, flow, heap, specializing
 from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.numeric import conversion, indexing
-from tangential._frontend.state.layouts import ITEM
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import (
-    Array,
-    Object,
-    Opaque,
-    Range,
-    Reference,
-    Scalar,
-    Variant,
-    View,
-    integer,
-    is_dict,
-    is_known,
-    is_list,
-    is_number,
-    static_items,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Range, View
+from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.numbers import integer, is_number
+from tangential._frontend.values.queries import is_dict, is_known, is_list, static_items, type_name, type_of
+from tangential._frontend.values.stand_ins import Array, Object, Opaque, Reference, Scalar, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import INT, ONE, Value, constant
 from tangential._library.python import prelude

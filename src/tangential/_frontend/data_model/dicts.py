@@ -12,22 +12,10 @@ from tangential._frontend.data_model import containers, iteration, objects, opaq
 from tangential._frontend.machine import failures, flow, heap, patterns, specializing
 from tangential._frontend.machine.new_containers import TABLES, new_dict, require_order, try_as_table
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    FACTORY,
-    UNBOUND,
-    Array,
-    Marker,
-    Raised,
-    Scalar,
-    Variant,
-    View,
-    boolean,
-    is_dict,
-    is_known,
-    is_list,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Raised, View
+from tangential._frontend.values.numbers import boolean
+from tangential._frontend.values.queries import is_dict, is_known, is_list, type_name, type_of
+from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Array, Marker, Scalar, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import INT, Value, constant
 from tangential._library.python import mappings, prelude, tables

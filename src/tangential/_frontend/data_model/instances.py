@@ -15,24 +15,12 @@ from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import arrays, failures, flow, heap
 from tangential._frontend.machine.new_containers import new_dict, new_list
-from tangential._frontend.state.layouts import ITEM
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    UNBOUND,
-    Array,
-    Keywords,
-    Method,
-    Opaque,
-    Raised,
-    Reference,
-    Variant,
-    is_dict,
-    is_instance,
-    is_known,
-    is_list,
-    type_of,
-)
+from tangential._frontend.values.compounds import Method, Raised
+from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.queries import is_dict, is_instance, is_known, is_list, type_of
+from tangential._frontend.values.stand_ins import UNBOUND, Array, Keywords, Opaque, Reference, Variant
 from tangential._intrinsics.registry import Declined, native
 from tangential._ir.nodes import TRUE, Value
 from tangential._library.python import prelude
@@ -103,10 +91,8 @@ def _bound(trace: Trace, cls: type, signature: Any, arguments: Any, keywords: Ke
     except TypeError as error:
         message = f"{cls.__qualname__}() {error}"
     else:
-        return {
-            name: given[name] if name in given else trace.inputs.trusted(parameter.default)
-            for name, parameter in signature.parameters.items()
-        }
+        parameters = signature.parameters.items()
+        return {name: given[name] if name in given else trace.inputs.trusted(each.default) for name, each in parameters}
     failures.fail(trace, TypeError, message)
 
 

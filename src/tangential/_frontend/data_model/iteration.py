@@ -12,31 +12,13 @@ from tangential._frontend.data_model import containers, dicts, objects, opaque
 from tangential._frontend.foreign import columns
 from tangential._frontend.machine import failures, flow, heap, patterns, specializing
 from tangential._frontend.numeric import indexing
-from tangential._frontend.state.layouts import LENGTH
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    UNBOUND,
-    Array,
-    Compound,
-    Cursor,
-    Object,
-    Opaque,
-    Range,
-    Reference,
-    Variant,
-    View,
-    as_scalar,
-    integer,
-    is_cursor,
-    is_dict,
-    is_instance,
-    is_list,
-    is_number,
-    keys_of,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Compound, Range, View
+from tangential._frontend.values.layouts import LENGTH
+from tangential._frontend.values.numbers import as_scalar, integer, is_number
+from tangential._frontend.values.queries import is_cursor, is_dict, is_instance, is_list, keys_of, type_name, type_of
+from tangential._frontend.values.stand_ins import UNBOUND, Array, Cursor, Object, Opaque, Reference, Variant
 from tangential._ir.nodes import INT, LARGEST_INT, NO_ATTRIBUTES, ONE, TRUE, Attributes, Value, constant
 from tangential._library.python import prelude
 

@@ -11,19 +11,10 @@ from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import failures, flow, heap
 from tangential._frontend.numeric import indexing
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    UNBOUND,
-    Opaque,
-    Raised,
-    Range,
-    Variant,
-    integer,
-    is_cursor,
-    is_iterator,
-    is_list,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Raised, Range
+from tangential._frontend.values.numbers import integer
+from tangential._frontend.values.queries import is_cursor, is_iterator, is_list, type_name, type_of
+from tangential._frontend.values.stand_ins import UNBOUND, Opaque, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import INT, ONE, ZERO, Value, constant
 from tangential._library.python import itertools_module, prelude

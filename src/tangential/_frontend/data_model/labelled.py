@@ -17,7 +17,9 @@ from tangential._frontend.numeric import conversion
 from tangential._frontend.running import exchange
 from tangential._frontend.running.handlers import MethodCall
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Array, Keywords, Native, Opaque, Variant, is_known
+from tangential._frontend.values.compounds import Native
+from tangential._frontend.values.queries import is_known
+from tangential._frontend.values.stand_ins import Array, Keywords, Opaque, Variant
 from tangential._intrinsics.registry import NATIVES, implementation_of, native
 from tangential._intrinsics.series import labels_of, require_same_labels
 from tangential._source.origins import is_scientific, module_of
@@ -64,7 +66,7 @@ def update(trace: Trace, name: str, left: Any, right: Any, is_shared: bool = Fal
     message = "a `Series` that is updated in place here is used again under another name"
     error = trace.error("unsupported", message, "write `a = a + b` for `a += b`, and store the result where it belongs")
     given = (exchange.CURRENT, in_place, left, right, error)
-    callbacks.call_back(trace, _supersede, given, description="this assignment", pure=False)
+    callbacks.call_back(trace, _supersede, given, description="this assignment")
     return result
 
 
@@ -150,7 +152,7 @@ def _labels_of(trace: Trace, series: Opaque) -> Any:
     if worlds.is_table(series):
         return series
     like = foreign.opaque_like(series.example)
-    return callbacks.call_back(trace, labels_of, (series,), description="the `Series`", pure=False, like=like)
+    return callbacks.call_back(trace, labels_of, (series,), description="the `Series`", like=like)
 
 
 @native(require_same_labels)
@@ -160,4 +162,4 @@ def _require_same_labels(trace: Trace, left: Any, right: Any) -> Any:
     message = "these two `Series` have different labels, and compiled code does not align them"
     error = trace.error("unsupported", message, "align the data first, or take the numbers with `.to_numpy()`")
     compare = functools.partial(require_same_labels, error=error)
-    return callbacks.call_back(trace, compare, (left, right), description="the labels", pure=False, like=True)
+    return callbacks.call_back(trace, compare, (left, right), description="the labels", like=True)

@@ -14,20 +14,9 @@ from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import math_errors, mixtures, scalars
 from tangential._frontend.numeric import conversion, indexing, ufuncs
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    DOUBLE,
-    INTEGER,
-    UNBOUND,
-    Scalar,
-    boolean,
-    integer,
-    is_known,
-    is_number,
-    mixture_of,
-    settled,
-    static_items,
-    type_of,
-)
+from tangential._frontend.values.numbers import DOUBLE, INTEGER, boolean, integer, is_number, mixture_of, settled
+from tangential._frontend.values.queries import is_known, static_items, type_of
+from tangential._frontend.values.stand_ins import UNBOUND, Scalar
 from tangential._intrinsics.registry import Declined, native
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import INT, Value, constant
@@ -64,14 +53,8 @@ def _complex(trace: Trace, real: Any = 0.0, imag: Any = UNBOUND) -> Any:
         return operators.binary(trace, "add", first, operators.binary(trace, "mul", 1j, imag))
     second = conversion.as_float(trace, imag)
     is_real = first.imaginary.constant == 0  # adding zero would lose the sign of a zero, and so the side of a cut
-    return settled(
-        Scalar(
-            first.value,
-            first.dtype,
-            True,
-            second.value if is_real else trace.builder.add(first.imaginary, second.value),
-        )
-    )
+    imaginary = second.value if is_real else trace.builder.add(first.imaginary, second.value)
+    return settled(Scalar(first.value, first.dtype, True, imaginary))
 
 
 @native(operator.index)

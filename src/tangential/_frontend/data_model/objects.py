@@ -25,29 +25,20 @@ from tangential._frontend.machine import failures, flow, heap
 from tangential._frontend.running.handlers import MethodCall
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    FACTORY,
-    UNBOUND,
-    Abstract,
+from tangential._frontend.values.compounds import (
     Closure,
     Compound,
     InstanceDict,
     Method,
     Native,
-    Opaque,
     Partial,
     Raised,
     Range,
-    Variant,
     View,
-    is_dict,
-    is_instance,
-    is_known,
-    is_list,
-    is_numeric,
-    type_name,
-    type_of,
 )
+from tangential._frontend.values.numbers import is_numeric
+from tangential._frontend.values.queries import is_dict, is_instance, is_known, is_list, type_name, type_of
+from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Abstract, Opaque, Variant
 from tangential._intrinsics.registry import library_member, native
 from tangential._library.python import mappings, prelude
 from tangential._protocols import ClassProperty, Fill, InstanceProperty
@@ -196,11 +187,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
     if isinstance(value, Raised):
         if value.label[1] is None and not is_fixed(owner_of(value.cls, "__init__") or object):
             return get_attribute(trace, _initialized(trace, value), name, otherwise)
-        return (
-            value.parts
-            if name == "args" and value.label[1] is None
-            else foreign.call(trace, getattr, (value, name), {})
-        )
+        has_arguments = name == "args" and value.label[1] is None
+        return value.parts if has_arguments else foreign.call(trace, getattr, (value, name), {})
     if isinstance(value, Abstract) or not is_known(value):
         return missing()
     if isinstance(value, enum.Enum) and isinstance(
@@ -209,7 +197,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
         return _bind(trace, trace.inputs.constant(member), value, type(value), name)
     if isinstance(value, types.FunctionType) and name in vars(value) and not is_foreign(module_of(value)):
         return heap.read(trace, trace.inputs.entry(value, name), "value")
-    return adopt(trace, getattr(value, name)) if hasattr(value, name) else missing()
+    is_there = evaluate_now(trace, hasattr, (value, name))
+    return adopt(trace, evaluate_now(trace, getattr, (value, name))) if is_there else missing()
 
 
 def _initialized(trace: Trace, raised: Raised) -> Any:

@@ -14,9 +14,11 @@ from tangential._frontend.data_model import objects, operators
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.running.handlers import MethodCall, Reported, reported
-from tangential._frontend.state.holes import Hole
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Native, Opaque, type_name, type_of
+from tangential._frontend.values.compounds import Native
+from tangential._frontend.values.holes import Hole
+from tangential._frontend.values.queries import type_name, type_of
+from tangential._frontend.values.stand_ins import Opaque
 from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
 
@@ -49,7 +51,7 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
             return Native(_call_method, owner, name)
         world = worlds.of_module(getattr(owner.cls, "__module__", ""))
         return callbacks.call_back(
-            trace, getattr, (owner, name), description=f"`.{name}`", pure=False, like=foreign.opaque_like(), world=world
+            trace, getattr, (owner, name), description=f"`.{name}`", like=foreign.opaque_like(), world=world
         )
     if not hasattr(owner.example, name):
         return missing()
@@ -59,14 +61,8 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
     if worlds.is_table(owner):
         return trace.inputs.part_of(owner, f".{name}", lambda: found)
     like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
-    return callbacks.call_back(
-        trace,
-        getattr,
-        (owner, name),
-        description=f"`.{name}`",
-        pure=False,
-        like=foreign.opaque_like() if like is None else like,
-    )
+    like = foreign.opaque_like() if like is None else like
+    return callbacks.call_back(trace, getattr, (owner, name), description=f"`.{name}`", like=like)
 
 
 def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
@@ -85,17 +81,9 @@ def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
     _require_own(trace, owner)
     message = f"cannot differentiate what is written to this `{type_name(owner)}`, which is kept in Python"
     fix = "write to an array instead, or pass the value through tg.without_derivative"
-    callbacks.call_back(
-        trace,
-        function,
-        (owner, *arguments),
-        description="this assignment",
-        pure=False,
-        writes=True,
-        diagnostic=trace.error("opaque-call", message, fix),
-        world=worlds.of_module(foreign.subject_module(function, (owner,)) or ""),
-        keeps=True,
-    )
+    world = worlds.of_module(foreign.subject_module(function, (owner,)) or "")
+    options: Any = {"description": "this assignment", "diagnostic": trace.error("opaque-call", message, fix)}
+    callbacks.call_back(trace, function, (owner, *arguments), writes=True, world=world, keeps=True, **options)
 
 
 def operate(trace: Trace, name: str, *operands: Any) -> Any:
@@ -118,29 +106,24 @@ def iterable(trace: Trace, value: Opaque) -> Any:
     if hasattr(value.cls, "__next__"):
         return trace.interpreter.call(prelude.until_stopped, (value,))
     items = foreign.call(trace, list, (value,), {})
-    return (
-        foreign.typed(trace, items, examples.Describer(trace, is_result=True).pattern([], trace.site("items")))
-        if isinstance(items, Opaque)
-        else items
-    )
+    if not isinstance(items, Opaque):
+        return items
+    return foreign.typed(trace, items, examples.Describer(trace, is_result=True).pattern([], trace.site("items")))
 
 
 def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
     if value.cls is not None or count is None:
-        return (
-            iterable(trace, value)
-            if hasattr(value.cls, "__next__") or value.cls is None
-            else foreign.call(trace, tuple, (value,), {})
-        )
+        may_be_endless = hasattr(value.cls, "__next__") or value.cls is None
+        return iterable(trace, value) if may_be_endless else foreign.call(trace, tuple, (value,), {})
     return callbacks.call_back(
-        trace, tuple, (value,), description="the foreign code", pure=False, like=(foreign.opaque_like(),) * count
+        trace, tuple, (value,), description="the foreign code", like=(foreign.opaque_like(),) * count
     )
 
 
 def enter_context(trace: Trace, manager: Opaque) -> Any:
     like = Opaque(Hole(FLOAT64), reported(getattr(manager.cls, "__module__", "")))
-    return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", pure=False, like=like)
+    return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", like=like)
 
 
 def exit_context(trace: Trace, manager: Opaque) -> None:
-    callbacks.call_back(trace, MethodCall("__exit__"), (manager, None, None, None), description="`with`", pure=False)
+    callbacks.call_back(trace, MethodCall("__exit__"), (manager, None, None, None), description="`with`")

@@ -18,31 +18,10 @@ from tangential._frontend.machine import arrays, failures, flow, math_errors, mi
 from tangential._frontend.numeric import conversion, ufuncs
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    COMPLEX,
-    DOUBLE,
-    Abstract,
-    Array,
-    Compound,
-    Object,
-    Opaque,
-    Range,
-    Reference,
-    Scalar,
-    Variant,
-    View,
-    boolean,
-    is_dict,
-    is_known,
-    is_list,
-    is_mixed,
-    is_number,
-    is_numeric,
-    is_same_constant,
-    settled,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Compound, Range, View
+from tangential._frontend.values.numbers import COMPLEX, DOUBLE, boolean, is_mixed, is_number, is_numeric, settled
+from tangential._frontend.values.queries import is_dict, is_known, is_list, is_same_constant, type_name, type_of
+from tangential._frontend.values.stand_ins import Abstract, Array, Object, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import BOOL, FALSE, TRUE, ZERO, Op, Value
 from tangential._library.python import prelude
 from tangential._source.origins import is_scientific
@@ -141,6 +120,8 @@ def unary(trace: Trace, name: str, value: Any) -> Any:
 
 def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     ufunc, symbol = BINARY[name]
+    if type(left) is int is type(right) and (folded := _fold(name, (left, right))) is not None:
+        return folded
     if is_numeric(left) and is_numeric(right):
         return _numeric(trace, name, ufunc, left, right)
     if isinstance(left, Variant) or isinstance(right, Variant):
@@ -160,10 +141,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return boolean(trace.builder.invert(truth(trace, binary(trace, "eq", left, right))))
     if conversion.is_array_like(left) and conversion.is_array_like(right):
         repeats = name == "mul" and any(map(is_number, (left, right)))
-        if any(
-            isinstance(x, Array) or columns.is_column(x) or (is_number(x) and not _is_weak(x) and not repeats)
-            for x in (left, right)
-        ):
+        numpys = (is_number(x) and not _is_weak(x) and not repeats for x in (left, right))
+        if any(isinstance(x, Array) or columns.is_column(x) for x in (left, right)) or any(numpys):
             if columns.is_column(left) and columns.is_column(right):
                 return foreign.call(trace, getattr(operator, f"__{name}__"), (left, right), {})
             return _numeric(trace, name, ufunc, *(conversion.as_numeric(trace, x) for x in (left, right)))
@@ -254,10 +233,8 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
                 matches = is_identical(trace, alternative, other)
             result = builder.scalar("or", result, builder.scalar("and", flow.has_tag(trace, variant, tag), matches))
         return result
-    if any(
-        isinstance(side, Opaque) and side.cls in (None, type_of(other))
-        for side, other in ((left, right), (right, left))
-    ):
+    orders = (left, right), (right, left)
+    if any(isinstance(side, Opaque) and side.cls in (None, type_of(other)) for side, other in orders):
         return truth(trace, foreign.convert(trace, bool, left, right, by=operator.is_))
     if is_number(left) and is_number(right) and (is_mixed(left) or is_mixed(right)):
         same = mixtures.split_all(trace, (left, right), lambda *both: boolean(is_identical(trace, *both)))

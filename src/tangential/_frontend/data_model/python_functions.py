@@ -14,17 +14,10 @@ from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow, mixtures, specializing
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    UNBOUND,
-    Compound,
-    Opaque,
-    Partial,
-    boolean,
-    is_instance,
-    is_known,
-    is_mixed,
-    type_of,
-)
+from tangential._frontend.values.compounds import Compound, Partial
+from tangential._frontend.values.numbers import boolean, is_mixed
+from tangential._frontend.values.queries import is_instance, is_known, type_of
+from tangential._frontend.values.stand_ins import UNBOUND, Opaque
 from tangential._intrinsics.registry import COMPILE_TIME, native
 from tangential._library.python import prelude
 from tangential._protocols import Fill
@@ -119,7 +112,7 @@ def _reflect(trace: Trace, *arguments: Any, **keywords: Any) -> None:
 
 @native(print)
 def _print(trace: Trace, *values: Any, **options: Any) -> None:
-    callbacks.call_back(trace, print, values, options, description="`print`", pure=False, repeats=False)
+    callbacks.call_back(trace, print, values, options, description="`print`", repeats=False)
 
 
 def _text_function(function: Callable[..., str]) -> None:

@@ -14,9 +14,12 @@ from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import flow, heap
 from tangential._frontend.running.handlers import MethodCall
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Array, Keywords, Opaque, Variant, is_instance
+from tangential._frontend.values.queries import is_instance
+from tangential._frontend.values.stand_ins import Array, Keywords, Object, Opaque, Reference, Variant
 from tangential._intrinsics.registry import native
 from tangential._intrinsics.series import Column, in_pandas
+
+_MAY_HAVE_LABELS = frozenset({Opaque, Variant, Object, Reference})
 
 
 def is_pandas(value: Any) -> bool:
@@ -44,7 +47,7 @@ def is_series(value: Any) -> bool:
 
 
 def has_labels(value: Any) -> bool:
-    return is_pandas(value) or is_series(value)
+    return type(value) in _MAY_HAVE_LABELS and (is_pandas(value) or is_series(value))
 
 
 def numbers_of(trace: Trace, column: Any) -> Any:
@@ -73,9 +76,7 @@ def in_python(trace: Trace, column: Any) -> Any:
         like = foreign.opaque_like(model.notna().cumsum().astype(numbers.dtype))
         message = "cannot differentiate this use of a `Series`, which runs in Python"
         error = trace.error("opaque-call", message, "take its numbers with `.to_numpy()`, and use NumPy")
-        return callbacks.call_back(
-            trace, in_pandas, (column,), description="the `Series`", pure=False, like=like, diagnostic=error
-        )
+        return callbacks.call_back(trace, in_pandas, (column,), description="the `Series`", like=like, diagnostic=error)
 
     return flow.split_all(trace, (heap.read(trace, column, "labels"), numbers_of(trace, column)), copy)
 

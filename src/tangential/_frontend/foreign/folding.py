@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import enum
+import types
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,12 @@ from tangential._frontend.machine import arrays, failures, heap, scalars
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import is_known, is_small, with_parts
+from tangential._frontend.values.queries import is_known, is_small, with_parts
 from tangential._ir.nodes import INT, constant
 from tangential._protocols import Algebra
+from tangential._source.origins import is_fixed, module_of
+
+_PURE = frozenset({"builtins", "cmath", "dataclasses", "math", "_operator", "tangential"})
 
 
 def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any = None) -> Any:
@@ -28,16 +31,19 @@ def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywor
     except Exception as error:
         result, raised = error, True
     # The order of a set depends on the process.
-    if (type(result) is frozenset or _may_run_users_code((function, arguments))) and is_known(arguments):
+    if (type(result) is frozenset or not _is_plain((function, arguments))) and is_known(arguments):
         trace.observed.evaluations.append((function, arguments, keywords or {}, result))
     return failures.rethrow(trace, result) if raised else result
 
 
-def _may_run_users_code(value: Any) -> bool:
-    """Of the constants, only enum members and classes with a metaclass can have methods of theirs."""
-    if type(value) is tuple:
-        return any(map(_may_run_users_code, value))
-    return isinstance(value, enum.Enum) or (isinstance(value, type) and type(value) is not type)
+def _is_plain(value: Any) -> bool:
+    """Whether a call with it goes the same way in any process that has the same description of the user's classes."""
+    if type(value) in (tuple, types.UnionType):
+        return all(map(_is_plain, getattr(value, "__args__", value)))
+    if callable(value):
+        return type(value) is type or (module_of(value).partition(".")[0] in _PURE and value is not hash)
+    is_tracing = type(value) in (list, dict, slice)
+    return is_tracing or examples.is_plain_number(value) or (examples.is_constant(value) and is_fixed(type(value)))
 
 
 def fold(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:

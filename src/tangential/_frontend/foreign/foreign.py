@@ -23,48 +23,23 @@ from tangential._frontend.foreign import columns, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
 from tangential._frontend.running.handlers import MethodCall, name_of, reported
 from tangential._frontend.running.real_objects import Finished
-from tangential._frontend.state.holes import Hole
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    NOTHING,
-    SEALED,
-    Array,
-    Compound,
-    Keywords,
-    Opaque,
-    is_iterator,
-    is_known,
-    is_numeric,
-    leaves_of,
-    parts_of,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.holes import Hole
+from tangential._frontend.values.numbers import is_numeric
+from tangential._frontend.values.queries import is_iterator, is_known, leaves_of, parts_of, type_name, type_of
+from tangential._frontend.values.stand_ins import NOTHING, SEALED, Array, Keywords, Opaque
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
 from tangential._source.origins import is_scientific, is_standard, module_of
 
 # These compute from their arguments alone.
-_PURE = frozenset(
-    {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath"}
-    | {"operator", "_operator"}
-)
+_PURE = {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath"}
+_PURE |= {"operator", "_operator"}
 # These can be tried without harm, on copies.
-_TRIED = frozenset(
-    {
-        "builtins",
-        "collections",
-        "_collections",
-        "random",
-        "_random",
-        "time",
-        "datetime",
-        "fractions",
-        "decimal",
-        "pandas",
-    }
-)
+_TRIED = {"builtins", "collections", "_collections", "random", "_random", "time", "datetime", "fractions", "decimal"}
+_TRIED |= {"pandas"}
 # These take values in, and never give them back.
 _REPORTING = frozenset(["logging", "warnings", "_warnings", "tqdm", "matplotlib", "IPython", "pprint", "_io"])
 # These change files or settings, or wait.
@@ -86,11 +61,8 @@ def _is_data(value: Any) -> bool:
 
 
 def _holds_callable(value: Any) -> bool:
-    return (
-        isinstance(value, types.FunctionType)
-        or (isinstance(value, Compound) and value.cls is not range)
-        or any(map(_holds_callable, parts_of(value) or ()))
-    )
+    is_callable = isinstance(value, types.FunctionType) or (isinstance(value, Compound) and value.cls is not range)
+    return is_callable or any(map(_holds_callable, parts_of(value) or ()))
 
 
 def subject_module(function: Any, arguments: tuple[Any, ...]) -> str | None:
@@ -131,7 +103,7 @@ def call(
     options["repeats"] = False if package in _REPORTING or "random" in module else None
     if package in _REPORTING:
         return callbacks.call_back(
-            trace, function, arguments, keywords, pure=False, like=_report_like(function, arguments), **options
+            trace, function, arguments, keywords, like=_report_like(function, arguments), **options
         )
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
@@ -144,15 +116,13 @@ def call(
     if is_scientific(module):
         keeps = isinstance(function, MethodCall) and bool(worlds.of_objects(arguments[0]))
         return callbacks.call_back(
-            trace, function, arguments, keywords, pure=False, like=opaque_like(), writes=keeps, keeps=keeps, **options
+            trace, function, arguments, keywords, like=opaque_like(), writes=keeps, keeps=keeps, **options
         )
     like = result_types.expected(trace, function, arguments, keywords)
     like = opaque_like() if like is NOTHING else like
     options["keeps"] = _may_keep(trace, function, like)
     world = worlds.of_module(module)
-    return callbacks.call_back(
-        trace, function, arguments, keywords, pure=False, like=like, writes=True, world=world, **options
-    )
+    return callbacks.call_back(trace, function, arguments, keywords, like=like, writes=True, world=world, **options)
 
 
 def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]] | None:
@@ -176,16 +146,8 @@ def _call_linear_map(trace: Trace, function: Opaque, tangents: tuple[Any, ...]) 
     like = examples.Describer(trace, is_result=True).pattern(function.example.latest_result(), trace.site("result"))
     message = "cannot differentiate a pullback or differential that was made outside this call"
     diagnostic = trace.error("opaque-call", message, "make it inside the function")
-    return callbacks.call_back(
-        trace,
-        function,
-        tangents,
-        description="a linear map",
-        pure=False,
-        repeats=True,
-        like=like,
-        diagnostic=diagnostic,
-    )
+    options: Any = {"description": "a linear map", "diagnostic": diagnostic}
+    return callbacks.call_back(trace, function, tangents, repeats=True, like=like, **options)
 
 
 def _may_keep(trace: Trace, function: Any, like: Any) -> bool:
@@ -211,9 +173,11 @@ def _call_tried(
 ) -> Any:
     given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
     stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and leaf.cls is not str]
-    pure = not (stateful or trial.writes or trial.draws or "random" in module or _holds_callable(given[1:]))
+    reads_file = any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
+    sees_more = reads_file or _holds_callable(given[1:])
+    trace.observed.is_repeatable &= not sees_more
+    pure = not (stateful or trial.writes or trial.draws or "random" in module or sees_more)
     pure = pure and (is_scientific(module) or package in _PURE or package == "builtins")
-    pure = pure and not any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
     if pure and is_known(given) and _is_data(trial.result):
         # Some functions draw from the system's entropy.
         again = trials.try_on_examples(trace, function, arguments, keywords)
@@ -230,18 +194,8 @@ def _call_tried(
     world = worlds.of_module(module) if stateful and package in ("builtins", "collections") else None
     keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
     pure = pure and _is_data(trial.result) and trial.result is not None
-    result = callbacks.call_back(
-        trace,
-        function,
-        arguments,
-        keywords,
-        pure=pure,
-        like=like,
-        writes=trial.writes or keeps,
-        world=world,
-        keeps=keeps,
-        **options,
-    )
+    effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
+    result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
     examples.remember(trace, result, trial.result)
     return result
 
@@ -249,16 +203,10 @@ def _call_tried(
 def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError:
     reason = "which has no derivative in the library" if is_scientific(module) else "which has no Python source"
     reason = "which runs in Python" if module and is_standard(module) and "ctypes" not in module else reason
-    given = (
-        [each for each in getattr(trace.node, "args", ()) if not isinstance(each, ast.Constant)]
-        if isinstance(trace.node, ast.Call)
-        else []
-    )
-    constant = (
-        f"tg.without_derivative({ast.unparse(given[0])})"
-        if len(given) == 1
-        else "its arguments through tg.without_derivative"
-    )
+    written = trace.node.args if isinstance(trace.node, ast.Call) else []
+    given = [each for each in written if not isinstance(each, ast.Constant)]
+    constant = "its arguments through tg.without_derivative"
+    constant = f"tg.without_derivative({ast.unparse(given[0])})" if len(given) == 1 else constant
     fix = f"register a rule with @tg.derivative(of={name}), or pass {constant}"
     return trace.error("opaque-call", f"cannot differentiate `{name}`, {reason}", fix)
 
@@ -269,9 +217,8 @@ def annotated(trace: Trace, value: Opaque, hint: Any) -> Any:
 
 
 def typed(trace: Trace, value: Opaque, like: Any) -> Any:
-    diagnostic = trace.error(
-        "opaque-call", "cannot differentiate this foreign value", "register a rule for what made it"
-    )
+    message = "cannot differentiate this foreign value"
+    diagnostic = trace.error("opaque-call", message, "register a rule for what made it")
     return callbacks.call_back(
         trace, _identity, (value,), description="the foreign code", pure=True, like=like, diagnostic=diagnostic
     )
@@ -284,14 +231,11 @@ def _identity(value: Any) -> Any:
 def convert(trace: Trace, cls: type, *values: Any, by: Any = None) -> Any:
     """`cls(*values)`, or `by(*values)` as that class."""
     function = cls if by is None else _Converted(cls, by)
-    diagnostic = trace.error(
-        "string-conversion", "a differentiated value reaches the result through a string", _TEXT_FIX
-    )
+    problem = "a differentiated value reaches the result through a string"
+    diagnostic = trace.error("string-conversion", problem, _TEXT_FIX)
     like = opaque_like("") if cls is str else cls()
-    pure = (
-        not any(isinstance(leaf, Opaque) and leaf.cls not in (str, None) for leaf in leaves_of(values))
-        and not trace.here.handlers
-    )
+    has_state = any(isinstance(leaf, Opaque) and leaf.cls not in (str, None) for leaf in leaves_of(values))
+    pure = not has_state and not trace.here.handlers
     pure = pure and (cls is str or all(type_of(value) is not None for value in values))
     return callbacks.call_back(
         trace, function, values, description=f"`{cls.__name__}`", pure=pure, like=like, diagnostic=diagnostic
@@ -315,14 +259,10 @@ def _open_bar(trace: Trace, make: type, *arguments: Any, **options: Any) -> Any:
 def _opaque_error(trace: Trace, value: Opaque, use: str) -> DifferentiationError:
     if value.cls is not None:
         kind = f"an array of dtype {value.example.dtype}" if value.cls is np.ndarray else f"a `{type_name(value)}`"
-        return trace.error(
-            "unsupported", f"{kind} cannot be used {use}", "convert it to a plain array of numbers first"
-        )
-    return trace.error(
-        "opaque-value",
-        f"the type of this foreign value is not known, so it cannot be used {use}",
-        "convert it with float(), int() or bool(), or assign it with an annotation, as in `y: float = ...`",
-    )
+        advice = "convert it to a plain array of numbers first"
+        return trace.error("unsupported", f"{kind} cannot be used {use}", advice)
+    fix = "convert it with float(), int() or bool(), or assign it with an annotation, as in `y: float = ...`"
+    return trace.error("opaque-value", f"the type of this foreign value is not known, so it cannot be used {use}", fix)
 
 
 def refuse_opaque(trace: Trace, value: Opaque, use: str) -> NoReturn:

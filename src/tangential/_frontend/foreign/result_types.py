@@ -15,10 +15,11 @@ from tangential._declarations.annotations import rank_of
 from tangential._declarations.storage import key_of
 from tangential._frontend.boundary import examples
 from tangential._frontend.foreign import trials
-from tangential._frontend.state.holes import Hole
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import NOTHING, Array, Opaque, Scalar, is_number
+from tangential._frontend.values.holes import Hole
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
 from tangential._ir.nodes import POINTER, ZERO
 
 _ASSUMED = "the types of opaque values"

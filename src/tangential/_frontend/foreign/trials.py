@@ -15,7 +15,8 @@ import numpy as np
 from tangential._frontend.boundary import examples
 from tangential._frontend.running import captures
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Keywords
+from tangential._frontend.values.stand_ins import Keywords
+from tangential._source.origins import is_library, module_of
 
 
 @dataclass
@@ -47,6 +48,7 @@ def _harmless() -> Iterator[Callable[[], bool]]:
 
 
 def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Trial | None:
+    trace.observed.is_repeatable &= is_library(module_of(function))
     for style in range(examples.Inventor.STYLES):
         for writable in (False, True):
             inventor = examples.Inventor(trace, style)
@@ -56,11 +58,8 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                     array.flags.writeable = writable
                 with _harmless() as has_drawn, captures.undone((callee, [x for x in (*given, *values) if callable(x)])):
                     result = callee(*given, **dict(zip(keywords, values, strict=True)))
-                    outputs = [
-                        part
-                        for part in (result if isinstance(result, tuple | list) else [result])
-                        if isinstance(part, np.ndarray)
-                    ]
+                    parts = result if isinstance(result, tuple | list) else [result]
+                    outputs = [part for part in parts if isinstance(part, np.ndarray)]
                     sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
                     is_view = any(np.may_share_memory(output, array) for output in outputs for array in sources)
                     return Trial(result, writable, is_view, has_drawn())

@@ -12,17 +12,9 @@ import numpy as np
 
 from tangential._frontend.machine import failures, flow, scalars
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    DETACHED,
-    ELEMENT_TYPES,
-    READ_ONLY,
-    SEALED,
-    Array,
-    Scalar,
-    is_small,
-    known_size,
-    settled,
-)
+from tangential._frontend.values.numbers import ELEMENT_TYPES, settled
+from tangential._frontend.values.queries import is_small, known_size
+from tangential._frontend.values.stand_ins import DETACHED, READ_ONLY, SEALED, Array, Scalar
 from tangential._ir.builder import add_counter
 from tangential._ir.nodes import INT, LARGEST_EXTENT, ONE, POINTER, TRUE, ZERO, Attributes, Failure, Op, Value, constant
 
@@ -132,9 +124,8 @@ def prepare_to_write(trace: Trace, array: Array) -> None:
     if array.flags & READ_ONLY:
         failures.fail(trace, ValueError, "assignment destination is read-only")
     if array.flags & SEALED:
-        trace.refuse(
-            "this writes to an array that compiled code holds only a copy of", "write to its `.copy()`", "write-through"
-        )
+        message = "this writes to an array that compiled code holds only a copy of"
+        trace.refuse(message, "write to its `.copy()`", "write-through")
     if array.flags & DETACHED:
         message = "this writes to a differentiated array through the result of `without_derivative`"
         error = trace.error("write-through", message, "write to its `.copy()`")
@@ -298,15 +289,15 @@ def broadcast_to(trace: Trace, array: Array, shape: Shape) -> Array:
     added = len(shape) - array.ndim
     aligned = zip(array.shape, shape[added:], steps_of(trace, array), strict=True)
     steps = [trace.builder.multiply(step, _moves(trace, extent, target)) for extent, target, step in aligned]
-    return Array(
-        array.pointer, array.offset, shape, (ZERO,) * added + tuple(steps), array.dtype, array.flags | READ_ONLY
-    )
+    return Array(array.pointer, array.offset, shape, (*[ZERO] * added, *steps), array.dtype, array.flags | READ_ONLY)
 
 
 def map_elements(
     trace: Trace, operands: Sequence[Any], dtype: np.dtype, kernel: Callable[..., Any], fortran: bool = False
 ) -> Any:
     """`kernel` of the operands' elements, broadcast. A result of rank 0 is a scalar."""
+    if Array not in map(type, operands):
+        return settled(scalars.cast(trace, kernel(*operands), dtype))
     shape = broadcast_shapes(trace, [shape_of(operand) for operand in operands])
 
     def element(indices: Sequence[Value]) -> Any:

@@ -10,7 +10,10 @@ from tangential._frontend.machine import flow, scalars
 from tangential._frontend.running.real_objects import CAUGHT
 from tangential._frontend.state.position import Handler
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import Raised, Variant, integer, is_known
+from tangential._frontend.values.compounds import Raised
+from tangential._frontend.values.numbers import integer
+from tangential._frontend.values.queries import is_known
+from tangential._frontend.values.stand_ins import Variant
 from tangential._ir.nodes import FALSE, Attributes, Failure, Op, Raising, Value
 
 
@@ -22,9 +25,8 @@ def catching(trace: Trace, classes: tuple[type, ...], body: Callable[[], Any], o
     done, caught = trace.store.new_target(), trace.store.new_target()
 
     def attempt() -> None:
-        flow.catch(
-            trace, caught, lambda: flow.escape(trace, done, guarded(trace, [Handler(classes, caught, False)], body))
-        )
+        handlers = [Handler(classes, caught, False)]
+        flow.catch(trace, caught, lambda: flow.escape(trace, done, guarded(trace, handlers, body)))
         flow.escape(trace, done, otherwise())
 
     return flow.catch(trace, done, attempt)
@@ -82,7 +84,7 @@ def throw(trace: Trace, raised: Any) -> NoReturn:
         trace.builder.emit(Op.CHECK, (FALSE, *details), (), Attributes(failure=Failure(cls, template)))
     else:
         if not is_known(parts):
-            trace.interpreter.call_back(_raise, (raised,), description="raise", pure=False, repeats=True, raises=True)
+            trace.interpreter.call_back(_raise, (raised,), description="raise", repeats=True, raises=True)
             parts = ()
         trace.builder.emit(Op.CHECK, (FALSE,), (), Attributes(failure=Failure(Raising(cls, parts), "")))
     raise Stopped

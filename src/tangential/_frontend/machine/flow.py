@@ -12,22 +12,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
 from tangential._frontend.machine import patterns, scalars
-from tangential._frontend.state.holes import holes_of
 from tangential._frontend.state.store import Epoch
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import (
-    NOTHING,
-    UNBOUND,
-    Marker,
-    Object,
-    Variant,
-    boolean,
-    integer,
-    is_mixed,
-    is_number,
-    keys_of,
-    mixture_of,
-)
+from tangential._frontend.values.holes import holes_of
+from tangential._frontend.values.numbers import boolean, integer, is_mixed, is_number, mixture_of
+from tangential._frontend.values.queries import keys_of
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Marker, Object, Variant
 from tangential._ir.nodes import FALSE, INT, LARGEST_INT, NO_ATTRIBUTES, TRUE, Attributes, Op, Region, Value, constant
 
 _MOST_TRIALS = 12
@@ -176,9 +166,8 @@ def proceed(trace: Trace, ending: Ending, arrived: int = 0) -> Any:
 
 
 def exits_to(trace: Trace, target: int) -> Value:
-    return trace.builder.scalar(
-        "equal", scalars.lift(trace, trace.store.control.fields["exit"]).value, constant(target, INT)
-    )
+    going_to = scalars.lift(trace, trace.store.control.fields["exit"]).value
+    return trace.builder.scalar("equal", going_to, constant(target, INT))
 
 
 def escape(trace: Trace, target: int, payload: Any = NOTHING) -> NoReturn:
@@ -257,9 +246,14 @@ def _keys(trace: Trace, target: Object, versions: list[Any]) -> Iterable[Any]:
         for fields in versions if issubclass(target.cls, dict) else ():
             trace.plan.note_order(target.site, fields, keys)
         return keys
-    if len({len(fields) for fields in versions}) > 1:
-        trace.store.move_to_heap({target.site})
     return keys_of(versions[0])
+
+
+def _require_fixed_lengths(trace: Trace, paths: list[dict[Object, Any]]) -> None:
+    """Of the lists that these paths change. All that differ go to memory at once, which saves an attempt for each."""
+    lists = (target for changes in paths for target in changes if isinstance(target.fields, list))
+    if sites := {each.site for each in lists if len({len(path.get(each, each.fields)) for path in paths}) > 1}:
+        trace.store.move_to_heap(sites)
 
 
 def _assign(target: Object, fields: Any, key: Any, value: Any) -> None:
@@ -285,6 +279,7 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
     alive = [arm for arm in arms if not arm.ending.is_dead]
     merger = patterns.Merger(trace, site, builder.region, by_value)
     merger.moved = []
+    _require_fixed_lengths(trace, [arm.changes for arm in alive])
     if alive:
         merger.left, merger.right = alive[0].changes, alive[-1].changes
     slots: list[tuple[Any, Any, Any, list[Any]]] = []
@@ -310,11 +305,8 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
             for key in keys_of(target.fields):
                 add(target, key, [target.fields[key] if target.born is arm.epoch else NOTHING for arm in arms])
             if target.identity is not None:
-                add(
-                    target,
-                    _IDENTITY,
-                    [integer(target.identity) if target.born is arm.epoch else NOTHING for arm in arms],
-                )
+                identities = [integer(target.identity) if target.born is arm.epoch else NOTHING for arm in arms]
+                add(target, _IDENTITY, identities)
 
     copied = []
     for position, arm in enumerate(arms):
@@ -327,9 +319,8 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
     # A small array that was made in an arm, and leaves it once, has simply moved: its copy may be written.
     uses = Counter(source for elements in dict.fromkeys(copied) for source in elements.sources)
     for elements in copied:
-        elements.exclusive = len(elements.sites) == 1 and all(
-            uses[source] == 1 and any(arm.region.contains(source) for arm in arms) for source in elements.sources
-        )
+        have_moved = (uses[each] == 1 and any(arm.region.contains(each) for arm in arms) for each in elements.sources)
+        elements.exclusive = len(elements.sites) == 1 and all(have_moved)
 
     fill = patterns.filled_from(close())
     for target, fields in updated.items():
@@ -427,6 +418,7 @@ def _widen(trace: Trace, merger: patterns.Merger, site: object, arm: Arm, held: 
     """Make the patterns cover the end of an iteration. Returns whether the next one would start differently."""
     changed = False
     merger.right = arm.changes
+    _require_fixed_lengths(trace, [] if arm.ending.is_dead else [{}, arm.changes])
     for target, fields in () if arm.ending.is_dead else arm.changes.items():
         for key in _keys(trace, target, [target.fields, fields]):
             old = held.get((target, key), _field(target, target.fields, key))

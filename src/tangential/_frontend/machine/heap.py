@@ -10,20 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from tangential._frontend.machine import patterns
-from tangential._frontend.state.holes import Record, holes_of
-from tangential._frontend.state.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import (
-    NOTHING,
-    UNBOUND,
-    InstanceDict,
-    Object,
-    Reference,
-    Variant,
-    keys_of,
-    parts_of,
-)
+from tangential._frontend.values.compounds import InstanceDict
+from tangential._frontend.values.holes import Record, holes_of
+from tangential._frontend.values.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
+from tangential._frontend.values.queries import keys_of, parts_of
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Object, Reference, Variant
 from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Op, Type, Value, constant
 
 
@@ -41,8 +34,8 @@ def new(trace: Trace, cls: Any, fields: Any, site: object) -> Object | Reference
     if layout.is_list:
         result = Reference(builder.allocate(constant(LENGTH + 1, INT), INT, True, LENGTH), layout)
         for position, column in enumerate(COLUMNS):
-            if layout.slots()[1][column]:
-                builder.store(result.pointer, constant(position, INT), builder.allocate(ZERO, column, True), position)
+            builder.store(result.pointer, constant(position, INT), builder.allocate(ZERO, column, True), position)
+            trace.store.columns.append((layout, column, builder.region, builder.region.operations[-1]))
         for item in fields:
             append(trace, result, item)
         return result
@@ -56,6 +49,13 @@ def new(trace: Trace, cls: Any, fields: Any, site: object) -> Object | Reference
     for key, value in fields.items():
         _store(trace, result, key, value)
     return result
+
+
+def drop_unused_columns(trace: Trace) -> None:
+    """A new list gets every column, so that its first item needs no other attempt."""
+    unused = {store: region for layout, column, region, store in trace.store.columns if not layout.slots()[1][column]}
+    for region in set(unused.values()):
+        region.operations = [operation for operation in region.operations if operation not in unused]
 
 
 def _places(trace: Trace, target: Reference, key: Any, position: Value | None) -> list[tuple[Value, Value, int]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from tangential._frontend.machine import failures
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Scalar
+from tangential._frontend.values.stand_ins import Scalar
 from tangential._ir.nodes import FLOAT64, TRUE, Failure, Value
 from tangential._ir.scalars import Term
 
@@ -92,12 +92,8 @@ _CASES: dict[Callable[..., Any], list[Case]] = {
     math.gamma: [(lambda _, x: _is_pole(x), (0.0,)), (_overflows, (1e4,))],
     math.lgamma: [(lambda _, x: _all(_is_pole(x), _is_finite(x)), (0.0,)), (_overflows, (1e308,))],
 }
-OPERATORS = {
-    "divide": operator.truediv,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
-    "power": operator.pow,
-}
+OPERATORS: dict[str, Any] = {"divide": operator.truediv, "floor_divide": operator.floordiv}
+OPERATORS |= {"remainder": operator.mod, "power": operator.pow}
 
 
 @functools.lru_cache(maxsize=None, typed=True)

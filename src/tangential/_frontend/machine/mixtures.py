@@ -17,17 +17,16 @@ import numpy as np
 
 from tangential._frontend.machine import flow, scalars
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
+from tangential._frontend.values.numbers import (
     NUMBER_CLASSES,
     NUMBER_KINDS,
-    Mixture,
-    Scalar,
     as_scalar,
     class_code,
     is_mixed,
     is_number,
     mixture_of,
 )
+from tangential._frontend.values.stand_ins import Mixture, Scalar
 from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -120,6 +119,5 @@ def operate(trace: Trace, name: str, operands: Sequence[Any], apply: Callable[..
         return split_all(trace, operands, functools.partial(apply, FALSE))
     is_python = _look_up(trace, mixtures, lambda *codes: TRUE if all(NUMBER_KINDS[c][1] for c in codes) else FALSE)
     result = as_scalar(apply(is_python, *map(unmixed, operands)))
-    return scalars.tagged(
-        trace, result, results.values(), _look_up(trace, mixtures, lambda *c: constant(results[c], INT))
-    )
+    tag = _look_up(trace, mixtures, lambda *codes: constant(results[codes], INT))
+    return scalars.tagged(trace, result, results.values(), tag)

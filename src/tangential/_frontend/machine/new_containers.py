@@ -8,7 +8,7 @@ from typing import Any
 from tangential._frontend.machine import heap
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import FACTORY
+from tangential._frontend.values.stand_ins import FACTORY
 from tangential._library.python import tables
 
 

@@ -13,21 +13,36 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.machine import arrays, scalars
-from tangential._frontend.state.holes import Elements, Hole, Record, held_parts, holes_of
-from tangential._frontend.state.layouts import Layout
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    DETACHED,
+from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.holes import Elements, Hole, Record, held_parts, holes_of
+from tangential._frontend.values.layouts import Layout
+from tangential._frontend.values.numbers import (
     ELEMENT_TYPES,
     INTEGER,
-    NOTHING,
     NUMBER_KINDS,
-    POISON,
     PYTHON_TYPES,
+    as_scalar,
+    is_number,
+    mixture_of,
+    settled,
+)
+from tangential._frontend.values.queries import (
+    is_same_constant,
+    is_small,
+    keys_of,
+    known_size,
+    parts_of,
+    type_of,
+    with_parts,
+)
+from tangential._frontend.values.stand_ins import (
+    DETACHED,
+    NOTHING,
+    POISON,
     UNBOUND,
     Array,
-    Compound,
     Mixture,
     Object,
     Opaque,
@@ -35,17 +50,6 @@ from tangential._frontend.state.values import (
     Scalar,
     Variables,
     Variant,
-    as_scalar,
-    is_number,
-    is_same_constant,
-    is_small,
-    keys_of,
-    known_size,
-    mixture_of,
-    parts_of,
-    settled,
-    type_of,
-    with_parts,
 )
 from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Region, Value, constant
 
@@ -195,17 +199,12 @@ class Merger:
         return scalar_pattern(dtype, weak, codes)
 
     def _travels(self, array: Array) -> bool:
-        if (
-            not self.by_value
-            or array.flags
-            or not is_small(array.shape)
-            or self.trace.plan.has(Decision.BY_POINTER, self.site)
-        ):
+        by_pointer = not self.by_value or self.trace.plan.has(Decision.BY_POINTER, self.site)
+        if by_pointer or array.flags or not is_small(array.shape):
             return False
         pointer = array.pointer
-        return isinstance(pointer, Elements) or (
-            isinstance(pointer, Value) and self.trace.buffers.is_sole_pointer(pointer)
-        )
+        is_sole = isinstance(pointer, Value) and self.trace.buffers.is_sole_pointer(pointer)
+        return is_sole or isinstance(pointer, Elements)
 
     def _as_elements(self, array: Array) -> Array:
         if isinstance(array.pointer, Elements):
@@ -493,14 +492,14 @@ def filled_from(values: Any) -> Callable[[Hole], Value]:
 
 def widen(trace: Trace, layout: Layout, key: Any, value: Any) -> Any:
     """The pattern of a field in memory, once it covers the value."""
-    old = layout.pattern(key)
+    is_relied_on, old = layout.root().is_relied_on, layout.pattern(key)
     new = Merger(trace, (layout.site, key), None, by_value=False).cover(old, value)
     # Covering may have unified layouts, and so changed this very field.
     if (current := layout.pattern(key)) is not old:
         return widen(trace, layout, key, new) if current is not new else new
     if new is not old:
         layout.assign(key, new)
-        trace.plan.is_stale = True
+        trace.plan.is_stale |= is_relied_on
     return new
 
 

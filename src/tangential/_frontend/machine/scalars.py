@@ -9,17 +9,16 @@ import numpy as np
 
 from tangential._frontend.machine import failures, math_errors
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
+from tangential._frontend.values.numbers import (
     BOOLEAN,
     DOUBLE,
     ELEMENT_TYPES,
     INTEGER,
     NUMBER_KINDS,
-    Mixture,
-    Scalar,
     as_scalar,
     settled,
 )
+from tangential._frontend.values.stand_ins import Mixture, Scalar
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, ONE, ZERO, Value, constant
 from tangential._ir.scalars import Term
@@ -53,13 +52,11 @@ def lift(trace: Trace, number: Any) -> Scalar:
 def cast(trace: Trace, number: Any, dtype: np.dtype, weak: bool = False) -> Scalar:
     if type(number) is int and dtype.kind in "fc":
         number = float(number)
-    scalar, builder, type_ = lift(trace, number), trace.builder, ELEMENT_TYPES[dtype]
+    scalar = number if type(number) is Scalar else lift(trace, number)
     if scalar.dtype == dtype:
-        return (
-            scalar
-            if scalar.weak == weak and not scalar.mixture
-            else Scalar(scalar.value, dtype, weak, scalar.imaginary)
-        )
+        is_same = scalar.weak == weak and not scalar.mixture
+        return scalar if is_same else Scalar(scalar.value, dtype, weak, scalar.imaginary)
+    builder, type_ = trace.builder, ELEMENT_TYPES[dtype]
     if dtype.kind == "b":
         return Scalar(is_nonzero(builder, scalar), dtype, weak)
     value = builder.convert(scalar.value, type_)
@@ -111,9 +108,8 @@ def _is_huge(builder: Builder, scalar: Scalar) -> Term:
 def _compare(builder: Builder, name: str, operands: list[Scalar]) -> Value:
     primitive, swapped = COMPARISONS[name]
     operands = operands[::-1] if swapped else operands
-    result = builder.scalar(
-        primitive, *(builder.convert(x.value, INT) if x.dtype == BOOLEAN else x.value for x in operands)
-    )
+    values = (builder.convert(x.value, INT) if x.dtype == BOOLEAN else x.value for x in operands)
+    result = builder.scalar(primitive, *values)
     if all(operand.dtype != np.uint64 for operand in operands):
         return result
     huge = [_is_huge(builder, operand).value for operand in operands]

@@ -7,20 +7,9 @@ from typing import Any, NoReturn
 from tangential._frontend.machine import arrays, flow
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    Array,
-    Object,
-    Opaque,
-    Reference,
-    Scalar,
-    Variant,
-    is_known,
-    is_list,
-    is_small,
-    parts_of,
-    settled,
-    with_parts,
-)
+from tangential._frontend.values.numbers import settled
+from tangential._frontend.values.queries import is_known, is_list, is_small, parts_of, with_parts
+from tangential._frontend.values.stand_ins import Array, Object, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import Op, Value
 from tangential._ir.scalars import PRIMITIVES
 

@@ -12,7 +12,7 @@ from typing import Any
 from tangential._frontend.machine import arrays
 from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Array
+from tangential._frontend.values.stand_ins import Array
 from tangential._ir.nodes import ONE, ZERO, Value
 
 
@@ -52,9 +52,8 @@ def _order_may_matter(trace: Trace, target: Array, source: Any) -> bool:
 
 def _is_unshared(trace: Trace, pointer: Value) -> bool:
     """A buffer made outside the current loop may yet be shared by the rest of the loop's body."""
-    return (
-        trace.buffers.is_same_iteration(pointer.region) and is_new(pointer) and trace.buffers.is_sole_pointer(pointer)
-    )
+    buffers = trace.buffers
+    return buffers.is_same_iteration(pointer.region) and is_new(pointer) and buffers.is_sole_pointer(pointer)
 
 
 def _step(trace: Trace, vector: Array) -> Value:

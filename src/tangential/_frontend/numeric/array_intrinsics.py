@@ -12,18 +12,9 @@ from tangential._frontend.numeric import conversion, indexing, reductions, ufunc
 from tangential._frontend.numeric.numpy_functions import as_dtype
 from tangential._frontend.running.handlers import name_of
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    BOOLEAN,
-    ELEMENT_TYPES,
-    READ_ONLY,
-    Array,
-    Opaque,
-    Scalar,
-    integer,
-    is_known,
-    settled,
-    static_items,
-)
+from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, integer, settled
+from tangential._frontend.values.queries import is_known, static_items
+from tangential._frontend.values.stand_ins import READ_ONLY, Array, Opaque, Scalar
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import INT, ZERO, Op, Value, constant
 
@@ -66,9 +57,8 @@ def _view(trace: Trace, array: Array, shape: Any, steps: Any, offset: Any = 0, w
     extents = [builder.scalar("maximum", extent, ZERO) for extent in _indices(trace, trace.interpreter.unpack(shape))]
     start = builder.add(array.offset, indexing.as_index(trace, offset))
     flags = 0 if specializing.known(trace, writeable) else READ_ONLY
-    return arrays.view(
-        trace, array, start, tuple(extents), tuple(_indices(trace, trace.interpreter.unpack(steps))), flags
-    )
+    strides = tuple(_indices(trace, trace.interpreter.unpack(steps)))
+    return arrays.view(trace, array, start, tuple(extents), strides, flags)
 
 
 @native(_intrinsics.is_dense)

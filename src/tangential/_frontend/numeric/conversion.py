@@ -9,28 +9,12 @@ import numpy as np
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.machine import arrays, failures, flow, mixtures, scalars
 from tangential._frontend.numeric import indexing
-from tangential._frontend.state.layouts import ITEM
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    COMPLEX,
-    DOUBLE,
-    NOTHING,
-    Array,
-    Object,
-    Opaque,
-    Range,
-    Reference,
-    Scalar,
-    Variant,
-    integer,
-    is_list,
-    is_mixed,
-    is_number,
-    is_numeric,
-    is_small,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.compounds import Range
+from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.numbers import COMPLEX, DOUBLE, integer, is_mixed, is_number, is_numeric
+from tangential._frontend.values.queries import is_list, is_small, type_name, type_of
+from tangential._frontend.values.stand_ins import NOTHING, Array, Object, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import INT, ONE, TRUE, ZERO, Value, constant
 
 Shape = tuple[Value, ...]

@@ -10,18 +10,9 @@ from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, flow, mixtures, scalars, vector_assignment
 from tangential._frontend.numeric import conversion
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    INTEGER,
-    Array,
-    Opaque,
-    Scalar,
-    Variant,
-    is_mixed,
-    is_number,
-    settled,
-    type_name,
-    type_of,
-)
+from tangential._frontend.values.numbers import INTEGER, is_mixed, is_number, settled
+from tangential._frontend.values.queries import type_name, type_of
+from tangential._frontend.values.stand_ins import Array, Opaque, Scalar, Variant
 from tangential._intrinsics.registry import MEMBERS
 from tangential._ir import integers
 from tangential._ir.nodes import INT, ONE, ZERO, Op, Value, constant
@@ -32,6 +23,8 @@ _NOT_AN_INDEX = "only integers, slices (`:`), ellipsis (`...`), None and integer
 
 def as_index(trace: Trace, value: Any) -> Value:
     """`operator.index(value)`."""
+    if type(value) is int or (type(value) is Scalar and value.dtype is INTEGER):
+        return scalars.lift(trace, value).value
     if isinstance(value, Variant):
         return scalars.lift(trace, flow.split(trace, value, lambda one: _index_scalar(trace, one))).value
     return _index_scalar(trace, value).value
@@ -59,9 +52,8 @@ def wrap_index(trace: Trace, index: Value, extent: Value, template: str) -> Valu
         bound = extent.operation.operands[0]
     negative = builder.scalar("less", index, ZERO)
     position = builder.select(negative, builder.scalar("wrapping_add", index, extent), index)
-    within = builder.scalar(
-        "and", builder.scalar("less_equal", ZERO, position), builder.scalar("less", position, bound)
-    )
+    is_natural = builder.scalar("less_equal", ZERO, position)
+    within = builder.scalar("and", is_natural, builder.scalar("less", position, bound))
     failures.check(trace, within, IndexError, template, index, extent)
     return position
 
@@ -208,9 +200,4 @@ def _is_same_view(left: Array, right: Any) -> bool:
     """As in the assignment that ends `a[1:] += b`."""
     if not isinstance(right, Array) or left.dtype != right.dtype or left.flags:
         return False
-    return (left.pointer, left.offset, left.shape, left.steps) == (
-        right.pointer,
-        right.offset,
-        right.shape,
-        right.steps,
-    )
+    return all(getattr(left, name) == getattr(right, name) for name in ("pointer", "offset", "shape", "steps"))

@@ -12,21 +12,9 @@ from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, ufuncs
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    BOOLEAN,
-    DOUBLE,
-    Array,
-    Opaque,
-    Scalar,
-    integer,
-    is_dict,
-    is_known,
-    is_list,
-    is_number,
-    is_numeric,
-    settled,
-    type_of,
-)
+from tangential._frontend.values.numbers import BOOLEAN, DOUBLE, integer, is_number, is_numeric, settled
+from tangential._frontend.values.queries import is_dict, is_known, is_list, type_of
+from tangential._frontend.values.stand_ins import Array, Opaque, Scalar
 from tangential._intrinsics.registry import Declined, native
 
 
@@ -120,11 +108,8 @@ def _shape(trace: Trace, a: Any) -> Any:
 
 @native(np.ndim)
 def _ndim(trace: Trace, a: Any) -> int:
-    return (
-        len(arrays.shape_of(conversion.as_numeric(trace, a)))
-        if conversion.is_array_like(a) or isinstance(a, Opaque)
-        else 0
-    )
+    is_array = conversion.is_array_like(a) or isinstance(a, Opaque)
+    return len(arrays.shape_of(conversion.as_numeric(trace, a))) if is_array else 0
 
 
 @native(np.isscalar)

@@ -11,18 +11,14 @@ import numpy as np
 from tangential._frontend.machine import arrays, failures, scalars
 from tangential._frontend.numeric import ufuncs
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import BOOLEAN, ELEMENT_TYPES, Array, Scalar, is_small, known_size, settled
+from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, settled
+from tangential._frontend.values.queries import is_small, known_size
+from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import ONE, ZERO, Attributes, Op, Value, constant
 
-_UFUNCS = {
-    "sum": np.add,
-    "prod": np.multiply,
-    "max": np.maximum,
-    "min": np.minimum,
-    "any": np.logical_or,
-    "all": np.logical_and,
-}
+_UFUNCS: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_UFUNCS |= {"any": np.logical_or, "all": np.logical_and}
 _LARGEST_UNROLLED_PRODUCT = 512
 Shape = tuple[Value, ...]
 Step = Callable[[Sequence[Value], list[Value]], Sequence[Value]]
@@ -65,9 +61,8 @@ def _reduce(trace: Trace, kind: str, shape: Shape, dtype: np.dtype, element: arr
         totals = _fold(trace, shape, list(scalars.cast(trace, 0, running).parts), add)
         return scalars.cast(trace, Scalar(totals[0], running, False, *totals[1:]), dtype)
     if kind in ("max", "min") and dtype.kind == "f":
-        return Scalar(
-            extreme(builder, kind, lambda *a: _fold(trace, shape, *a), element, dtype, trace.here.depth), dtype, False
-        )
+        winner = extreme(builder, kind, lambda *given: _fold(trace, shape, *given), element, dtype, trace.here.depth)
+        return Scalar(winner, dtype, False)
     if kind in ("max", "min") and dtype.kind == "c":
         trace.refuse("complex numbers have no order", "take np.abs or .real first")
 

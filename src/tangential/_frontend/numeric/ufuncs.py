@@ -12,19 +12,9 @@ from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, scalars
 from tangential._frontend.numeric import conversion, numpy_functions, reductions
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    BOOLEAN,
-    ELEMENT_TYPES,
-    INTEGER,
-    PYTHON_TYPES,
-    Array,
-    Object,
-    Reference,
-    Scalar,
-    is_known,
-    is_number,
-    settled,
-)
+from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, INTEGER, PYTHON_TYPES, is_number, settled
+from tangential._frontend.values.queries import is_known
+from tangential._frontend.values.stand_ins import Array, Object, Reference, Scalar
 from tangential._intrinsics.registry import ELEMENTS
 from tangential._ir.nodes import ZERO
 
@@ -121,9 +111,8 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
             with np.errstate(all="ignore"):
                 return output.type(ufunc(*operands))
     except (TypeError, OverflowError, ValueError) as error:
-        failures.fail(
-            trace, next(c for c in (TypeError, OverflowError, ValueError) if isinstance(error, c)), str(error)
-        )
+        cls = next(each for each in (TypeError, OverflowError, ValueError) if isinstance(error, each))
+        failures.fail(trace, cls, str(error))
     supported = all(one in ELEMENT_TYPES for one in (*inputs, output))
     kind = "c" if inputs[-1].kind == "c" else inputs[0].kind  # the order of a Bessel function is real
     if not supported or not (is_built_in(ufunc) or (ufunc, kind) in ELEMENTS):
@@ -140,9 +129,8 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
     )
 
     def kernel(*elements: Scalar) -> Scalar:
-        return element(
-            trace, ufunc, [scalars.cast(trace, x, one) for x, one in zip(elements, inputs, strict=True)], output
-        )
+        cast = [scalars.cast(trace, x, one) for x, one in zip(elements, inputs, strict=True)]
+        return element(trace, ufunc, cast, output)
 
     return arrays.map_elements(trace, operands, output, kernel, arrays.prefers_fortran(operands))
 

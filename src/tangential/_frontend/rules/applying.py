@@ -36,20 +36,13 @@ from tangential._frontend.running import python_rules
 from tangential._frontend.running.handlers import name_of
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    NOTHING,
-    Array,
-    Keywords,
-    Native,
-    Opaque,
-    Variant,
-    is_number,
-    leaves_of,
-    type_name,
-)
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents import protocol_functions, structures
 from tangential._frontend.tangents.structures import FLOAT
+from tangential._frontend.values.compounds import Native
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.queries import leaves_of, type_name
+from tangential._frontend.values.stand_ins import NOTHING, Array, Keywords, Opaque, Variant
 from tangential._source.origins import is_foreign, module_of
 
 _MOST_TOGETHER = 3
@@ -120,15 +113,9 @@ def _call_original(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
             result = calls.call_without_rules(trace, function, arguments, keywords)
             _require_types(trace, result)
             return result
-    return callbacks.call_back(
-        trace,
-        python_rules.run_unwritten,
-        (function, function, (), trace.location, *arguments),
-        keywords,
-        description=f"`{name_of(function)}`",
-        pure=False,
-        like=result_types.ruled_result(trace, function, arguments, keywords),
-    )
+    like, description = result_types.ruled_result(trace, function, arguments, keywords), f"`{name_of(function)}`"
+    given, run = (function, function, (), trace.location, *arguments), python_rules.run_unwritten
+    return callbacks.call_back(trace, run, given, keywords, description=description, like=like)
 
 
 def _require_types(trace: Trace, value: Any) -> None:
@@ -220,16 +207,12 @@ def _fits(hint: Any, value: Any, arguments: list[Any]) -> bool:
     if isinstance(value, Variant):
         return True
     if hint is float:
-        return (
-            is_number(value)
-            or any(isinstance(leaf, Array) for leaf in leaves_of(tuple(arguments)))
-            or (isinstance(value, Array) and not value.ndim)
-        )
+        has_arrays = any(isinstance(leaf, Array) for leaf in leaves_of(tuple(arguments)))
+        return is_number(value) or has_arrays or (isinstance(value, Array) and not value.ndim)
     if rank_of(hint):
         return isinstance(value, Array)
-    return not (isinstance(hint, type) and dataclasses.is_dataclass(hint)) or issubclass(
-        structures.class_of(value), hint
-    )
+    is_dataclass = isinstance(hint, type) and dataclasses.is_dataclass(hint)
+    return not is_dataclass or issubclass(structures.class_of(value), hint)
 
 
 def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> Any:
@@ -247,16 +230,9 @@ def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> 
     name = name_of(rule.function)
     message = f"cannot take a higher derivative through the rule `{name}`, which runs in Python"
     fix = "move what cannot be compiled out of the rule, into a function with a rule of its own"
-    pair = callbacks.call_back(
-        trace,
-        python_rules.run_rule,
-        (rule, kind, tuple(call.positions(rule)), trace.location, *arguments),
-        keywords,
-        description=f"the rule `{name}`",
-        pure=False,
-        like=(like, foreign.opaque_like()),
-        diagnostic=trace.error("opaque-call", message, fix),
-    )
+    given, likes = (rule, kind, tuple(call.positions(rule)), trace.location, *arguments), (like, foreign.opaque_like())
+    options: Any = {"description": f"the rule `{name}`", "diagnostic": trace.error("opaque-call", message, fix)}
+    pair = callbacks.call_back(trace, python_rules.run_rule, given, keywords, like=likes, **options)
     return kind(*pair)
 
 

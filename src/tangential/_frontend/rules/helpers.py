@@ -14,9 +14,12 @@ from tangential._frontend.machine import scalars
 from tangential._frontend.rules import ruled_calls, tangent_maps
 from tangential._frontend.running import python_rules
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import DETACHED, Array, Object, Range, is_instance, settled
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents.structures import Walk
+from tangential._frontend.values.compounds import Range
+from tangential._frontend.values.numbers import settled
+from tangential._frontend.values.queries import is_instance
+from tangential._frontend.values.stand_ins import DETACHED, Array, Object
 from tangential._intrinsics.registry import native
 
 
@@ -25,9 +28,8 @@ class _Copy(Walk):
 
     def built(self, value: Any, result: Any) -> Any:
         instances = filter(is_instance, (value, result))
-        self.trace.buffers.watch(
-            [x if isinstance(x, Object) else x.layout.root() for x in instances], "without_derivative"
-        )
+        keys = [each if isinstance(each, Object) else each.layout.root() for each in instances]
+        self.trace.buffers.watch(keys, "without_derivative")
         return result
 
 
@@ -59,7 +61,7 @@ def _with_derivative(trace: Trace, x: Any, hook: Any) -> Any:
             return calls.call(trace, hook, (given,))
         arguments = (complain, hook, given)
         return callbacks.call_back(
-            trace, python_rules.run_hook, arguments, description="a hook", pure=False, repeats=True, like=given
+            trace, python_rules.run_hook, arguments, description="a hook", repeats=True, like=given
         )
 
     with (

@@ -17,7 +17,8 @@ from tangential._frontend.running.python_rules import ruled_write
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import SEALED, Array, Cells, Keywords, Object, Reference, keys_of, leaves_of
+from tangential._frontend.values.queries import keys_of, leaves_of
+from tangential._frontend.values.stand_ins import SEALED, Array, Cells, Keywords, Object, Reference
 from tangential._ir.nodes import Failure, Raising
 
 
@@ -115,10 +116,8 @@ def seal(trace: Trace, original: Any, copy: Any, name: str) -> None:
             leaf.flags |= SEALED
 
 
-_NOT_COMPILABLE = (
-    *("unsupported", "opaque-value", "not-constant", "unstable-type", "float-exception", "type-conflict"),
-    *("cyclic-structure", "too-large"),
-)
+_NOT_COMPILABLE = {"unsupported", "opaque-value", "not-constant", "unstable-type", "float-exception", "type-conflict"}
+_NOT_COMPILABLE |= {"cyclic-structure", "too-large"}
 
 
 @contextmanager

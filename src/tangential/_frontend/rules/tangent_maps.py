@@ -14,28 +14,15 @@ from tangential._frontend.data_model import instances, iteration
 from tangential._frontend.machine import flow, heap
 from tangential._frontend.rules.linearity import Flaw, Linearity
 from tangential._frontend.running.python_rules import is_base_tangent, rule_error
-from tangential._frontend.state.holes import Record
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    Array,
-    Cells,
-    Object,
-    Opaque,
-    Reference,
-    Variant,
-    as_scalar,
-    is_list,
-    is_number,
-    keys_of,
-    leaves_of,
-    parts_of,
-    type_name,
-    with_parts,
-)
 from tangential._frontend.tangents import protocol_functions
 from tangential._frontend.tangents.structures import Walk, class_of, stored_parts
+from tangential._frontend.values.holes import Record
+from tangential._frontend.values.numbers import as_scalar, is_number
+from tangential._frontend.values.queries import is_list, keys_of, leaves_of, parts_of, type_name, with_parts
+from tangential._frontend.values.stand_ins import Array, Cells, Object, Opaque, Reference, Variant
 from tangential._ir.nodes import Attributes, Failure, Op, Operation, Value
 from tangential._protocols import StructTangent, fieldwise_tangent_type, is_struct
 
@@ -187,12 +174,8 @@ def keep_lists(trace: Trace, value: Any, seen: set[Object]) -> Any:
     """A pullback runs later, so it gets copies of the lists and objects in memory that it captures."""
     if isinstance(value, Reference) and value.cls is not Cells:
         return each(trace, f"kept {len(seen)}", lambda one: instances.deep_copy(trace, one), [value])[0]
-    if (
-        isinstance(value, Object)
-        and value not in seen
-        and value.born is trace.store.epochs[-1]
-        and value.frozen is None
-    ):
+    is_own = isinstance(value, Object) and value.born is trace.store.epochs[-1] and value.frozen is None
+    if is_own and value not in seen:
         seen.add(value)
         for key in keys_of(value.fields) if value.cls is Cells else ():
             value.fields[key] = keep_lists(trace, value.fields[key], seen)

@@ -25,10 +25,10 @@ from tangential._frontend.running import python_rules
 from tangential._frontend.running.handlers import name_of
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import NOTHING
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents import protocol_functions
 from tangential._frontend.tangents.structures import FLOAT, is_leaf
+from tangential._frontend.values.stand_ins import NOTHING
 
 Map = Callable[[list[Any]], list[Any]]
 
@@ -119,13 +119,9 @@ class _Linear:
         else:
             zeros = each(trace, "like", lambda point: protocol_functions.zero_tangent(trace, point), self.points)
             like = zeros[0] if len(zeros) == 1 else tuple(zeros)
+            operands, name = (self.rule, like, *others, *tangents), f"`{name_of(function)}`"
             result = callbacks.call_back(
-                trace,
-                python_rules.run_transpose,
-                (self.rule, like, *others, *tangents),
-                description=f"`{name_of(function)}`",
-                pure=True,
-                like=like,
+                trace, python_rules.run_transpose, operands, description=name, pure=True, like=like
             )
         return list(separated(trace, result, len(self.points), self.complain))
 

@@ -12,32 +12,21 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.running.real_objects import assemble, construct, fields_of, overwrite
-from tangential._frontend.state.holes import Hole, Record, holes_of
-from tangential._frontend.state.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
-from tangential._frontend.state.values import (
+from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.holes import Hole, Record, holes_of
+from tangential._frontend.values.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
+from tangential._frontend.values.numbers import (
     ELEMENT_TYPES,
     INTEGER,
-    NOTHING,
     NUMBER_CLASSES,
     NUMBER_KINDS,
     PYTHON_TYPES,
-    UNBOUND,
-    Array,
-    Compound,
-    Marker,
-    Opaque,
-    Reference,
-    Scalar,
-    Variant,
     class_code,
     is_number,
-    is_same_constant,
-    keys_of,
     number_of_class,
-    parts_of,
-    type_of,
-    with_parts,
 )
+from tangential._frontend.values.queries import is_same_constant, keys_of, parts_of, type_of, with_parts
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Array, Marker, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import FLOAT64, INT, POINTER
 
 # By the identity of their memory, which is all that a callback is given.
@@ -148,11 +137,8 @@ class Exchange:
             lenient = extents is not None and isinstance(value, list | tuple) and issubclass(pattern.cls, list)
             _require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
             fields = list(value) if lenient else fields_of(value)
-            _require(
-                len(fields) == len(pattern.fields)
-                if isinstance(fields, list)
-                else fields.keys() <= pattern.fields.keys()
-            )
+            expected = pattern.fields
+            _require(len(fields) == len(expected) if isinstance(fields, list) else fields.keys() <= expected.keys())
             _require(extents is not None or not isinstance(value, dict) or _is_in_order(fields, pattern.fields))
             for key in keys_of(pattern.fields):
                 self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
@@ -211,9 +197,8 @@ class Exchange:
     def _buffer(self, values: list[Any], column: Any, references: int) -> int:
         address: int = self.memory.allocate(8 * len(values), references=references)
         if values:
-            self.memory.view(address, _COLUMN_DTYPES[column])[:] = (
-                [self._address(value) for value in values] if references else values
-            )
+            words = [self._address(value) for value in values] if references else values
+            self.memory.view(address, _COLUMN_DTYPES[column])[:] = words
         return address
 
     def _address(self, value: Any) -> Any:
@@ -221,9 +206,8 @@ class Exchange:
 
     def place(self, layout: Layout, value: Any, extents: Iterator[int] | None = None) -> int:
         """Copy a list, dict or instance into memory, once."""
-        _require(
-            type(value) is layout.cls or (extents is not None and layout.is_list and isinstance(value, list | tuple))
-        )
+        is_sequence = extents is not None and layout.is_list and isinstance(value, list | tuple)
+        _require(type(value) is layout.cls or is_sequence)
         if id(value) in self.imported and extents is None:
             _require(self.imported[id(value)][2] is layout.root())
             self.shared = True
@@ -244,11 +228,8 @@ class Exchange:
             kinds = [stored_type(hole.type) for hole in holes_of(pattern)]
             for position, column in enumerate(COLUMNS):
                 if counts[column]:
-                    own = (
-                        slots
-                        if len(kinds) == 1
-                        else [s for at, s in enumerate(slots) if kinds[at % len(kinds)] is column]
-                    )
+                    of_column = (slot for at, slot in enumerate(slots) if kinds[at % len(kinds)] is column)
+                    own = slots if len(kinds) == 1 else list(of_column)
                     words[position] = self._buffer(own, column, -(column is POINTER))
             words[LENGTH] = len(value)
             return address
@@ -298,11 +279,9 @@ class Exchange:
         if (parts := parts_of(pattern)) is None:
             return pattern
         built = [self.unpack(part, slots) for part in parts]
-        return (
-            assemble(type(pattern), pattern.label, *built)
-            if isinstance(pattern, Compound)
-            else with_parts(pattern, built)
-        )
+        if isinstance(pattern, Compound):
+            return assemble(type(pattern), pattern.label, *built)
+        return with_parts(pattern, built)
 
     def _fields(self, layout: Layout, address: int) -> Any:
         words, (places, counts) = self.memory.view(address, INTEGER), layout.slots()

@@ -21,11 +21,8 @@ def span(*arrays: np.ndarray) -> list[Any]:
     size, bounds = arrays[0].itemsize, [byte_bounds(array) for array in arrays]
     low, high = min(first for first, _ in bounds), max(last for _, last in bounds)
     lowest = next(array for array, (first, _) in zip(arrays, bounds, strict=True) if first == low)
-    start = (
-        lowest[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in lowest.strides)]
-        if lowest.ndim
-        else lowest
-    )
+    forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in lowest.strides)
+    start = lowest[forwards] if lowest.ndim else lowest
     found: list[Any] = [as_strided(start, ((high - low) // size,), (size,))]
     for array in arrays:
         places = (array.__array_interface__["data"][0] - low, *array.strides)
@@ -102,6 +99,5 @@ class IsUsual:
     name: str
 
     def __call__(self, instance: Any) -> bool:
-        return self.methods.isdisjoint(vars(instance)) and (
-            not self.condition or bool(self.condition(instance, self.name))
-        )
+        is_plain = self.methods.isdisjoint(vars(instance))
+        return is_plain and (not self.condition or bool(self.condition(instance, self.name)))

@@ -13,7 +13,8 @@ from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.running import exchange
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.running.recordings import Unrecorded
-from tangential._frontend.state.values import NOTHING, Array, Opaque, Scalar, keys_of, type_name
+from tangential._frontend.values.queries import keys_of, type_name
+from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
 from tangential._ir.nodes import Value
 from tangential._source.origins import is_scientific, module_of
 
@@ -79,17 +80,13 @@ class Callback:
         except exchange.Misfit:
             if recording and recording.lacks(self.place):
                 raise Unrecorded(self.location) from None
-            found = (
-                f"an array of {result.dtype} with shape {result.shape}"
-                if type(result) is np.ndarray
-                else f"a `{type(result).__name__}`"
-            )
+            found = f"a `{type(result).__name__}`"
+            found = f"an array of {result.dtype} with shape {result.shape}" if type(result) is np.ndarray else found
             message = f"{self.description} returned {found}, where {_describe(self.pattern)} was expected"
             if isinstance(self.pattern, Array) and np.ndim(result) == 2 and self.pattern.ndim == 1:
                 message += "; annotate it tg.Matrix"
-            raise (ValueError if isinstance(result, np.ndarray) and isinstance(self.pattern, Array) else TypeError)(
-                message
-            ) from None
+            are_arrays = isinstance(result, np.ndarray) and isinstance(self.pattern, Array)
+            raise (ValueError if are_arrays else TypeError)(message) from None
         return slots
 
     def _check_effects(self, current: exchange.Exchange) -> None:
@@ -98,9 +95,8 @@ class Callback:
         changed = self.rechecks and current.unchanged is not None and not _holds(current.unchanged)
         for watched, before in current.watched:
             after = fields_of(watched)
-            changed |= list(keys_of(after)) != list(keys_of(before)) or any(
-                after[key] is not before[key] for key in keys_of(before)
-            )
+            has_new_keys = list(keys_of(after)) != list(keys_of(before))
+            changed |= has_new_keys or any(after[key] is not before[key] for key in keys_of(before))
         if changed:
             message = (
                 f"{self.description} runs in Python, and changed a variable or an object that compiled code is using"
@@ -117,12 +113,10 @@ def _holds(condition: Any) -> bool:
 
 def _describe(pattern: Any) -> str:
     if isinstance(pattern, Array):
-        return f"an array of {pattern.dtype} with rank {pattern.ndim}" + " and the shape of its value" * any(
-            isinstance(e, Value) for e in pattern.shape
-        )
-    return f"a `{type_name(pattern)}`" + (
-        " of the same structure" if not isinstance(pattern, Scalar | Opaque | None) else ""
-    )
+        is_shaped = any(isinstance(extent, Value) for extent in pattern.shape)
+        return f"an array of {pattern.dtype} with rank {pattern.ndim}" + " and the shape of its value" * is_shaped
+    has_parts = not isinstance(pattern, Scalar | Opaque | None)
+    return f"a `{type_name(pattern)}`" + " of the same structure" * has_parts
 
 
 @functools.cache

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tangential._frontend.state.values import (
-    FACTORY,
-    UNBOUND,
-    Cells,
+from tangential._frontend.values.compounds import (
     Closure,
     Compound,
     Derived,
@@ -23,8 +20,9 @@ from tangential._frontend.state.values import (
     Port,
     Raised,
     Range,
-    keys_of,
 )
+from tangential._frontend.values.queries import keys_of
+from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Cells
 from tangential._protocols import Fill, is_struct, new_struct, stored_fields
 
 # In place of a template: the one part is the exception itself, as a callback raised it.
@@ -124,9 +122,7 @@ def assemble(kind: type, label: Any, *parts: Any) -> Any:
         closure = tuple(cells.get(name, types.CellType()) for name in code.co_freevars)
         function = types.FunctionType(code, label.globals, None, parts[0], closure)
         given = label.scope.node.args
-        names = [
-            parameter.arg for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default
-        ]
+        names = [each.arg for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
         function.__kwdefaults__ = dict(zip(names, parts[1], strict=True))
         return function
     if kind is Partial:

@@ -12,11 +12,25 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tangential._autodiff.dependence import Node, reach
-from tangential._autodiff.scope import is_counted, with_callees
+from tangential._autodiff.scope import with_callees
 from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE
 from tangential._ir.aliases import Aliases
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, FLOAT64, INT, ONE, POINTER, TRUE, ZERO, Op, Operation, Program, Value, constant
+from tangential._ir.nodes import (
+    BOOL,
+    FLOAT64,
+    INT,
+    ONE,
+    POINTER,
+    TRUE,
+    ZERO,
+    Op,
+    Operation,
+    Program,
+    Value,
+    constant,
+    is_counted,
+)
 from tangential._ir.primitive import Slope, Term
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
@@ -243,10 +257,8 @@ def _carries_floats(loop: Operation) -> bool:
 
 def _may_be_guard(comparison: Operation) -> bool:
     """As opposed to a switch, which is the solver's to locate."""
-    return any(
-        0 < abs(x.constant or 0) <= LOOSEST_TOLERANCE or any(map(x.made_by, (Op.ABSOLUTE, Op.SQRT, Op.HYPOT)))
-        for x in comparison.operands
-    )
+    is_small = any(0 < abs(x.constant or 0) <= LOOSEST_TOLERANCE for x in comparison.operands)
+    return is_small or any(x.made_by(name) for x in comparison.operands for name in (Op.ABSOLUTE, Op.SQRT, Op.HYPOT))
 
 
 def _sides(name: str, result: Term, x: Term, y: Term) -> tuple[Term, Term, Term]:

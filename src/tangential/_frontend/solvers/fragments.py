@@ -9,8 +9,9 @@ from tangential._autodiff.driver import Eraser
 from tangential._autodiff.scope import lift_functions
 from tangential._frontend.machine import patterns, scalars
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import NOTHING, Array, Scalar, is_number
 from tangential._frontend.syntax import calls, recursion
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.stand_ins import NOTHING, Array, Scalar
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import FALSE, INT, LARGEST_EXTENT, POINTER, Function, Op, Operation, Program, Region, Value
 from tangential._ir.rewriter import Rewriter

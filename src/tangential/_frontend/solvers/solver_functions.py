@@ -11,8 +11,10 @@ from tangential._frontend.solvers import decisions
 from tangential._frontend.solvers.fragments import Fragment, ValuesOnly
 from tangential._frontend.solvers.nudging import Nudger
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import BOOLEAN, DOUBLE, ELEMENT_TYPES, INTEGER, Native, Scalar, boolean, integer
 from tangential._frontend.syntax import calls
+from tangential._frontend.values.compounds import Native
+from tangential._frontend.values.numbers import BOOLEAN, DOUBLE, ELEMENT_TYPES, INTEGER, boolean, integer
+from tangential._frontend.values.stand_ins import Scalar
 from tangential._intrinsics import solvers
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import ZERO, Attributes, Op, Region, Value

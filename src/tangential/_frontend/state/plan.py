@@ -13,7 +13,7 @@ from enum import IntEnum, auto
 from typing import Any, NoReturn
 
 from tangential._findings import Rehearsal
-from tangential._frontend.state.layouts import Layout
+from tangential._frontend.values.layouts import Layout
 
 
 class Restart(BaseException):
@@ -51,6 +51,11 @@ class Plan:
         self.costs: dict[object, int] = {}  # of one turn of each loop, in operations
         self._decided: dict[Decision, dict[object, Any]] = defaultdict(dict)
         self._paths: dict[object, int] = {}
+
+    def begin_attempt(self) -> None:
+        self.is_stale = False
+        for layout in self.layouts.values():
+            layout.is_relied_on = False
 
     def path(self, *steps: object) -> int:
         """A number for these steps, which is the same in every attempt."""

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from tangential._frontend.state.code import Code
 from tangential._frontend.state.plan import Decision
-from tangential._frontend.state.values import Array, Object, Opaque, Reference, keys_of, leaves_of
+from tangential._frontend.values.queries import keys_of, leaves_of
+from tangential._frontend.values.stand_ins import Array, Object, Opaque, Reference
 from tangential._ir.nodes import BOOL, INT, Type, Value
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Preamble(ABC):
         # Another process finds its own counterparts of the user's objects with these.
         self.expressions: dict[str, str] = {}  # for variables, definitions and the constants that guards compare with
         self.located: dict[str, Any] = {}  # each such object, by an expression for it
+        self.foreign: dict[str, Any] = {}  # likewise the objects that are opaque, whose parts decide types
         self.borrowed: list[Any] = []  # the user's mutable objects among the constants, for which no copy will do
         self.guards = Code()
         self.array_guards = Code()  # run after the others
@@ -65,6 +67,7 @@ class Preamble(ABC):
         self._by_identity: dict[int, Admitted] = {}
         self._by_stand_in: dict[int, Admitted] = {}
         self._by_site: dict[object, Admitted] = {}
+        self._of_library: dict[tuple[ModuleType, str], Any] = {}  # what it has read from modules
         self._names: dict[int, str] = {}
         self._handles: dict[str, int] = {}
         self._count = 0

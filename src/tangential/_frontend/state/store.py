@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tangential._frontend.state.plan import Decision
-from tangential._frontend.state.values import Object, Variables
+from tangential._frontend.values.layouts import Layout
+from tangential._frontend.values.stand_ins import Object, Variables
+from tangential._ir.nodes import Operation, Region, Type
 
 if TYPE_CHECKING:
     from tangential._frontend.state.trace import Trace
@@ -36,6 +38,7 @@ class Store:
         self.outside_changes = 0  # and those to the caller's
         self.touched: dict[Object, None] = {}  # the caller's objects that have been written, or their copies
         self.filled_by: dict[object, dict[object, Any]] = {}  # for a list, the limit of each loop that appends to it
+        self.columns: list[tuple[Layout, Type, Region, Operation]] = []  # the stores that give new lists theirs
         # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.
         self.origins: dict[Any, Any] = {}
 

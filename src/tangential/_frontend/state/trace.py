@@ -37,7 +37,7 @@ class Observations:
     needs_exchange: bool = False
     rechecks: bool = False  # whether foreign code may change the inputs
     detaches: bool = False
-    rests_on_text: bool = False  # on a part of the source that leaves no mark in the bytecode
+    is_repeatable: bool = True  # unless it rests on what another process cannot check, such as a file or a local's hint
     # The calls that were made while compiling and might go otherwise in another process, each with its result.
     evaluations: list[tuple[Any, Any, Any, Any]] = field(default_factory=list)
     operators: int = 0  # how many are called inside

@@ -9,7 +9,8 @@ from typing import Any
 from tangential._diagnostics import Location
 from tangential._frontend.machine.new_containers import new_dict
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Closure, Keywords
+from tangential._frontend.values.compounds import Closure
+from tangential._frontend.values.stand_ins import Keywords
 from tangential._source.scopes import Definition, scope_of
 from tangential._source.syntax_trees import find_definition
 
@@ -50,9 +51,7 @@ def default_of(trace: Trace, function: Any, definition: Definition, name: str) -
                 return function.parts[0][position]
             return trace.inputs.default(function, position, definition.is_library)
     elif is_closure:
-        named = [
-            parameter.arg for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default
-        ]
+        named = [each.arg for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
         if name in named:
             return function.parts[1][named.index(name)]
     elif name in (function.__kwdefaults__ or ()):

@@ -20,23 +20,6 @@ from tangential._frontend.numeric import ufuncs
 from tangential._frontend.running.handlers import name_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Poisoned, Trace
-from tangential._frontend.state.values import (
-    NO_KEYWORDS,
-    POISON,
-    Abstract,
-    Closure,
-    Derived,
-    Keywords,
-    Method,
-    Native,
-    Opaque,
-    Partial,
-    Variant,
-    is_known,
-    is_mixed,
-    type_name,
-    type_of,
-)
 from tangential._frontend.syntax import (
     exceptions,
     expressions,
@@ -48,6 +31,10 @@ from tangential._frontend.syntax import (
     wrapped,
 )
 from tangential._frontend.syntax.binding import Mismatch, bind, definition_of
+from tangential._frontend.values.compounds import Closure, Derived, Method, Native, Partial
+from tangential._frontend.values.numbers import is_mixed
+from tangential._frontend.values.queries import is_known, type_name, type_of
+from tangential._frontend.values.stand_ins import NO_KEYWORDS, POISON, Abstract, Keywords, Opaque, Variant
 from tangential._intrinsics.registry import COMPILE_TIME, NATIVES, REPLACEMENTS, Declined, implementation_of
 from tangential._source.origins import inner_function, is_foreign, is_generated, module_of
 from tangential._source.scopes import Definition
@@ -59,10 +46,8 @@ _PLACEHOLDER = getattr(functools, "Placeholder", object())  # Python 3.14
 def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords = NO_KEYWORDS) -> Any:
     if isinstance(function, Abstract):
         return _call_abstract(trace, function, arguments, keywords)
-    if (
-        any(map(columns.has_labels, (*arguments, *keywords.values())))
-        and (result := labelled.call(trace, function, arguments, keywords)) is not NotImplemented
-    ):
+    has_labels = any(map(columns.has_labels, (*arguments, *keywords.values())))
+    if has_labels and (result := labelled.call(trace, function, arguments, keywords)) is not NotImplemented:
         return result
     if trace.here.depth and (has_rules(function) or key_of(function) in registry.declarations):
         return trace.interpreter.call_with_rules(function, arguments, keywords)
@@ -78,12 +63,8 @@ def _call_abstract(trace: Trace, function: Any, arguments: tuple[Any, ...], keyw
         return function.label(trace, *function.parts, *arguments, **keywords)
     if isinstance(function, Partial):
         inner, given, values = function.parts
-        return call(
-            trace,
-            inner,
-            _completed(trace, given, arguments),
-            dict(zip(function.label, values, strict=True)) | {**keywords},
-        )
+        named = dict(zip(function.label, values, strict=True)) | {**keywords}
+        return call(trace, inner, _completed(trace, given, arguments), named)
     if isinstance(function, Derived):
         return trace.interpreter.differentiate(function.label, function.parts[0], arguments, keywords)
     if isinstance(function, Variant):
@@ -133,18 +114,15 @@ def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], 
             inner = exceptions.manager_from(trace, trace.inputs.constant(function.__wrapped__))  # type: ignore[attr-defined]
             return call(trace, inner, arguments, keywords)
         if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and arguments:
-            return flow.split(
-                trace, arguments[0], lambda one: _dispatch(trace, function, (one, *arguments[1:]), keywords)
-            )
+            first, *rest = arguments
+            return flow.split(trace, first, lambda one: _dispatch(trace, function, (one, *rest), keywords))
     elif isinstance(origin := get_origin(function), type):
         return call(trace, origin, arguments, keywords)
     elif inner_function(function) is not None:
         return wrapped.call(trace, function, arguments, keywords)
     elif isinstance(function, MethodType) and not is_foreign(module_of(function.__func__)):
-        inputs = trace.inputs
-        return call(
-            trace, inputs.constant(function.__func__), (inputs.constant(function.__self__), *arguments), keywords
-        )
+        unbound, receiver = map(trace.inputs.constant, (function.__func__, function.__self__))
+        return call(trace, unbound, (receiver, *arguments), keywords)
     elif (method := objects.special_method(trace, function, "__call__")) is not None:
         return method(*arguments, **keywords)
     if not callable(function):
@@ -157,12 +135,8 @@ def _dispatch(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords:
         return mixtures.split(trace, first, lambda one: _dispatch(trace, function, (one, *arguments[1:]), keywords))
     inputs, cls = trace.inputs, type_of(arguments[0]) or object
     expression = f"{inputs.name_of(function)}.dispatch({inputs.name_of(cls)})"
-    return call(
-        trace,
-        inputs.at_site(f"{id(function)}.{id(cls)}", expression, lambda: function.dispatch(cls)),
-        arguments,
-        keywords,
-    )
+    chosen = inputs.at_site(f"{id(function)}.{id(cls)}", expression, lambda: function.dispatch(cls))
+    return call(trace, chosen, arguments, keywords)
 
 
 def _call_native(trace: Trace, function: Any, handler: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:

@@ -12,8 +12,10 @@ from tangential._frontend.machine import failures, flow
 from tangential._frontend.running.real_objects import CAUGHT
 from tangential._frontend.state.position import Handler
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Compound, Native, Opaque, Raised, Variables, is_known
 from tangential._frontend.syntax import calls, expressions, frames, generators, statements
+from tangential._frontend.values.compounds import Compound, Native, Raised
+from tangential._frontend.values.queries import is_known
+from tangential._frontend.values.stand_ins import Opaque, Variables
 from tangential._intrinsics.registry import native
 
 
@@ -101,10 +103,8 @@ def _try_except(trace: Trace, node: ast.Try) -> None:
         if not count:
             failures.guarded(trace, handlers, lambda: statements.execute(trace, node.body))
             return finish(node.orelse)
-        raised, clause = (
-            flow.catch(trace, handlers[count - 1].target, lambda: up_to(count - 1)),
-            node.handlers[count - 1],
-        )
+        raised = flow.catch(trace, handlers[count - 1].target, lambda: up_to(count - 1))
+        clause = node.handlers[count - 1]
         if clause.name:
             frames.store(trace, clause.name, raised)
         frame.handled.append(raised)

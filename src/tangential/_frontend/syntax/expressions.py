@@ -14,35 +14,20 @@ from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import failures, flow
 from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Closure, Marker, Method, Reference, Variant, boolean, is_dict, is_known
 from tangential._frontend.syntax import calls, frames, generators
+from tangential._frontend.values.compounds import Closure, Method
+from tangential._frontend.values.numbers import boolean
+from tangential._frontend.values.queries import is_dict, is_known
+from tangential._frontend.values.stand_ins import Marker, Reference, Variant
 from tangential._ir.nodes import Value
 from tangential._library.python import prelude
 
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Invert: "invert",
-}
+# The special method of each.
+OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"}
+OPERATORS |= {ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.MatMult: "matmul"}
+OPERATORS |= {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift"}
+OPERATORS |= {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+OPERATORS |= {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 def evaluate(trace: Trace, node: Any) -> Any:
@@ -144,7 +129,7 @@ def _conditional(trace: Trace, node: ast.IfExp) -> Any:
 
 def _name(trace: Trace, node: ast.Name) -> Any:
     value = trace.here.frame.variables.fields.get(node.id)
-    if value is None or isinstance(value, Variant | Marker):
+    if value is None or type(value) is Variant or type(value) is Marker:
         frames.locate(trace, node)
         return frames.load(trace, node.id)
     return value
@@ -225,8 +210,8 @@ def _collects_keywords(function: Any) -> bool:
 def _call(trace: Trace, node: ast.Call) -> Any:
     function, keywords = evaluate(trace, node.func), {}
     arguments: tuple[Any, ...]
-    if any(function is each for each in (zip, max, min)) and [type(each) for each in node.args] == [ast.Starred]:
-        rows = containers.list_of(trace, evaluate(trace, node.args[0].value))  # type: ignore[attr-defined]
+    if len(node.args) == 1 and type(node.args[0]) is ast.Starred and any(function is f for f in (zip, max, min)):
+        rows = containers.list_of(trace, evaluate(trace, node.args[0].value))
         if isinstance(rows, Reference) and (function is not zip or not node.keywords):
             function, arguments = prelude.columns_of if function is zip else function, (rows,)
         else:

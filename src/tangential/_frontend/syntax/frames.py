@@ -13,17 +13,9 @@ from tangential._frontend.data_model.objects import Super
 from tangential._frontend.machine import failures, flow, heap
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Poisoned, Trace
-from tangential._frontend.state.values import (
-    POISON,
-    UNBOUND,
-    Cells,
-    Closure,
-    Object,
-    Opaque,
-    Variables,
-    Variant,
-    leaves_of,
-)
+from tangential._frontend.values.compounds import Closure
+from tangential._frontend.values.queries import leaves_of
+from tangential._frontend.values.stand_ins import POISON, UNBOUND, Cells, Object, Opaque, Variables, Variant
 from tangential._intrinsics.registry import native
 from tangential._source.scopes import Definition, assigned_in
 

@@ -16,8 +16,9 @@ from tangential._frontend.machine import flow, heap
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import Compound, Object, Reference
 from tangential._frontend.syntax import calls, expressions, frames, resuming, statements
+from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.stand_ins import Object, Reference
 
 
 class Consumer:

@@ -9,8 +9,8 @@ from typing import Any
 from tangential._frontend.data_model import containers, iteration, objects, operators
 from tangential._frontend.machine import flow
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import is_known, type_of
 from tangential._frontend.syntax import calls, expressions, frames, statements
+from tangential._frontend.values.queries import is_known, type_of
 from tangential._ir.nodes import FALSE, INT, TRUE, Value, constant
 from tangential._library.python import mappings
 
@@ -56,9 +56,8 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
             flow.split(trace, value, lambda one, inner=inner: _match(trace, inner, one, otherwise))  # type: ignore[misc]
 
     if isinstance(pattern, ast.MatchValue):
-        require(
-            operators.truth(trace, operators.binary(trace, "eq", subject, expressions.evaluate(trace, pattern.value)))
-        )
+        wanted = expressions.evaluate(trace, pattern.value)
+        require(operators.truth(trace, operators.binary(trace, "eq", subject, wanted)))
     elif isinstance(pattern, ast.MatchSingleton):
         require(operators.is_identical(trace, subject, pattern.value))
     elif isinstance(pattern, ast.MatchAs | ast.MatchStar):
@@ -73,9 +72,8 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
         require(trace.builder.invert(_is_instance(trace, subject, (str, bytes, bytearray))))
         star = next((place for place, each in enumerate(pattern.patterns) if isinstance(each, ast.MatchStar)), None)
         needed = constant(len(pattern.patterns) - (star is not None), INT)
-        require(
-            trace.builder.scalar("equal" if star is None else "less_equal", needed, containers.length(trace, subject))
-        )
+        relation = "equal" if star is None else "less_equal"
+        require(trace.builder.scalar(relation, needed, containers.length(trace, subject)))
         match_all(pattern.patterns, iteration.destructure(trace, subject, len(pattern.patterns), star))
     elif isinstance(pattern, ast.MatchMapping):
         require(_is_instance(trace, subject, Mapping))

@@ -7,20 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tangential._frontend.machine import failures, flow, patterns
-from tangential._frontend.state.holes import Hole, holes_of
 from tangential._frontend.state.position import Handler
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import (
-    NOTHING,
-    Array,
-    Closure,
-    Object,
-    Variables,
-    is_number,
-    next_serial,
-    parts_of,
-)
 from tangential._frontend.syntax import calls
+from tangential._frontend.values.compounds import Closure
+from tangential._frontend.values.holes import Hole, holes_of
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.queries import parts_of
+from tangential._frontend.values.stand_ins import NOTHING, Array, Object, Variables, next_serial
 from tangential._ir.nodes import FALSE, Attributes, Failure, Function, Op, Region, Value
 from tangential._source.scopes import Definition
 
@@ -71,9 +65,8 @@ def call(trace: Trace, function: Any, definition: Definition, values: dict[str, 
         alike = same if len(same) > _DEEPEST_INLINED else alike
         if started := next((each.recursive for each in alike if each.recursive), None):
             return _call_again(trace, started, arguments)
-        if alike and (
-            alike[-1].region is not activation.region or trace.store.recursions > _MOST_INLINED or alike is same
-        ):
+        is_long = trace.store.recursions > _MOST_INLINED or alike is same
+        if alike and (alike[-1].region is not activation.region or is_long):
             return _define_and_call(trace, activation)
         trace.store.recursions += bool(alike)
     if len(trace.here.activations) > DEEPEST_CALLS or (consumer and len(same) > 12):
@@ -112,9 +105,8 @@ def _define_and_call(trace: Trace, activation: Activation) -> Any:
             break
         recursive.result = result
     else:
-        trace.refuse(
-            "the types in this recursion keep changing", "pass lists or arrays, not nested tuples", "unstable-type"
-        )
+        message = "the types in this recursion keep changing"
+        trace.refuse(message, "pass lists or arrays, not nested tuples", "unstable-type")
     with builder.inside(body):
         body.outputs = patterns.Extractor(trace).extract(result, arm.ending.result).values
     recursive.function.body = body
@@ -165,9 +157,8 @@ def _emit_call(trace: Trace, recursive: Recursive, arguments: tuple[Any, ...]) -
     types = [hole.type for hole in holes_of(recursive.result)]
     results = builder.emit(Op.CALL, operands, types, Attributes(function=recursive.function)).results
     if recursive.result is NOTHING:
-        builder.emit(
-            Op.CHECK, (FALSE,), (), Attributes(failure=Failure(RecursionError, "maximum recursion depth exceeded"))
-        )
+        failure = Failure(RecursionError, "maximum recursion depth exceeded")
+        builder.emit(Op.CHECK, (FALSE,), (), Attributes(failure=failure))
         raise Stopped
     return returned(trace, recursive.result, results)
 

@@ -11,8 +11,9 @@ from typing import Any
 from tangential._frontend.machine import flow, heap
 from tangential._frontend.numeric import indexing
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import UNBOUND, Cells, Compound, Native
 from tangential._frontend.syntax import calls, expressions, frames, statements
+from tangential._frontend.values.compounds import Compound, Native
+from tangential._frontend.values.stand_ins import UNBOUND, Cells
 from tangential._ir.nodes import INT, LARGEST_INT, TRUE, Value, constant
 from tangential._library.python import prelude
 from tangential._source.scopes import Definition
@@ -24,14 +25,11 @@ _FINISHED = 0
 def _transfers_control(node: ast.AST, in_loop: bool = False) -> bool:
     if isinstance(node, ast.FunctionDef | ast.Lambda):
         return False
-    if isinstance(node, ast.Yield | ast.YieldFrom | ast.Return) or (
-        isinstance(node, ast.Break | ast.Continue) and not in_loop
-    ):
+    jumps_out = isinstance(node, ast.Break | ast.Continue) and not in_loop
+    if jumps_out or isinstance(node, ast.Yield | ast.YieldFrom | ast.Return):
         return True
-    return any(
-        _transfers_control(child, in_loop or isinstance(node, ast.For | ast.While))
-        for child in ast.iter_child_nodes(node)
-    )
+    in_loop = in_loop or isinstance(node, ast.For | ast.While)
+    return any(_transfers_control(child, in_loop) for child in ast.iter_child_nodes(node))
 
 
 class Machine:
@@ -82,23 +80,15 @@ class Machine:
         if isinstance(node, ast.Break | ast.Continue):
             return loop[isinstance(node, ast.Continue)]
         if isinstance(node, ast.Return):
-            return (
-                _FINISHED
-                if node.value is None
-                else self._add("run", ast.copy_location(ast.Expr(node.value), node), _FINISHED)
-            )
+            computed = node.value and ast.copy_location(ast.Expr(node.value), node)
+            return self._add("run", computed, _FINISHED) if computed else _FINISHED
         if isinstance(node, ast.If):
-            return self._add(
-                "branch", node.test, self._lower(node.body, after, loop), self._lower(node.orelse, after, loop)
-            )
+            arms = self._lower(node.body, after, loop), self._lower(node.orelse, after, loop)
+            return self._add("branch", node.test, *arms)
         if isinstance(node, ast.While):
             head = self._add()
-            self.blocks[head] = (
-                "branch",
-                node.test,
-                self._lower(node.body, head, (after, head)),
-                self._lower(node.orelse, after, loop),
-            )
+            arms = self._lower(node.body, head, (after, head)), self._lower(node.orelse, after, loop)
+            self.blocks[head] = ("branch", node.test, *arms)
             return head
         if isinstance(node, ast.For):
             otherwise = self._lower(node.orelse, after, loop)
@@ -187,6 +177,5 @@ def _advance(trace: Trace, holder: Compound, function: Any, cells: tuple[Any, ..
         choose(indexing.as_index(trace, heap.read(trace, state, "block")), 0, len(machine.blocks))
         return TRUE
 
-    return frames.run_in(
-        trace, frame, lambda: flow.catch(trace, done, lambda: flow.loop(trace, constant(LARGEST_INT, INT), step))
-    )
+    forever = constant(LARGEST_INT, INT)
+    return frames.run_in(trace, frame, lambda: flow.catch(trace, done, lambda: flow.loop(trace, forever, step)))

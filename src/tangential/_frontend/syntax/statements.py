@@ -17,8 +17,9 @@ from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Poisoned, Trace
-from tangential._frontend.state.values import POISON, UNBOUND, Opaque, is_known
 from tangential._frontend.syntax import calls, exceptions, expressions, frames, matching
+from tangential._frontend.values.queries import is_known
+from tangential._frontend.values.stand_ins import POISON, UNBOUND, Opaque
 from tangential._ir.nodes import FALSE, INT, LARGEST_INT, TRUE, Value, constant
 from tangential._source.scopes import assigned_in
 
@@ -97,7 +98,7 @@ def _annotated_assign(trace: Trace, node: ast.AnnAssign) -> None:
         value = expressions.evaluate(trace, node.value)
         if isinstance(value, Opaque):
             hint = evaluate_annotation(node.annotation, trace.here.frame.definition.globals)
-            trace.observed.rests_on_text = True
+            trace.observed.is_repeatable = False
             value = foreign.annotated(trace, value, hint)
         assign(trace, node.target, value)
 
@@ -233,9 +234,8 @@ def _while(trace: Trace, node: ast.While) -> None:
         def step(_: Value) -> Value:
             holds = expressions.test(trace, node.test)
             frames.locate(trace, node.test)
-            flow.branch(
-                trace, holds, turn, lambda: frames.keep_only(trace, trace.here.frame.scope.liveness.at_head[node])
-            )
+            live = trace.here.frame.scope.liveness.at_head[node]
+            flow.branch(trace, holds, turn, lambda: frames.keep_only(trace, live))
             return holds
 
         if trace.plan.has(Decision.UNROLLED, site):

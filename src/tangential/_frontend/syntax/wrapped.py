@@ -8,8 +8,9 @@ from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.machine import flow, patterns
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import SEALED, Array, Keywords, parts_of, with_parts
 from tangential._frontend.syntax import calls
+from tangential._frontend.values.queries import parts_of, with_parts
+from tangential._frontend.values.stand_ins import SEALED, Array, Keywords
 from tangential._ir.nodes import Operation
 from tangential._source.origins import inner_function, module_of
 
@@ -50,9 +51,7 @@ def _call_back(trace: Trace, function: Any, arguments: Any, keywords: Keywords, 
     message = f"cannot differentiate `{name}`, which has effects and a cache, and so runs in Python"
     diagnostic = trace.error("opaque-call", message, "take its cache off, or move its effects out of it")
     options: dict[str, Any] = {"world": worlds.of_module(module_of(function.__wrapped__)), "diagnostic": diagnostic}
-    return callbacks.call_back(
-        trace, function, arguments, keywords, description=f"`{name}`", pure=False, like=like, **options
-    )
+    return callbacks.call_back(trace, function, arguments, keywords, description=f"`{name}`", like=like, **options)
 
 
 def _sealed(result: Any) -> Any:

@@ -13,10 +13,12 @@ from tangential._frontend.machine import arrays, failures, heap, scalars, specia
 from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.numeric import conversion
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import DOUBLE, Array, Object, Reference, Variant, integer, is_instance, is_list
 from tangential._frontend.tangents import packing, structures, ties
 from tangential._frontend.tangents.structures import BY_VALUE, class_of, is_frozen, stored_parts
 from tangential._frontend.tangents.ties import Once, Ties
+from tangential._frontend.values.numbers import DOUBLE, integer
+from tangential._frontend.values.queries import is_instance, is_list
+from tangential._frontend.values.stand_ins import Array, Object, Reference, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import Value
 from tangential._protocols import FieldRole, Fill, KeyPath, StructureError, is_manifold, is_struct, tangent_fields
@@ -57,9 +59,8 @@ def _key_paths(trace: Trace, value: Any, /, to: Any = None) -> Any:
         return to is None or is_a(float(example) if isinstance(example, int | np.integer) else example, to)
 
     places = _places(trace, value, BY_VALUE, (), ())
-    return _new_paths(
-        trace, [at for at, part in places if structures.is_leaf(part, structures.FLOAT) and is_wanted(part)]
-    )
+    leaves = ((steps, part) for steps, part in places if structures.is_leaf(part, structures.FLOAT))
+    return _new_paths(trace, [steps for steps, leaf in leaves if is_wanted(leaf)])
 
 
 @native(protocols.manifold_paths)
@@ -146,9 +147,8 @@ def _require_apart(trace: Trace, views: list[Array]) -> None:
     builder, ranges = trace.builder, [ties.bounds(trace, [view]) for view in views]
     for position, (low, high) in enumerate(ranges):
         for other_low, other_high in ranges[:position]:
-            meet = builder.scalar(
-                "and", builder.scalar("less", low, other_high), builder.scalar("less", other_low, high)
-            )
+            starts_before = builder.scalar("less", low, other_high)
+            meet = builder.scalar("and", starts_before, builder.scalar("less", other_low, high))
             ties.require_untied(trace, meet)
 
 

@@ -11,7 +11,6 @@ from tangential._frontend.data_model import containers, instances, objects, oper
 from tangential._frontend.machine import arrays, flow, heap
 from tangential._frontend.numeric import ufuncs
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import READ_ONLY, UNBOUND, Array, Reference, Variant, is_instance, is_list
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents import structures, ties
 from tangential._frontend.tangents.protocol_functions import (
@@ -23,6 +22,8 @@ from tangential._frontend.tangents.protocol_functions import (
 )
 from tangential._frontend.tangents.structures import BY_VALUE, FLOAT, Walk, class_of, is_frozen, map_flat, stored_parts
 from tangential._frontend.tangents.ties import Once, Ties
+from tangential._frontend.values.queries import is_instance, is_list
+from tangential._frontend.values.stand_ins import READ_ONLY, UNBOUND, Array, Reference, Variant
 from tangential._intrinsics.registry import native
 from tangential._protocols import FieldRole, is_manifold
 
@@ -65,10 +66,7 @@ class _Steps(Walk):
     @property
     def may_overlap(self) -> bool:
         """Whether moving in place could change the tangent."""
-        unknown = [
-            any(not self.trace.buffers.is_sole_pointer(pointer) for pointer in side)
-            for side in (self.read, self.written)
-        ]
+        unknown = [not all(map(self.trace.buffers.is_sole_pointer, side)) for side in (self.read, self.written)]
         return bool(self.read & self.written) or all(unknown)
 
     def overlaid(self, starts_at_zero: bool) -> dict[Any, Array]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import COMPLEX, DOUBLE, Array, Scalar
 from tangential._frontend.tangents.protocol_functions import element_of, like_leaf
+from tangential._frontend.values.numbers import COMPLEX, DOUBLE
+from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._ir.nodes import ONE, Value
 
 

@@ -13,20 +13,13 @@ from tangential._frontend.foreign.folding import evaluate_now, fold
 from tangential._frontend.machine import arrays, failures, heap, scalars, specializing
 from tangential._frontend.numeric import conversion
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import (
-    DOUBLE,
-    Array,
-    Partial,
-    Scalar,
-    Variant,
-    is_known,
-    is_number,
-    is_numeric,
-    settled,
-)
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents import structures
 from tangential._frontend.tangents.structures import BY_VALUE, FLOAT, Walk, class_of, map_flat
+from tangential._frontend.values.compounds import Partial
+from tangential._frontend.values.numbers import DOUBLE, is_number, is_numeric, settled
+from tangential._frontend.values.queries import is_known
+from tangential._frontend.values.stand_ins import Array, Scalar, Variant
 from tangential._intrinsics.registry import COMPILE_TIME, native
 from tangential._protocols import FieldRole, Fill, is_struct
 from tangential._protocols.hints import item_hints
@@ -38,11 +31,9 @@ COMPILE_TIME.update({protocols.tangent_type, protocols.conforms, protocols.field
 
 def as_float(trace: Trace, value: Any) -> Any:
     """A leaf, where an int counts as a float."""
-    if (
-        isinstance(value, Array)
-        or scalars.lift(trace, float(value) if type(value) is int else value).dtype.kind in "fc"
-    ):
-        return float(value) if type(value) is int else value
+    value = float(value) if type(value) is int else value
+    if isinstance(value, Array) or scalars.lift(trace, value).dtype.kind in "fc":
+        return value
     return settled(scalars.cast(trace, value, DOUBLE, weak=True))
 
 
@@ -158,9 +149,8 @@ class _Memberwise(Walk):
                 evaluate_now(self.trace, protocols.check_algebra, (cls,))
             return {name: FLOAT for name in parts if not is_closed(cls) or name in declared_fields(cls)}
         found = super().roles(value, parts, role)
-        return {
-            name: one for name, one in found.items() if not is_struct(cls) or structures.has_tangent(parts[name], one)
-        }
+        kept = (name for name in found if not is_struct(cls) or structures.has_tangent(parts[name], found[name]))
+        return {name: found[name] for name in kept}
 
     def result_class(self, cls: Any) -> Any:
         return cls if is_struct(cls) or cls is Fill or self.in_users_struct else structures.container_tangent_type(cls)
@@ -201,9 +191,8 @@ def _apply_to_leaves(trace: Trace, label: str, function: Any, operands: tuple[An
     def leaf(first: Any, *rest: Any) -> Any:
         return function(first, (*rest[:place], first, *rest[place:]))
 
-    return _Memberwise(trace, label, leaf, makes_tangent=False).visit(
-        spread[place], (*spread[:place], *spread[place + 1 :])
-    )
+    walk = _Memberwise(trace, label, leaf, makes_tangent=False)
+    return walk.visit(spread[place], (*spread[:place], *spread[place + 1 :]))
 
 
 def add_at(trace: Trace, tangent: Any, other: Any, trail: str) -> Any:
@@ -255,8 +244,7 @@ def sum_over_leaves(trace: Trace, function: Any, *operands: Any) -> Any:
         walk.visit(operands[0], operands[1:])
     elif _apply_to_leaves(trace, "sum", leaf, operands) is NotImplemented:
         is_zero = operators.binary(trace, "eq", calls.call(trace, function, _fill_values(trace, operands)), 0)
-        failures.check(
-            trace, operators.truth(trace, is_zero), protocols.StructureError, "a fill has no shape to sum over"
-        )
+        message = "a fill has no shape to sum over"
+        failures.check(trace, operators.truth(trace, is_zero), protocols.StructureError, message)
     result = scalars.lift(trace, total.fields["total"])
     return settled(Scalar(result.value, result.dtype, result.dtype == DOUBLE, result.imaginary))

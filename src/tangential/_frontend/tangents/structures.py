@@ -12,30 +12,23 @@ from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import arrays, failures, flow, heap, specializing
 from tangential._frontend.numeric import conversion
-from tangential._frontend.state.holes import Record
-from tangential._frontend.state.layouts import ITEM
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Stopped, Trace
-from tangential._frontend.state.values import (
+from tangential._frontend.values.compounds import Port
+from tangential._frontend.values.holes import Record
+from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.numbers import as_scalar, is_number, is_numeric
+from tangential._frontend.values.queries import is_instance, is_known, keys_of, leaves_of, static_items, type_of
+from tangential._frontend.values.stand_ins import (
     FACTORY,
     NOTHING,
     UNBOUND,
     Array,
     Object,
     Opaque,
-    Port,
     Reference,
     Scalar,
     Variant,
-    as_scalar,
-    is_instance,
-    is_known,
-    is_number,
-    is_numeric,
-    keys_of,
-    leaves_of,
-    static_items,
-    type_of,
 )
 from tangential._ir.nodes import FALSE, INT, LARGEST_EXTENT, ONE, TRUE, ZERO, Region, Value, constant
 from tangential._library.python import sets, tables
@@ -360,9 +353,8 @@ class Walk:
         trace, site = self.trace, (self.site, trail, _ANY_ITEM)
         shaped = [other is not None and class_of(other) is not Fill for other in others]
         if self.is_strict and any(other is None for other in others) and not holds_nothing(trace, value):
-            self.require(
-                trace.builder.scalar("equal", heap.length(trace, value), ZERO), trail, self.misfit, value, None
-            )
+            is_empty = trace.builder.scalar("equal", heap.length(trace, value), ZERO)
+            self.require(is_empty, trail, self.misfit, value, None)
         for other in itertools.compress(others, shaped):
             if not self._is_sequence(other):
                 self.mismatch(trail, self.misfit, value, other)

@@ -15,9 +15,11 @@ from tangential._frontend.running import exchange
 from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.state.values import READ_ONLY, Array, Object, Reference, Variant, is_instance, is_number
 from tangential._frontend.tangents import structures
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_frozen
+from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.queries import is_instance
+from tangential._frontend.values.stand_ins import READ_ONLY, Array, Object, Reference, Variant
 from tangential._ir.nodes import BOOL, ONE, TRUE, ZERO, Failure, Op, Raising, Value
 from tangential._protocols import FieldRole, Tangent, is_manifold, is_struct, tangent_fields
 from tangential._protocols.graph import Graph, Kind, Node

@@ -197,9 +197,8 @@ def _svd_rule(a: Array, full: bool) -> ValueWithDifferential:
     def coefficients() -> Array:
         return inverse_gaps(values) + _inverses(values)
 
-    return ValueWithDifferential(
-        (marked(left, coefficients), values, adjoint(marked(adjoint(right), coefficients))), differential
-    )
+    factors = marked(left, coefficients), values, adjoint(marked(adjoint(right), coefficients))
+    return ValueWithDifferential(factors, differential)
 
 
 @implements(np.linalg.svdvals)

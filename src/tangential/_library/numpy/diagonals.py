@@ -20,13 +20,9 @@ def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
     rest, steps = other_axes((first, second), a.ndim), strides(a)
     row, column = max(-offset, 0), max(offset, 0)
     length = max(min(a.shape[first] - row, a.shape[second] - column), 0)
-    return view(
-        a,
-        (*picked(a.shape, rest), length),
-        (*picked(steps, rest), steps[first] + steps[second]),
-        row * steps[first] + column * steps[second] if length > 0 else 0,
-        writeable=False,
-    )
+    offset = row * steps[first] + column * steps[second] if length > 0 else 0
+    along = (*picked(steps, rest), steps[first] + steps[second])
+    return view(a, (*picked(a.shape, rest), length), along, offset, writeable=False)
 
 
 @implements(np.trace, method="trace")

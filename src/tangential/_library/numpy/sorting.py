@@ -242,9 +242,8 @@ def histogram(
     amounts = np.broadcast_to(1, values.shape) if weights is None else np.ravel(weights)
     if amounts.dtype.kind == "b":
         refuse("a histogram's weights cannot be bools", "convert them to int")
-    totals = np.zeros(
-        max(len(edges), 1), np.result_type(amounts, np.float64 if amounts.dtype.kind in "fc" else amounts)
-    )
+    least = np.float64 if amounts.dtype.kind in "fc" else amounts
+    totals = np.zeros(max(len(edges), 1), np.result_type(amounts, least))
     np.add.at(totals, slots, amounts)
     counts = totals[1:].astype(amounts.dtype)
     if known(density):

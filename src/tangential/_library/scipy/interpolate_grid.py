@@ -57,10 +57,8 @@ def _blend(values: Array, cells: tuple[Any, ...], corner: tuple[int, ...], place
     if len(corner) == len(cells):
         return at(values, *corner, *place)
     low, high, share = cells[len(corner)]
-    return (
-        _blend(values, cells, (*corner, low), place) * (1 - share)
-        + _blend(values, cells, (*corner, high), place) * share
-    )
+    below = _blend(values, cells, (*corner, low), place) * (1 - share)
+    return below + _blend(values, cells, (*corner, high), place) * share
 
 
 def _linear(grid: tuple[Array, ...], values: Array, points: Array) -> Element:
@@ -165,10 +163,8 @@ def call_grid(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) 
     if any(len(line) == 0 for line in grid):
         raise IndexError("The grid is empty.")
     if method == "nearest":
-        dtype, value = (
-            (values.dtype if values.dtype.kind in "fc" else np.dtype(np.float64)),
-            _nearest(grid, values, points),
-        )
+        dtype = values.dtype if values.dtype.kind in "fc" else np.dtype(np.float64)
+        value = _nearest(grid, values, points)
     elif method == "linear":
         dtype, value = np.result_type(values, np.float64), _linear(grid, values, points)
     else:

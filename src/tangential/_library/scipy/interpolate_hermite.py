@@ -32,9 +32,8 @@ def cubic_hermite_spline(x: Array, y: Array, dydx: Array, axis: int = 0, extrapo
         raise ValueError("`y` and `dydx` must have the same shape.")
     knots, heights, axis = table(x, y, axis)
     slopes = rolled(np.moveaxis(np.asarray(dydx), axis, 0))
-    return hermite_spline(
-        HermiteSpline, knots, heights, np.asarray(slopes, np.result_type(slopes, heights)), axis, extrapolate
-    )
+    slopes = np.asarray(slopes, np.result_type(slopes, heights))
+    return hermite_spline(HermiteSpline, knots, heights, slopes, axis, extrapolate)
 
 
 def _real_table(x: Array, y: Array, axis: int) -> tuple[Array, Array, int]:

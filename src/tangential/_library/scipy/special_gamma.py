@@ -189,9 +189,8 @@ def _beta_slopes_in_shapes(a: Any, b: Any, x: Any) -> tuple[Any, Any]:
         slope = _ZERO if a > 0 and b > 0 and (x == 0 or x == 1) else _NAN * (a + b + x)
         return slope, slope
     is_left, logs = x < (a + 1) / (a + b + 2), (np.log(x), np.log1p(-x))
-    first, second = _beta_fraction_slopes(
-        *((a, b, x, logs[0], logs[1]) if is_left else (b, a, 1 - x, logs[1], logs[0]))
-    )
+    oriented = (a, b, x, logs[0], logs[1]) if is_left else (b, a, 1 - x, logs[1], logs[0])
+    first, second = _beta_fraction_slopes(*oriented)
     return (first, second) if is_left else (-second, -first)
 
 

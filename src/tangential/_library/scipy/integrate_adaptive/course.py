@@ -47,14 +47,8 @@ class Interpolator:
         stepper = self.stepper
         lagrange(self.basis, stepper.nodes, share)
         combine(self.weights, self.nothing, 1.0, self.basis, stepper.shares, len(self.basis))
-        combine(
-            target,
-            y,
-            stepper.scale(step) if step else 0.0,
-            self.weights,
-            stepper.stages,
-            len(self.weights) * (step != 0),
-        )
+        scale, terms = stepper.scale(step) if step else 0.0, len(self.weights) * (step != 0)
+        combine(target, y, scale, self.weights, stepper.stages, terms)
 
 
 class Course:
@@ -103,9 +97,8 @@ class Course:
     def _serve(self, t: float, step: float, end: float) -> None:
         times, done = self.request.times, at(self.served, 0)
         while done < len(times) and self.direction * (end - at(times, done)) >= 0:
-            self.samples.add(
-                at(times, done), PATH, (at(times, done) - t) / step if step else 0.0, -1, done, len(self.steps)
-            )
+            share = (at(times, done) - t) / step if step else 0.0
+            self.samples.add(at(times, done), PATH, share, -1, done, len(self.steps))
             done += 1
         put(self.served, done, 0)
 

@@ -86,12 +86,9 @@ class Crossings:
         notes = self.notes
         is_idle = abs(t - notes[_LAST_TIME]) <= 1e-6 * length
         notes[_IDLE], notes[_LAST_TIME] = notes[_IDLE] + notes[_IS_JUMP] if is_idle else 0.0, self.landing[0]
-        refuse_unless(
-            notes[_IDLE] < _MOST_IDLE_CROSSINGS or self.probes.total == 0,
-            "solver-derivative",
-            "the solution slides along a jump of the right-hand side, which pushes it back from both sides",
-            "smooth the switch, as with np.tanh(x / width), or stop there with an event",
-        )
+        message = "the solution slides along a jump of the right-hand side, which pushes it back from both sides"
+        fix = "smooth the switch, as with np.tanh(x / width), or stop there with an event"
+        refuse_unless(notes[_IDLE] < _MOST_IDLE_CROSSINGS or self.probes.total == 0, "solver-derivative", message, fix)
         copy_to(state, part(self.landing, 1, self.size))
         return notes[_LOW_TIME], self.landing[0], length / 2 if is_idle and not notes[_IS_JUMP] else length
 
@@ -119,10 +116,8 @@ class Crossings:
     def crossed(self, crossing: int, t: float, y: Array) -> Array:
         """The state across, with its derivatives. Each side of the function holds from one flip's delay to the next."""
         flips, order, row = self.flips, order_of_derivatives(), self.rows[crossing]
-        first, start = (
-            whole(self.rows[crossing - 1], 0) if crossing else 0,
-            with_derivative_of(y, self._vector(crossing, _BEFORE)),
-        )
+        first = whole(self.rows[crossing - 1], 0) if crossing else 0
+        start = with_derivative_of(y, self._vector(crossing, _BEFORE))
         state, elapsed = start.copy(), 0.0
 
         def state_after(delay: float) -> Array:
@@ -131,8 +126,6 @@ class Crossings:
         for flip in range(first, whole(row, 0)):
             delay, rate = flips.delay(flip, t, state_after, start), detached(flips.value_before(flip))
             state[:], elapsed = flow(flips.side(flip), t + elapsed, state, rate, delay - elapsed, order), delay
-        across, rate = (
-            with_derivative_of(state, self._vector(crossing, _AFTER)),
-            detached(self._vector(crossing, _RATE_AFTER)),
-        )
+        across = with_derivative_of(state, self._vector(crossing, _AFTER))
+        rate = detached(self._vector(crossing, _RATE_AFTER))
         return flow(self.model.rate, fixed(at(row, 1)) + elapsed, across, rate, -elapsed, order)

@@ -154,11 +154,8 @@ class Jacobians:
         results = zeros(colours + 1, size)
         for colour in range(hidden(colours + (not self.is_dense))):
             for i in range(hidden(size)):
-                put(
-                    direction,
-                    1.5 + np.sin(i) if colour == colours else float(i % colours == colour),
-                    envelope.unknown(i),
-                )
+                entry = 1.5 + np.sin(i) if colour == colours else float(i % colours == colour)
+                put(direction, entry, envelope.unknown(i))
             found = product(direction)
             for i in range(hidden(size)):
                 put(results, finite(at(found, envelope.unknown(i))), colour, i)

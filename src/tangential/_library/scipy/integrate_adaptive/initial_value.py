@@ -97,12 +97,9 @@ def _runs(problem: Problem, times: Array, dense: bool, events: Events | None) ->
         targets = targets[: len(reached)]
     request = Request(detached(targets), 0, is_free, dense, events, True)
     run = problem.with_derivatives(request, np.append(targets, problem.stop))
-    refuse_unless(
-        run.status != FAILED or shown.status == FAILED,
-        "solver-derivative",
-        "the derivative of this solution cannot be computed to the tolerance: it may be infinite",
-        "start or stop away from the singular point, or loosen `rtol` and `atol`",
-    )
+    message = "the derivative of this solution cannot be computed to the tolerance: it may be infinite"
+    fix = "start or stop away from the singular point, or loosen `rtol` and `atol`"
+    refuse_unless(run.status != FAILED or shown.status == FAILED, "solver-derivative", message, fix)
     return shown, run
 
 
@@ -113,12 +110,9 @@ def _series(shown: Run, run: Run, series: int, start: float, paired: bool) -> tu
         count = min(len(times), len(shown_times))
         lag = np.max(np.abs(detached(times[:count]) - shown_times[:count]), initial=0.0)
         elapsed = np.max(np.abs(shown_times - start), initial=0.0)
-        refuse_unless(
-            (len(shown_times) == len(times) or shown.status == FAILED) and lag <= _LARGEST_LAG * elapsed,
-            "solver-derivative",
-            "the events, or the times that are reached, change when this solve takes more accurate steps",
-            "tighten `rtol` and `atol`, or lower `max_step`",
-        )
+        agree = (len(shown_times) == len(times) or shown.status == FAILED) and lag <= _LARGEST_LAG * elapsed
+        message = "the events, or the times that are reached, change when this solve takes more accurate steps"
+        refuse_unless(agree, "solver-derivative", message, "tighten `rtol` and `atol`, or lower `max_step`")
         times = with_derivative_of(times, shown_times[:count])
         states = with_derivative_of(states, shown_states[:count])
     return times, as_given(states, paired)

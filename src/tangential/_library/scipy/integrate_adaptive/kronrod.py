@@ -79,11 +79,8 @@ def estimate(rules: Array, rule: int, values: Array, count: int, result: Array) 
             deviation += at(rules, rule, 1, node) * abs(at(values, node, i) - kronrod)
             magnitude += at(rules, rule, 1, node) * abs(at(values, node, i))
         result[i] = kronrod
-        difference, spread, size = (
-            _length(difference, kronrod - gauss),
-            _length(spread, deviation),
-            _length(size, magnitude),
-        )
+        difference = _length(difference, kronrod - gauss)
+        spread, size = _length(spread, deviation), _length(size, magnitude)
     ratio = 200 * difference / spread
     return spread * min(ratio * primitive("sqrt", ratio), 1.0) if spread else difference, size, ratio >= 1
 

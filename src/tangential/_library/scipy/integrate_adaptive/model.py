@@ -107,12 +107,9 @@ class Model:
                     return x * _movement(speeds, value, number)
 
                 point = generate(y.shape, float, lambda i: primitive("surrogate", at(y, i), _bent(directions, i, x)))
-                (value, parameters), guard, signature, decisions = watched(
-                    lambda t, y: nudged(function, nudge, t, y),
-                    Watch(*watch),
-                    primitive("surrogate", t, x * pace),
-                    point,
-                )
+                time = primitive("surrogate", t, x * pace)
+                found = watched(lambda t, y: nudged(function, nudge, t, y), Watch(*watch), time, point)
+                (value, parameters), guard, signature, decisions = found
                 return (value,), (guard,), (signature, decisions, parameters)
 
             derivatives: Callable[[float], Any] = path
@@ -194,9 +191,8 @@ class Tolerance:
             for i in range(size if row else 0):
                 largest = max(largest, abs(at(old, i)), abs(at(new, i)))
             for i in range(size):
-                scale = at(self.atol, i) + at(self.rtol, i) * np.maximum(
-                    self._magnitude(old, i), self._magnitude(new, i)
-                )
+                magnitude = np.maximum(self._magnitude(old, i), self._magnitude(new, i))
+                scale = at(self.atol, i) + at(self.rtol, i) * magnitude
                 # A probe is asked for no more than the rounding of its own elements, and of the state, allows.
                 floor = 1e-13 * largest + 1e-15 * abs(at(rows, i)) + 1e-290 if row else 0.0
                 put(self.weights, 1 / (scale + floor), row, i)

@@ -98,14 +98,10 @@ class Quadrature:
                 self._keep(left, right, total)
                 error, excess = error + piece.totals[0, 0], primitive("maximum", excess, piece.excesses[0])
                 for row in range(1, len(piece.totals)):
-                    refuse_unless(
-                        piece.excesses[row] <= 1e3
-                        or piece.totals[row, 0] <= 1e-7 * piece.totals[row, 1]
-                        or np.isnan(found),
-                        "solver-derivative",
-                        "the derivative of this integral does not converge",
-                        "check that it exists, and pass the places where the integrand is singular in `points`",
-                    )
+                    converges = piece.excesses[row] <= 1e3 or piece.totals[row, 0] <= 1e-7 * piece.totals[row, 1]
+                    message = "the derivative of this integral does not converge"
+                    fix = "check that it exists, and pass the places where the integrand is singular in `points`"
+                    refuse_unless(converges or np.isnan(found), "solver-derivative", message, fix)
             position, heeds_flips = position + 1, True
         return total, error, excess
 
@@ -125,12 +121,9 @@ class Quadrature:
         low, high = min(self.piece.points[0], self.piece.points[1]), max(self.piece.points[0], self.piece.points[1])
         bracket = locate(self.model, low, self.nothing, high, self.nothing, zeros(self.outputs) + 1.0)
         count = len(self.pieces)
-        refuse_unless(
-            count < 10 * _MOST_PIECES,
-            "solver-derivative",
-            "this integrand jumps too often for its jumps to be located",
-            "smooth it, or integrate over shorter intervals",
-        )
+        message = "this integrand jumps too often for its jumps to be located"
+        fix = "smooth it, or integrate over shorter intervals"
+        refuse_unless(count < 10 * _MOST_PIECES, "solver-derivative", message, fix)
         if not bracket.is_jump and (count > _MOST_PIECES or (count > _MANY_PIECES and excess < 0.01)):
             return False
         # A little apart, so that neither end rests on the switch itself.
@@ -184,10 +177,8 @@ class Quadrature:
             panel = Panel(at(positions, int(near)), at(positions, int(far)), start, stop)
             for node in range(panel.nodes):
                 x, stretch = panel.point(panel.share(rules, node))
-                values, factor = (
-                    self.model.rate(x, self.nothing),
-                    stretch * (weight * (stop - start) * at(rules, panel.rule, 1, node)),
-                )
+                values = self.model.rate(x, self.nothing)
+                factor = stretch * (weight * (stop - start) * at(rules, panel.rule, 1, node))
                 for i in range(self.outputs):
                     put(total, at(total, i) + factor * at(values, i), i)
         return with_derivative_of(total, part(value, 0, self.outputs))

@@ -181,9 +181,8 @@ class RadauSteering(Radau):
             if notes[_IS_SLOW] and notes[_JACOBIAN_TIME] != t:
                 self._refresh(t, rows)
             # The factors serve a step that differs only by the rounding of the time.
-            length = notes[_FACTORED_STEP] = (
-                self.factored[1] if abs(step - self.factored[1]) < 1e-3 * abs(step) else step
-            )
+            is_close = abs(step - self.factored[1]) < 1e-3 * abs(step)
+            length = notes[_FACTORED_STEP] = self.factored[1] if is_close else step
             layout, place = int(notes[_LAYOUT]), int(notes[_PLACE])
             if not self._is_factored(place, length):
                 self.factors.resize(self.jacobians.envelope(layout).length)

@@ -58,12 +58,9 @@ def anchored(course: Course, states: Array, tolerance: Tolerance) -> Array:
             distance = primitive("maximum", distance, abs(fixed(at(states, k, i) - at(steered, k, i))))
         allowed = 10 * (at(tolerance.atol, i) + max(at(tolerance.rtol, i), 1e-10) * size)
         worst = primitive("maximum", worst, distance - allowed)
-    refuse_unless(
-        worst <= 0,
-        "solver-derivative",
-        "the solution differed when its steps were taken again: the right-hand side has a state, or is chaotic",
-        "make it depend on its arguments alone, with no random draws, or integrate over a shorter span",
-    )
+    message = "the solution differed when its steps were taken again: the right-hand side has a state, or is chaotic"
+    fix = "make it depend on its arguments alone, with no random draws, or integrate over a shorter span"
+    refuse_unless(worst <= 0, "solver-derivative", message, fix)
     return with_derivative_of(states, steered)
 
 
@@ -72,11 +69,8 @@ def retimed(model: Model, course: Course, states: Array, targets: Array) -> Arra
     events, order, times = course.request.events, order_of_derivatives(), np.zeros(len(states))
     for k in range(len(states)):
         sample = course.samples[k]
-        t, cause, target = (
-            fixed(at(sample, columns.TIME)),
-            whole(sample, columns.CAUSE),
-            whole(sample, columns.TARGET),
-        )
+        t = fixed(at(sample, columns.TIME))
+        cause, target = whole(sample, columns.CAUSE), whole(sample, columns.TARGET)
         delay = primitive("surrogate", 0.0, at(targets, target)) if target >= 0 else 0.0
         if (events is not None and cause >= 0) or (target >= 0 and varies(delay)):
             y = part(block(states, k), 0, model.size).copy()

@@ -29,9 +29,8 @@ class _Pieces:
             low, high = 0, len(self.ends) - 1
             while low < high:
                 middle = (low + high) // 2
-                low, high = (
-                    (low, middle) if self.direction * (times[k] - self.ends[middle]) <= 0 else (middle + 1, high)
-                )
+                is_before = self.direction * (times[k] - self.ends[middle]) <= 0
+                low, high = (low, middle) if is_before else (middle + 1, high)
             if high < 0:
                 states[k] = self.start
             else:

@@ -65,9 +65,8 @@ def _first_step(
     step, rate = np.copysign(trial, span), np.zeros(len(rows))
     rates(t + step, rows + step * stepper.rate, rate)
     largest = max(speed, tolerance.norm(rate - stepper.rate) / trial)
-    return min(
-        100 * trial, max(1e-6, 1e-3 * trial) if largest <= 1e-15 else (0.01 / largest) ** -stepper.exponent, abs(span)
-    )
+    guess = max(1e-6, 1e-3 * trial) if largest <= 1e-15 else (0.01 / largest) ** -stepper.exponent
+    return min(100 * trial, guess, abs(span))
 
 
 def steer(
@@ -111,11 +110,8 @@ def steer(
         if crossings is not None and rates.is_flipped[0]:
             error, gap = crossings.judge(rates.flipped, t, rows, stepper.rate, tolerance, error, length, is_aimed)
             if gap == 0:
-                step, crossing, (reach, end, length) = (
-                    ZERO,
-                    len(crossings.rows),
-                    crossings.land(following_state, t, length),
-                )
+                step, crossing = ZERO, len(crossings.rows)
+                reach, end, length = crossings.land(following_state, t, length)
             elif gap < np.inf:
                 aim = gap
                 continue

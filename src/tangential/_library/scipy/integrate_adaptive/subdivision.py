@@ -124,12 +124,8 @@ class Subdivision:
                 tails.extend(done)
             done, excess = len(self.panels), self._add_up()
             is_settled = excess <= 1 and not (done == 1 and self.panels[0][IS_ROUGH] and excess > 0)
-            if (
-                is_settled
-                or (heeds_flips and self.seen[0] > 1)
-                or not excess < np.inf
-                or done > max(most, _MOST_PANELS)
-            ):
+            gives_up = not excess < np.inf or done > max(most, _MOST_PANELS)
+            if is_settled or (heeds_flips and self.seen[0] > 1) or gives_up:
                 break
             worst, largest = -1, ZERO
             for position in range(done):

@@ -151,12 +151,9 @@ class Flips:
                 row[1 + self.outputs + probe] = finite(-reading.guards[1] / row[0])
 
     def _require(self, flip: int, signature: int) -> None:
-        refuse_unless(
-            signature == self.marks[flip][3],
-            "solver-derivative",
-            "the function that is integrated took other branches when it was called again",
-            "make it depend on its arguments alone, with no random draws and no state of its own",
-        )
+        message = "the function that is integrated took other branches when it was called again"
+        fix = "make it depend on its arguments alone, with no random draws and no state of its own"
+        refuse_unless(signature == self.marks[flip][3], "solver-derivative", message, fix)
 
     def side(self, flip: int) -> Function:
         """The function as it is just before a flip, with its derivatives."""

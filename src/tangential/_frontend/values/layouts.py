@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tangential._frontend.state.holes import holes_of
-from tangential._frontend.state.values import NOTHING, Marker
+from tangential._frontend.values.holes import holes_of
+from tangential._frontend.values.stand_ins import NOTHING, Marker
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Type
 
 ITEM = Marker("item")
@@ -25,6 +25,7 @@ class Layout:
     def __init__(self, cls: Any, site: object) -> None:
         self.cls, self.site = cls, site
         self.takes_any_order = False  # of a dict's keys, because the code never lists them
+        self.is_relied_on = False  # whether the present attempt has looked at it. This counts only on a root.
         self._patterns: dict[Any, Any] = {}
         self._merged: Layout | None = None
         self._slots: tuple[dict[Any, list[int]], dict[Type, int]] | None = None
@@ -35,15 +36,20 @@ class Layout:
             layout = layout._merged
         return layout
 
+    def _looked_at(self) -> Layout:
+        root = self.root()
+        root.is_relied_on = True
+        return root
+
     @property
     def is_list(self) -> bool:
         return issubclass(self.cls, list)
 
     def names(self) -> list[Any]:
-        return list(self.root()._patterns)
+        return list(self._looked_at()._patterns)
 
     def pattern(self, key: Any) -> Any:
-        return self.root()._patterns.get(key, NOTHING)
+        return self._looked_at()._patterns.get(key, NOTHING)
 
     def assign(self, key: Any, pattern: Any) -> None:
         root = self.root()
@@ -56,7 +62,7 @@ class Layout:
 
     def slots(self) -> tuple[dict[Any, list[int]], dict[Type, int]]:
         """The slot of each hole of each field, and how many slots have each type. A list counts each type apart."""
-        root = self.root()
+        root = self._looked_at()
         if root._slots is None:
             types = {key: [stored_type(h.type) for h in holes_of(p)] for key, p in root._patterns.items()}
             counts = {column: sum(each.count(column) for each in types.values()) for column in COLUMNS}

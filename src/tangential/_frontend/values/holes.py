@@ -7,17 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.state.values import (
-    ELEMENT_TYPES,
-    Abstract,
-    Array,
-    Opaque,
-    Reference,
-    Scalar,
-    Variant,
-    keys_of,
-    parts_of,
-)
+from tangential._frontend.values.numbers import ELEMENT_TYPES
+from tangential._frontend.values.queries import keys_of, parts_of
+from tangential._frontend.values.stand_ins import Abstract, Array, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import INT, LARGEST_INT, SMALLEST_INT, Type, Value, constant
 
 
