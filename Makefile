@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: example test test-quick test-library benchmark benchmark-equations lint test-installation
+.PHONY: example test test-quick test-library benchmark benchmark-equations benchmark-first-calls lint test-installation
 
 example: $(VENV)/has-example
 	$(BIN)/python examples/predator_prey.py $(ARGS)
@@ -27,6 +27,9 @@ benchmark: $(VENV)/has-compare
 
 benchmark-equations: $(VENV)/has-race
 	$(BIN)/python benchmarks/equations.py $(ARGS)
+
+benchmark-first-calls: $(VENV)/has-test
+	$(BIN)/python benchmarks/first_calls.py $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

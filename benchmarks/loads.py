@@ -13,7 +13,9 @@ import numpy as np
 import tangential as tg
 from runners import best_times, runner
 from tangential import _backend
+from tangential._backend.compiler import llvm_text
 from tangential._backend.support import core
+from tangential._runtime import pipeline
 
 # A size that compiles the same code as the default does, and one with ten times the default's work.
 SIZES = {
@@ -69,9 +71,9 @@ def large_mixture(wrt):
 
 def vector_loops(name, wrt):
     """How many of the gradient's loops work on vectors of floats, and the most lanes that they have."""
-    with mock.patch.object(_backend, "compile_program", wraps=_backend.compile_program) as compile_program:
+    with mock.patch.object(pipeline, "compile_program", wraps=pipeline.compile_program) as compile_program:
         runner("ours", name, wrt)()
-    text = _backend.llvm_text(*compile_program.call_args.args, optimized=True)
+    text = llvm_text(*compile_program.call_args.args, optimized=True)
     bodies = re.findall(r"^vector\.body.*?\n\n", text, re.MULTILINE | re.DOTALL)
     lanes = [int(found[1]) for body in bodies if (found := re.search(r"= f\w+[a-z ]* <(\d+) x (double|float)>", body))]
     return {"loops": len(lanes), "lanes": max(lanes, default=0)}

@@ -1,4 +1,4 @@
-"""Compares the figures with our targets, and writes them and their chart into the manual."""
+"""Compares the figures with our targets, and writes the speeds and their chart into the manual."""
 
 import re
 from pathlib import Path
@@ -78,16 +78,15 @@ def draw(speed, path):
 def publish(machine, tables):
     draw(tables["speed"], DOCS / "performance.svg")
     times = {column: NAMES.get(column, column) for column in ("ours", *PEERS)} | {"value": "Our value alone"}
+    speeds = tables["speed"].values()
+    gain, cost = (mean(row[ratio] for row in speeds if ratio in row) for ratio in ("JAX/ours", "ours/hand"))
     parts = [
         START,
         f"Measured on: {machine}.",
         "![Each peer's time as a multiple of ours](performance.svg)",
         "Value and gradient together, in milliseconds:",
         by_program(tables["speed"], times),
-        "The first call in a new process, in seconds:",
-        by_program(tables["first call"], {"cold": "Empty cache", "warm": "Warm cache", "JAX": "JAX"}),
-        "Against our own targets:",
-        targets(tables),
+        f"In geometric mean that is {gain:.1f} times faster than JAX, and {cost:.2f} times the hand adjoints' time.",
         END,
     ]
     page = DOCS / "performance.md"
