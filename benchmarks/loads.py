@@ -71,10 +71,15 @@ def large_mixture(wrt):
 
 def vector_loops(name, wrt):
     """How many of the gradient's loops work on vectors of floats, and the most lanes that they have."""
-    with mock.patch.object(pipeline, "compile_program", wraps=pipeline.compile_program) as compile_program:
+    texts, compile_program = [], pipeline.compile_program
+
+    def listing(program):  # now, since a program is taken apart once it is compiled
+        texts.append(llvm_text(program, optimized=True))
+        return compile_program(program)
+
+    with mock.patch.object(pipeline, "compile_program", listing):
         runner("ours", name, wrt)()
-    text = llvm_text(*compile_program.call_args.args, optimized=True)
-    bodies = re.findall(r"^vector\.body.*?\n\n", text, re.MULTILINE | re.DOTALL)
+    bodies = re.findall(r"^vector\.body.*?\n\n", texts[0], re.MULTILINE | re.DOTALL)
     lanes = [int(found[1]) for body in bodies if (found := re.search(r"= f\w+[a-z ]* <(\d+) x (double|float)>", body))]
     return {"loops": len(lanes), "lanes": max(lanes, default=0)}
 
