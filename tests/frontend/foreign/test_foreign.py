@@ -341,3 +341,8 @@ def test_a_masked_result_is_not_taken_for_a_plain_array():
     assert compiled(holding(np.ones(2))) == 2.0
     with pytest.raises(ValueError, match="MaskedArray"):
         compiled(holding(np.ma.array([1.0, 1.0], mask=[0, 1])))
+
+
+def test_a_path_is_joined_with_a_name(tmp_path):
+    (tmp_path / "scale").write_text("2.5")
+    assert tg.gradient(lambda x: x * float((tmp_path / "scale").read_text()))(1.0) == 2.5

@@ -53,6 +53,8 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: Ke
         trace.refuse(f"the metaclass of `{cls.__name__}` defines `__call__`", "make the instance outside the function")
     if not is_fixed(owner_of(cls, "__new__") or object):
         instance = trace.interpreter.call(objects.get_attribute(trace, cls, "__new__"), (cls, *arguments), keywords)
+        if isinstance(instance, Opaque) and instance.cls is None:
+            trace.refuse(f"the `__new__` of `{cls.__name__}` runs in Python", "make the instance outside the function")
     elif issubclass(cls, tuple):
         return tuple.__new__(cls, iteration.unpack(trace, *arguments) if arguments else ())
     elif issubclass(cls, list | dict) and not is_fixed(owner_of(cls, "__init__") or object):

@@ -144,6 +144,11 @@ def _overrides_fields(member: Any) -> bool:
     return hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType)
 
 
+def _hides_fields(member: Any) -> bool:
+    """A descriptor that can only be set leaves reading to the instance."""
+    return _overrides_fields(member) and hasattr(type(member), "__get__")
+
+
 def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], Any] | None = None) -> Any:
     def missing() -> Any:
         if otherwise is not None:
@@ -271,7 +276,7 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
             return trace.interpreter.call(method, (name,))
         return failures.catching(trace, (AttributeError,), lambda: trace.interpreter.call(method, (name,)), otherwise)
 
-    if not has_fields or (owner is not None and _overrides_fields(vars(owner)[name])):
+    if not has_fields or (owner is not None and _hides_fields(vars(owner)[name])):
         return from_class()
     return flow.defined(trace, heap.read(trace, value, name), from_class)
 

@@ -90,6 +90,8 @@ def operate(trace: Trace, name: str, *operands: Any) -> Any:
     """An operator with a foreign operand."""
     function = getattr(operator, f"__{name}__")
     if str in map(type_of, operands):
+        if name not in ("add", "mod", "mul", "lt", "le", "gt", "ge", "eq", "ne", "contains"):  # such as a path's `/`
+            return foreign.call(trace, function, operands, {})
         return foreign.convert(trace, str if name in ("add", "mod", "mul") else bool, *operands, by=function)
     opaque = [operand for operand in operands if isinstance(operand, Opaque)]
     if all(value.cls is not None and not issubclass(value.cls, np.ndarray) for value in opaque):

@@ -37,6 +37,8 @@ def as_numeric(trace: Trace, value: Any) -> Any:
 def as_array(trace: Trace, value: Any, dtype: np.dtype | None = None, copy: bool = False) -> Any:
     if isinstance(value, Variant):
         return flow.split(trace, value, lambda one: as_array(trace, one, dtype, copy))
+    if value is None:
+        failures.fail(trace, TypeError, "unsupported operand type: 'NoneType'")
     value = _unwrapped(trace, value)
     if isinstance(value, Array):
         return arrays.copy_of(trace, value, dtype) if copy or (dtype is not None and dtype != value.dtype) else value
@@ -67,8 +69,6 @@ def _unwrapped(trace: Trace, value: Any) -> Any:
         return foreign.assumed_float(trace, value, "as an array")
     if (method := trace.interpreter.special_method(value, "__array__")) is not None:
         return method()
-    if value is None:
-        failures.fail(trace, TypeError, "unsupported operand type: 'NoneType'")
     trace.refuse(f"an array cannot be made of '{type_name(value)}' objects", "keep them in a list")
 
 

@@ -54,8 +54,8 @@ def default_of(trace: Trace, function: Any, definition: Definition, name: str) -
         named = [each.arg for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
         if name in named:
             return function.parts[1][named.index(name)]
-    elif name in (function.__kwdefaults__ or ()):
-        return trace.inputs.default(function, name, definition.is_library)
+    elif (key := definition.mangled(name)) in (function.__kwdefaults__ or ()):
+        return trace.inputs.default(function, key, definition.is_library)
     raise Mismatch(f"is missing the required argument '{name}'")
 
 
