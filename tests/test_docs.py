@@ -22,7 +22,8 @@ def script_of(markdown):
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_page_runs(page, tmp_path):
+def test_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.delenv("TANGENTIAL_TIER")
     code = script_of(page.read_text("utf-8"))
     for framework in re.findall(r"^(?:import|from) (jax|numba|torch)\b", code, re.MULTILINE):
         pytest.importorskip(framework)

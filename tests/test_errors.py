@@ -56,7 +56,9 @@ def write(script, code):
 
 
 @pytest.mark.parametrize("code", [code for code in ENTRIES if code != "import-failed"])
-def test_the_mistake_is_reported(code, script):
+def test_the_mistake_is_reported(code, script, monkeypatch):
+    if code == "general-tier":
+        monkeypatch.delenv("TANGENTIAL_TIER")
     line = write(script, code)
     with (
         warnings.catch_warnings(action="error"),

@@ -29,7 +29,9 @@ LAYERS = [
     *(f"_library.{folder}" for folder in ("python", "numpy", "scipy", "pandas")),
     "_library",
     *(f"_frontend.{folder}" for folder in FRONTEND.split()),
-    *("_frontend", "_runtime", "_operators", "_cli"),
+    *("_frontend", "_runtime"),
+    *(f"_general.{folder}" for folder in ("state", "running", "leaves", "formulas", "hooks")),
+    *("_general", "_operators", "_cli"),
 ]
 ENTRY_POINTS = ("__init__", "__main__")
 LARGEST_CYCLE, LARGEST_FOLDER = 10, 12
@@ -77,6 +79,7 @@ def test_imports_follow_the_layers(texts):
 def test_every_private_package_and_folder_has_a_layer():
     private = {path.stem for path in SOURCE.glob("tangential/_*")}
     private |= {f"_frontend.{path.stem}" for path in SOURCE.glob("tangential/_frontend/[a-z]*")}
+    private |= {f"_general.{path.name}" for path in SOURCE.glob("tangential/_general/[a-z]*/")}
     assert private - {*ENTRY_POINTS, "__pycache__"} <= set(LAYERS)
 
 

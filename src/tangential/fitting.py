@@ -205,14 +205,20 @@ class _Objective:
             tg.differential(lambda point: point)(manifold)
         self.f, self.chart, self.args = f, chart, args
         self.differentiated = in_chart if chart.manifolds else directly
-        self.latest = np.nan
+        self.latest, self.evaluate = np.nan, tg.compiled(f)
 
     def _arguments(self, vector: np.ndarray) -> tuple[Any, ...]:
         base = self.chart.base(vector)
         return (self.chart.offset(vector), base, *self.args) if self.chart.manifolds else (base, *self.args)
 
     def value(self, vector: np.ndarray) -> float:
-        self.latest = float(tg.compiled(self.f)(self.chart.point(vector), *self.args))
+        try:
+            self.latest = float(self.evaluate(self.chart.point(vector), *self.args))
+        except tg.DifferentiationError:
+            if self.evaluate is self.f:
+                raise
+            self.evaluate = self.f  # the compiler has refused it, before anything ran
+            return self.value(vector)
         return self.latest
 
     def value_with_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray]:

@@ -3,7 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
+
+
+class Tier:
+    COMPILED: Final = "compiled"
+    GENERAL: Final = "general"
+    EITHER: Final = "either"  # the general tier, if the compiler refuses
+    PART: Final = "part"  # a loop that the general tier hands over
+
+
+class WritesMore(Exception):
+    """A part writes to arguments at these positions, which are not among those that it may. -1 is anything else."""
+
+    def __init__(self, positions: set[int]) -> None:
+        self.positions = positions
+
+
+class NeverReturns(Exception):
+    """The compiler finds that a function raises on every path. Python may know better, so it is asked."""
+
+
+class HasEffects(Exception):
+    """A trial has been stopped, at this location, before it had an effect that could not be undone."""
 
 
 class Request(NamedTuple):
@@ -13,6 +35,10 @@ class Request(NamedTuple):
     wrt: Any = None
     has_aux: bool = False
     make: Any = None
+    # A saved model may hold an operator. So that older files open, these are text, None or code, which are not stored.
+    tier: str = Tier.COMPILED
+    writable: int | None = None  # how many arguments a part may write to, from the first
+    try_call: Any = None  # runs the user's code with no effects, for the type of its result
 
 
 class Operator:

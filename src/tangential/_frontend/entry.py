@@ -9,8 +9,8 @@ from typing import Any
 
 from tangential import _library
 from tangential._autodiff.scope import lift_functions
-from tangential._declarations.requests import Request
-from tangential._diagnostics import DifferentiationError
+from tangential._declarations.requests import Request, Tier
+from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.effects import Boundary
 from tangential._frontend.boundary.inputs import Inputs
@@ -33,6 +33,10 @@ from tangential._frontend.values.stand_ins import Array, Scalar
 from tangential._ir.nodes import FALSE, Function, Op, Program, Value
 
 _MOST_ATTEMPTS = 400
+_MOST_EFFORT: dict[str, int] = {
+    Tier.EITHER: 250_000,
+    Tier.PART: 50_000,
+}  # operations traced in vain, of which 30,000 take a second
 _INTERPRETER = Interpreter(
     call=calls.call,
     call_library=calls.call_library,
@@ -55,6 +59,7 @@ class Traced:
     program: Program
     boundary: Boundary
     escaping: derivatives.Linear | None = None
+    returns: bool = False  # on any path
     nan_test: str | None = None  # an expression for whether a derivative holds a NaN
 
 
@@ -69,9 +74,11 @@ def trace_call(
     _library.load()
     derivatives.register_operators()
     location = location_of(getattr(function, "__func__", function))
+    effort = 0
     for _ in range(_MOST_ATTEMPTS):
         plan.begin_attempt()
         trace = Trace(plan)
+        trace.request = request
         trace.interpreter = Interpreter(*(functools.partial(function, trace) for function in _INTERPRETER))
         trace.inputs = inputs = Inputs(trace, history)
         traced = Traced(trace, Program(trace.entry), Boundary(trace, location))
@@ -80,6 +87,7 @@ def trace_call(
             _attempt(traced, inputs, request, function, arguments, keywords)
         except Restart:
             trace.entry.body.dismantle()
+            _limit(effort := effort + trace.builder.count, trace, location)
             continue
         except DifferentiationError as error:
             error._location = error._location or location
@@ -87,10 +95,23 @@ def trace_call(
             traced.program = Program(Function("entry"))
         except Poisoned:
             traced.program = Program(Function("entry"))
+        if trace.observed.errors or plan.is_stale:
+            _limit(effort := effort + trace.builder.count, trace, location)
         if not plan.is_stale:
             return traced
     message = "the types in this function do not settle: some list or object keeps gaining new kinds of value"
     raise DifferentiationError("unstable-type", message, location, "keep one type in each list and field")
+
+
+def _limit(effort: int, trace: Trace, location: Location | None) -> None:
+    """With the general tier at hand, a refusal comes soon. Effort is counted, so it is the same each time."""
+    if (most := _MOST_EFFORT.get(trace.request.tier)) is None:
+        return
+    if trace.observed.errors and effort > most // 10:
+        raise trace.observed.errors[0]
+    if effort > most:
+        message, fix = "the types in this function take too long to settle", "pass strict=True, and wait"
+        raise DifferentiationError("too-large", message, location, fix)
 
 
 def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, arguments: Any, keywords: Any) -> None:
@@ -108,6 +129,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         return _rehearsed(trace, request, derivatives.call(trace, request, callee, given, named, escapes=True))
 
     ending, body = flow.run(trace, call), trace.entry.body
+    traced.returns = ending.falls
     if ending.falls and isinstance(ending.result, derivatives.Escaping):
         traced.escaping = ending.result.label
         boundary.export(ending.result.parts)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tangential._autodiff import Report
 from tangential._declarations import ALL, Declaration, Rule, example_from_annotation, parameter_annotations
-from tangential._declarations.requests import Request
+from tangential._declarations.requests import Request, Tier
 from tangential._declarations.selection import Wrt
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
 from tangential._frontend.entry import Traced
@@ -83,6 +83,7 @@ def analyse(asked: Request, function: Any, arguments: Any, keywords: Any, finish
 
 def check_request(asked: Request, function: Any, examples: tuple[Any, ...], rule: Rule | None = None) -> Findings:
     outcomes: list[tuple[float, Findings]] = []
+    asked = asked._replace(tier=Tier.COMPILED)
     for arguments, keywords in [(examples, {})] if examples else _guesses(asked, function, rule):
         try:
             traced, report, misfits = analyse(asked, function, arguments, keywords, finish=False)

@@ -7,20 +7,37 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tangential._autodiff import Stored
+from tangential._declarations.requests import Request, Tier
 from tangential._declarations.selection import Wrt
-from tangential._diagnostics import users_location
+from tangential._diagnostics import DifferentiationError, users_location
 from tangential._frontend.entry import Traced
 from tangential._ir.nodes import POINTER, Op, Operation, Program, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 from tangential._operators.checking import analyse, subject_of
 from tangential._operators.listing import listing
 from tangential._operators.operators import Operator
+from tangential._operators.tiers import Fallback, general_tier
 from tangential._runtime.compiling import combined
 
 
 def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
-    """Describes the gradient of `f`, its pullback if the result is not a number, or an operator. Nothing is run."""
+    """Describes the gradient of `f`, its pullback if the result is not a number, or an operator. It has no effects."""
     asked, function = subject_of(f, "value_with_gradient", wrt)
+    try:
+        if asked.tier != Tier.GENERAL:
+            return _compiled(f, asked, function, args)
+        reason = ["TANGENTIAL_TIER asks for it"]
+    except DifferentiationError as error:
+        if asked.tier == Tier.COMPILED or not Fallback(asked).can_serve(error, function):
+            raise
+        reason = str(error).splitlines()
+    counts, end = general_tier().survey(asked, function, args)
+    ran = [f"{count:,} × {what}: {where}" for (where, what), count in sorted(counts.items()) if count]
+    ran += [f"and what follows the foreign call at {end}"] * (end is not None)
+    return _page(asked, function, {"Runs in the general tier, because": reason, "What runs where": ran})
+
+
+def _compiled(f: Any, asked: Request, function: Any, args: tuple[Any, ...]) -> str:
     traced, report, _ = analyse(asked, function, args, {}, finish=True)
     if function is f and any(error.code == "non-scalar-result" for error in report.errors):
         asked = asked._replace(kind="value_with_pullback")
@@ -33,6 +50,10 @@ def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
         "Warnings": [line for warning in report.warnings for line in str(warning).splitlines()],
         "Code": listing(traced.program),
     }
+    return _page(asked, function, sections)
+
+
+def _page(asked: Request, function: Any, sections: dict[str, list[str]]) -> str:
     paragraphs = ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines]
     return "\n\n".join([Operator(asked, function).__name__, *paragraphs])
 

@@ -9,8 +9,9 @@ from types import MethodType
 from typing import Any, ParamSpec, TypeVar
 
 from tangential._declarations import ValueWithDifferential, ValueWithPullback, requests
-from tangential._declarations.requests import OPERATORS, Request
+from tangential._declarations.requests import OPERATORS, Request, Tier
 from tangential._declarations.selection import Wrt
+from tangential._operators.tiers import Fallback, tier_for, try_call
 from tangential._runtime.specializations import versions_of
 
 P = ParamSpec("P")
@@ -25,7 +26,10 @@ class Operator(requests.Operator):
         if not callable(function):
             raise TypeError(f"tg.{request.kind} takes a function, and was given a {type(function).__name__}")
         self._request, self._function, self._traces = request, function, traces
-        self._call = versions_of(request, function, traces).call
+        versions = versions_of(request, function, traces)
+        if versions.fallback is None and request.tier != Tier.COMPILED and not traces:
+            versions.fallback = Fallback(request)
+        self._call = versions.call
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._call(self._function, arguments, keywords)
@@ -52,8 +56,9 @@ class Operator(requests.Operator):
         return f"<{self.__name__}>"
 
 
-def request(kind: str, wrt: Wrt = None, has_aux: bool = False) -> Request:
-    return Request(kind, tuple(wrt) if isinstance(wrt, list | range) else wrt, bool(has_aux), Operator)
+def request(kind: str, wrt: Wrt = None, has_aux: bool = False, strict: bool = False) -> Request:
+    wrt = tuple(wrt) if isinstance(wrt, list | range) else wrt
+    return Request(kind, wrt, bool(has_aux), Operator, tier_for(kind, strict), None, try_call)
 
 
 def _nests(function: F) -> F:
@@ -64,47 +69,51 @@ def _nests(function: F) -> F:
 
 
 @_nests
-def gradient(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Any]:
+def gradient(f: Callable[P, Any], wrt: Wrt = None, *, strict: bool = False) -> Callable[P, Any]:
     """The gradient of a scalar result: a tangent for one parameter, or a tuple of them if `wrt` is a tuple."""
-    return Operator(request("gradient", wrt), f)
+    return Operator(request("gradient", wrt, strict=strict), f)
 
 
 @_nests
-def value_with_gradient(f: Callable[P, T], wrt: Wrt = None, has_aux: bool = False) -> Callable[P, tuple[T, Any]]:
+def value_with_gradient(
+    f: Callable[P, T], wrt: Wrt = None, has_aux: bool = False, *, strict: bool = False
+) -> Callable[P, tuple[T, Any]]:
     """The value and the gradient. With `has_aux`, `f` returns `(scalar, extra)`, and that pair is the value."""
-    return Operator(request("value_with_gradient", wrt, has_aux), f)
+    return Operator(request("value_with_gradient", wrt, has_aux, strict), f)
 
 
 @_nests
-def value_with_pullback(f: Callable[P, T], wrt: Wrt = None) -> Callable[P, ValueWithPullback[T, Callable[[Any], Any]]]:
+def value_with_pullback(
+    f: Callable[P, T], wrt: Wrt = None, *, strict: bool = False
+) -> Callable[P, ValueWithPullback[T, Callable[[Any], Any]]]:
     """The value, and the linear map from a tangent of the result to the tangents of `wrt`."""
-    return Operator(request("value_with_pullback", wrt), f)
+    return Operator(request("value_with_pullback", wrt, strict=strict), f)
 
 
 @_nests
 def value_with_differential(
-    f: Callable[P, T], wrt: Wrt = None
+    f: Callable[P, T], wrt: Wrt = None, *, strict: bool = False
 ) -> Callable[P, ValueWithDifferential[T, Callable[..., Any]]]:
     """The value, and the linear map from the tangents of `wrt` to a tangent of the result."""
-    return Operator(request("value_with_differential", wrt), f)
+    return Operator(request("value_with_differential", wrt, strict=strict), f)
 
 
 @_nests
-def pullback(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Callable[[Any], Any]]:
+def pullback(f: Callable[P, Any], wrt: Wrt = None, *, strict: bool = False) -> Callable[P, Callable[[Any], Any]]:
     """The linear map of `value_with_pullback` alone."""
-    return Operator(request("pullback", wrt), f)
+    return Operator(request("pullback", wrt, strict=strict), f)
 
 
 @_nests
-def differential(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Callable[..., Any]]:
+def differential(f: Callable[P, Any], wrt: Wrt = None, *, strict: bool = False) -> Callable[P, Callable[..., Any]]:
     """The linear map of `value_with_differential` alone."""
-    return Operator(request("differential", wrt), f)
+    return Operator(request("differential", wrt, strict=strict), f)
 
 
 @_nests
-def jacobian(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Any]:
+def jacobian(f: Callable[P, Any], wrt: Wrt = None, *, strict: bool = False) -> Callable[P, Any]:
     """For one float or array `x`, an array of shape `result.shape + x.shape`, by the cheaper mode."""
-    return Operator(request("jacobian", wrt), f)
+    return Operator(request("jacobian", wrt, strict=strict), f)
 
 
 @_nests

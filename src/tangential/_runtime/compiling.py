@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tangential._autodiff import Report
+from tangential._declarations.requests import NeverReturns, Tier, WritesMore
 from tangential._diagnostics import DifferentiationError
 from tangential._findings import Findings
 from tangential._frontend.boundary import wrapper
@@ -18,6 +20,7 @@ from tangential._frontend.running.recordings import Recording
 from tangential._frontend.state.plan import Plan
 from tangential._frontend.state.preamble import lasting
 from tangential._frontend.syntax import binding, resuming
+from tangential._frontend.values.stand_ins import Reference
 from tangential._runtime import linear_maps, manifolds, pipeline, rehearsals
 from tangential._runtime.linking import Version
 from tangential._runtime.specializations import Call, Versions
@@ -67,6 +70,8 @@ def attempt(
 
 def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Report]:
     def finish(traced: Traced) -> tuple[Report, Any]:
+        if versions.request.writable is not None and not traced.trace.observed.errors:
+            _require_no_effects(traced, versions.request.writable)
         shows_nan = traced.nan_test is not None and not traced.trace.observed.operators
         quick = versions.quick and shows_nan and _can_run_twice(traced)
         report, native = pipeline.build(traced, pipeline.Options(quick, versions.trace_nonfinite, versions.watches))
@@ -75,6 +80,10 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
     traced, report, (native, quick) = attempt(versions, call, finish)
     if report.errors:
         raise combined(report.errors)
+    if not traced.returns and versions.fallback and versions.fallback.can_serve(NeverReturns(), call.function):
+        raise NeverReturns
+    if versions.request.tier == Tier.PART:
+        report.warnings = []
     if traced.trace.observed.manifolds and not versions.rehearsal:
         along_path = Versions(versions.request._replace(kind="differential", wrt=None, has_aux=False), False)
         along_path.watches = False
@@ -84,6 +93,17 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
     facts = [(lasting(site), fact) for site, fact in traced.trace.inputs.facts.items()]
     code = compile(source, "<compiled call>", "exec")
     return Version(code, traced.trace.inputs.namespace, native[0], native[1], facts), traced, report
+
+
+def _require_no_effects(traced: Traced, writable: int) -> None:
+    boundary, inputs = traced.boundary, traced.trace.inputs
+    lists = [each for each in inputs.records() if isinstance(each.stand_in, Reference)] * boundary.writes_linked
+    sites = (re.match(r"argument (\d+)", each.site) for each in (*boundary.written, *boundary.changed, *lists))
+    positions = {int(site[1]) if site else -1 for site in sites} - set(range(writable))
+    if any(each.has_foreign_effects for function in traced.program.functions() for each in function.body.walk()):
+        positions = {-1}
+    if positions:
+        raise WritesMore(positions)
 
 
 def _script(versions: Versions, traced: Traced, report: Report, quick: bool) -> wrapper.Script:

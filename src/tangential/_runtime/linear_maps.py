@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -29,7 +30,9 @@ def _mapped(ports: Any, function: Callable[[PortView], Any]) -> Any:
 
 
 def _pairs(ports: Any, tangent: Any) -> Iterator[tuple[np.ndarray, Any]]:
-    """The tangent has exactly the structure of the ports."""
+    """The tangent has exactly the structure of the ports, but for parts that are None."""
+    if tangent is None:
+        return
     if isinstance(ports, PortView):
         yield ports.array, tangent
     elif ports is not None:
@@ -54,6 +57,13 @@ def _fits(array: np.ndarray, tangent: Any) -> bool:
     return isinstance(tangent, float) and not array.shape
 
 
+@dataclasses.dataclass
+class Trusted:
+    """A tangent that needs no check. It has None for a number that is an int on the path taken."""
+
+    tangent: Any
+
+
 class LinearMap(Finished):
     def __init__(
         self, resume: Callable[[], None], sources: tuple[Any, ...], targets: tuple[Any, ...], bare: bool, name: str
@@ -71,7 +81,9 @@ class LinearMap(Finished):
                     continue
                 if isinstance(ports, PortView) and isinstance(tangent, list | tuple):
                     tangent = np.asarray(tangent)
-                for array, leaf in _pairs(ports, moved(_mapped(ports, _zero), along=tangent)):
+                zero = _mapped(ports, _zero)
+                whole = tangent.tangent if type(tangent) is Trusted else moved(zero, along=tangent)
+                for array, leaf in _pairs(ports, whole):
                     array[...] = leaf
             _mapped(self._targets, lambda port: port.array.fill(0))
             self._resume()

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from tangential._declarations import registry
 from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from tangential._runtime.linking import Run, Version
 
 _MOST_VERSIONS = 32
+_MOST_PARTS, _DEEPEST = 16, 4
 _MOST_FUNCTIONS = 512
 _lock = threading.RLock()
 
@@ -35,6 +38,10 @@ def _forget_other_threads() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_other_threads)
+
+
+def lock() -> threading.RLock:
+    return _lock
 
 
 @contextmanager
@@ -56,6 +63,24 @@ class Call(NamedTuple):
     keywords: Mapping[str, Any]
 
 
+def outline(value: Any, depth: int = _DEEPEST) -> Any:
+    """Enough of a value to tell whether the compiler would refuse it again. A wrong guess costs only time."""
+    cls = type(value)
+    if isinstance(value, np.ndarray):
+        return cls, value.dtype, value.ndim
+    if isinstance(value, type | types.BuiltinFunctionType | np.ufunc | str | bool) or not depth:
+        return value if isinstance(value, str | bool) else id(value) if depth else cls
+    parts: Any = getattr(value, "__dict__", {}).values() if not isinstance(value, types.ModuleType) else ()
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
+        return value.__code__, *(outline(each, depth - 1) for each in cells)
+    if isinstance(value, types.MethodType | functools.partial):
+        parts = (value.__func__, value.__self__) if isinstance(value, types.MethodType) else (value.func, *value.args)
+    elif isinstance(value, list | tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+    return cls, frozenset(outline(part, depth - 1) for part, _ in zip(parts, range(_MOST_PARTS)))
+
+
 class Versions:
     """`runs` holds the most recently used first. It is replaced and never changed, so calls need no lock."""
 
@@ -68,6 +93,7 @@ class Versions:
         self.history: dict[object, set[Any]] = {}
         self.count = 0  # of the versions so far
         self.quick, self.watches = not trace_nonfinite, True
+        self.fallback: Any = None  # takes the calls that the compiler refuses
         self.watch: object = None  # forgets these versions when their code or class is freed
 
     def call(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any], settings: Any = None) -> Any:
@@ -77,12 +103,15 @@ class Versions:
                 if lease is not runs[0] and self.runs is runs:
                     self.runs = (lease, *(other for other in runs if other is not lease))
                 return result
+        call, run = Call(function, arguments, keywords), self.fallback
         try:
-            with exclusively():
-                is_new = self.runs is runs or self.version != registry.version or not self.runs
-                run = self._add(Call(function, arguments, keywords)) if is_new else self.call
-        except DifferentiationError as error:
-            raise error.with_traceback(None) from None
+            if not (self.fallback and self.fallback.knows(call)):
+                with exclusively():
+                    is_new = self.runs is runs or self.version != registry.version or not self.runs
+                    run = self._add(call) if is_new else self.call
+        except Exception as error:
+            if not (self.fallback and self.fallback.accepts(error, call)):
+                raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
         if (result := run(function, arguments, keywords, settings)) is MISS:
             message = "an argument or a global changes each time that it is read, so it cannot be compiled for"
             raise RuntimeError(message)
@@ -91,7 +120,8 @@ class Versions:
     def _add(self, call: Call) -> Run:
         from tangential._runtime import linking, owners, warm_starts
 
-        options = self.request[:3], self.trace_nonfinite, self.rehearsal, self.quick, self.watches, self.count
+        asked = *self.request[:3], self.request.writable
+        options = asked, self.trace_nonfinite, self.rehearsal, self.quick, self.watches, self.count
         key, holder = warm_starts.key_for(options, call), weakref.ref(self)
         if (version := warm_starts.load(key, call)) is not None:
             run = linking.link(version, versions=holder)

@@ -49,6 +49,17 @@ def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definitio
     return _definitions[id(code)]
 
 
+def define(code: CodeType, definition: Definition) -> None:
+    """For code that has been compiled from this tree, and the functions inside it."""
+    _definitions[id(code)] = definition
+    weakref.finalize(code, _definitions.pop, id(code), None)
+    for inner in code.co_consts:
+        nodes = (node for node in ast.walk(definition) if isinstance(node, Definition) and node is not definition)
+        for node in nodes if isinstance(inner, CodeType) else ():
+            if (node.lineno, getattr(node, "name", "<lambda>")) == (inner.co_firstlineno, inner.co_name):
+                define(inner, node)
+
+
 def source_line(filename: str, lineno: int) -> str:
     """One line of a file, cell or doctest, indented as written and without its ending. Empty if there is none."""
     lines = linecache.getlines(filename)
@@ -145,9 +156,11 @@ def _search(code: CodeType, module_globals: dict[str, Any]) -> Definition:
 def _own_definition(code: CodeType, lines: list[str]) -> Definition | None:
     """The library's files are long and do not change, so only the `def` is parsed, and it is not compared."""
     first = code.co_firstlineno - 1
-    if code.co_name == "<lambda>" or not lines or lines[first][0].isspace():
+    if "<" in code.co_name + code.co_filename[0] or not lines or not lines[first].startswith(("def ", "@")):
         return None
-    header = next(at for at in range(first, len(lines)) if lines[at].startswith("def "))
+    header = next(at for at in range(first, len(lines)) if lines[at].startswith(("def ", "class ")))
+    if not lines[header].startswith(f"def {code.co_name}("):
+        return None
     last = next((at for at in range(header + 1, len(lines)) if lines[at][0] not in " \n)"), len(lines))
     return _nodes_for(ast.parse("\n" * first + "".join(lines[first:last])), code)[0]
 
@@ -156,6 +169,8 @@ def _current_lines(code: CodeType, module_globals: dict[str, Any]) -> list[str]:
     linecache.checkcache(code.co_filename)
     if lines := linecache.getlines(code.co_filename, module_globals):
         return lines
+    if code.co_filename.startswith("<frozen "):
+        return linecache.getlines(module_globals.get("__file__", ""))
     if code.co_filename == "<string>" and sys.argv[:1] == ["-c"] and len(sys.argv) < len(sys.orig_argv):
         return [line + "\n" for line in sys.orig_argv[-len(sys.argv)].split("\n")]
     # Later releases of Python 3.13 file what was typed at the prompt under its code object.

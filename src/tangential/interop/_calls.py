@@ -124,7 +124,13 @@ class Call:
             return unflatten(copied(results)), *rest  # a result may be an array that is about to be restored
 
     def value(self, leaves: Sequence[Any]) -> Any:
-        return self._apply(lambda *args, **kwargs: [tg.compiled(self.f)(*args, **kwargs)], leaves)[0]
+        def evaluate(*args: Any, **kwargs: Any) -> list[Any]:
+            try:
+                return [tg.compiled(self.f)(*args, **kwargs)]
+            except tg.DifferentiationError:  # the compiler has refused it, before anything ran
+                return [self.f(*args, **kwargs)]
+
+        return self._apply(evaluate, leaves)[0]
 
     def value_with_pullback(self, leaves: Sequence[Any], active: Sequence[int]) -> tuple[Any, Callable[..., list[Any]]]:
         """The pullback takes a tangent for each leaf of the result, and gives one for each leaf listed in `active`."""

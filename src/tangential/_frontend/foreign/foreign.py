@@ -7,6 +7,7 @@ Otherwise the result is opaque.
 from __future__ import annotations
 
 import ast
+import contextlib
 import inspect
 import re
 import types
@@ -16,6 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tangential._declarations import has_rules
+from tangential._declarations.requests import HasEffects
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples, worlds
@@ -107,12 +109,14 @@ def call(
         )
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
-        if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
-            return _call_tried(trace, function, arguments, keywords, trial, module, options)
+        with contextlib.suppress(HasEffects):
+            if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
+                return _call_tried(trace, function, arguments, keywords, trial, module, options)
+            is_pure = (is_scientific(module) or package in _PURE) and not _holds_callable(given)
+            if refusal is None and is_pure and is_known((function, given)):
+                evaluate_now(trace, function, arguments, keywords)
         if refusal is not None:
             raise refusal
-        if is_known((function, given)) and (is_scientific(module) or package in _PURE):
-            evaluate_now(trace, function, arguments, keywords)
     if is_scientific(module):
         keeps = isinstance(function, MethodCall) and bool(worlds.of_objects(arguments[0]))
         return callbacks.call_back(

@@ -12,9 +12,11 @@ import numpy as np
 
 from tangential._declarations import Rule, example_from_annotation, has_rules, registry, result_annotation
 from tangential._declarations.annotations import rank_of
+from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.storage import key_of
 from tangential._frontend.boundary import examples
 from tangential._frontend.foreign import trials
+from tangential._frontend.running.handlers import name_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.holes import Hole
@@ -51,6 +53,17 @@ def _declared_result(function: Any) -> Any:
     return result_annotation(function) if isinstance(function, types.FunctionType) else Any
 
 
+def try_ruled(trace: Trace, function: Any, arguments: Any, keywords: Any) -> trials.Trial | None:
+    """The general tier needs no guess at the type, so a call that can go there does."""
+    try:
+        return trials.try_on_examples(trace, function, arguments, keywords)
+    except HasEffects:
+        if trace.request.tier == Tier.COMPILED or trace.request.kind.startswith("hessian"):
+            return None
+    message = f"the type of what `{name_of(function)}` returns is not known without running foreign code"
+    raise trace.error("opaque-value", message, "annotate its result as `float`, `tg.Vector` or `tg.Matrix`")
+
+
 def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rule: Rule | None = None) -> Any:
     """The pattern of what a function with rules returns: by an annotation, a trial, or else like its argument."""
     hints = [_declared_result(function)]
@@ -60,11 +73,12 @@ def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rul
     for hint in hints:
         if hint in (float, complex) or rank_of(hint):
             return like_annotation(trace, hint)
-    if trial := trials.try_on_examples(trace, rule.function if rule else function, arguments, keywords):
+    if trial := try_ruled(trace, rule.function if rule else function, arguments, keywords):
         result = trial.result[0] if rule and isinstance(trial.result, tuple) else trial.result
         return examples.Describer(trace, is_result=True).pattern(result, trace.site("value"))
     annotated = [like for hint in hints if (like := like_annotation(trace, hint)) is not NOTHING]
-    first = next((value for value in arguments if isinstance(value, Array)), 0.0)
+    wrt = (rule or registry.rules[key_of(function)][0]).wrt or range(len(arguments))
+    first = next((value for at, value in enumerate(arguments) if at in wrt and isinstance(value, Array)), 0.0)
     example = examples.Inventor(trace).example(first)
     return annotated[0] if annotated else examples.Describer(trace, is_result=True).pattern(example, None)
 

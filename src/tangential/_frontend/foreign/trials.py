@@ -1,4 +1,7 @@
-"""Running foreign code on made-up arguments, to learn the type of its result and whether it has effects."""
+"""Running a library's function on made-up arguments, to learn the type of its result and whether it has effects.
+
+The user's own code runs only with the general tier's hooks, which stop it before anything comes of it.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,12 @@ import random
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tangential._declarations.requests import HasEffects
 from tangential._frontend.boundary import examples
 from tangential._frontend.running import captures
 from tangential._frontend.state.trace import Trace
@@ -48,6 +53,7 @@ def _harmless() -> Iterator[Callable[[], bool]]:
 
 
 def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Trial | None:
+    """Raises HasEffects if the user's code would do what cannot be undone."""
     trace.observed.is_repeatable &= is_library(module_of(function))
     for style in range(examples.Inventor.STYLES):
         for writable in (False, True):
@@ -56,16 +62,28 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                 callee, given, values = inventor.example((function, arguments, tuple(keywords.values())))
                 for array in inventor.arrays:
                     array.flags.writeable = writable
-                with _harmless() as has_drawn, captures.undone((callee, [x for x in (*given, *values) if callable(x)])):
-                    result = callee(*given, **dict(zip(keywords, values, strict=True)))
-                    parts = result if isinstance(result, tuple | list) else [result]
-                    outputs = [part for part in parts if isinstance(part, np.ndarray)]
-                    sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
-                    is_view = any(np.may_share_memory(output, array) for output in outputs for array in sources)
+                named = dict(zip(keywords, values, strict=True))
+                sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
+                with _harmless() as has_drawn:
+                    if any(map(_is_users, captures.reachable((callee, given, values)))):
+                        result, is_view = trace.request.try_call(callee, given, named, partial(_is_view, sources))
+                    else:
+                        is_view = _is_view(sources, result := callee(*given, **named))
                     return Trial(result, writable, is_view, has_drawn())
+            except HasEffects:
+                raise
             except Exception:
                 continue
     return None
+
+
+def _is_users(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type) and not is_library(module_of(value))
+
+
+def _is_view(sources: list[np.ndarray], result: Any) -> bool:
+    parts = result if isinstance(result, tuple | list) else [result]
+    return any(np.may_share_memory(part, array) for part in parts if isinstance(part, np.ndarray) for array in sources)
 
 
 def is_equal(left: Any, right: Any) -> bool:

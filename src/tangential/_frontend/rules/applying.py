@@ -27,7 +27,7 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples
 from tangential._frontend.boundary.forbidding import forbid, forbid_together, may_vary
 from tangential._frontend.calculus import ports
-from tangential._frontend.foreign import foreign, result_types, trials
+from tangential._frontend.foreign import foreign, result_types
 from tangential._frontend.machine import flow
 from tangential._frontend.rules import ruled_calls, tangent_maps, transposes
 from tangential._frontend.rules.ruled_calls import Call
@@ -220,7 +220,7 @@ def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> 
     kind = {"pullback": ValueWithPullback, "differential": ValueWithDifferential}.get(rule.kind or "")
     if kind is not None:
         like = result_types.ruled_result(trace, rule.target, arguments, keywords, rule)
-    elif trial := trials.try_on_examples(trace, rule.function, arguments, keywords):
+    elif trial := result_types.try_ruled(trace, rule.function, arguments, keywords):
         if (kind := type(trial.result)) not in python_rules.PAIRS:
             raise python_rules.not_a_pair(rule, kind.__name__)
         like = examples.Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))

@@ -62,7 +62,7 @@ def is_same(left: np.ndarray, right: np.ndarray) -> bool:
     return np.array_equal(left, right) or left.tobytes() == right.tobytes()
 
 
-def _copy(array: np.ndarray) -> np.ndarray:
+def shared_copy(array: np.ndarray) -> np.ndarray:
     """Calls that find the same numbers share one copy, so a loop does not keep one for each step."""
     key = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
     if (kept := _latest.get(key)) is None or not is_same(kept, array):
@@ -81,7 +81,7 @@ class Snapshot:
 
     def __init__(self, root: Any) -> None:
         arrays = [x for x in reachable(root) if type(x) is np.ndarray and x.dtype.kind in "biufc"]
-        self._pairs = [(array, _copy(array)) for array in arrays]
+        self._pairs = [(array, shared_copy(array)) for array in arrays]
 
     def _changed(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return [(array, kept) for array, kept in self._pairs if not is_same(array, kept)]
@@ -100,27 +100,3 @@ class Snapshot:
         finally:
             for array, numbers in present:
                 _overwrite(array, numbers)
-
-
-@contextlib.contextmanager
-def undone(function: Any) -> Iterator[None]:
-    """Afterwards, takes back what a trial of the function has done to the data and variables that it reaches."""
-    things, snapshot = reachable(function), Snapshot(function)
-    containers = [(x, x.copy()) for x in things if type(x) in (list, dict)]
-    cells = [(x, x.cell_contents) for x in things if isinstance(x, types.CellType) and x != types.CellType()]
-    functions = [x for x in things if isinstance(x, types.FunctionType) and not _is_library(x)]
-    names = [(f.__globals__, n, f.__globals__[n]) for f in functions for n in _names(f.__code__) if n in f.__globals__]
-    try:
-        yield
-    finally:
-        snapshot.restore()
-        for container, old in containers:
-            if isinstance(container, list):
-                container[:] = old
-            else:
-                container.clear()
-                container.update(old)
-        for cell, contents in cells:
-            cell.cell_contents = contents
-        for space, name, value in names:
-            space[name] = value

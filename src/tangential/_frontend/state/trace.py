@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from tangential._declarations.requests import Request
 from tangential._diagnostics import DifferentiationError, Location, users_location
 from tangential._frontend.state.buffers import Buffers
 from tangential._frontend.state.interfaces import Interpreter, Journal
@@ -50,6 +51,7 @@ class Observations:
 class Trace:
     interpreter: Interpreter
     inputs: Preamble
+    request: Request
     journal: Journal
 
     def __init__(self, plan: Plan) -> None:

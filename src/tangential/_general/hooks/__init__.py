@@ -1,0 +1,1 @@
+"""What rewritten code calls in the place of operators, attributes, items, text and the builtins."""

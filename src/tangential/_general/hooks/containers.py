@@ -1,0 +1,165 @@
+"""Containers, and the functions that only pass items on. A number keeps its identity in them, and so its node."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tangential._general.hooks.arithmetic import note_match
+from tangential._general.running.calls import callee, is_hooked, member_of, seen, unknown
+from tangential._general.running.iteration import is_own, iterate, own
+from tangential._general.running.rewriting import HOOKS
+from tangential._general.running.table import leaf, method
+from tangential._general.state.run import Run
+
+_MUTABLE = list, dict, set, collections.deque
+_VIEWS: Any = type({}.keys()), type({}.items()), type({}.values()), types.MappingProxyType
+_CONTAINERS: tuple[type, ...] = *_MUTABLE, *_VIEWS, tuple, frozenset, range, slice, collections.OrderedDict
+_READS = {"__len__", "__iter__", "__reversed__", "copy", "__copy__", "keys", "values", "items", "__add__", "__or__"}
+_SEARCHES = {"index", "count", "remove", "discard", "__contains__", "__getitem__", "get", "pop", "setdefault"}
+_TAKE_ITEMS = {"extend", "extendleft", "__iadd__", "union", "intersection", "difference", "issubset", "issuperset"}
+
+
+def _pairs(source: Any) -> Any:
+    """What a dict is made from."""
+    if isinstance(source, dict):
+        return source
+    if hasattr(seen(source), "keys"):
+        return ((key, HOOKS.item(source, key)) for key in iterate(callee(source.keys)()))
+    return map(iterate, iterate(source))
+
+
+def _finished(run: Run, result: Any) -> Any:
+    is_iterator = member_of(type(result), "__next__") is not None and not is_hooked(result, "__next__")
+    return own(run, result) if is_iterator else result
+
+
+@method(_CONTAINERS)
+def container_method(run: Run, function: Any, container: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    name = function.__name__
+    if name in ("__repr__", "__str__", "__format__"):
+        return unknown(run, function, container, *arguments)
+    if name not in _READS and isinstance(container, _MUTABLE):
+        run.journal.note(container)
+    if name == "append" or not (arguments or keywords):
+        result = function(container, *arguments)
+        return own(run, result) if name in ("__iter__", "__reversed__") else result
+    given: Any = list(arguments)
+    if name in _TAKE_ITEMS or (name in ("__init__", "update", "__ior__") and given):
+        is_factory = isinstance(container, collections.defaultdict) and name == "__init__"
+        prepare = _pairs if isinstance(container, dict) else iterate
+        given[is_factory : is_factory + 1] = map(prepare, given[is_factory : is_factory + 1])
+    elif name == "__setitem__" and type(given[0]) is slice:
+        given[1] = iterate(given[1])
+    elif name in _SEARCHES and given:
+        _search(run, name, container, seen(given[0]))
+    if keywords.get("key") is not None and name == "sort":
+        keywords["key"] = callee(keywords["key"])
+    return function(container, *given, **keywords)
+
+
+def _has_default(container: Any) -> bool:
+    return isinstance(container, collections.defaultdict)
+
+
+def _search(run: Run, name: str, container: Any, key: Any) -> None:
+    if issubclass(type(container), dict | set | frozenset):
+        factory = container.default_factory if name == "__getitem__" and _has_default(container) else None
+        if key in (dict.keys(container) if issubclass(type(container), dict) else container):
+            note_match(run, key)
+        elif factory and not is_hooked(container, "__missing__"):
+            container[key] = callee(factory)()
+    elif name in ("index", "count", "remove") and type(key) is not str:
+        note_match(run, key)
+
+
+def consumer(items: slice, functions: slice = slice(0), prepare: Callable[[Any], Any] = iterate) -> Callable[..., Any]:
+    """The handler of a function that iterates over these arguments, and calls those and its `key`."""
+
+    def handler(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        given = list(arguments)
+        given[items] = map(prepare, given[items])
+        given[functions] = (each and callee(each) for each in given[functions])
+        if keywords.get("key") is not None and function is not dict:
+            keywords["key"] = callee(keywords["key"])
+        if "iterable" in keywords and function is not dict:
+            keywords["iterable"] = iterate(keywords["iterable"])
+        result = function(*given, **keywords)
+        for each in result if function is itertools.tee else ():
+            own(run, each)
+        return result if function is functools.reduce else _finished(run, result)
+
+    return handler
+
+
+_FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
+leaf(list, tuple, set, frozenset, sorted, enumerate, collections.deque, dict.fromkeys)(consumer(_FIRST))
+leaf("itertools: islice cycle combinations* permutations pairwise batched tee")(consumer(_FIRST))
+leaf(zip, "itertools: chain product zip_longest compress")(consumer(_ALL))
+leaf(map, filter, "itertools: dropwhile takewhile filterfalse")(consumer(slice(1, None), _FIRST))
+leaf(functools.reduce)(consumer(_SECOND, _FIRST))
+leaf(itertools.starmap)(consumer(_SECOND, _FIRST, lambda rows: map(iterate, iterate(rows))))
+leaf(any, all)(consumer(_FIRST, prepare=lambda values: map(HOOKS.truth, iterate(values))))
+leaf(dict, collections.OrderedDict)(consumer(_FIRST, prepare=_pairs))
+leaf(collections.defaultdict)(consumer(_SECOND, prepare=_pairs))
+leaf(itertools.repeat, bisect.bisect_left, bisect.bisect_right)(consumer(slice(0)))
+method((tuple, frozenset), "class.__new__")(consumer(_SECOND))
+method(_MUTABLE, "class.__new__")(consumer(slice(0)))
+method(dict, "class.fromkeys")(consumer(_FIRST))
+method(itertools.chain, "class.from_iterable")(consumer(_FIRST, prepare=lambda rows: map(iterate, iterate(rows))))
+
+
+@leaf("heapq: heappush heappop heapify heapreplace heappushpop", bisect.insort_left, bisect.insort_right)
+def reorder(run: Run, function: Any, items: list[Any], /, *arguments: Any, **keywords: Any) -> Any:
+    run.journal.note(items)
+    keywords |= {"key": callee(keywords["key"])} if keywords.get("key") else {}
+    return function(items, *arguments, **keywords)
+
+
+@leaf(itertools.accumulate)
+def accumulate(run: Run, function: Any, /, iterable: Any, func: Any = None, **keywords: Any) -> Any:
+    return own(run, function(iterate(iterable), callee(func or operator.add), **keywords))
+
+
+@leaf(itertools.count)
+def count(run: Run, function: Any, /, start: Any = 0, step: Any = 1) -> Any:
+    if type(start) is int and type(step) is int:
+        return own(run, function(start, step))
+    return own(run, itertools.accumulate(itertools.repeat(step), callee(operator.add), initial=start))
+
+
+@leaf(itertools.groupby)
+def group(run: Run, function: Any, /, iterable: Any, key: Any = None) -> Iterator[Any]:
+    return own(run, ((name, own(run, items)) for name, items in function(iterate(iterable), key and callee(key))))
+
+
+@leaf(iter)
+def start_iterating(run: Run, _: Any, value: Any, /, *sentinel: Any) -> Any:
+    return _finished(run, iter(callee(value), *sentinel) if sentinel else iter(iterate(value)))
+
+
+@leaf(reversed)
+def backwards(run: Run, _: Any, value: Any, /) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return start_iterating(run, iter, value[::-1])
+    is_plain = isinstance(value, _CONTAINERS) or is_hooked(value, "__getitem__") or is_hooked(value, "__reversed__")
+    return own(run, reversed(value if is_plain else list(iterate(value))))
+
+
+@leaf(next)
+def advance(run: Run, _: Any, iterator: Any, /, *default: Any) -> Any:
+    is_plain = is_own(run, iterator) or is_hooked(iterator, "__next__") or not hasattr(iterator, "__next__")
+    return next(iterator if is_plain else iterate(iterator), *default)
+
+
+@method(types.GeneratorType)
+def generator_method(run: Run, function: Any, generator: Any, /, *arguments: Any) -> Any:
+    return function(generator, *arguments) if is_own(run, generator) else unknown(run, function, generator, *arguments)

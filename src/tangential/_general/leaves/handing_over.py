@@ -1,0 +1,229 @@
+"""The rest of a loop as one step on the tape, which the compiler carries out.
+
+The loop gets copies of what it changes, and has no other effects. So if anything goes wrong, Python runs it instead.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from tangential._declarations.requests import Request, Tier, WritesMore
+from tangential._general.leaves.charts import Chart
+from tangential._general.running import swapping, trials
+from tangential._general.running.outlining import Part
+from tangential._general.running.reach import Reach
+from tangential._general.state.places import Loss, Place
+from tangential._general.state.run import Run
+from tangential._general.state.shadows import is_inexact, renewed, root_of
+from tangential._protocols.structs import is_struct
+from tangential._runtime.linear_maps import LinearMap, Trusted
+from tangential._runtime.specializations import outline, versions_of
+
+_UNCHANGING = int, float, complex, str, range, np.generic, types.NoneType
+
+
+class _Unsuitable(Exception):
+    pass
+
+
+def _slots(value: Any) -> Any:
+    """The list or dict that holds a container's items, or None."""
+    if type(value) in (list, dict):
+        return value
+    return getattr(value, "__dict__", None) if is_struct(type(value)) and not hasattr(value, "__slots__") else None
+
+
+def _keys(slots: Any) -> Any:
+    return list(slots) if type(slots) is dict else range(len(slots))
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    if (slots := _slots(old)) is None:
+        return bool(np.array_equal(new, old))
+    return _keys(slots) == _keys(_slots(new)) and all(_is_same(_slots(new)[key], slots[key]) for key in _keys(slots))
+
+
+class _Copies:
+    """What cannot be copied is shared, unless it may be written to."""
+
+    def __init__(self, are_written: bool) -> None:
+        self.are_written = are_written
+        self.replacements: dict[int, Any] = {}  # for what compiled code has made
+        self.of_original: dict[int, Any] = {}
+        self.pairs: dict[int, tuple[Any, Any]] = {}  # each copy and its original, by the first
+
+    def make(self, value: Any) -> Any:
+        if isinstance(value, _UNCHANGING):
+            return renewed(value) if is_inexact(value) else value
+        if type(value) is tuple:
+            return tuple(map(self.make, value))
+        if id(value) not in self.of_original:
+            is_array = type(value) is np.ndarray and not value.dtype.hasobject and value.flags.writeable
+            if not is_array and _slots(value) is None:
+                if self.are_written:
+                    raise _Unsuitable
+                return value
+            new = value.copy() if is_array or _slots(value) is value else object.__new__(type(value))
+            self.of_original[id(value)], self.pairs[id(new)] = new, (new, value)
+            for key in () if is_array else _keys(_slots(value)):
+                _slots(new)[key] = self.make(_slots(value)[key])
+        return self.of_original[id(value)]
+
+    def follow(self, returned: tuple[Any, ...], given: tuple[Any, ...]) -> None:
+        """From now on, what was returned stands for the copy that was given. One that was dropped is forgotten."""
+        pairs, pending = {}, [(returned, given)]
+        for new, old in pending:
+            if id(new) in pairs:
+                continue
+            if id(old) in self.pairs:
+                pairs[id(new)] = new, self.pairs.pop(id(old))[1]
+            if type(new) is tuple or (slots := _slots(new)) is not None:
+                these, those = (new, old) if type(new) is tuple else (slots, _slots(old))
+                pending += [(these[key], those[key]) for key in _keys(these) if not isinstance(these[key], _UNCHANGING)]
+        if not all(_is_same(new, original) for new, original in self.pairs.values()):
+            raise _Unsuitable
+        self.pairs = pairs
+
+    def with_originals(self, value: Any, visited: set[int]) -> Any:
+        """Puts them in the place of their copies, within the value."""
+        if type(value) is tuple:
+            return tuple(self.with_originals(item, visited) for item in value)
+        if id(value) not in visited and (slots := _slots(value)) is not None:
+            visited.add(id(value))
+            for key in _keys(slots):
+                slots[key] = self.with_originals(slots[key], visited)
+        return self.final(value)
+
+    def final(self, value: Any) -> Any:
+        return self.pairs[id(value)][1] if id(value) in self.pairs else self.replacements.get(id(value), value)
+
+
+def hand_over(run: Run, part: Part, space: Any, variables: dict[str, Any], rests: list[Any], sources: Any) -> Any:
+    """The loop's outputs, or None."""
+    values = {name: variables[name] for name in part.inputs if name in variables}
+    with swapping.paused():
+        key = *values, *map(outline, (*values.values(), *rests))
+        if key in part.refusals or "raise" in np.geterr().values():
+            return None
+        try:
+            while True:
+                try:
+                    return _Handing(run, part, space, values, rests, sources).outputs()
+                except WritesMore as error:
+                    names = sorted(values, key=lambda name: name not in part.written)
+                    if not (more := {name for at, name in enumerate(names) if at in error.positions} - part.written):
+                        raise
+                    part.written |= more
+        except _Unsuitable:
+            return None
+        except Exception as error:
+            # An error that the loop itself raises depends on the numbers, and Python will raise it too.
+            if not isinstance(error, ArithmeticError | ValueError | LookupError | AssertionError):
+                part.refusals.add(key)
+            return None
+
+
+class _Handing:
+    def __init__(
+        self, run: Run, part: Part, space: Any, values: dict[str, Any], rests: list[Any], sources: Any
+    ) -> None:
+        names = tuple(sorted(values, key=lambda name: name not in part.written))
+        self.run, self.part, self.count = run, part, len(part.written & set(names))
+        self.function = types.FunctionType(part.code(names, self.count, len(rests)), space)
+        self.given, self.place = [*map(values.get, names), *rests], Place.here()
+        self.wrt = tuple(at for at, value in enumerate(self.given) if _is_active(run, value))
+        self.inputs, self.copies = Chart(tuple(self.given[at] for at in self.wrt)), _Copies(True)
+        self.arguments = [*map(self.copies.make, self.given[: self.count]), *self.given[self.count :]]
+        self.read = Reach(run.shadows, [self.function, *self.given[self.count :], *sources])
+        hidden = Reach(run.shadows, [self.function, self.inputs.rebuilt(lambda _: None)])
+        if not self.wrt or not self.inputs.is_flat or hidden.is_active or self._has_aliases():
+            raise _Unsuitable
+        # Whether reshaping gives a view depends on an array's layout, which compiled code does not keep.
+        if part.reshapes and not all(each.flags.c_contiguous for each in Reach(run.shadows, self.given).arrays):
+            raise _Unsuitable
+
+    def _has_aliases(self) -> bool:
+        written = [original for _, original in self.copies.pairs.values()]
+        roots = [id(root_of(each)) for each in written if isinstance(each, np.ndarray)]
+        others = {id(root_of(each)) for each in self.read.arrays} | self.read.objects.keys()
+        return len(set(roots)) < len(roots) or not others.isdisjoint((*roots, *map(id, written)))
+
+    def _call(self, kind: str, arguments: list[Any]) -> Any:
+        request = Request(kind, self.wrt, tier=Tier.PART, writable=self.count, try_call=trials.try_call)
+        return versions_of(request, self.function).call(self.function, tuple(arguments), {})
+
+    def outputs(self) -> tuple[Any, ...]:
+        run, inputs, place = self.run, self.inputs, self.place
+        port, frozen = inputs.port(run), list(map(_Copies(False).make, self.given)) if run.goes_forward else None
+        results, pull_back = self._call("value_with_pullback", self.arguments)
+        outputs, copied_roots = Chart(results), set(self.copies.pairs)
+        self.copies.follow(results[len(self.part.outputs) :], tuple(self.arguments[: self.count]))
+        # A derivative that has been mended may differ from that of an input which the loop has only passed on.
+        read = {id(_holder(each)) for each in self.read.objects.values()}
+        is_passed_on = any(id(_holder(leaf.value)) in read for leaf in outputs.leaves)
+        if not outputs.is_flat or (type(pull_back) is not LinearMap and is_passed_on):
+            raise _Unsuitable
+        self._own_new_arrays(outputs, copied_roots)
+
+        @functools.cache
+        def differential() -> Any:
+            if frozen is None:
+                raise Loss("forward-hook", "this loop was compiled for reverse mode", "", place).error()
+            return self._call("value_with_differential", frozen)[1]
+
+        def push(tangent: np.ndarray) -> np.ndarray:
+            return outputs.vector(outputs.parts_of(differential()(*map(Trusted, inputs.tangent(tangent)))))
+
+        def pull(tangent: np.ndarray) -> list[np.ndarray]:
+            return [inputs.vector(inputs.parts_of(pull_back(Trusted(outputs.tangent(tangent)))))]
+
+        run.calls["compiled", f"the loop at {self.part.filename}:{self.part.loop.lineno}"] += 1
+        self._write_back(outputs, run.tape.record(np.empty(outputs.size), [port], push, pull))
+        return self.copies.with_originals(results, set())[: len(self.part.outputs)]  # type: ignore[no-any-return]
+
+    def _own_new_arrays(self, outputs: Chart, copied_roots: set[int]) -> None:
+        """Compiled code returns a separate array for each name of one buffer. Each buffer gets one of NumPy's own."""
+        known, found = {id(root_of(each)) for each in self.read.arrays}, list[tuple[np.ndarray, np.ndarray]]()
+        for array in (leaf.value for leaf in outputs.leaves if isinstance(leaf.value, np.ndarray)):
+            if id(array) in self.copies.pairs or id(root_of(array)) in known:
+                continue
+            others = [pair for pair in found if np.may_share_memory(pair[0], array)]
+            is_view = any(other.__array_interface__ != array.__array_interface__ for other, _ in others)
+            if is_view or not array.flags.forc or id(root_of(array)) in copied_roots:
+                raise _Unsuitable
+            found += [(array, array.copy("K"))] * (not others)
+            self.copies.replacements[id(array)] = (others or found)[-1][1]
+
+    def _write_back(self, outputs: Chart, port: Any) -> None:
+        run, pairs, visited = self.run, self.copies.pairs, set[int]()
+        unchanged = {id(root_of(each)) for each in self.read.arrays}
+        for leaf, nodes in zip(outputs.leaves, outputs.ports_in(port), strict=True):
+            value = self.copies.final(leaf.value)
+            if (
+                id(root_of(value)) not in unchanged
+                if isinstance(value, np.ndarray)
+                else not run.shadows.is_active(value)
+            ):
+                run.shadows.attach(value, nodes)
+        for new, original in pairs.values():
+            run.journal.note(original if _slots(original) is None else _slots(original))
+            if isinstance(original, np.ndarray):
+                original[...] = new
+                continue
+            self.copies.with_originals(new, visited)
+            (slots := _slots(original)).clear()
+            (slots.update if type(slots) is dict else slots.extend)(_slots(new))
+
+
+def _holder(value: Any) -> Any:
+    return root_of(value) if isinstance(value, np.ndarray) else value
+
+
+def _is_active(run: Run, value: Any) -> bool:
+    if (reach := Reach(run.shadows, [value])).loss:
+        raise _Unsuitable
+    return reach.is_active

@@ -1,0 +1,62 @@
+"""Giving a result its nodes, and noting the choices that are made by its numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tangential._general.leaves.numbers import as_numbers, has_objects
+from tangential._general.running import foreign
+from tangential._general.state.places import refusal
+from tangential._general.state.run import Run
+from tangential._general.state.shadows import SCALARS, is_inexact, renewed
+
+ARRAYS = np.ndarray, np.generic
+FINE_STEPS = 1e5  # a number this large changes its whole part with the least change of its own
+
+
+def note_steps(run: Run, value: Any, per_unit: float = 1.0) -> None:
+    """Rounding to many digits leaves a value that moves, with no derivative."""
+    if run.shadows.is_active(value) and is_inexact(value):
+        sizes = np.abs(np.asarray(value))
+        if np.logical_or.reduce((sizes * per_unit > FINE_STEPS) & (sizes < np.inf), None) or per_unit >= FINE_STEPS:
+            run.doubts.note("rounding")
+
+
+def give(run: Run, result: Any, nodes: Any) -> Any:
+    """Marks a result of any kind. The nodes may have another shape of the same size."""
+    if isinstance(result, list):
+        result[:] = (give(run, item, part) for item, part in zip(result, nodes, strict=True))
+    elif has_objects(result):
+        for item, node in zip(np.asarray(result).flat, np.asarray(nodes).flat, strict=True):
+            if node and isinstance(item, SCALARS) and not run.shadows.is_active(item):
+                run.shadows.mark(item, node)
+    elif is_inexact(result) and not (isinstance(result, SCALARS) and run.shadows.is_active(result)):
+        return run.shadows.mark(result, np.asarray(nodes).reshape(getattr(result, "shape", ())))
+    return result
+
+
+def following(run: Run, result: Any, formula: Any) -> Any:
+    """The result, with the derivative of another way to compute it."""
+    if isinstance(result, tuple):
+        parts = formula if isinstance(formula, tuple) else [formula] * len(result)
+        return tuple.__new__(type(result), [following(run, *pair) for pair in zip(result, parts, strict=True)])
+    if (nodes := run.shadows.of(as_numbers(formula))) is None:
+        return result
+    if not is_inexact(result):
+        message = f"the derivative is not known where the result is a `{type(result).__name__}`"
+        return foreign.denied(run, result, (), refusal("unknown-derivative", message, foreign.GIVE_A_RULE))
+    nodes, shape = np.asarray(nodes), getattr(result, "shape", ())
+    nodes = nodes.reshape(shape) if nodes.size == np.size(result) else np.broadcast_to(nodes, shape)
+    nodes = nodes + 0j if np.iscomplexobj(result) else nodes
+    return run.shadows.mark(result if isinstance(result, np.ndarray) else renewed(result), nodes)
+
+
+def note_zeros(run: Run, value: Any) -> None:
+    """A choice is being made by whether numbers are zero."""
+    if (nodes := run.shadows.of(value)) is not None and is_inexact(value):
+        zeros = int(np.add.reduce((np.asarray(value) == 0) & (nodes != 0), None))
+        run.doubts.follow(zeros)
+        if zeros:
+            run.doubts.note("zero")

@@ -1,0 +1,139 @@
+"""SciPy's solvers. A root has the derivative of the implicit function, whatever the search did to find it."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from tangential._diagnostics import DifferentiationError
+from tangential._general.leaves.charts import copied
+from tangential._general.leaves.compiled import compiled
+from tangential._general.leaves.following import constant
+from tangential._general.leaves.marking import following
+from tangential._general.running import foreign
+from tangential._general.running.calls import callee, resumed, unknown
+from tangential._general.running.reach import Reach
+from tangential._general.running.rewriting import HOOKS
+from tangential._general.running.swapping import READY, give_hooks
+from tangential._general.running.table import leaf
+from tangential._general.state.places import refusal
+from tangential._general.state.run import Run, suspended
+from tangential._general.state.shadows import is_inexact
+from tangential._general.state.tape import Port
+
+_FURTHEST = 1e-4  # that Newton's next step may go from a root, as a share of its size
+
+# The derivative of their iterations is not that of a minimum.
+leaf("scipy.optimize: minimize minimize_scalar fmin* brent golden least_squares leastsq curve_fit linprog")(
+    foreign.call
+)
+leaf("scipy.optimize: brute basinhopping differential_evolution direct dual_annealing shgo nnls lsq_linear")(
+    foreign.call
+)
+
+
+@leaf("scipy.optimize: bisect brenth brentq fsolve newton ridder root toms748")
+def root(run: Run, solver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    is_active = Reach(run.shadows, [*arguments, *keywords.values()]).is_active
+    with suspended():
+        bound = inspect.signature(solver).bind(*arguments, **keywords).arguments
+    name, extra = next(iter(bound)), bound.pop("args", ())
+    function, extra = bound[name], extra if isinstance(extra, tuple) else (extra,)
+    trial = refusal("solver-derivative", "the result depends on a point that the solver only tried", "use the root")
+
+    def tried(callback: Any) -> Any:
+        def call(x: Any) -> Any:
+            return callee(callback)(run.shadows.poison(copied(x), trial) if is_active and is_inexact(x) else x, *extra)
+
+        return resumed(run, call)
+
+    with suspended():
+        result = solver(**{key: tried(value) if callable(value) else value for key, value in bound.items()})
+    if not is_active:
+        return result
+    found = result[0] if isinstance(result, tuple) else result["x"] if isinstance(result, dict) else result
+    found = copied(found) if is_inexact(found) else float(found)
+
+    def residual(x: Any) -> Any:
+        value = callee(function)(x, *extra)
+        return callee(callee(np.asarray)(value[0] if bound.get("jac") is True else value).ravel)()
+
+    rest = foreign.denied(run, result, (), foreign.loss_for(solver))
+    found = _implicit(run, found, residual, trial)
+    if isinstance(rest, dict):
+        rest["x"] = found
+    elif isinstance(rest, tuple) and hasattr(rest[1], "root"):
+        rest[1].root = found
+    return (found, *rest[1:]) if isinstance(rest, tuple) else rest if isinstance(rest, dict) else found
+
+
+def _implicit(run: Run, found: Any, residual: Any, trial: Any) -> Any:
+    probe = run.shadows.poison(copied(found), trial)
+    source, since = run.shadows.port(probe), len(run.tape.steps)
+    target, size = run.shadows.port(residual(probe)), np.size(found)
+    fix = "solve real equations, with one root nearby, to a tighter tolerance"
+    failure = refusal("solver-derivative", "the solver has not found a simple real root, so it has no derivative", fix)
+    if source is None or target is None or target.shape != (size,) or source.is_complex or target.is_complex:
+        return run.shadows.poison(found, failure)
+    try:
+        with suspended():
+            inverse = np.linalg.inv(_jacobian(run, source, target, since))
+    except np.linalg.LinAlgError:
+        return run.shadows.poison(found, failure)
+    except DifferentiationError as error:
+        return run.shadows.poison(found, refusal(error.code, error.message, error._fix))
+    step = HOOKS.matmul(-inverse, residual(copied(found)))
+    if not np.abs(callee(constant)(step)).max() <= _FURTHEST * max(np.abs(found).max(), 1.0):
+        return run.shadows.poison(found, failure)
+    found = following(run, found, step)
+    residual(found)  # so that what the function keeps has the root's derivative
+    return found
+
+
+def _jacobian(run: Run, source: Port, target: Port, since: int) -> np.ndarray:
+    return np.array([source.read(run.tape.pull_back(target, unit, since)).ravel() for unit in np.eye(target.shape[0])])
+
+
+@leaf("scipy.integrate: odeint")
+def solve_on_a_grid(run: Run, solver: Any, /, func: Any, y0: Any, t: Any, args: Any = (), **options: Any) -> Any:
+    """The value is `odeint`'s. The derivative is the compiled solver's if it can be, and else `solve_ivp`'s."""
+    if not Reach(run.shadows, [func]).is_active:
+        return compiled(run, solver, func, y0, t, args, **options)
+    with suspended():
+        result = solver(resumed(run, callee(func)), y0, t, args, **options | {"full_output": True})
+    values, report = foreign.denied(run, result, (), foreign.loss_for(solver))
+    if np.all(report["mused"] == 1):  # it is not stiff
+        rates = func if options.get("tfirst") else _time_first(callee(func))
+        run.doubts.note("steps", run.doubts.slight)
+        values = following(run, values.copy(), HOOKS.explicit_solution(values.copy(), rates, y0, t, args))
+    return (values, report) if options.get("full_output") else values
+
+
+def _time_first(function: Any) -> Any:
+    READY.add(swapped := lambda time, state, *extra: function(state, time, *extra))  # type: ignore[arg-type]
+    return swapped
+
+
+@leaf("scipy.integrate: solve_ivp")
+def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, **keywords: Any) -> Any:
+    """SciPy's own steps are differentiated. They cannot show how a jump of the right-hand side moves."""
+    paths = set()
+
+    def watched(*given: Any) -> Any:
+        outer, run.doubts.path = run.doubts.path, 0
+        try:
+            return callee(fun)(*given)
+        finally:
+            paths.add(run.doubts.path)
+            run.doubts.path = outer
+
+    if not give_hooks(solver):
+        return unknown(run, solver, fun, *arguments, **keywords)
+    READY.add(watched)  # type: ignore[arg-type]
+    result = solver(watched, *arguments, **keywords)
+    if len(paths) > 1:
+        message = "the right-hand side switches, which only the compiled solver can differentiate"
+        run.refusal = refusal("solver-derivative", message, "smooth the switch, or end the solution there by an event")
+    return result

@@ -1,0 +1,105 @@
+"""Notices when a run comes to a point where the path that it takes may not give the function's derivative."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tangential._general.state.places import Place
+
+LOOSEST_TOLERANCE, NARROW = 1e-4, 1e-6
+_TIE_IN_ARRAY = 1e-9  # narrower than for one number, or a large array would always meet one by chance
+_NOISE = 1e-11  # what rounding may leave of a zero
+# If a comparison steers a search, its outcome keeps changing while its margin is near, and the margin closes in.
+_NEAR, _CLOSING_IN = 5e-2, 1e-4
+_PRIME = 2**61 - 1
+
+
+class Endless(BaseException):
+    """A rehearsal has gone on for far longer than the real run."""
+
+
+class Doubts:
+    """A *firm* doubt is refused if it cannot be examined. `path` sums up how the run's choices came out.
+
+    In a rehearsal, each loop that stops on a tolerance takes `extra_turns` more.
+    """
+
+    def __init__(self, most_choices: float = math.inf, extra_turns: int = 0) -> None:
+        self.firm: dict[Hashable, Place] = {}
+        self.slight: dict[Hashable, Place] = {}
+        self.searches: dict[Hashable, Place] = {}
+        self.has_tolerances = False  # whether one may end a loop
+        self.loosest = 0.0  # of all the tolerances that have been met
+        self.path = self.choices = 0
+        self._most_choices, self._extra_turns = most_choices, extra_turns
+        # The widest margin, the last outcome, how many in a row have been near, and how many of those were reversals.
+        self._history: dict[Hashable, tuple[float, int, int, int]] = {}
+        self._held: dict[Hashable, int] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.firm or self.slight or self.searches)
+
+    def note(self, site: Hashable, among: dict[Hashable, Place] | None = None) -> None:
+        if site not in (among := self.firm if among is None else among):
+            among[site] = Place.here()
+
+    def follow(self, outcome: int) -> None:
+        self.path, self.choices = (self.path * 1_000_003 + outcome + 1) % _PRIME, self.choices + 1
+        if self.choices > self._most_choices:
+            raise Endless
+
+    def compare(self, site: Hashable, value: float, other: float, outcome: Any, ends_loop: bool = False) -> Any:
+        """`value` is differentiated. Returns the outcome to go on with."""
+        if (margin := abs(value - other)) < math.inf:
+            width = abs(other - round(other))
+            is_tolerance = width <= LOOSEST_TOLERANCE and abs(value - round(other)) <= 1.01 * width + _NOISE
+            if is_tolerance or margin <= NARROW * abs(other):
+                self.note(site)
+                self.loosest = max(self.loosest, width * is_tolerance)
+            self._measure(site, margin, bool(outcome), not 0 < width <= LOOSEST_TOLERANCE)
+            if ends_loop and self._holds(site, is_tolerance and width > 0 and margin < 2 * width):
+                outcome = type(outcome)(not outcome)
+        self.follow(bool(outcome))
+        return outcome
+
+    def compare_arrays(self, site: Hashable, values: Any, others: Any, outcome: Any, ends_loop: bool = False) -> Any:
+        """The arrays hold only the elements that are differentiated."""
+        with np.errstate(all="ignore"):
+            margins, centres = np.abs(values - others), np.rint(others)
+            widths = np.abs(others - centres)
+            are_within = (widths <= LOOSEST_TOLERANCE) & (np.abs(values - centres) <= 1.01 * widths + _NOISE)
+            are_finite = margins < math.inf
+            if (are_within | ((margins <= _TIE_IN_ARRAY * np.abs(others)) & are_finite)).any():
+                self.note(site)
+            holds, is_tolerance = int(np.asarray(outcome, bool).sum()), ((widths > 0) & are_within).any()
+            self._measure(site, float(margins.sum(where=are_finite)), holds, not is_tolerance)
+        if ends_loop and self._holds(site, bool((are_within & (widths > 0)).all())):
+            outcome = ~outcome
+        self.follow(holds)
+        return outcome
+
+    def choose(self, site: Hashable, spread: float, outcome: int) -> None:
+        """A place has been picked among numbers that are this far apart."""
+        self._measure(site, spread, outcome, True)
+        self.follow(outcome)
+
+    def _measure(self, site: Hashable, margin: float, outcome: int, may_search: bool) -> None:
+        widest, last, streak, reversals = self._history.get(site) or (margin, outcome, 0, 0)
+        if margin >= _NEAR * widest:
+            self._history[site] = margin if margin > widest else widest, outcome, 0, 0
+            return
+        self._history[site] = widest, outcome, streak + 1, (reversals := reversals + (outcome != last))
+        if margin < _CLOSING_IN * widest and streak > 1:
+            self.note(site, self.searches if may_search and reversals > 2 else self.slight)
+
+    def _holds(self, site: Hashable, is_within_tolerance: bool) -> bool:
+        self.note(site, self.slight)
+        if not is_within_tolerance:
+            return False
+        self.has_tolerances, held = True, self._held.get(site, 0)
+        self._held[site] = held + 1 if held < self._extra_turns else 0
+        return held < self._extra_turns
