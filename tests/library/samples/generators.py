@@ -1,6 +1,7 @@
 import numpy as np
 
-from support.samples import Sample, floats, positives
+from support.awkward import INFINITE
+from support.samples import Excuse, Sample, floats, positives
 
 NAMES = ["normal", "uniform", "lognormal", "laplace", "logistic", "gumbel", "exponential", "rayleigh"]
 
@@ -32,7 +33,14 @@ def picks_from_each(x):
     return picks(np.random.default_rng(1), x), picks(np.random.RandomState(2), x), picks(np.random, x)
 
 
+def correlated(mean, root):
+    source = np.random.default_rng(1)
+    fixed = source.multivariate_normal(mean, [[2.0, 0.5], [0.5, 1.0]])
+    return fixed, source.multivariate_normal(mean, root @ root.T + np.eye(2), 3, method="cholesky")
+
+
 SAMPLES = [
+    Sample((np.random.Generator, "multivariate_normal"), correlated, floats(2), floats(2, 2), variants=False),
     Sample(
         [(cls, name) for cls in (np.random.Generator, np.random.RandomState) for name in ("choice", "permutation")]
         + [np.random.choice, np.random.permutation],
@@ -63,3 +71,4 @@ SAMPLES = [
         raises=ValueError,
     ),
 ]
+EXCUSES = [Excuse((np.random.Generator, "multivariate_normal"), INFINITE, "a covariance with no finite factor")]

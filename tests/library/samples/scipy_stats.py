@@ -5,6 +5,7 @@ from support.awkward import INFINITE, is_extreme
 from support.samples import Excuse, Sample, floats, positives
 
 FRACTIONS = floats(4, low=0.05, high=0.95)
+LOCATED = "expon", "logistic", "cauchy", "laplace", "uniform", "halfnorm", "halfcauchy", "gumbel_r"
 COUNTS = np.array([-1, 0, 2, 5, 7])
 
 
@@ -59,7 +60,8 @@ def draws(loc, scale):
 
 def frozen(x, a):
     shaped = [stats.lognorm(a), stats.gamma(a, scale=a), stats.beta(a, 2.0), stats.t(a), stats.erlang(2, -a)]
-    located = [each(-a, 3 * a) for each in (stats.expon, stats.logistic, stats.cauchy, stats.laplace, stats.uniform)]
+    shaped += [stats.chi2(a), stats.invgamma(a), stats.weibull_min(a)]
+    located = [getattr(stats, name)(-a, 3 * a) for name in LOCATED]
     joint = stats.multivariate_normal(x[:2], a * np.eye(2)).logpdf(x[1:3])
     return [each.logpdf(x) for each in shaped + located], joint, a * stats.gamma(2.0, scale=3.0).mean()
 
@@ -86,7 +88,7 @@ SAMPLES = [
     Sample(
         [
             (type(getattr(stats, name)), "__call__")
-            for name in "lognorm expon gamma erlang logistic beta t cauchy laplace uniform multivariate_normal".split()
+            for name in (*LOCATED, *"lognorm gamma erlang beta t chi2 invgamma weibull_min multivariate_normal".split())
         ],
         frozen,
         FRACTIONS,
@@ -104,6 +106,12 @@ SAMPLES = [
     each(stats.cauchy, "pdf logpdf", floats(4)),
     each(stats.laplace, "pdf logpdf", floats(4)),
     each(stats.uniform, "pdf logpdf", FRACTIONS),
+    each(stats.halfnorm, "pdf logpdf", positives(4)),
+    each(stats.halfcauchy, "pdf logpdf", positives(4)),
+    each(stats.gumbel_r, "pdf logpdf cdf", floats(4)),
+    each(stats.chi2, "pdf logpdf", positives(4), 2.5),
+    each(stats.invgamma, "pdf logpdf", positives(4), 2.5),
+    each(stats.weibull_min, "pdf logpdf cdf sf logsf", positives(4), 1.4),
     Sample(DISCRETE, counts, 0.4),
     Sample(
         members(stats.multivariate_normal, "logpdf pdf"),

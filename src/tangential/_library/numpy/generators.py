@@ -73,6 +73,34 @@ def ordered_uniform(source: Any, /, low: Array = 0.0, high: Array = 1.0, size: A
     return uniform(source, low, high, size)
 
 
+def _centred(source: Any, cov: Array, size: Any, options: dict[str, Any]) -> Array:
+    return source.multivariate_normal(np.zeros(len(cov)), cov, size, **options)
+
+
+@implements_member(np.random.Generator, "multivariate_normal")
+def multivariate_normal(
+    source: Any,
+    /,
+    mean: Array,
+    cov: Array,
+    size: Any = None,
+    check_valid: str = "warn",
+    tol: float = 1e-8,
+    *,
+    method: str = "svd",
+) -> Array:
+    """Only Cholesky's factor is differentiated here. The general tier has the others."""
+    mean, cov = safely(mean, np.float64), safely(cov, np.float64)
+    if mean.ndim != 1 or cov.shape != (len(mean), len(mean)):
+        raise ValueError("mean must be 1 dimensional, and cov must be square and of the same length")
+    shape = (*(() if size is None else (size,) if np.isscalar(size) else size), len(mean))
+    if method == "cholesky":
+        factor = np.linalg.cholesky(cov)
+        return mean + _standard(source, "standard_normal", shape) @ factor.T
+    options = {"check_valid": check_valid, "tol": tol, "method": method}
+    return mean + call_python(_centred, source, cov, size, options, like=np.empty(shape), pure=False)
+
+
 def _positions(source: Any, name: str, count: int, *options: Any) -> Array:
     return getattr(np.random if source is None else source, name)(count, *options)
 

@@ -56,6 +56,10 @@ def _shape_df(df: Array, loc: Array = 0, scale: Array = 1) -> tuple[Array, ...]:
     return _shape_a(df, loc, scale)
 
 
+def _shape_c(c: Array, loc: Array = 0, scale: Array = 1) -> tuple[Array, ...]:
+    return _shape_a(c, loc, scale)
+
+
 def _shapes_a_b(a: Array, b: Array, loc: Array = 0, scale: Array = 1) -> tuple[Array, ...]:
     return *_shape_a(a, loc, scale), _positive(b)
 
@@ -219,6 +223,28 @@ _continuous(stats.t, _shape_df, logpdf=_student)
 _continuous(stats.cauchy, _no_shape, logpdf=_cauchy, pdf=lambda z: 1 / math.pi / (1 + z * z))
 _continuous(stats.laplace, _no_shape, logpdf=lambda z: -np.abs(z) - math.log(2.0))
 _continuous(stats.uniform, _no_shape, logpdf=lambda z: 0.0 * z)
+_continuous(stats.halfnorm, _no_shape, logpdf=lambda z: math.log(2.0) - LOG_ROOT_TWO_PI - 0.5 * z * z)
+_continuous(stats.halfcauchy, _no_shape, logpdf=lambda z: math.log(2 / math.pi) - np.log1p(z * z))
+_continuous(stats.gumbel_r, _no_shape, logpdf=lambda z: -z - np.exp(-z), cdf=lambda z: np.exp(-np.exp(-z)))
+_continuous(
+    stats.chi2,
+    _shape_df,
+    logpdf=lambda z, df: special.xlogy(df / 2 - 1, z) - z / 2 - special.gammaln(df / 2) - math.log(2.0) * df / 2,
+)
+_continuous(
+    stats.invgamma,
+    _shape_a,
+    logpdf=lambda z, a: np.where((z == 0) & (a > 0), -math.inf, -(a + 1) * np.log(z) - special.gammaln(a) - 1 / z),
+)
+_continuous(
+    stats.weibull_min,
+    _shape_c,
+    logpdf=lambda z, c: np.log(c) + special.xlogy(c - 1, z) - z**c,
+    pdf=lambda z, c: c * z ** (c - 1) * np.exp(-(z**c)),
+    cdf=lambda z, c: -np.expm1(-(z**c)),
+    sf=lambda z, c: np.exp(-(z**c)),
+    logsf=lambda z, c: -(z**c),
+)
 
 for _distribution in (stats.poisson, stats.binom, stats.bernoulli):
     _assume_settings(_distribution)
