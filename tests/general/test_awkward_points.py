@@ -7,6 +7,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.optimize
 
 import tangential as tg
 from support.rules import forget_rules  # noqa: F401
@@ -145,3 +146,39 @@ def test_a_rule_serves_both_modes_and_keeps_an_alias():
     assert tg.differential(same)(3.0)(2.0) == -2.0
     with pytest.raises(tg.DifferentiationError, match="write-through"):
         tg.gradient(written)(np.ones(2))
+
+
+def test_state_that_cannot_be_undone_is_changed_once():
+    count = ctypes.c_int(0)
+
+    def counting(x):
+        count.value += 1
+        return relative(x) * count.value
+
+    with pytest.raises(tg.DifferentiationError, match="singular-point"):
+        tg.gradient(counting)(0.0)
+    assert count.value == 1
+
+
+def test_the_draws_of_a_rule_are_made_once():
+    generator, twin = np.random.default_rng(0), np.random.default_rng(0)
+
+    def noisy(x):
+        return x * generator.random()
+
+    @tg.derivative(of=noisy)
+    def rule(x):
+        return tg.ValueWithPullback(value := noisy(x), lambda t: t * value / x)
+
+    assert tg.gradient(lambda x: relative(x) * noisy(x + 1))(0.0) == pytest.approx(twin.random() / 2)
+    assert generator.random() == twin.random()
+
+
+def test_a_solvers_callback_leaves_the_log_that_it_does_in_python():
+    def root(a, log):
+        return scipy.optimize.brentq(lambda t: log.append(t) or t**3 - a, 0, 3)
+
+    ours, theirs = [], []
+    assert tg.gradient(root, wrt=0)(8.0, ours) == pytest.approx(1 / 12)
+    root(8.0, theirs)
+    assert ours == theirs

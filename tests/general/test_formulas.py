@@ -173,6 +173,12 @@ def assigned(x):
     return table[["x", "y", "z"]].fillna(x[1])
 
 
+def enlarged(x):
+    series = pd.Series(dtype=float)
+    series["a"], series["b"] = x[0], x[1] ** 2
+    return series
+
+
 STATISTICS = ["sum", "mean", "var", "std", "max", "min"]
 FRAMES = named(
     aligned=lambda x: pd.Series(x[:4], list("abcd")) * pd.Series(x[4:], list("dbea")),
@@ -182,6 +188,9 @@ FRAMES = named(
     transforms=lambda x: [frame(x).groupby("key").transform(name) for name in ("mean", "cumsum", "cumprod", "shift")],
     by_a_function=lambda x: frame(x).groupby("key").x.apply(lambda part: (part**2).sum()),
     aggregated=lambda x: frame(x).groupby("key").x.agg(lambda part: part.max() - part.min()),
+    enlarged=enlarged,
+    described=lambda x: frame(x).assign(count=range(8)).describe(),
+    named=lambda x: frame(x).groupby("key").agg(middle=("x", "mean"), top=("y", "max")),
     correlations=lambda x: frame(x)[["x", "y"]].corr(),
     windows=lambda x: [getattr(frame(x).y.rolling(3, min_periods=2), name)() for name in STATISTICS],
     expanding=lambda x: frame(x)[["x", "y"]].expanding().mean(),

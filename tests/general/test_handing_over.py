@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import importlib
 import math
 
@@ -166,6 +167,34 @@ def raising_on_overflow(x):
     return total
 
 
+def relax(rate, scale):
+    level = 1.0
+    for _ in range(TURNS):
+        level -= 1e-4 * rate(level) * scale
+    return level
+
+
+def reading_what_changes_later(x):
+    return [relax(lambda level: factor * level, x[0]) for factor in (1.0, 2.0)]
+
+
+@dataclasses.dataclass
+class Body:
+    mass: float
+
+    @functools.cached_property
+    def first_mass(self):
+        return self.mass * 1
+
+
+def with_a_cached_property(x):
+    body, total = Body(x[0]), 0.0
+    body.mass = body.first_mass * x[1]
+    for value in DATA:
+        total += value * body.first_mass + body.mass
+    return total
+
+
 def with_an_alias(x):
     field = np.ones(3)
     edge = field[:1]
@@ -214,9 +243,9 @@ def short(x):
 
 HANDED = [recurrence, until, leaving_early, writing_to_a_view, swapping, through_an_object, appending]
 HANDED += [changing_nothing_here, with_local_functions, inside_a_loop_that_stays]
-HANDED += [under_two_names, with_a_total_that_stays_an_int]
+HANDED += [under_two_names, with_a_total_that_stays_an_int, reading_what_changes_later]
 KEPT = [with_an_alias, writing_to_a_global, drawing, raising, seen_by_a_closure, short]
-KEPT += [leaving_a_view, in_fortran_order, raising_on_overflow]
+KEPT += [leaving_a_view, in_fortran_order, raising_on_overflow, with_a_cached_property]
 
 
 @pytest.mark.parametrize(**named(**{each.__name__: each for each in HANDED + KEPT}))

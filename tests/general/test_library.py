@@ -16,7 +16,7 @@ from tangential._protocols import has_tangent
 SHARE = 1 if os.environ.get("TANGENTIAL_FULL_TABLE") else 6
 SAMPLES = [x for _, _, x in table() if x.differentiable and not x.repeated and has_tangent(x.arguments)][::SHARE]
 ONLY_COMPILED = (
-    "BSpline.integrate eval_genlaguerre evaluate_ndbspline laplace make_interp_spline odeint PPoly.integrate"
+    "BSpline.integrate eval_genlaguerre evaluate_ndbspline laplace make_interp_spline odeint PPoly.derivative"
 )
 FAMILIES = {name: shapes for name, shapes in reversed(distcont + distdiscrete) if isinstance(name, str)}
 UNKNOWN = "gausshyper ksone kstwo kstwobign landau levy_stable nchypergeom_fisher nchypergeom_wallenius nct"

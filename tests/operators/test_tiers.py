@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 
@@ -155,3 +156,27 @@ def test_a_private_default_and_a_foreign_new():
             self.size = __size
 
     assert tg.gradient(lambda x: x * Odd().size)(1.0) == 2.0
+
+
+def test_series_with_other_labels_are_aligned():
+    series = pd.Series([1.0, 2.0], ["a", "b"])
+    operator = tg.gradient(lambda x: (series * x + series.iloc[::-1] * x * x).max())
+    with pytest.warns(tg.DifferentiationWarning, match="general-tier") as caught:
+        assert [operator(1.0) for _ in range(2)] == [6.0, 6.0]
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*general-tier")
+def test_a_cache_that_compares_bytes():
+    class Model:
+        key, value = np.zeros(1), 0.0
+
+    model = Model()
+
+    def function(x):
+        if x.tobytes() != model.key.tobytes():
+            model.key, model.value = x.copy(), np.sum(x**2)
+        return model.value + x[0]
+
+    for _ in range(2):
+        assert tg.gradient(function)(np.array([3.0])) == pytest.approx([7.0])

@@ -130,6 +130,13 @@ class _Examination:
             message = "the derivative here can only be found by running the function again, and that fails"
             self.refuse("singular-point", message, "differentiate at a point nearby, or give it a rule")
 
+    def require_same_again(self) -> None:
+        """Rehearsals say nothing if the function keeps some state that is not undone."""
+        again, real = self.rehearse(np.zeros_like(self.real.found.point), 0), self.real
+        if again is not None and not abs(again.value - real.value) <= 1e-9 * real.size:
+            message = "the derivative here can only be found by running the function again, which gives another result"
+            self.refuse("singular-point", message, "pass in what changes from call to call, such as noise")
+
     def refuse(self, code: str, message: str, fix: str) -> None:
         raise Loss(code, message, fix, self.place).error()
 
@@ -180,7 +187,10 @@ class _Line:
             return None
         place = self.examination.place.location()
         held = Correction(place, self.centre.found) if self._hold_loops() else None  # type: ignore[arg-type]
-        if (held and (self._agrees() or self._agrees(_FINE_LEVEL))) or not self._is_continuous():
+        if held and (self._agrees() or self._agrees(_FINE_LEVEL)):
+            return held
+        self.examination.require_same_again()
+        if not self._is_continuous():
             return held
         if (found := extrapolation.best_limit(self._gradients, self.centre.gradient)) is None:
             return held

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -160,6 +161,8 @@ def _by_rules(run: Run, call: _Call, rules: list[Rule], body: Any) -> Any:
         message = f"`{name}` depends on a differentiated value that no rule of it covers"
         loss = refusal("outside-rule", message, "add it to the rule's `wrt`, or pass it through tg.without_derivative")
         return foreign.denied(run, call.apply(body, {}), (), loss)
+    functions = body, *(rule.function for rule in rules)
+    foreign.note_writes(run, Reach(run.shadows, [*functions, *call.values, np.random.random, random.random]))
     parts = []
     for rule, fresh in chosen:
         positions = call.positions(rule)

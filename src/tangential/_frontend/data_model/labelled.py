@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._declarations.requests import Tier
 from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.data_model import objects, opaque
 from tangential._frontend.foreign import columns, foreign
@@ -161,5 +162,9 @@ def _require_same_labels(trace: Trace, left: Any, right: Any) -> Any:
         return True
     message = "these two `Series` have different labels, and compiled code does not align them"
     error = trace.error("unsupported", message, "align the data first, or take the numbers with `.to_numpy()`")
+    indexes: list[Any] = [getattr(getattr(each, "example", None), "index", None) for each in (left, right)]
+    is_unaligned = all(hasattr(each, "equals") for each in indexes) and not indexes[0].equals(indexes[1])
+    if is_unaligned and trace.request.tier == Tier.EITHER:  # the general tier aligns them
+        raise error
     compare = functools.partial(require_same_labels, error=error)
     return callbacks.call_back(trace, compare, (left, right), description="the labels", like=True)

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._declarations.requests import Tier
 from tangential._frontend.boundary.forbidding import store_global
 from tangential._frontend.boundary.members import is_usual
 from tangential._frontend.data_model import array_attributes, labelled, opaque
@@ -124,6 +125,8 @@ def _bind(trace: Trace, member: Any, instance: Any, cls: type, name: str) -> Any
     if isinstance(member, property | InstanceProperty):
         return trace.interpreter.call(constant(member.fget), (instance,))
     if isinstance(member, functools.cached_property):
+        if trace.request.tier == Tier.PART:
+            trace.refuse("a loop cannot share a cached property with the Python around it", "read it before the loop")
         value = trace.interpreter.call(constant(member.func), (instance,))
         if is_instance(instance):
             heap.write(trace, instance, name, value)

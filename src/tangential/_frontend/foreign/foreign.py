@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tangential._declarations import has_rules
-from tangential._declarations.requests import HasEffects
+from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples, worlds
@@ -49,6 +49,7 @@ _NEVER_TRIED = re.compile(
     r"^(save|set_|seterr|setbufsize|seed|tofile|dump|sleep|open|input|download|exit|quit|breakpoint|exec|eval$)"
     r"|^to_(?!numpy|list|dict|frame|datetime|numeric|timedelta)|write|memmap|netcdf|FortranFile"
 )
+_FINGERPRINTS = ".tobytes", ".equals"
 _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
 
 
@@ -95,6 +96,8 @@ def call(
     arguments = tuple(columns.handed_over(trace, x) for x in arguments)
     module, name = subject_module(function, arguments) or "", name_of(function)
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
+    if name.endswith(_FINGERPRINTS) and trace.request.tier == Tier.EITHER and trace.here.depth:
+        trace.refuse("this may be a cache's key, which compiled code does not examine", "compare the arrays themselves")
     if package == "numba" and name == "prange":
         return trace.interpreter.call(range, arguments)
     if isinstance(written := getattr(trace.node, "func", None), ast.expr) and not is_scientific(module):

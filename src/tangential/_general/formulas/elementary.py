@@ -193,6 +193,13 @@ def reduced_by_parts(ufunc: Any, array: Any, starts: Any, axis: int) -> Any:
     return np.moveaxis(summed(parts, rows[places], len(starts)), 0, axis)
 
 
+@with_hooks
+def applied_at(ufunc: Any, array: Any, index: Any, *amounts: Any) -> None:
+    places = np.arange(array.size).reshape(array.shape)[index]
+    for place, *others in zip(np.ravel(places), *(np.broadcast_to(each, places.shape).ravel() for each in amounts)):
+        array.flat[place] = ufunc(array.flat[place], *others)
+
+
 def ranges(starts: Any, lengths: Any) -> tuple[Any, Any]:
     """For each place in each of the ranges: which range that is, and the place."""
     parts = np.repeat(np.arange(len(starts)), lengths)

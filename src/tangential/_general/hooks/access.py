@@ -15,7 +15,7 @@ from tangential._general.leaves import moving, writing
 from tangential._general.running import foreign
 from tangential._general.running.calls import callee, is_hooked, member_of, seen, special
 from tangential._general.running.iteration import iterate, unpack
-from tangential._general.running.modules import is_written_in_c
+from tangential._general.running.modules import Trust, is_written_in_c, trust_in
 from tangential._general.running.reach import Reach, is_opaque
 from tangential._general.running.rewriting import BINARY, HOOKS, hook
 from tangential._general.running.swapping import ODD_PROPERTIES, SEEN, forget, see_again
@@ -86,16 +86,24 @@ def set_attribute(run: Run, _: Any, holder: Any, name: str, value: Any, /) -> No
     _note_attributes(run, holder)
     if name == "__code__" and type(holder) is types.FunctionType:
         forget(holder)
-    if _stores_in_c(holder, name) and Reach(run.shadows, [value]).is_active:
+    if _stores_in_c(holder, name) and (_is_outside(holder, name) or Reach(run.shadows, [value]).is_active):
         return foreign.call(run, holder.__setattr__, name, value)
     setattr(holder, name, value)
     if isinstance(holder, type) and (callable(value) or hasattr(type(value), "__get__")):
         see_again(holder)
 
 
+def _is_outside(holder: Any, name: str) -> bool:
+    """Whether a store there is an effect that the journal cannot undo."""
+    owner = getattr(member_of(type(holder), name), "__objclass__", type(holder))
+    return is_written_in_c(owner) and trust_in(owner.__module__) is not Trust.PURE
+
+
 def _stores_in_c(holder: Any, name: str) -> bool:
     """Whether the value may be turned into a C number."""
     member = member_of(type(holder), name) if is_opaque(type(holder)) and not is_hooked(holder, "__setattr__") else None
+    if getattr(member, "__objclass__", object).__module__ in ("pandas._libs.internals", "pandas._libs.arrays"):
+        return False  # these hold objects
     return hasattr(type(member), "__set__") and type(member) not in (property, types.MemberDescriptorType)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -72,6 +73,8 @@ def _frozen(value: Any) -> Any:
 def _prepared(value: Any, is_active: bool) -> Any:
     if type(value) is tuple and any(isinstance(item, np.ndarray) for item in value):
         return tuple(_prepared(item, is_active) for item in value)
+    if not is_active and type(value) is list and all(type(item) is int for item in value):
+        return tuple(value)  # which the compiler can know
     is_data = (is_active and type(value) in (list, tuple)) or hasattr(type(value), "__array__")
     numbers = as_numbers(value) if is_data and not isinstance(value, type) else value
     return callee(numbers.astype)(float) if has_objects(numbers) else numbers
@@ -179,6 +182,11 @@ def _through(run: Run, function: Any, given: dict[Any, Any], count: int) -> Any:
     def linear_map(kind: str) -> tuple[Chart, Any]:
         value, found = _operator(kind, wrt, function, place, arguments, keywords)
         return _matching(Chart(value), outputs, values, function, place), found
+
+    if isinstance(function, Operator) or any(map(callable, given.values())):  # what the user's code reads may change
+        for kind in ("value_with_pullback", "value_with_differential")[: 1 + run.goes_forward]:
+            with contextlib.suppress(DifferentiationError):
+                linear_map(kind)
 
     def push(tangent: np.ndarray) -> np.ndarray:
         theirs, differential = linear_map("value_with_differential")

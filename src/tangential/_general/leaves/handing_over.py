@@ -5,7 +5,6 @@ The loop gets copies of what it changes, and has no other effects. So if anythin
 
 from __future__ import annotations
 
-import functools
 import types
 from typing import Any
 
@@ -48,10 +47,7 @@ def _is_same(new: Any, old: Any) -> bool:
 
 
 class _Copies:
-    """What cannot be copied is shared, unless it may be written to."""
-
-    def __init__(self, are_written: bool) -> None:
-        self.are_written = are_written
+    def __init__(self) -> None:
         self.replacements: dict[int, Any] = {}  # for what compiled code has made
         self.of_original: dict[int, Any] = {}
         self.pairs: dict[int, tuple[Any, Any]] = {}  # each copy and its original, by the first
@@ -64,9 +60,7 @@ class _Copies:
         if id(value) not in self.of_original:
             is_array = type(value) is np.ndarray and not value.dtype.hasobject and value.flags.writeable
             if not is_array and _slots(value) is None:
-                if self.are_written:
-                    raise _Unsuitable
-                return value
+                raise _Unsuitable
             new = value.copy() if is_array or _slots(value) is value else object.__new__(type(value))
             self.of_original[id(value)], self.pairs[id(new)] = new, (new, value)
             for key in () if is_array else _keys(_slots(value)):
@@ -136,7 +130,7 @@ class _Handing:
         self.function = types.FunctionType(part.code(names, self.count, len(rests)), space)
         self.given, self.place = [*map(values.get, names), *rests], Place.here()
         self.wrt = tuple(at for at, value in enumerate(self.given) if _is_active(run, value))
-        self.inputs, self.copies = Chart(tuple(self.given[at] for at in self.wrt)), _Copies(True)
+        self.inputs, self.copies = Chart(tuple(self.given[at] for at in self.wrt)), _Copies()
         self.arguments = [*map(self.copies.make, self.given[: self.count]), *self.given[self.count :]]
         self.read = Reach(run.shadows, [self.function, *self.given[self.count :], *sources])
         hidden = Reach(run.shadows, [self.function, self.inputs.rebuilt(lambda _: None)])
@@ -158,7 +152,10 @@ class _Handing:
 
     def outputs(self) -> tuple[Any, ...]:
         run, inputs, place = self.run, self.inputs, self.place
-        port, frozen = inputs.port(run), list(map(_Copies(False).make, self.given)) if run.goes_forward else None
+        port, differential = inputs.port(run), None
+        if run.goes_forward:  # now, since what the loop reads may change
+            arguments = [*map(_Copies().make, self.given[: self.count]), *self.given[self.count :]]
+            differential = self._call("value_with_differential", arguments)[1]
         results, pull_back = self._call("value_with_pullback", self.arguments)
         outputs, copied_roots = Chart(results), set(self.copies.pairs)
         self.copies.follow(results[len(self.part.outputs) :], tuple(self.arguments[: self.count]))
@@ -169,14 +166,10 @@ class _Handing:
             raise _Unsuitable
         self._own_new_arrays(outputs, copied_roots)
 
-        @functools.cache
-        def differential() -> Any:
-            if frozen is None:
-                raise Loss("forward-hook", "this loop was compiled for reverse mode", "", place).error()
-            return self._call("value_with_differential", frozen)[1]
-
         def push(tangent: np.ndarray) -> np.ndarray:
-            return outputs.vector(outputs.parts_of(differential()(*map(Trusted, inputs.tangent(tangent)))))
+            if differential is None:
+                raise Loss("forward-hook", "this loop was compiled for reverse mode", "", place).error()
+            return outputs.vector(outputs.parts_of(differential(*map(Trusted, inputs.tangent(tangent)))))
 
         def pull(tangent: np.ndarray) -> list[np.ndarray]:
             return [inputs.vector(inputs.parts_of(pull_back(Trusted(outputs.tangent(tangent)))))]

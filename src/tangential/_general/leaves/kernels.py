@@ -58,7 +58,7 @@ def move(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
 @leaf("pandas._libs.internals: Block BlockManager BlockPlacement BlockValuesRefs get_* update_*")
 @leaf("pandas._libs.internals: Block.* BlockManager.* BlockPlacement.* BlockValuesRefs.*")
 @leaf("pandas._libs.arrays: NDArrayBacked.__init__ NDArrayBacked._simple_new NDArrayBacked._from_backing_data")
-@leaf("pandas._libs.properties: AxisProperty.* CachedProperty.*")
+@leaf("pandas._libs.properties: AxisProperty.* CachedProperty.*", "pandas._libs.indexing: NDFrameIndexerBase.*")
 @leaf("pandas._libs.lib: is_* infer_dtype has_* dtypes_all_equal to_object_array* dicts_to_array")
 @leaf("pandas._libs.missing: checknull isnaobj is_matching_na")
 @leaf("scipy.sparse._sparsetools: *_ne_* *_lt_* *_gt_* *_le_* *_ge_*")
@@ -118,6 +118,15 @@ def of_backing_array(run: Run, function: Any, holder: Any, /, *arguments: Any, *
     result = function(holder, *arguments, **keywords)
     if run.shadows.is_active(holder._ndarray):
         following(run, result._ndarray, callee(getattr(holder._ndarray, function.__name__))(*arguments, **keywords))
+    return result
+
+
+@leaf("pandas.core.arrays._mixins: NDArrayBackedExtensionArray._concat_same_type.__func__")
+def join_backed(run: Run, function: Any, cls: type, /, to_concat: Any, axis: int = 0) -> Any:
+    with suspended():
+        result = function(cls, to_concat, axis)
+    if any(map(run.shadows.is_active, arrays := [each._ndarray for each in to_concat])):
+        following(run, result._ndarray, callee(np.concatenate)(arrays, axis))
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tangential._general.leaves.marking import following
 from tangential._general.running import foreign
-from tangential._general.running.calls import callee, resumed, unknown
+from tangential._general.running.calls import aside, callee, resumed, unknown
 from tangential._general.running.rewriting import HOOKS
 from tangential._general.running.table import leaf
 from tangential._general.state.places import refusal
@@ -76,5 +77,5 @@ def integral(run: Run, function: Any, integrand: Any, low: Any, high: Any, extra
     total = HOOKS.matmul(weights, callee(np.array)(values))
     for sign, end in ((-1.0, low), (1.0, high)):
         if run.shadows.is_active(end) and math.isfinite(end):
-            total = HOOKS.add(total, HOOKS.mul(sign * call(float(end) * 1.0), end))
+            total = HOOKS.add(total, HOOKS.mul(sign * aside(run, functools.partial(call, float(end) * 1.0)), end))
     return following(run, value * 1.0, total), *rest

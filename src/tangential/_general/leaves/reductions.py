@@ -159,7 +159,7 @@ def _scattered(run: Run, result: np.ndarray, start: Any, index: Any, amounts: An
 
     def push(first: np.ndarray, added: np.ndarray) -> np.ndarray:
         total = np.array(np.broadcast_to(first, result.shape), np.result_type(first, added), order="C")
-        np.add.at(total.reshape(-1), places, sign * added)
+        np.add.at(total.reshape(-1), np.ravel(places), np.broadcast_to(sign * added, np.shape(places)).ravel())
         return total
 
     return run.shadows.derive(result, ports, push, lambda tangent: [tangent, sign * tangent.reshape(-1)[places]])
@@ -169,8 +169,11 @@ def _scattered(run: Run, result: np.ndarray, start: Any, index: Any, amounts: An
 def at(run: Run, function: Any, ufunc: np.ufunc, array: Any, index: Any, amounts: Any = _NOTHING, /) -> None:
     amounts = amounts if amounts is _NOTHING else as_numbers(amounts)
     is_active = run.shadows.is_active(array) or run.shadows.is_active(amounts)
-    if ufunc not in (np.add, np.subtract) or not is_active or not is_inexact(array):
-        return unknown(run, function, ufunc, array, index, *[amounts] * (amounts is not _NOTHING))
+    others = [amounts] * (amounts is not _NOTHING)
+    if not is_active or not is_inexact(array):
+        return unknown(run, function, ufunc, array, index, *others)
+    if ufunc not in (np.add, np.subtract):
+        return HOOKS.applied_at(ufunc, array, index, *others)
     ufunc.at(result := plain(array).copy(), index, amounts)
     callee(np.copyto)(array, _scattered(run, result, array, index, amounts, 1.0 if ufunc is np.add else -1.0))
 

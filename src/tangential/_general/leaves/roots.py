@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from typing import Any
 
@@ -13,7 +14,7 @@ from tangential._general.leaves.compiled import compiled
 from tangential._general.leaves.following import constant
 from tangential._general.leaves.marking import following
 from tangential._general.running import foreign
-from tangential._general.running.calls import callee, resumed, unknown
+from tangential._general.running.calls import aside, callee, resumed, unknown
 from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import HOOKS
 from tangential._general.running.swapping import READY, give_hooks
@@ -72,7 +73,7 @@ def root(run: Run, solver: Any, /, *arguments: Any, **keywords: Any) -> Any:
 def _implicit(run: Run, found: Any, residual: Any, trial: Any) -> Any:
     probe = run.shadows.poison(copied(found), trial)
     source, since = run.shadows.port(probe), len(run.tape.steps)
-    target, size = run.shadows.port(residual(probe)), np.size(found)
+    target, size = aside(run, lambda: run.shadows.port(residual(probe))), np.size(found)
     fix = "solve real equations, with one root nearby, to a tighter tolerance"
     failure = refusal("solver-derivative", "the solver has not found a simple real root, so it has no derivative", fix)
     if source is None or target is None or target.shape != (size,) or source.is_complex or target.is_complex:
@@ -84,12 +85,10 @@ def _implicit(run: Run, found: Any, residual: Any, trial: Any) -> Any:
         return run.shadows.poison(found, failure)
     except DifferentiationError as error:
         return run.shadows.poison(found, refusal(error.code, error.message, error._fix))
-    step = HOOKS.matmul(-inverse, residual(copied(found)))
+    step = aside(run, lambda: HOOKS.matmul(-inverse, residual(copied(found))))
     if not np.abs(callee(constant)(step)).max() <= _FURTHEST * max(np.abs(found).max(), 1.0):
         return run.shadows.poison(found, failure)
-    found = following(run, found, step)
-    residual(found)  # so that what the function keeps has the root's derivative
-    return found
+    return following(run, found, step)
 
 
 def _jacobian(run: Run, source: Port, target: Port, since: int) -> np.ndarray:
@@ -107,7 +106,8 @@ def solve_on_a_grid(run: Run, solver: Any, /, func: Any, y0: Any, t: Any, args: 
     if np.all(report["mused"] == 1):  # it is not stiff
         rates = func if options.get("tfirst") else _time_first(callee(func))
         run.doubts.note("steps", run.doubts.slight)
-        values = following(run, values.copy(), HOOKS.explicit_solution(values.copy(), rates, y0, t, args))
+        solve = functools.partial(HOOKS.explicit_solution, values.copy(), rates, y0, t, args)
+        values = following(run, values.copy(), aside(run, solve))
     return (values, report) if options.get("full_output") else values
 
 

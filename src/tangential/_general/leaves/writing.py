@@ -15,6 +15,7 @@ from tangential._general.leaves.numbers import Nodes, Opaque, has_objects
 from tangential._general.running.calls import Unbound, callee, seen, unknown
 from tangential._general.running.reach import Reach
 from tangential._general.running.table import leaf, method
+from tangential._general.state.journal import Unrecorded
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run
 from tangential._general.state.shadows import is_inexact, plain, root_of
@@ -133,6 +134,8 @@ def resize(run: Run, function: Any, array: np.ndarray, /, *shape: Any, refcheck:
     references = sys.getrefcount(array)
     if not shape:
         return references
+    if run.recording.is_replay:  # the journal cannot undo it
+        raise Unrecorded
     alone, nodes = np.zeros(0), run.shadows.of(array)
     is_referred_to = refcheck and references > callee(alone.resize)()
     nodes = None if nodes is None else nodes.copy("K")

@@ -17,7 +17,10 @@ from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import HOOKS, hook
 from tangential._general.running.swapping import READY, SEEN, see
 from tangential._general.state.caches import remembered
+from tangential._general.state.journal import Journal
+from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, current, suspended
+from tangential._general.state.shadows import is_inexact, plain
 from tangential._source.origins import inner_function, owner_of
 
 _BOUND_IN_C = types.BuiltinMethodType, types.MethodWrapperType
@@ -112,6 +115,23 @@ def resumed(run: Run, function: Callable[..., Any]) -> Callable[..., Any]:
             current.run = outer
 
     return call
+
+
+def aside(run: Run, compute: Callable[[], Any]) -> Any:
+    """For an evaluation that Python would not make. Its writes are undone."""
+    outer, run.journal = run.journal, Journal()
+    for each in run.variables.values():
+        run.journal.note(each)
+    try:
+        return compute()
+    finally:
+        with suspended():
+            written = [(array, plain(array).tobytes()) for array in run.journal.arrays() if is_inexact(array)]
+            run.journal.undo()
+            run.journal = outer
+            message = "the result depends on an array that a solver's callback has written to"
+            for array in (array for array, numbers in written if plain(array).tobytes() != numbers):
+                run.shadows.poison(array, refusal("solver-derivative", message, "compute it again from the solution"))
 
 
 def _handled(run: Run, handler: table.Handler, function: Any) -> Any:
@@ -210,7 +230,10 @@ def _is_plain(cls: type, name: str) -> bool:
 
 @table.method(type, "__call__")
 def construct(run: Run, _: Any, cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    instance = callee(seen(cls).__new__)(cls, *arguments, **keywords)
+    maker = seen(cls)
+    while type(cls.__new__) is types.BuiltinMethodType and not is_written_in_c(maker):
+        maker = maker.__base__  # among several bases in C, this is the one that Python asks
+    instance = callee(maker.__new__)(cls, *arguments, **keywords)
     if isinstance(instance, cls) and owner_of(type(instance), "__init__") is not object:
         special(instance, "__init__")(*arguments, **keywords)
     return instance

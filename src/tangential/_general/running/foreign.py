@@ -28,6 +28,7 @@ GIVE_A_RULE = "give it a rule with @tg.derivative, or pass its arguments through
 _TO_TEXT = {"str", "repr", "ascii", "format", "format_map", "__mod__", "__str__", "__repr__", "__format__"}
 # The exceptions among the functions of pure modules.
 _WITH_EFFECTS = {"open", "input", "print", "breakpoint", "tofile", "fromfile", "_load_from_filelike", "TextReader"}
+_WITH_EFFECTS |= {"spawn"}
 _CLOCKS = {"now", "today", "utcnow"}
 _LARGEST_SHARED_INT = 256
 

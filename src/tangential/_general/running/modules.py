@@ -31,7 +31,7 @@ _STANDARD = {
 _OTHERS = {
     Trust.PURE: "bottleneck numpy pandas scipy sklearn uarray xxhash",
     Trust.SINK: "IPython ipykernel matplotlib",
-    Trust.THREADS: "dask distributed joblib",
+    Trust.THREADS: "dask distributed",
 }
 # Their Python gets no hooks: other threads are in it, or it is a thin cover over something that has no derivative.
 _STANDARD_AS_IT_IS = "abc codecs ctypes io ntpath os pathlib posixpath re shutil socket subprocess tempfile"
@@ -63,4 +63,5 @@ def runs_as_it_is(module: str) -> bool:
 
 
 def is_written_in_c(cls: type) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE or "__pyx_vtable__" in vars(cls)
+    has_own_allocator = getattr(vars(cls).get("__new__"), "__self__", None) is cls
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE or has_own_allocator

@@ -114,6 +114,7 @@ def give_hooks(function: types.FunctionType) -> bool:
     changed = [function.__globals__] * found.assigns_globals + list(function.__closure__ or ()) * found.assigns_cells
     for each in changed:
         current.run.journal.note(each)
+        current.run.variables[id(each)] = each
     if not is_declared(function) and not handler_of(function):
         READY.add(function)
     return True

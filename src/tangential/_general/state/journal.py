@@ -73,7 +73,7 @@ def _kept_attributes(holder: Any, names: list[str], base: Any = object) -> Undo:
     """Slots, the contents of a cell, or the members of a class."""
 
     def read(name: str) -> Any:
-        with contextlib.suppress(AttributeError, ValueError, KeyError):
+        with contextlib.suppress(AttributeError, ValueError, KeyError, TypeError):
             return vars(holder)[name] if base is type else object.__getattribute__(holder, name)
         return _MISSING
 
@@ -142,6 +142,9 @@ class Journal:
             entries[key] = (lambda: value), keep(value)
         elif (key := id(root := root_of(value))) not in entries and value.flags.writeable:
             entries[key] = weakref.ref(root, lambda _: entries.pop(key, None)), keep(root)
+
+    def arrays(self) -> list[np.ndarray]:
+        return [each for find, _ in list(self._entries.values()) if isinstance(each := find(), np.ndarray)]
 
     def forget(self, value: Any) -> None:
         self._entries.pop(id(value), None)

@@ -34,6 +34,7 @@ class Run:
         self.departs = False  # whether a rule or the like may have made the derivative unlike the value's slope
         self.iterators: dict[int, Any] = {}  # those that were made in the run, and so need no undoing
         self.memos: dict[Any, Any] = {}  # in the place of `functools.cache`, and what leaves have noted
+        self.variables: dict[int, Any] = {}  # the globals and cells that functions with hooks assign
         self.callees: dict[int, tuple[Any, Any]] = {}  # what is called in the place of each callable, which is kept
         self.generators: weakref.WeakSet[Any] = weakref.WeakSet()
         self.calls: collections.Counter[tuple[str, str]] = collections.Counter()  # by how they ran, and their names
@@ -42,7 +43,7 @@ class Run:
         """Lets go of the user's objects. The tape stays."""
         self.shadows, self.journal, self.recording = Shadows(self.tape), Journal(), Recording()
         self.exposed, self.unwritten, self.iterators, self.made = [], [], {}, {}
-        self.callees, self.memos = {}, {}
+        self.callees, self.memos, self.variables = {}, {}, {}
 
 
 class _Current(threading.local):
