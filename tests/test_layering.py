@@ -17,6 +17,7 @@ LAYERS = [
     *(
         "_diagnostics",
         "_findings",
+        "_sparsity",
         "_protocols",
         "_declarations",
         "_portable",

@@ -1,4 +1,4 @@
-"""The terms in which compiled code and the runtime speak of a doubtful call, and of its rehearsals."""
+"""The terms in which compiled code and the runtime speak of a doubtful call, its rehearsals, and sweeps."""
 
 from __future__ import annotations
 
@@ -57,3 +57,14 @@ class Motion(IntEnum):
     SYMMETRIC = 2  # likewise, and a symmetric matrix stays so
     ZEROS = 3  # nothing else moves
     SLIGHT = 4  # by a share, unless it is small enough to be inside a guard
+
+
+class Direction(IntEnum):
+    """How the linear map of a sparse Jacobian is swept."""
+
+    FORWARD = 0
+    REVERSE = 1
+    STRUCTURE = 2  # forward, counting paths: see `_autodiff/structure.py`
+
+
+PATH_MODULUS = 8_388_593  # a prime, so small that a float32 holds the sum of two counts

@@ -27,6 +27,7 @@ class Draft:
     output_roles: dict[Function, list[Role]] = field(default_factory=dict)
     reloadable: set[Operation] = field(default_factory=set)
     coefficients: set[Value] = field(default_factory=set)  # primal values that only the linear part uses
+    varied: set[Value] = field(default_factory=set)  # primal values that depend on the point
     first_writes: set[Operation] = field(default_factory=set)  # stores that overwrite no tangent
     linear_factor: dict[Operation, int] = field(default_factory=dict)  # of a matmul: the position of its pointer
     adjoint_ports: dict[Operation, list[Value]] = field(default_factory=dict)

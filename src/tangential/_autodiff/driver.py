@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tangential._autodiff.activity import Activity
 from tangential._autodiff.checkpoint import Checkpointer
@@ -15,6 +15,7 @@ from tangential._autodiff.replay import Linear
 from tangential._autodiff.request import Request
 from tangential._autodiff.residuals import Residuals, Stored
 from tangential._autodiff.scope import Scope, captured_by, with_callees
+from tangential._autodiff.structure import Structure, has_structure
 from tangential._autodiff.suspend import split_at_suspend
 from tangential._autodiff.transpose import Sweep, Transposed
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning, Location
@@ -23,6 +24,7 @@ from tangential._ir.nodes import (
     INT,
     ONE,
     POINTER,
+    TRUE,
     ZERO,
     Failure,
     Function,
@@ -143,6 +145,8 @@ class _Expansion(Rewriter):
         if operation is request.operation:
             return [FALSE, *self._expand()]
         if operation.name is Op.RUN_LINEAR and operation in request.runs:
+            if operation.attributes.structural:
+                return [self._count_paths()]
             self._run(operation.attributes.transposed)
             return ()
         if operation.name is Op.PORT and operation.result in request.ports:
@@ -173,6 +177,12 @@ class _Expansion(Rewriter):
         if request.suspended and keeps_shadows:
             self.running = builder.allocate(ONE, INT, zeroed=True)
         return outputs
+
+    def _count_paths(self) -> Value:
+        if self.linear is None or not has_structure(self.linear):
+            return FALSE
+        Structure(replace(self.linear, trace_nonfinite=False), self.builder).emit()
+        return TRUE
 
     def _run(self, transposed: bool) -> None:
         builder, linear = self.builder, self.linear

@@ -12,6 +12,8 @@ from tangential._ir.nodes import TOKEN, TRUE, Attributes, Op, Operation, Region,
 
 
 class Forward(Replay):
+    suffix = "_differential"
+
     def __init__(self, linear: Linear, builder: Builder, interleaved: bool = False) -> None:
         super().__init__(linear, builder)
         self.interleaved = interleaved
@@ -91,13 +93,16 @@ class Forward(Replay):
             again = self.value(old.outputs[0]) if self.interleaved else TRUE
             body.outputs = [again, *self.values(self._kept(old.outputs[1:], final))]
         builder.location = operation.location
-        results = builder.close_loop(limit, initial, body, operation.attributes)
+        results = builder.close_loop(limit, initial, body, self.loop_attributes(operation))
         return results if self.interleaved else results[1:]
+
+    def loop_attributes(self, loop: Operation) -> Attributes:
+        return loop.attributes
 
     def _on_call(self, operation: Operation) -> Sequence[Value]:
         function = operation.attributes.function
         operands = self.record_of(operation) + self.values(self._kept(operation.operands, function.body.parameters))
         kept = self._kept(operation.results, operation.results)
-        attributes = operation.attributes._replace(function=self.callee(function, "_differential"))
+        attributes = operation.attributes._replace(function=self.callee(function, self.suffix))
         results = self.builder.emit(Op.CALL, operands, [result.type for result in kept], attributes).results
         return [new.bounded(old.low, old.high) for new, old in zip(results, kept, strict=True)]

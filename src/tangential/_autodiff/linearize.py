@@ -70,6 +70,8 @@ class Linearizer(Rewriter):
         draft.region.outputs = self.inline(self.request.region)
         for old, new in self.functions.items():
             self._function(old, new)
+        if any(run.attributes.structural for run in self.request.runs):
+            draft.varied = {new for old, new in self.mapping.items() if old in activity.varied and new.constant is None}
 
     def _find_cellular(self) -> set[AliasClass]:
         """Arrays that are made again and again and passed on, whose shadows would otherwise all exist at once."""

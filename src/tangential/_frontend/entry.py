@@ -15,6 +15,7 @@ from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.effects import Boundary
 from tangential._frontend.boundary.inputs import Inputs
 from tangential._frontend.calculus import derivatives
+from tangential._frontend.calculus.linearizing import Escaping
 from tangential._frontend.calculus.rehearsing import Stage
 from tangential._frontend.data_model import iteration, iterators, number_functions, objects, opaque, python_functions
 from tangential._frontend.machine import arrays, flow, heap, scalars
@@ -58,7 +59,7 @@ class Traced:
     trace: Trace
     program: Program
     boundary: Boundary
-    escaping: derivatives.Linear | None = None
+    escaping: Any = None  # the label of a linear map that outlives the call
     returns: bool = False  # on any path
     nan_test: str | None = None  # an expression for whether a derivative holds a NaN
 
@@ -130,12 +131,12 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
 
     ending, body = flow.run(trace, call), trace.entry.body
     traced.returns = ending.falls
-    if ending.falls and isinstance(ending.result, derivatives.Escaping):
+    if ending.falls and isinstance(ending.result, Escaping):
         traced.escaping = ending.result.label
         boundary.export(ending.result.parts)
         boundary.exporter.needs_exchange |= trace.observed.needs_exchange  # the rest of the code runs with the same one
         trace.builder.emit(Op.SUSPEND, list(boundary.exporter.operands))
-        ending.result.label.run(trace, ending.result.label.transposed)
+        ending.result.label.resume(trace)
     elif ending.falls:
         if request.kind != "compiled" and not trace.stage:
             derivative = ending.result[1] if request.kind == "value_with_gradient" else ending.result
@@ -156,8 +157,8 @@ def _rehearsed(trace: Trace, request: Request, result: Any) -> Any:
     summaries = trace.stage.summaries
     if request.kind == "compiled" or trace.stage.skips_derivative:
         return summaries, None
-    if isinstance(result, derivatives.Escaping):
-        return derivatives.Escaping(result.label, summaries, *result.parts[1:])
+    if isinstance(result, Escaping):
+        return Escaping(result.label, summaries, *result.parts[1:])
     if request.kind != "value_with_gradient":
         return summaries, result
     value = result[0][0] if request.has_aux else result[0]

@@ -15,7 +15,7 @@ from tangential._declarations import ValueWithDifferential, ValueWithPullback
 from tangential._declarations.requests import HasEffects, Request
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning, Location
 from tangential._frontend.running.real_objects import Finished
-from tangential._general import rules
+from tangential._general import jacobians, rules
 from tangential._general.examination import examine
 from tangential._general.leaves.charts import Chart
 from tangential._general.linearizing import Finish, Linearization
@@ -30,9 +30,8 @@ Sweep = Callable[[Linearization], np.ndarray]
 
 
 def _finish(request: Request, selected: Selected) -> Finish:
-    if request.kind == "jacobian":
-        _require_one_real(selected)
-        return functools.partial(_array, selected)
+    if request.kind.endswith("jacobian"):
+        return functools.partial(jacobians.rows_of, functools.partial(_any, selected))
     is_gradient = request.kind.endswith("gradient")
     return functools.partial(_scalar, request.has_aux, selected) if is_gradient else functools.partial(_any, selected)
 
@@ -69,9 +68,9 @@ def call(request: Request, function: Any, arguments: Any, keywords: Mapping[str,
     def swept(sweep: Sweep) -> np.ndarray:
         return correction.vector(sweep) if correction else sweep(found)  # type: ignore[arg-type]
 
-    if kind == "jacobian":
-        (result,), (point,) = found.output.zeros, found.inputs[0].zeros
-        return swept(_jacobian).reshape(result.shape + point.shape).astype(np.result_type(result, point))
+    if kind.endswith("jacobian"):
+        sweeps = jacobians.Sweeps(found, swept, selected.bare)
+        return (sweeps.counts, sweeps) if kind.startswith("sparse") else sweeps.dense()
     if is_gradient:
         gradients = found.tangents(swept(Linearization.probe) if correction or probe is None else probe)
         gradient = gradients[0] if selected.bare else gradients
@@ -100,14 +99,6 @@ class _LinearMap(Finished):
         return "<pullback>" if self._pulls else "<differential>"
 
 
-def _jacobian(found: Linearization) -> np.ndarray:
-    rows, columns = found.output.size, len(found.point)
-    is_wide = rows < columns or found.tape.is_reverse_only
-    count, sweep = (rows, found.pull_back) if is_wide else (columns, found.push_forward)
-    lines = np.array([sweep(np.eye(1, count, at)[0]) for at in range(count)]).reshape(count, rows + columns - count)
-    return (lines if is_wide else lines.T).ravel()
-
-
 def _refuse_result(selected: Selected, result: Any, needed: str, fix: str, code: str) -> NoReturn:
     found = f"an array of rank {result.ndim}" if isinstance(result, np.ndarray) else f"a `{type(result).__name__}`"
     raise DifferentiationError(code, f"the function returns {found}, where {needed} is needed", selected.location, fix)
@@ -134,23 +125,6 @@ def _any(selected: Selected, result: Any) -> tuple[Any, Chart]:
         fix = "return floats, arrays or a struct of them"
         _refuse_result(selected, result, "a differentiable value", fix, "non-differentiable-result")
     return result, chart
-
-
-def _array(selected: Selected, result: Any) -> tuple[Any, Chart]:
-    array = callee(np.asarray)(result)
-    if array.dtype.kind not in "biuf":
-        fix = "use tg.pullback or tg.differential"
-        _refuse_result(selected, result, "a real number or array", fix, "non-differentiable-result")
-    return None, Chart(array if array.dtype.kind == "f" else array.astype(float))
-
-
-def _require_one_real(selected: Selected) -> None:
-    point = selected.points[0]
-    if not selected.bare or np.iscomplexobj(point) or not isinstance(point, np.ndarray | numbers.Real):
-        message = "a Jacobian or Hessian is taken with respect to one real number or array"
-        raise DifferentiationError(
-            "invalid-wrt", message, selected.location, "name one such parameter, or use tg.flatten"
-        )
 
 
 def _warn_of_constant(selected: Selected) -> None:

@@ -139,6 +139,7 @@ class Attributes(NamedTuple):
     subject: str = ""
     steers: bool = False  # it only guides a solver's choices, so it takes what has no derivative as constant
     transposed: bool = False
+    structural: bool = False  # the linear part only counts paths
     linear: bool = False  # for a product: zero times infinity or NaN is zero, as in `scale`
     diagnostic: Any = None
     groups: tuple[int, ...] = ()  # sizes that divide what is forbidden: it is an error only if every group is varied

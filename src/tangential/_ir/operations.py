@@ -89,7 +89,7 @@ class Op:
     DERIVATIVE = Kind("derivative", Effect.OTHER, "level")
     # (token): runs the linear part, which reads some ports and fills others, or else its transpose. The ports to be
     # filled hold zeros beforehand; those that are read may be overwritten. It may run many times, in either
-    # direction, and anywhere that the token is visible.
+    # direction, and anywhere that the token is visible. A `structural` run gives whether it could be made.
     RUN_LINEAR = Kind("run_linear", Effect.OTHER)
     # (count) -> pointer to zeros. Inside the region of its level, loads and stores of this buffer belong to the linear
     # part. Elsewhere it is ordinary memory.

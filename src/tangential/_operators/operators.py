@@ -12,7 +12,7 @@ from tangential._declarations import ValueWithDifferential, ValueWithPullback, r
 from tangential._declarations.requests import OPERATORS, Request, Tier
 from tangential._declarations.selection import Wrt
 from tangential._operators.tiers import Fallback, tier_for, try_call
-from tangential._runtime.specializations import versions_of
+from tangential._runtime.specializations import Versions, versions_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Operator(requests.Operator):
         versions = versions_of(request, function, traces)
         if versions.fallback is None and request.tier != Tier.COMPILED and not traces:
             versions.fallback = Fallback(request)
-        self._call = versions.call
+        self._call = functools.partial(sparse_call, versions) if request.kind.startswith("sparse") else versions.call
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._call(self._function, arguments, keywords)
@@ -56,8 +56,16 @@ class Operator(requests.Operator):
         return f"<{self.__name__}>"
 
 
-def request(kind: str, wrt: Wrt = None, has_aux: bool = False, strict: bool = False) -> Request:
-    wrt = tuple(wrt) if isinstance(wrt, list | range) else wrt
+def sparse_call(versions: Versions, *call: Any) -> Any:
+    from tangential._sparsity.matrices import assemble, in_blocks
+
+    (counts, sweeps), is_hessian = versions.call(*call), versions.request.kind.endswith("hessian")
+    matrix, versions.colouring = assemble(sweeps, is_hessian, versions.colouring)
+    return matrix if sweeps.bare else in_blocks(matrix, counts, is_hessian)
+
+
+def request(kind: str, wrt: Wrt = None, has_aux: bool = False, strict: bool = False, sparse: bool = False) -> Request:
+    kind, wrt = "sparse_" * bool(sparse) + kind, tuple(wrt) if isinstance(wrt, list | range) else wrt
     return Request(kind, wrt, bool(has_aux), Operator, tier_for(kind, strict), None, try_call)
 
 
@@ -111,15 +119,15 @@ def differential(f: Callable[P, Any], wrt: Wrt = None, *, strict: bool = False) 
 
 
 @_nests
-def jacobian(f: Callable[P, Any], wrt: Wrt = None, *, strict: bool = False) -> Callable[P, Any]:
-    """For one float or array `x`, an array of shape `result.shape + x.shape`, by the cheaper mode."""
-    return Operator(request("jacobian", wrt, strict=strict), f)
+def jacobian(f: Callable[P, Any], wrt: Wrt = None, *, sparse: bool = False, strict: bool = False) -> Callable[P, Any]:
+    """An array of shape `result.shape + x.shape`, in which a struct counts as its `flatten`, or a `csr_array`."""
+    return Operator(request("jacobian", wrt, strict=strict, sparse=sparse), f)
 
 
 @_nests
-def hessian(f: Callable[P, Any], wrt: Wrt = None) -> Callable[P, Any]:
-    """For one float or array `x` and a scalar result, an array of shape `x.shape * 2`."""
-    return Operator(request("hessian", wrt), f)
+def hessian(f: Callable[P, Any], wrt: Wrt = None, *, sparse: bool = False) -> Callable[P, Any]:
+    """For a scalar result, the Jacobian of the gradient. If `wrt` is a tuple, a tuple of rows of blocks."""
+    return Operator(request("hessian", wrt, sparse=sparse), f)
 
 
 @_nests

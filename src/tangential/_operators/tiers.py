@@ -18,7 +18,7 @@ from tangential._runtime.specializations import Call, exclusively, outline
 _NOT_COMPILED = {"unsupported", "not-constant", "unstable-type", "type-conflict", "too-large", "float-exception"}
 _NOT_COMPILED |= {"opaque-call", "opaque-value", "no-source", "stale-source", "unknown-derivative", "active-global"}
 _NOT_COMPILED |= {"integer-conversion", "string-conversion", "write-through"}
-_SECOND_ORDER = "hessian", "hessian_vector_product"
+_SECOND_ORDER = "hessian", "sparse_hessian", "hessian_vector_product"
 _MOST_REFUSALS = 32
 
 

@@ -26,7 +26,7 @@ from tangential._runtime.linking import Version
 from tangential._runtime.specializations import Call, Versions
 
 _ONE_MODE_ERRORS = ("missing-rule", "forward-hook")
-_EITHER_MODE = ("jacobian", "hessian", "hessian_vector_product")
+_EITHER_MODE = ("jacobian", "hessian", "hessian_vector_product")  # or their sparse kinds
 _RECURSION_LIMIT = 12_000
 
 _nesting = threading.local()
@@ -62,7 +62,7 @@ def attempt(
             traced = trace_call(versions.request, *call, plan, versions.history)
             report, product = finish(traced)
             outcomes.append((traced, report, product))
-            may_differ = versions.request.kind in _EITHER_MODE or traced.trace.observed.operators
+            may_differ = versions.request.kind.endswith(_EITHER_MODE) or traced.trace.observed.operators
             if not report.errors or not may_differ or any(each.code not in _ONE_MODE_ERRORS for each in report.errors):
                 break
     return outcomes[0] if report.errors else outcomes[-1]

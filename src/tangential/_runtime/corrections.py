@@ -9,12 +9,12 @@ import numpy as np
 
 from tangential._declarations.requests import Request
 from tangential._diagnostics import DifferentiationError
-from tangential._findings import Findings, Rehearsal, Summary
+from tangential._findings import Direction, Findings, Rehearsal, Summary
 from tangential._frontend.running.real_objects import Finished
 from tangential._frontend.running.recordings import Recording
 from tangential._protocols import flatten
 from tangential._runtime.examination import Experience, examine
-from tangential._runtime.linear_maps import LinearMap
+from tangential._runtime.linear_maps import LinearMap, Sweeps
 from tangential._runtime.neighbourhoods import Correction
 from tangential._runtime.rehearsals import Outcome, Rehearser, Saved, Settings
 
@@ -35,7 +35,7 @@ def review(
     kind, has_aux = request.kind, request.has_aux
     found = Findings(*outputs) if has_nan else Findings(*outputs)._replace(poles=0.0)
     rehearser = Rehearser(rehearse, saved, recording, found.turns, is_nested)
-    is_map = kind.endswith(("pullback", "differential"))
+    is_map = kind.endswith(("pullback", "differential")) or kind.startswith("sparse")
     vector_of = _derivatives_taken if kind == "compiled" else _probed if is_map else _flat
     try:
         with rehearser.undone():
@@ -48,6 +48,8 @@ def review(
         return lambda result: result
     if not is_map:
         return lambda result: _corrected(kind, has_aux, result, correction.vector(_flat))
+    if kind.startswith("sparse"):
+        return lambda pair: type(pair)(pair[0], _CorrectedSweeps(pair[1], correction))
     if kind.startswith("value"):
         return lambda pair: type(pair)(pair[0], _CorrectedMap(pair[1], correction))
     return lambda linear_map: _CorrectedMap(linear_map, correction)
@@ -106,3 +108,16 @@ class _CorrectedMap(Finished):
 
     def __repr__(self) -> str:
         return repr(self._original)
+
+
+class _CorrectedSweeps:
+    """The structure of the path taken says nothing of the limit's."""
+
+    def __init__(self, original: Sweeps, correction: Correction) -> None:
+        self.shape, self.dtype, self.mode, self.bare = original.shape, original.dtype, original.mode, original.bare
+        self._correction = correction
+
+    def __call__(self, direction: Direction, vector: np.ndarray) -> np.ndarray | None:
+        if direction is Direction.STRUCTURE:
+            return None
+        return self._correction.vector(lambda outcome: outcome.result(direction, vector))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, ValueWithPullback
+from tangential._findings import Direction
 from tangential._frontend.running.real_objects import Finished, PortView, construct, fields_of
 from tangential._frontend.values.queries import keys_of
 from tangential._protocols import Fill, moved
@@ -108,6 +109,27 @@ class LinearMap(Finished):
         return f"<{self._name}>"
 
 
+class Sweeps(Finished):
+    """The linear map of a sparse Jacobian, between two vectors. `mode` says which ways it goes."""
+
+    def __init__(self, resume: Any, vectors: tuple[PortView, ...], control: np.ndarray, mode: str, bare: bool) -> None:
+        self._resume, self._vectors, self._control = resume, [each.array for each in vectors], control
+        self.mode, self.bare = mode, bare
+        self.shape, self.dtype = (vectors[1].array.size, vectors[0].array.size), np.result_type(*self._vectors)
+
+    def __call__(self, direction: Direction, vector: np.ndarray) -> np.ndarray | None:
+        """The result lasts until the next sweep. It is None if the structure is asked for, and is not known."""
+        given, filled = self._vectors[:: -1 if direction is Direction.REVERSE else 1]
+        given[...], filled[...], self._control[0] = vector, 0, direction
+        self._resume()
+        return filled if self._control[0] == direction else None
+
+    def probe(self) -> Any:
+        direction = Direction.REVERSE if self.mode == "reverse" else Direction.FORWARD
+        size = self.shape[direction is Direction.FORWARD]
+        return self(direction, np.random.default_rng(0).uniform(0.5, 1.5, size))
+
+
 def escaped(
     kind: str, bare: bool, executable: Any, exchange: Any, memory: Any, record: int, parts: tuple[Any, ...]
 ) -> Any:
@@ -120,6 +142,8 @@ def escaped(
 
     if exchange is not None:
         exchange.unchanged = None
+    if kind.endswith(("jacobian", "hessian")):
+        return ValueWithDifferential(value, Sweeps(resume, inputs, *outputs, bare))
     if kind.endswith("pullback"):
         pullback = LinearMap(resume, (outputs,), inputs, bare, "pullback")
         return pullback if kind == "pullback" else ValueWithPullback(value, pullback)

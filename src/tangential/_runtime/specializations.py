@@ -88,6 +88,7 @@ class Versions:
         self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
         self.rehearsals: dict[Rehearsal, Versions] = {}
         self.experience: Any = None  # of examining its calls
+        self.colouring: Any = None  # of its latest sparse Jacobian
         self.runs: tuple[Lease[Run], ...] = ()
         self.version = registry.version
         self.history: dict[object, set[Any]] = {}

@@ -58,7 +58,7 @@ def try_ruled(trace: Trace, function: Any, arguments: Any, keywords: Any) -> tri
     try:
         return trials.try_on_examples(trace, function, arguments, keywords)
     except HasEffects:
-        if trace.request.tier == Tier.COMPILED or trace.request.kind.startswith("hessian"):
+        if trace.request.tier == Tier.COMPILED or "hessian" in trace.request.kind:
             return None
     message = f"the type of what `{name_of(function)}` returns is not known without running foreign code"
     raise trace.error("opaque-value", message, "annotate its result as `float`, `tg.Vector` or `tg.Matrix`")

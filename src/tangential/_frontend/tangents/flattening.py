@@ -14,13 +14,14 @@ from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.numeric import conversion
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.tangents import packing, structures, ties
-from tangential._frontend.tangents.structures import BY_VALUE, class_of, is_frozen, stored_parts
+from tangential._frontend.tangents.protocol_functions import zero_of_manifold
+from tangential._frontend.tangents.structures import BY_VALUE, FLOAT, class_of, is_frozen, stored_parts
 from tangential._frontend.tangents.ties import Once, Ties
 from tangential._frontend.values.numbers import DOUBLE, integer
 from tangential._frontend.values.queries import is_instance, is_list
-from tangential._frontend.values.stand_ins import Array, Object, Reference, Variant
+from tangential._frontend.values.stand_ins import Array, Object, Reference, Scalar, Variant
 from tangential._intrinsics.registry import native
-from tangential._ir.nodes import Value
+from tangential._ir.nodes import FLOAT64, Value
 from tangential._protocols import FieldRole, Fill, KeyPath, StructureError, is_manifold, is_struct, tangent_fields
 from tangential._protocols.flattening import Unflatten, from_vector, is_a
 from tangential._protocols.paths import Step
@@ -110,8 +111,8 @@ def _set(trace: Trace, path: Any, x: Any, value: Any) -> None:
 class _Packing(Once):
     """Gives `leaf(start, value)` each leaf, with its position in the vector."""
 
-    def __init__(self, shared: Ties, label: str, leaf: Any) -> None:
-        super().__init__(shared, label, self._advance)
+    def __init__(self, shared: Ties, label: str, leaf: Any, makes_tangent: bool = False) -> None:
+        super().__init__(shared, label, self._advance, makes_tangent)
         self._at_leaf, self.dtypes = leaf, list[np.dtype]()
         self._cursor: Object = self.trace.store.new_object(dict, {"at": 0}, self.site)
 
@@ -150,6 +151,24 @@ def _require_apart(trace: Trace, views: list[Array]) -> None:
             starts_before = builder.scalar("less", low, other_high)
             meet = builder.scalar("and", starts_before, builder.scalar("less", other_low, high))
             ties.require_untied(trace, meet)
+
+
+def numbering(trace: Trace, value: Any, role: FieldRole) -> tuple[Any, Value, np.dtype]:
+    """A tangent whose numbers are their own positions in the flattened value, with that vector's length and dtype."""
+    builder, shared = trace.builder, _measured(trace, value).ties
+
+    def positions(start: Value, leaf: Any) -> Any:
+        def element(indices: Any) -> Scalar:
+            real, *imaginary = (builder.convert(at, FLOAT64) for at in packing.places(trace, start, leaf, indices))
+            return Scalar(real, dtype, False, *imaginary)
+
+        dtype = np.result_type(packing.dtype_of(trace, leaf), DOUBLE)
+        return arrays.generate(trace, arrays.shape_of(leaf), dtype, element)
+
+    walk = _Packing(shared, "numbering", positions, makes_tangent=True)
+    walk.manifold = lambda manifold, _, trail: walk.visit(zero_of_manifold(trace, manifold), (), FLOAT, trail)
+    tangent = walk.visit(value, (), role)
+    return tangent, arrays.as_extent(trace, walk.count), np.result_type(*walk.dtypes or [DOUBLE])
 
 
 @native(protocols.flatten)

@@ -27,7 +27,7 @@ def end_of(trace: Trace, start: Value, leaf: Any) -> Value:
     return trace.builder.add(start, trace.builder.multiply(size, _width(trace, leaf)))
 
 
-def _places(trace: Trace, start: Value, leaf: Any, indices: Any) -> list[Value]:
+def places(trace: Trace, start: Value, leaf: Any, indices: Any) -> list[Value]:
     builder, width = trace.builder, _width(trace, leaf)
     first = builder.add(start, builder.multiply(builder.linear_index(indices, arrays.shape_of(leaf)), width))
     return [first] if width is ONE else [first, builder.add(first, ONE)]
@@ -37,9 +37,9 @@ def store(trace: Trace, vector: Array, start: Value, leaf: Any, given: Any) -> N
     """`given` is the leaf itself, or a tangent of it."""
 
     def element(indices: Any) -> None:
-        places = _places(trace, start, leaf, indices)
-        number = scalars.cast(trace, element_of(trace, given, indices), COMPLEX if places[1:] else DOUBLE)
-        for place, part in zip(places, number.parts, strict=True):
+        found = places(trace, start, leaf, indices)
+        number = scalars.cast(trace, element_of(trace, given, indices), COMPLEX if found[1:] else DOUBLE)
+        for place, part in zip(found, number.parts, strict=True):
             arrays.store(trace, vector, (place,), Scalar(part, DOUBLE, False))
 
     arrays.for_each(trace, arrays.shape_of(leaf), element)
@@ -49,8 +49,8 @@ def load(trace: Trace, vector: Array, start: Value, leaf: Any) -> Any:
     """A new leaf like this one."""
 
     def element(indices: Any) -> Scalar:
-        places = _places(trace, start, leaf, indices)
-        real, *imaginary = [scalars.cast(trace, arrays.load(trace, vector, (at,)), DOUBLE).value for at in places]
+        found = places(trace, start, leaf, indices)
+        real, *imaginary = [scalars.cast(trace, arrays.load(trace, vector, (at,)), DOUBLE).value for at in found]
         return Scalar(real, COMPLEX if imaginary else DOUBLE, False, *imaginary)
 
     return like_leaf(trace, leaf, element)

@@ -143,7 +143,9 @@ def call_operator(run: Run, operator: Any, /, *arguments: Any, **keywords: Any) 
         return callee(operator._function)(*arguments, **keywords)
     if operator._request.kind.endswith(("pullback", "differential")):
         run.refusal = refusal("unsupported", *HIGHER_ORDER)
-
+    if operator._request.kind.startswith("sparse"):
+        with swapping.paused():
+            return unknown(run, operator, *arguments, **keywords)
     return _through(run, operator, dict(enumerate(arguments)) | keywords, len(arguments))
 
 
