@@ -15,7 +15,7 @@ _NAMES = {
     "_operators.explaining": "explain",
     "_operators.operators": (
         "compiled differential gradient hessian hessian_vector_product jacobian pullback trace_nonfinite "
-        "value_with_differential value_with_gradient value_with_pullback"
+        "value_with_differential value_with_gradient value_with_pullback vmap"
     ),
     "_portable": "portable",
     "_protocols": (
@@ -23,7 +23,7 @@ _NAMES = {
         "PointwiseMultiplicative Tensor Vector VectorProtocol conforms flatten inner key_paths manifold_paths "
         "move moved norm sum_tied tangent_type zero_tangent_vector zero_tangent_vector_initializer"
     ),
-    "fitting": "minimize",
+    "fitting": "least_squares minimize",
     "sharding": "summed_value_with_gradient",
     "storage": "load save",
 }

@@ -18,7 +18,7 @@ from tangential._operators.operators import jacobian as jacobian, pullback as pu
 from tangential._operators.operators import trace_nonfinite as trace_nonfinite
 from tangential._operators.operators import value_with_differential as value_with_differential
 from tangential._operators.operators import value_with_gradient as value_with_gradient
-from tangential._operators.operators import value_with_pullback as value_with_pullback
+from tangential._operators.operators import value_with_pullback as value_with_pullback, vmap as vmap
 from tangential._portable import portable as portable
 from tangential._protocols import AdditiveArithmetic as AdditiveArithmetic, Differentiable as Differentiable
 from tangential._protocols import ElementaryFunctions as ElementaryFunctions, FloatingPoint as FloatingPoint
@@ -30,6 +30,6 @@ from tangential._protocols import manifold_paths as manifold_paths, move as move
 from tangential._protocols import sum_tied as sum_tied, tangent_type as tangent_type
 from tangential._protocols import zero_tangent_vector as zero_tangent_vector
 from tangential._protocols import zero_tangent_vector_initializer as zero_tangent_vector_initializer
-from tangential.fitting import minimize as minimize
+from tangential.fitting import least_squares as least_squares, minimize as minimize
 from tangential.sharding import summed_value_with_gradient as summed_value_with_gradient
 from tangential.storage import load as load, save as save

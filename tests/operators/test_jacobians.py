@@ -1,5 +1,6 @@
 """Jacobians and Hessians of structs, dense and sparse, in both tiers."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -97,7 +98,7 @@ def test_hessian_of_a_tied_weight(is_sparse):
 
 def test_a_long_list_of_structs(tier):
     def gaps(points):
-        return [math.hypot(a["x"] - b["x"], a["y"] - b["y"]) for a, b in zip(points, points[1:])]
+        return [math.hypot(a["x"] - b["x"], a["y"] - b["y"]) for a, b in itertools.pairwise(points)]
 
     points = [{"x": float(at), "y": math.sin(at)} for at in range(80)]
     expected = slopes(*on_vectors(gaps, points))
@@ -223,7 +224,19 @@ def doubled(u):
 
 @pytest.mark.parametrize(
     "function",
-    [stencil, bordered, upwind, branching, indexed, products, with_a_sparse_matrix, halves, stepped, doubled, np.cumsum],
+    [
+        stencil,
+        bordered,
+        upwind,
+        branching,
+        indexed,
+        products,
+        with_a_sparse_matrix,
+        halves,
+        stepped,
+        doubled,
+        np.cumsum,
+    ],
 )
 def test_sparse_is_dense_wherever_the_data_lead(function):
     numbers, jacobian = np.random.default_rng(0), tg.jacobian(function, sparse=True)

@@ -40,6 +40,11 @@ class Request(NamedTuple):
     writable: int | None = None  # how many arguments a part may write to, from the first
     try_call: Any = None  # runs the user's code with no effects, for the type of its result
 
+    @property
+    def differentiates(self) -> bool:
+        """The others only run the function. The `wrt` of a `vmap` is its axes."""
+        return self.kind not in ("compiled", "vmap")
+
 
 class Operator:
     """The base of what the public operators return."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from tangential import _library
 from tangential._autodiff.scope import lift_functions
-from tangential._declarations.requests import Request, Tier
+from tangential._declarations.requests import Operator, Request, Tier
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.effects import Boundary
@@ -126,7 +126,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
     def call() -> Any:
         if trace.plan.rehearsal is None:
             return derivatives.call(trace, request, callee, given, named, escapes=True)
-        trace.stage = Stage(trace, request.kind == "compiled")
+        trace.stage = Stage(trace, not request.differentiates)
         return _rehearsed(trace, request, derivatives.call(trace, request, callee, given, named, escapes=True))
 
     ending, body = flow.run(trace, call), trace.entry.body
@@ -138,7 +138,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         trace.builder.emit(Op.SUSPEND, list(boundary.exporter.operands))
         ending.result.label.resume(trace)
     elif ending.falls:
-        if request.kind != "compiled" and not trace.stage:
+        if _returns_derivative(request, function) and not trace.stage:
             derivative = ending.result[1] if request.kind == "value_with_gradient" else ending.result
             traced.nan_test = boundary.exporter.expression(boolean(_holds_nan(trace, derivative)))
         boundary.export(ending.result)
@@ -152,10 +152,16 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
     boundary.find_writes(traced.program)
 
 
+def _returns_derivative(request: Request, function: Any) -> bool:
+    if request.kind == "vmap" and isinstance(function, Operator):
+        return _returns_derivative(function._request, function._function)
+    return request.differentiates
+
+
 def _rehearsed(trace: Trace, request: Request, result: Any) -> Any:
     """The stage's summaries, in the place of the value of a linear map, or else beside the derivative."""
     summaries = trace.stage.summaries
-    if request.kind == "compiled" or trace.stage.skips_derivative:
+    if not request.differentiates or trace.stage.skips_derivative:
         return summaries, None
     if isinstance(result, Escaping):
         return Escaping(result.label, summaries, *result.parts[1:])

@@ -12,6 +12,7 @@ from tangential._declarations import ValueWithDifferential, ValueWithPullback, r
 from tangential._declarations.requests import OPERATORS, Request, Tier
 from tangential._declarations.selection import Wrt
 from tangential._operators.tiers import Fallback, tier_for, try_call
+from tangential._protocols.batches import as_axes
 from tangential._runtime.specializations import Versions, versions_of
 
 P = ParamSpec("P")
@@ -140,6 +141,18 @@ def hessian_vector_product(f: Callable[..., Any]) -> Callable[..., Any]:
 def compiled(f: Callable[P, T]) -> Callable[P, T]:
     """The value alone, from native code."""
     return Operator(request("compiled"), f)
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """Calls `f` for each member of a batch, and stacks the results. Axes are given as in JAX."""
+    return Operator(_mapping(in_axes, out_axes), f)
+
+
+def _mapping(in_axes: Any = 0, out_axes: Any = 0) -> Request:
+    return request("vmap", (as_axes(in_axes), as_axes(out_axes)))
+
+
+OPERATORS[vmap], vmap.__module__ = _mapping, "tangential"
 
 
 def trace_nonfinite(f: Callable[P, T]) -> Callable[P, T]:

@@ -12,6 +12,7 @@ from tangential._declarations import registry
 from tangential._declarations.requests import NeverReturns, Operator, Request, Tier
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
+from tangential._protocols.batches import map_in_python
 from tangential._runtime.specializations import Call, exclusively, outline
 
 # These say that the code does not compile, and not that it is mistaken.
@@ -53,11 +54,11 @@ class Fallback:
         return self.request.tier == Tier.GENERAL or (bool(self.refusals) and _key(call) in self.refusals)
 
     def can_serve(self, error: Exception, function: Any) -> bool:
-        if isinstance(error, Warning | MemoryError) or _is_declared(function):
+        if isinstance(error, Warning | MemoryError) or (_is_declared(function) and self.request.differentiates):
             return False
         if isinstance(error, DifferentiationError) and error.code not in _NOT_COMPILED:
             return False
-        is_nested = isinstance(function, Operator) and function._request.kind != "compiled"
+        is_nested = isinstance(function, Operator) and function._request.differentiates and self.request.differentiates
         if self.request.kind in _SECOND_ORDER or is_nested:
             error.add_note("note: a second derivative needs code that compiles; the general tier gives only the first")
             return False
@@ -77,7 +78,10 @@ class Fallback:
 
     def __call__(self, function: Any, arguments: Any, keywords: Any, settings: Any = None) -> Any:
         is_unexplained, self.is_unexplained = self.is_unexplained, False
-        result = general_tier().call(self.request, function, arguments, keywords)
+        if self.request.kind == "vmap":
+            result = map_in_python(self.request.wrt, function, arguments, keywords)
+        else:
+            result = general_tier().call(self.request, function, arguments, keywords)
         if is_unexplained:
             self.accepts(RuntimeError("no path returns"), Call(function, arguments, keywords))
         return result

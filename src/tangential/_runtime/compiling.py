@@ -125,6 +125,9 @@ def _script(versions: Versions, traced: Traced, report: Report, quick: bool) -> 
     if report.watched is None:
         return wrapper.Script([*finish, "return result"], after=after)
     recording = "exchange.recording" if boundary.has_foreign_effects else None
+    if kind == "vmap" and not recording:
+        after.append(f"if r[{first}]: return versions().call_in_turn({call}, saved)")
+        return wrapper.Script(["return result"], [f"saved = {saved}"], after)
     has_nan = traced.nan_test or traced.escaping is not None
     found = f"r[{first}:{first + len(Findings._fields)}], {has_nan}, {traced.trace.observed.deepest > 1}"
     after.append(f"mend = r[{first}] and versions().review({call}, {found}, saved, {recording})")

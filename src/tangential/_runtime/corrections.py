@@ -36,11 +36,11 @@ def review(
     found = Findings(*outputs) if has_nan else Findings(*outputs)._replace(poles=0.0)
     rehearser = Rehearser(rehearse, saved, recording, found.turns, is_nested)
     is_map = kind.endswith(("pullback", "differential")) or kind.startswith("sparse")
-    vector_of = _derivatives_taken if kind == "compiled" else _probed if is_map else _flat
+    vector_of = _derivatives_taken if not request.differentiates else _probed if is_map else _flat
     try:
         with rehearser.undone():
             correction = examine(rehearser, found, vector_of, experience)
-        if correction is not None and kind == "compiled":
+        if correction is not None and not request.differentiates:
             return _refuse_in_compiled_code(correction)
     except DifferentiationError as error:
         return _raising(error.with_traceback(None))

@@ -19,6 +19,7 @@ from tangential._declarations import registry
 from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.running.guards import MISS, PROBE
+from tangential._protocols.batches import map_in_python
 from tangential._protocols.lifetimes import Lease
 from tangential._source import patches
 
@@ -167,6 +168,12 @@ class Versions:
 
         self.experience = self.experience or corrections.Experience()
         return corrections.review(self.request, rehearse, self.experience, *found)
+
+    def call_in_turn(self, call: Call, saved: list[tuple[np.ndarray, np.ndarray]]) -> Any:
+        """A member of a batch has a doubt. Alone it can be examined and mended, and among the others it could hide."""
+        for array, contents in saved:
+            array[...] = contents
+        return map_in_python(self.request.wrt, *call)
 
     def call_guarded(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         """A derivative held a NaN, which may be only zero times infinity. From now on that is guarded against."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from tangential._declarations import ValueWithDifferential, ValueWithPullback
 from tangential._declarations.requests import OPERATORS, Request
-from tangential._frontend.calculus import jacobians, ports, selection
+from tangential._frontend.calculus import batches, jacobians, ports, selection
 from tangential._frontend.calculus.linearizing import Escaping, Linear, linearize, observed, refuse_result, send
 from tangential._frontend.data_model import iteration
 from tangential._frontend.foreign import foreign
@@ -154,6 +154,8 @@ def call(
         return flow.split_all(
             trace, (function, *arguments), lambda one, *plain: call(trace, request, one, plain, keywords)
         )
+    if kind == "vmap":
+        return batches.call(trace, request.wrt, function, arguments, keywords)
     trace.observed.operators += trace.here.frame is not None
     if kind == "hessian_vector_product":
         return _hessian_product(trace, request, function, arguments, keywords)
@@ -172,9 +174,13 @@ def call(
 def _derive(operator: Callable[..., Any], trace: Trace, /, *arguments: Any, **keywords: Any) -> Derived:
     options = dict(inspect.signature(operator).bind(*arguments, **keywords).arguments)
     inner = options.pop("f")
-    return Derived(
-        OPERATORS[operator](**{k: specializing.known(trace, v, f"`{k}`") for k, v in options.items()}), inner
-    )
+    known = {
+        name: batches.known_axes(trace, value)
+        if name.endswith("axes")
+        else specializing.known(trace, value, f"`{name}`")
+        for name, value in options.items()
+    }
+    return Derived(OPERATORS[operator](**known), inner)
 
 
 def register_operators() -> None:

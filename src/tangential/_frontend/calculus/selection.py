@@ -190,7 +190,7 @@ class Selected:
 
     @property
     def subject(self) -> str:
-        is_higher = isinstance(self.function, Derived) and self.function.label.kind != "compiled"
+        is_higher = isinstance(self.function, Derived) and self.function.label.differentiates
         return ", ".join(f"`{name}`" for name in self.names) + HIGHER_ORDER * is_higher
 
     @property

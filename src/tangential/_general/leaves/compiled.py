@@ -24,6 +24,7 @@ from tangential._general.running.table import leaf
 from tangential._general.state.places import Loss, Place, refusal
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import plain, root_of
+from tangential._protocols.batches import map_in_python
 from tangential._runtime.specializations import versions_of
 
 _LEAST_LENGTH = 9  # the compiler specializes on shorter ones
@@ -136,6 +137,8 @@ def compiled(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> An
 @hook
 def call_operator(run: Run, operator: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """`tg.compiled(f)` is `f`. A derivative of a differentiated value has to compile."""
+    if operator._request.kind == "vmap":
+        return callee(map_in_python)(operator._request.wrt, operator._function, arguments, keywords)
     if not Reach(run.shadows, [operator._function, *arguments, *keywords.values()]).is_active:
         with swapping.paused():
             return unknown(run, operator, *arguments, **keywords)
