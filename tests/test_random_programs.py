@@ -4,6 +4,7 @@ As a script this runs any range of seeds, with the optimizer and without, and ca
 
     python tests/test_random_programs.py 0 1000
     python tests/test_random_programs.py 0 1000 --awkward
+    python tests/test_random_programs.py 0 1000 --checks sparse batch checkpoints
     python tests/test_random_programs.py 417 418 --reduce --optimize on
 """
 
@@ -27,6 +28,8 @@ import pytest
 import tangential as tg
 from support import awkward_programs
 from support.random_programs import PARAMETERS, generate
+from tangential._operators.operators import request
+from tangential._runtime.specializations import Versions
 
 QUICK_SEEDS = [*range(12), 30320]  # the last is one at which LLVM 22 aborts with its default options
 COUNT = 3
@@ -60,6 +63,7 @@ class Case:
 
     generate = staticmethod(generate)
     checks = ("value", "first_order", "gradient", "second_order")
+    large_checks = ("sparse", "batch", "checkpoints")
 
     def __init__(self, text, seed, folder):
         self.module, self.text = load(text, folder), text
@@ -144,6 +148,38 @@ class Case:
         product = tg.hessian_vector_product(self.module.flat)(self.point, self.direction, COUNT)
         expected = slope(lambda point: gradient(point, COUNT), self.point, self.direction, step=1e-5)
         assert_close(product, expected, 1e-6, "the Hessian-vector product")
+
+    def check_sparse(self):
+        def numbers(point):
+            x, small, large, matrix, state, count = self.arguments(point)
+            return self.module.program(x, small, large, matrix, state, count), small, large, matrix, state
+
+        for point in (self.point, -self.point):
+            dense = tg.jacobian(numbers)(point.copy())
+            found = tg.jacobian(numbers, sparse=True)(point.copy()).toarray()
+            if np.isfinite(dense).all():
+                assert_close(found, dense, 1e-12, "the sparse Jacobian")
+        found = tg.hessian(self.module.flat, sparse=True)(self.point, COUNT)
+        assert_close(found.toarray(), tg.hessian(self.module.flat)(self.point, COUNT), 1e-10, "the sparse Hessian")
+
+    def check_batch(self):
+        points, operator = self.point + 1e-4 * np.outer(np.arange(9), self.direction), tg.gradient(self.module.flat)
+        expected = [operator(point, COUNT) for point in points]
+        assert_close(tg.vmap(operator, (0, None))(points, COUNT), expected, 1e-10, "`vmap`")
+
+    def check_checkpoints(self):
+        """These programs are too small for any budget that would hold their arrays, so its last resorts are forced."""
+        asked, count = request("value_with_gradient", self.wrt), 4 * COUNT + 1
+        plain, thrifty = (*self.arguments(self.point)[:-1], count), (*self.arguments(self.point)[:-1], count)
+        try:
+            expected = Versions(asked, False).call(self.module.program, plain, {})
+        except (ArithmeticError, ValueError):
+            return
+        found = Versions(asked, False, thrift=1 + len(self.text) % 3).call(self.module.program, thrifty, {})
+        ours, theirs = (self.numbers((x[0], *x[1], *after)) for x, after in ((found, thrifty), (expected, plain)))
+        tally["same bits" if np.array_equal(ours, theirs, equal_nan=True) else "other bits"] += 1
+        if np.max(np.abs(theirs)) < 1e6:
+            assert_close(ours, theirs, 1e-10, "the gradient with checkpoints")
 
 
 class AwkwardCase(Case):
@@ -245,6 +281,12 @@ def test_random_program(seed, tmp_path):
         getattr(case, f"check_{check}")()
 
 
+@pytest.mark.parametrize("seed", range(20, 23))
+@pytest.mark.parametrize("check", Case.large_checks)
+def test_random_program_as_a_large_problem(seed, check, tmp_path):
+    getattr(Case(generate(seed), seed, tmp_path), f"check_{check}")()
+
+
 @pytest.mark.parametrize("seed", [*range(7), 1873])  # the last has a centre that rounding makes huge
 def test_random_program_at_an_awkward_point(seed, tmp_path):
     case = AwkwardCase(AwkwardCase.generate(seed), seed, tmp_path)
@@ -314,6 +356,8 @@ def run_seeds(options, folder):
     checked = options.stop - options.start - skipped
     print(f"{failures} of {checked} programs failed; {skipped} more had no smooth point and were not checked")
     print(f"{tally['refused']} derivatives of searches were refused")
+    if tally["same bits"]:
+        print(f"{tally['same bits']} gradients kept their bits with checkpoints, and {tally['other bits']} did not")
     return failures
 
 
@@ -321,7 +365,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("start", type=int)
     parser.add_argument("stop", type=int)
-    parser.add_argument("--checks", nargs="+", choices=Case.checks + AwkwardCase.checks)
+    parser.add_argument("--checks", nargs="+", choices=Case.checks + Case.large_checks + AwkwardCase.checks)
     parser.add_argument(
         "--awkward", action="store_true", help="converging loops and guards, at the points where they bite"
     )

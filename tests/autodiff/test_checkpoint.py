@@ -1,7 +1,9 @@
+import functools
+
 import numpy as np
 import pytest
 
-from support.ir_derivatives import SIZE, callback, compiled, element, expand, integer, program_of, pullback, real
+from support.ir_derivatives import SIZE, callback, compiled, element, integer, pullback, real
 from support.random_ir import build, nest
 from tangential._ir.nodes import FLOAT64, ONE, POINTER, TRUE, ZERO, Attributes
 
@@ -107,8 +109,9 @@ def test_the_callers_array_is_written_once(optimized):
     np.testing.assert_allclose(run(True), run(False), rtol=1e-12)
 
 
-def test_a_loop_that_fills_a_list_with_arrays_is_refused():
-    def model(b, x, _):
+@pytest.mark.parametrize("optimized", [False, True])
+def test_a_loop_that_fills_a_list_with_arrays(optimized):
+    def model(checkpointed, b, x, _):
         history = b.allocate(integer(5), POINTER)
 
         def step(counter):
@@ -116,8 +119,8 @@ def test_a_loop_that_fills_a_list_with_arrays_is_refused():
             b.store(array, ZERO, b.scalar("sin", element(b, x, 0)))
             return [TRUE]
 
-        loop(b, integer(5), [], step, True)
+        loop(b, integer(5), [], step, checkpointed)
         return [element(b, b.load(history, ONE, POINTER), 0)]
 
-    (error,) = expand(program_of(pullback(model))).errors
-    assert "cannot be checkpointed" in error.message
+    saved, plain = (compiled(pullback(functools.partial(model, flag)), optimized)(X) for flag in (True, False))
+    np.testing.assert_array_equal(saved, plain)

@@ -110,7 +110,9 @@ def test_it_nests(tier):
 
 
 def total(rate, rows):
-    return np.sum(np.sin(tg.vmap(lambda p: settle(p["x"], p["rate"]), ({"x": 0, "rate": None},))({"x": rows, "rate": rate})))
+    return np.sum(
+        np.sin(tg.vmap(lambda p: settle(p["x"], p["rate"]), ({"x": 0, "rate": None},))({"x": rows, "rate": rate}))
+    )
 
 
 def test_operators_of_a_vmap(tier):

@@ -12,6 +12,7 @@ import pytest
 import tangential as tg
 from tangential._frontend.running import exchange
 from tangential._runtime import compiling
+from tangential._runtime.descriptions import users_rules
 
 HEADING = "import dataclasses, enum, functools, math, typing\nimport numpy as np\nimport tangential as tg\n"
 
@@ -119,6 +120,8 @@ def start(tmp_path, monkeypatch):
         traced.clear()
         return module, tg.value_with_gradient(module.f)(module.given()), bool(traced)
 
+    # A version depends on which rules exist, so those of earlier tests must not be collected between two starts.
+    run.rules = users_rules()
     return run
 
 

@@ -3,5 +3,6 @@
 from tangential._autodiff.driver import Report, differentiate
 from tangential._autodiff.residuals import Stored
 from tangential._autodiff.tallies import watch
+from tangential._autodiff.tapes import MOST_THRIFT, Tapes
 
-__all__ = ["Report", "Stored", "differentiate", "watch"]
+__all__ = ["MOST_THRIFT", "Report", "Stored", "Tapes", "differentiate", "watch"]

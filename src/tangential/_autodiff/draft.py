@@ -34,6 +34,7 @@ class Draft:
     leave_residue: set[Operation] = field(default_factory=set)  # reads of shadows that no `reset` reaches
     untaped: list[Region] = field(default_factory=list)  # loop bodies whose linear part is left out
     reruns: set[Region] = field(default_factory=set)  # loop bodies whose primal part runs in the reverse pass
+    origins: dict[Region, Operation] = field(default_factory=dict)  # of a loop's body: the loop that it comes from
     errors: list[DifferentiationError] = field(default_factory=list)
 
     def role(self, item: Value | Operation, default: Role = Role.PRIMAL) -> Role:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tangential._autodiff.activity import Activity
-from tangential._autodiff.checkpoint import Checkpointer
+from tangential._autodiff.checkpoint import Checkpointer, Thrift
 from tangential._autodiff.diagnose import diagnose
+from tangential._autodiff.draft import Draft
 from tangential._autodiff.forward import Forward
 from tangential._autodiff.memory import Memory
 from tangential._autodiff.primal import Primal
@@ -17,6 +18,7 @@ from tangential._autodiff.residuals import Residuals, Stored
 from tangential._autodiff.scope import Scope, captured_by, with_callees
 from tangential._autodiff.structure import Structure, has_structure
 from tangential._autodiff.suspend import split_at_suspend
+from tangential._autodiff.tapes import Tapes, loops_to_checkpoint
 from tangential._autodiff.transpose import Sweep, Transposed
 from tangential._diagnostics import Diagnostic, DifferentiationError, DifferentiationWarning, Location
 from tangential._ir.nodes import (
@@ -48,6 +50,7 @@ class Report:
     warnings: list[DifferentiationWarning] = field(default_factory=list)
     active_parameters: set[int] = field(default_factory=set)  # the entry's pointers that lead to active memory
     stored: list[Stored] = field(default_factory=list)
+    tapes: Tapes = field(default_factory=Tapes)
     watched: list[Location | None] | None = None  # the place of each row of tallies, if the program keeps any
 
     def _add(self, diagnostic: Diagnostic, subject: str) -> None:
@@ -68,14 +71,21 @@ def _identity(diagnostic: Diagnostic) -> object:
 
 
 def differentiate(
-    program: Program, optimize: Callable[[Program], None], quick: bool = False, trace_nonfinite: bool = False
+    program: Program,
+    optimize: Callable[[Program], None],
+    quick: bool = False,
+    trace_nonfinite: bool = False,
+    thrift: int = 0,
 ) -> Report:
     """Works in place. If the report has errors, the program is of no use.
 
     `quick` leaves out the guards that make zero times infinity zero. With `trace_nonfinite`, the first tangent or
     cotangent that is not finite raises `FloatingPointError` at its line, even if it would have been discarded later.
+    With `thrift`, the loops that have tapes are checkpointed, and the entry takes the budget as one more parameter.
     """
     report = Report()
+    if thrift:
+        program.entry.body.add_parameter(INT).bounded(0)
     level = None
     while found := _next_derivative(program):
         function, operation = found
@@ -85,7 +95,11 @@ def differentiate(
             continue
         level = operation.attributes.level
         body, request = function.body, Request(program, function, operation)
-        (expansion := _Expansion(program, request, report, quick, trace_nonfinite)).run(function)
+        expansion = _Expansion(program, request, report, quick, trace_nonfinite)
+        expansion.thrift = (
+            Thrift(thrift, (), body.parameters[-1]) if thrift and function is program.entry else Thrift(thrift)
+        )
+        expansion.run(function)
         program.discard(body, *expansion.drafts)
     for function in program.functions():
         if any(operation.name in _MARKERS for operation in function.body.walk()):
@@ -130,7 +144,7 @@ class _Expansion(Rewriter):
         self.linear: Linear | None = None
         self.running: Value | None = None
         self.drafts: list[Region] = []
-        self.failed = False
+        self.failed, self.thrift = False, Thrift()
         for diagnostic in () if request.steers else diagnose(self.activity):
             self.failed |= isinstance(diagnostic, DifferentiationError)
             report._add(diagnostic, self.subject)
@@ -160,8 +174,7 @@ class _Expansion(Rewriter):
             eraser.mapping = self.mapping
             return eraser.inline(request.region)
         captured = {value: self.value(value) for value in captured_by(request.region)}
-        draft = Checkpointer(self.activity, builder, captured).draft
-        self.drafts.append(draft.region)
+        draft = self._draft(captured)
         for error in draft.errors:
             self.report._add(error, self.subject)
         residuals = Residuals(draft, request)
@@ -171,12 +184,27 @@ class _Expansion(Rewriter):
             return Forward(linear, builder, interleaved=True).emit()
         outputs, self.linear = primal.emit(), linear
         self.report.stored += residuals.describe()
+        self.report.tapes.add(residuals.taped_nests(), request.operation.location)
         keeps_shadows = any(
             o.name in (Op.RESET, Op.CLOSE_CELL) and o in residuals.transposed for o in residuals.scope.operations
         )
         if request.suspended and keeps_shadows:
             self.running = builder.allocate(ONE, INT, zeroed=True)
         return outputs
+
+    def _draft(self, captured: dict[Value, Value]) -> Draft:
+        """A first one shows which loops have tapes."""
+        writer, (level, _, budget) = Checkpointer(self.activity, self.builder, captured, Thrift()), self.thrift
+        if level and not self.request.forward:
+            self.drafts.append(writer.draft.region)
+            loops = loops_to_checkpoint(Residuals(writer.draft, self.request).taped_nests(), level)
+            writer = Checkpointer(self.activity, self.builder, captured, Thrift(level, loops, self.value(budget)))
+            self.report.tapes.can_shrink |= writer.has_shrunk
+            self.report.tapes.obstacle = self.report.tapes.obstacle or writer.obstacle
+        elif level and not self.request.interleaved:
+            self.report.tapes.obstacle = "its derivative is run forwards later, as a differential's or a Jacobian's is"
+        self.drafts.append(writer.draft.region)
+        return writer.draft
 
     def _count_paths(self) -> Value:
         if self.linear is None or not has_structure(self.linear):

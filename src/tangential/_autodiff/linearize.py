@@ -155,8 +155,12 @@ class Linearizer(Rewriter):
             # The buffers may have grown, or been linked differently, by the time that the linear part runs.
             originals = self.builder.emit(Op.MIRROR, originals, types).results
         for old, shadow in zip(pointers, self._emit(Role.SHADOW, Op.MIRROR, originals, types).results, strict=True):
-            self._adopt(old, shadow)
+            self._adopt(old, shadow := self._reused(old, shadow))
             self._reset(shadow)
+
+    def _reused(self, old: Value, shadow: Value) -> Value:
+        """The shadow or cell that has just been made or loaded, unless a second run has to use that of the first."""
+        return shadow
 
     def _reset(self, shadow: Value) -> None:
         if self.request.transposed and self.request.repeated:
@@ -321,13 +325,16 @@ class Linearizer(Rewriter):
         primal = self.builder.emit(
             Op.ALLOCATE, [count], [POINTER], attributes._replace(zeroed=True) if unwritten else attributes
         )
+        self.mapping[old] = primal.result
         if group in self.cellular:
-            cell = self._mark(new_cell(self.builder, count))
+            cell = self._reused(old, self._mark(new_cell(self.builder, count)))
             self._emit(Role.TANGENT, Op.CLOSE_CELL, [cell])
             self._set_partner(old, cell)
         elif group in self.activity.shadowed:
-            attributes = attributes._replace(zeroed=attributes.zeroed or group in self.foreign or unwritten)
-            self._set_partner(old, self._emit(Role.SHADOW, Op.ALLOCATE, [count], [POINTER], attributes).result)
+            is_zeroed = attributes.zeroed or group in self.foreign or unwritten
+            attributes = attributes._replace(zeroed=is_zeroed, only_grows=False)
+            shadow = self._emit(Role.SHADOW, Op.ALLOCATE, [count], [POINTER], attributes).result
+            self._set_partner(old, self._reused(old, shadow))
             self._reset(self.shadows[old])
         return [primal.result.bounded(old.low)]
 
@@ -362,7 +369,8 @@ class Linearizer(Rewriter):
             load = self._emit(
                 role, Op.LOAD, [self._shadow(pointer), self.value(index)], [old.type], operation.attributes
             )
-            self._set_partner(old, load.result)
+            self.mapping[old] = result
+            self._set_partner(old, self._reused(old, load.result) if role is Role.SHADOW else load.result)
             if role is Role.SHADOW:
                 loads.append(load)
             else:
@@ -393,7 +401,7 @@ class Linearizer(Rewriter):
         if value.type is POINTER:
             held = self.memory.pointee(self.memory.of(pointer), operation.attributes.field)
             if held in self.activity.shadowed and self.activity.has_shadow(pointer):
-                self._emit(Role.SHADOW, Op.STORE, operands, (), operation.attributes)
+                self._link_shadow(operation, operands)
         elif self._writes_tangent(operation) and (operation.name is Op.STORE or operands[2].constant is None):
             write = self._emit(Role.TANGENT, operation.name, operands, (), operation.attributes)
             place = self.graph.written_by(operation)[0]
@@ -405,6 +413,9 @@ class Linearizer(Rewriter):
         return self._write_primal(operation)
 
     _on_accumulate = _on_store
+
+    def _link_shadow(self, store: Operation, operands: Sequence[Value]) -> None:
+        self._emit(Role.SHADOW, Op.STORE, operands, (), store.attributes)
 
     def _on_clear(self, operation: Operation) -> Sequence[Value]:
         if self._writes_tangent(operation):
@@ -487,7 +498,7 @@ class Linearizer(Rewriter):
     def _loop_body(self, loop: Operation, limit: Value, begin: Callable[[Value], None] | None = None) -> Region:
         old, builder, chosen = loop.regions[0], self.builder, self._carried_partners(loop)
         with builder.inside(builder.open_loop(limit)) as body:
-            self.mapping[old.parameters[0]] = body.parameters[0]
+            self.mapping[old.parameters[0]], self.draft.origins[body] = body.parameters[0], loop
             self._add_parameters(old.parameters[1:], chosen, body)
             if begin:
                 begin(body.parameters[0])

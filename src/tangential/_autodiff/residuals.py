@@ -252,6 +252,12 @@ class Residuals:
                     if call not in self._untaped:
                         self._store(self.call_records[call])
 
+    def taped_nests(self) -> list[list[Operation]]:
+        """The loops around each region that stores values, as they were before the draft, the outermost first."""
+        nests = (self.scope.loops_around(each) for each, values in self.held.items() if values and self._is_taped(each))
+        origins = self.draft.origins
+        return [[origins[loop.regions[0]] for loop in nest[::-1] if loop.regions[0] in origins] for nest in nests]
+
     def describe(self) -> list[Stored]:
         """What is stored in loops and calls."""
         scope, found = self.scope, []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tangential._autodiff.activity import Activity
-from tangential._autodiff.buffers import Record, capacity, copy_buffer, unless_null
+from tangential._autodiff.buffers import NULL, Record, capacity, copy_buffer, unless_null
 from tangential._autodiff.memory import field_of, is_new
 from tangential._autodiff.scope import captured_by, with_callees
 from tangential._ir.aliases import AliasClass
@@ -29,7 +29,7 @@ class State:
         memory, body = self.memory, loop.regions[0]
         self.slots = self._find_slots()
         self.operations = [operation for operation in with_callees(body) if operation in activity.scope.position]
-        self.direct = set(body.walk())
+        self.direct, self.repeated = set(body.walk()), set(self.operations)
         self.read: set[AliasClass] = set()  # writes to any other class need not be repeated
         self.changing: set[AliasClass] = set()
         for operation in self.operations:
@@ -39,14 +39,35 @@ class State:
             o for o in self.operations if o.name in (Op.STORE, Op.ACCUMULATE) and not self._is_fresh(o.operands[0])
         ]
         self.changing.update(self.read.intersection(memory.of(store.operands[0]) for store in stores))
+        # A second run finds what the first has appended.
+        appended = set(filter(self._is_appended_to, self.read))
+        self.read, self.changing = self.read - appended, self.changing - appended
         self.captured = [value for value in captured_by(body) if value.type is POINTER]
         carried = [value for value in body.parameters if value.type is POINTER]
         self.varying = {memory.of(pointer) for pointer in carried}
         self.varying.update(group for operation in self.operations for group in memory.written_by(operation))
+        self.lasting = self._find_lasting(carried)
         self.obstacle = self._find_obstacle(carried)
+
+    def _find_lasting(self, carried: Sequence[Value]) -> set[AliasClass]:
+        """The lists and objects that outlive an iteration and are given shadowed parts, with all that they hold."""
+        inherited = set(self.memory.reachable([*self.captured, *carried]))
+        links = (o for o in self.operations if o.name is Op.STORE and self.activity.has_shadow(o.operands[2]))
+        holders = [store.operands[0] for store in links if self.memory.of(store.operands[0]) in inherited]
+        return set(self.memory.reachable(holders))
 
     def _is_fresh(self, pointer: Value) -> bool:
         return is_new(pointer) and pointer.operation in self.direct
+
+    def _is_appended_to(self, group: AliasClass) -> bool:
+        """Whether these are the items of lists that are made before the loop, and only ever appended to."""
+        memory = self.memory
+        sources = [each.operation for each in group.members if is_new(each)]
+        if group in memory.from_outside or group in memory.linked or not sources:
+            return False
+        writers = (each for each in self.activity.scope.operations if group in memory.written_by(each))
+        is_plain = all(o.name is not Op.CALLBACK and (o in self.direct or o not in self.repeated) for o in writers)
+        return is_plain and all(each and each.attributes.only_grows and each not in self.repeated for each in sources)
 
     def _find_slots(self) -> dict[AliasClass, dict[Slot, None]]:
         slots: dict[AliasClass, dict[Slot, None]] = defaultdict(dict)
@@ -58,6 +79,9 @@ class State:
             elif operation.name is Op.MATMUL:
                 for pointer in operands[:12:4]:
                     slots[self.memory.of(pointer)][None, operation.attributes.element, None] = None
+        for group, found in slots.items():
+            if len({slot[:2] for slot in found}) == 1 and any(index is None for _, _, index in found):
+                slots[group] = {(*next(iter(found))[:2], None): None}
         return slots
 
     def _note_reads(self, operation: Operation) -> None:
@@ -80,17 +104,18 @@ class State:
 
     def _find_obstacle(self, carried: Sequence[Value]) -> str | None:
         memory, roots = self.memory, [*self.captured, *carried]
-        inherited = memory.reachable(roots)
-        held = {p.root() for group in inherited for p in ([group] if group.collapsed else group.pointees.values())}
-        if any(group in self.changing and (group in held or not self._can_copy(group)) for group in inherited):
-            return "it reads arrays in a list or an object, and they are overwritten later"
+        loaded = [o.result for o in self.operations if o.name is Op.LOAD and o.result.type is POINTER]
+        held = set(map(memory.of, loaded)).union(*map(self._held_for, self.operations))
+        for group in self.changing.intersection(memory.reachable(roots)):
+            if group in held or (group in map(memory.of, roots) and not self._can_copy(group)):
+                return "it reads arrays in a list or an object, and they are overwritten later"
         if any(self.activity.has_shadow(p) and not self._is_array(memory.of(p)) for p in carried):
             return "it replaces a list or an object that holds differentiated values"
         for operation in self.operations:
             operands = operation.operands
-            stores_shadowed = operation.name is Op.STORE and self.activity.has_shadow(operands[2])
-            if stores_shadowed and memory.of(operands[0]) in inherited:
-                return "it puts differentiated arrays in a list or an object that outlives the iteration"
+            pointers = (value for value in (*operands, *operation.results) if value.type is POINTER)
+            if operation not in self.direct and not self.lasting.isdisjoint(map(memory.of, pointers)):
+                return "a function that is recursive or very large uses the arrays that it puts in a list or an object"
             if is_logged(operation) and operation not in self.activity.tainted:
                 changed = [*operation.results, *(operands if operation.attributes.writes else ())]
                 if operation not in self.direct:
@@ -98,6 +123,13 @@ class State:
                 if any(group in self.read and not self._is_array(group) for group in memory.reachable(changed)):
                     return "it calls Python code that makes or changes a list or an object"
         return None
+
+    def _held_for(self, operation: Operation) -> set[AliasClass]:
+        """What the operation may find inside the buffers that it is given."""
+        if operation.name not in (Op.CALLBACK, Op.ADJOINT):
+            return set()
+        groups = self.memory.reachable(captured_by(operation.regions[0]) if operation.regions else operation.operands)
+        return {each.root() for group in groups for each in ([group] if group.collapsed else group.pointees.values())}
 
     def _is_array(self, group: AliasClass) -> bool:
         return len(self.slots[group]) <= 1 and not self.memory.holds_pointers(group) and self._can_copy(group)
@@ -161,6 +193,23 @@ class Shelf:
         record = Record(keys).pack(builder, dict(zip(keys, values, strict=True)).__getitem__)
         builder.emit(Op.RESERVE, [self.pointer, builder.add(index, ONE)], (), Attributes(element=POINTER))
         builder.store(self.pointer, index, record)
+
+    def thin(self, count: Value) -> None:
+        """Keeps every other one of so many records."""
+        builder = self.builder
+
+        def keep(index: Value, _: object) -> list[Value]:
+            old = builder.add(index, index)
+            builder.store(self.pointer, index, builder.load(self.pointer, old, POINTER))
+            return []
+
+        def drop(index: Value, _: object) -> list[Value]:
+            builder.store(self.pointer, builder.add(half, index), NULL)
+            return []
+
+        half = builder.scalar("shift_right", count, ONE)
+        builder.repeat(half, [], keep)
+        builder.repeat(half, [], drop)
 
     def get(self, index: Value, like: Sequence[Value]) -> list[Value]:
         builder, keys = self.builder, [Value(value.type, None) for value in like]

@@ -18,6 +18,7 @@ from tangential._autodiff.buffers import NULL, is_null, take_over
 from tangential._autodiff.draft import Role
 from tangential._autodiff.replay import Linear, Replay
 from tangential._autodiff.residuals import trips_of
+from tangential._autodiff.scope import captured_by
 from tangential._autodiff.updates import find_updates
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import (
@@ -203,12 +204,21 @@ class Transposed(Replay):
                 inputs = [old.parameters[0], *self.residuals.inputs_of_rerun(old)]
                 self.mapping.update(self.linear.primal.rerun(old, builder, {v: self.value(v) for v in inputs}))
             seeds = incoming | {p: body.add_parameter(operation.results[p].type) for p in carried}
-            found = self._block(old, [(old.outputs[p], seeds[p]) for p in positions])
+            # Sums go on from one segment to the next, in the order that they would have in one loop.
+            running = filter(self._is_tangent, captured_by(old)) if old in self.draft.reruns else ()
+            totals = {value: body.add_parameter(value.type) for value in running}
+            found = self._block(old, [*totals.items(), *((old.outputs[p], seeds[p]) for p in positions)])
+            found = {value: found.pop(value) for value in totals} | found
             outgoing = {p: found.pop(old.parameters[p], None) for p in positions}
             body.outputs = [TRUE, *(outgoing[p] or constant(0, operation.results[p].type) for p in carried)]
             for value, contribution in found.items():
                 initial.append(self.cotangents.pop(value, constant(0, value.type)))
-                body.outputs.append(builder.scalar("sum", body.add_parameter(value.type), contribution))
+                total = (
+                    contribution
+                    if value in totals
+                    else builder.scalar("sum", body.add_parameter(value.type), contribution)
+                )
+                body.outputs.append(total)
         builder.location = operation.location
         independent = independent and not any(inner.name in _SHARED_WRITES for inner in old.walk())
         final = builder.close_loop(

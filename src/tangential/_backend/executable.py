@@ -23,10 +23,12 @@ class Memory(metaclass=ABCMeta):  # noqa: B024
 
     An address is valid while its Memory lives and the buffer is pinned, or is reachable from one that is. Arguments,
     outputs, and what Python allocates or wraps are pinned. Threads that use one Memory take turns.
+
+    With a `limit`, the first run raises MemoryError before it has more than so many bytes in use.
     """
 
-    def __new__(cls) -> Memory:
-        return _memory_type()()
+    def __new__(cls, limit: int = 0) -> Memory:
+        return _memory_type()(limit)
 
     if TYPE_CHECKING:
 

@@ -145,7 +145,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         traced.program.replacements = boundary.find_replacements()
         body.outputs = boundary.exporter.outputs()
     boundary.finish_journal()
-    heap.drop_unused_columns(trace)
+    heap.finish_columns(trace)
     traced.program.linked = frozenset(inputs.linked)
     lift_functions(traced.program)
     boundary.note_positions(traced.program)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tangential._autodiff import Report
+from tangential._autodiff import MOST_THRIFT, Report, Tapes
 from tangential._declarations.requests import NeverReturns, Tier, WritesMore
-from tangential._diagnostics import DifferentiationError
+from tangential._diagnostics import DifferentiationError, users_location
 from tangential._findings import Findings
 from tangential._frontend.boundary import wrapper
 from tangential._frontend.entry import Traced, trace_call
@@ -21,7 +21,7 @@ from tangential._frontend.state.plan import Plan
 from tangential._frontend.state.preamble import lasting
 from tangential._frontend.syntax import binding, resuming
 from tangential._frontend.values.stand_ins import Reference
-from tangential._runtime import linear_maps, manifolds, pipeline, rehearsals
+from tangential._runtime import budget, linear_maps, manifolds, pipeline, rehearsals
 from tangential._runtime.linking import Version
 from tangential._runtime.specializations import Call, Versions
 
@@ -74,7 +74,9 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
             _require_no_effects(traced, versions.request.writable)
         shows_nan = traced.nan_test is not None and not traced.trace.observed.operators
         quick = versions.quick and shows_nan and _can_run_twice(traced)
-        report, native = pipeline.build(traced, pipeline.Options(quick, versions.trace_nonfinite, versions.watches))
+        report, native = pipeline.build(
+            traced, pipeline.Options(quick, versions.trace_nonfinite, versions.watches, versions.thrift)
+        )
         return report, (native, quick)
 
     traced, report, (native, quick) = attempt(versions, call, finish)
@@ -89,7 +91,8 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
         along_path.watches = False
         given = getattr(call.function, "__self__", call.function), call.arguments, dict(call.keywords)
         manifolds.validate(traced.trace.observed.manifolds, given, along_path.call)
-    source = wrapper.write(traced.boundary, report.active_parameters, _script(versions, traced, report, quick))
+    script = _within_budget(_script(versions, traced, report, quick), versions, traced, report.tapes)
+    source = wrapper.write(traced.boundary, report.active_parameters, script)
     facts = [(lasting(site), fact) for site, fact in traced.trace.inputs.facts.items()]
     code = compile(source, "<compiled call>", "exec")
     return Version(code, traced.trace.inputs.namespace, native[0], native[1], facts), traced, report
@@ -114,7 +117,7 @@ def _script(versions: Versions, traced: Traced, report: Report, quick: bool) -> 
         kind = f"value_with_{kind.removeprefix('value_with_')}" if versions.rehearsal else kind
         escape = functools.partial(linear_maps.escaped, kind, traced.escaping.bare)
         finish.append(f"result = {name(escape)}(executable, exchange, memory, r[-2], result)")
-    saved = f"{name(rehearsals.save)}({boundary.overwritten()})" if boundary.has_effects else "()"
+    saved = _saved(traced)
     if versions.rehearsal:
         finish.append(f"return {name(rehearsals.outcome_of)}(r[{first}:], memory, {name(report.watched)}, result)")
         before = [f"settings.saved.extend({saved})"]
@@ -132,8 +135,35 @@ def _script(versions: Versions, traced: Traced, report: Report, quick: bool) -> 
     found = f"r[{first}:{first + len(Findings._fields)}], {has_nan}, {traced.trace.observed.deepest > 1}"
     after.append(f"mend = r[{first}] and versions().review({call}, {found}, saved, {recording})")
     finish.append("return mend(result) if mend else result")
-    makes_recording = f"{name(Recording)}()" if recording else ""
+    makes_recording = f"settings or {name(Recording)}()" if recording else ""
     return wrapper.Script(finish, [f"saved = {saved}"], after, recording=makes_recording)
+
+
+def _within_budget(script: wrapper.Script, versions: Versions, traced: Traced, tapes: Tapes) -> wrapper.Script:
+    """A call that runs out of memory is undone, and made again with more checkpoints. Its recording goes with it."""
+    name, boundary = traced.trace.inputs.name_of, traced.boundary
+    is_last = versions.thrift == MOST_THRIFT or (versions.thrift > 0 and not tapes.can_shrink)
+    limit = f"{name(budget.limit)}({is_last})"
+    script = script._replace(controls=[*script.controls, *[limit] * bool(versions.thrift)])
+    # To be undone, a call has to copy the arrays that it writes, which a mere sweep over them would feel.
+    if versions.rehearsal or not (versions.thrift or tapes.recur or (tapes.places and not boundary.has_effects)):
+        return script
+    call, recording = "(function, arguments, keywords)", "exchange.recording" if boundary.has_foreign_effects else None
+    before = list(script.before) or [f"saved = {_saved(traced)}"]
+    if not versions.thrift:
+        is_known = f"versions().overflows and (other := versions().for_size({call}))"
+        before.insert(0, f"if {is_known}: return other.call{call}")
+    places = list(dict.fromkeys(str(users_location(place)) for place in tapes.places))
+    failure = name((tuple(places), tapes.obstacle)) if is_last else None
+    overflow = f"{name(budget.is_overflow)}(error)", f"versions().call_in_less({call}, saved, {recording}, {failure})"
+    makes_recording = script.recording or (f"settings or {name(Recording)}(False)" if recording else "")
+    return script._replace(before=before, recording=makes_recording, limit=limit, overflow=overflow)
+
+
+def _saved(traced: Traced) -> str:
+    """An expression for the caller's arrays that may be written, with copies of them."""
+    boundary = traced.boundary
+    return f"{boundary.inputs.name_of(rehearsals.save)}({boundary.overwritten()})" if boundary.has_effects else "()"
 
 
 def _can_run_twice(traced: Traced) -> bool:

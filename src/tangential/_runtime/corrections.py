@@ -16,7 +16,8 @@ from tangential._protocols import flatten
 from tangential._runtime.examination import Experience, examine
 from tangential._runtime.linear_maps import LinearMap, Sweeps
 from tangential._runtime.neighbourhoods import Correction
-from tangential._runtime.rehearsals import Outcome, Rehearser, Saved, Settings
+from tangential._runtime.rehearsals import Outcome, Rehearser, Settings
+from tangential._runtime.specializations import Saved
 
 _NEGLIGIBLE_SHARE = 1e-4
 

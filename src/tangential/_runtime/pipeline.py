@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tangential import _backend, _optimize
-from tangential._autodiff import Report, differentiate, watch
+from tangential._autodiff import Report, Tapes, differentiate, watch
 from tangential._backend.compiler import compile_program
 from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
 from tangential._frontend.calculus.selection import HIGHER_ORDER
@@ -30,6 +30,7 @@ class Options:
     quick: bool = False
     trace_nonfinite: bool = False
     watches: bool = False
+    thrift: int = 0
     is_explained: bool = False
 
 
@@ -57,7 +58,7 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
         verify_if_asked()
         watched = watch(program, trace.plan.rehearsal, trace.observed.in_moves) if options.watches else None
         verify_if_asked()
-        report = differentiate(program, between_levels, options.quick, options.trace_nonfinite)
+        report = differentiate(program, between_levels, options.quick, options.trace_nonfinite, options.thrift)
         report.watched = watched
     except Exception:
         # What is left of a program with refused statements is differentiated only in the hope of more errors.
@@ -162,7 +163,8 @@ def build(traced: Traced, options: Options) -> tuple[Report, tuple[bytes, list[S
         heading, _, object_code = data.partition(b"\n")
         stored = json.loads(heading)
         watched = stored["watched"] and [sites.location(number) for number in stored["watched"]]
-        report = Report(active_parameters=set(stored["active"]), watched=watched)
+        report = Report(active_parameters=set(stored["active"]), watched=watched, tapes=Tapes(**stored["tapes"]))
+        report.tapes.places = list(map(sites.location, stored["tapes"]["places"]))
         return report, (object_code, [sites.restore(*site) for site in stored["sites"]])
     report = transform(traced, options)
     if report.errors:
@@ -175,6 +177,7 @@ def build(traced: Traced, options: Options) -> tuple[Report, tuple[bytes, list[S
     if described is not None and not report.warnings:
         watched = report.watched and [sites.number(location) for location in report.watched]
         entry = {"active": sorted(report.active_parameters), "sites": described, "watched": watched}
+        entry["tapes"] = vars(report.tapes) | {"places": list(map(sites.number, report.tapes.places))}
         heading = json.dumps(entry).encode()
         cache.write(key, heading + b"\n" + compiled.object_code)
     return report, (compiled.object_code, [Site(_action(site), site.location) for site in compiled.sites])

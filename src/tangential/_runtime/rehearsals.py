@@ -12,9 +12,7 @@ import numpy as np
 from tangential._diagnostics import Location
 from tangential._findings import Column, Findings, Motion, Rehearsal, Summary
 from tangential._frontend.running.recordings import Recording, Unrecorded
-
-# Arrays of the caller's, each beside a copy of what it held.
-Saved = list[tuple[np.ndarray, np.ndarray]]
+from tangential._runtime.specializations import Saved, restore
 
 
 class Settings(NamedTuple):
@@ -51,11 +49,6 @@ class Outcome(NamedTuple):
 
 def save(arrays: Iterable[np.ndarray]) -> Saved:
     return [(array, array.copy()) for array in arrays]
-
-
-def _restore(saved: Saved) -> None:
-    for array, contents in saved:
-        array[...] = contents
 
 
 def outcome_of(outputs: Sequence[Any], memory: Any, places: Sequence[Location | None], exported: Any) -> Outcome:
@@ -114,7 +107,7 @@ class Rehearser:
             try:
                 outcome = self._call(kind, Settings(recording, self.most_turns, saved, **settings))
             finally:
-                _restore(saved)
+                restore(saved)
         if isinstance(outcome, TimeoutError):
             self.has_timed_out = True
         elif isinstance(outcome, Unrecorded):
@@ -128,8 +121,8 @@ class Rehearser:
         """Meanwhile the arrays are as the real call found them."""
         after = save(array for array, _ in self._written)
         try:
-            _restore(self._written)
+            restore(self._written)
             with np.errstate(all="ignore"):
                 yield
         finally:
-            _restore(after)
+            restore(after)

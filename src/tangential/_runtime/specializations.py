@@ -9,7 +9,7 @@ import threading
 import types
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +26,9 @@ from tangential._source import patches
 if TYPE_CHECKING:
     from tangential._findings import Rehearsal
     from tangential._runtime.linking import Run, Version
+
+# Arrays of the caller's, each beside a copy of what it held.
+Saved = list[tuple[np.ndarray, np.ndarray]]
 
 _MOST_VERSIONS = 32
 _MOST_PARTS, _DEEPEST = 16, 4
@@ -85,7 +88,12 @@ def outline(value: Any, depth: int = _DEEPEST) -> Any:
 class Versions:
     """`runs` holds the most recently used first. It is replaced and never changed, so calls need no lock."""
 
-    def __init__(self, request: Request, trace_nonfinite: bool, rehearsal: Rehearsal | None = None) -> None:
+    def __init__(
+        self, request: Request, trace_nonfinite: bool, rehearsal: Rehearsal | None = None, thrift: int = 0
+    ) -> None:
+        self.thrift = thrift  # how far its loops are checkpointed
+        self.thriftier: Versions | None = None
+        self.overflows: dict[Hashable, None] = {}  # the sizes of the latest calls that ran out of memory
         self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
         self.rehearsals: dict[Rehearsal, Versions] = {}
         self.experience: Any = None  # of examining its calls
@@ -123,7 +131,7 @@ class Versions:
         from tangential._runtime import linking, owners, warm_starts
 
         asked = *self.request[:3], self.request.writable
-        options = asked, self.trace_nonfinite, self.rehearsal, self.quick, self.watches, self.count
+        options = asked, self.trace_nonfinite, self.rehearsal, self.quick, self.watches, self.thrift, self.count
         key, holder = warm_starts.key_for(options, call), weakref.ref(self)
         if (version := warm_starts.load(key, call)) is not None:
             run = linking.link(version, versions=holder)
@@ -163,22 +171,45 @@ class Versions:
 
         def rehearse(kind: Rehearsal, settings: Any) -> Any:
             known = self.rehearsals
-            versions = known.get(kind) or known.setdefault(kind, Versions(self.request, False, kind))
+            versions = known.get(kind) or known.setdefault(kind, Versions(self.request, False, kind, self.thrift))
             return versions.call(*call, settings)
 
         self.experience = self.experience or corrections.Experience()
         return corrections.review(self.request, rehearse, self.experience, *found)
 
-    def call_in_turn(self, call: Call, saved: list[tuple[np.ndarray, np.ndarray]]) -> Any:
+    def for_size(self, call: Call) -> Versions | None:
+        """Those that a call like this one has needed, if these are known to run out of memory."""
+        from tangential._runtime import budget
+
+        if (budget.setting(), budget.size_of(call[1:])) not in self.overflows or self.thriftier is None:
+            return None
+        return self.thriftier.for_size(call) or self.thriftier
+
+    def call_in_less(self, call: Call, saved: Saved, recording: Any, failure: Any) -> Any:
+        """The call has run out of memory. `failure` is what to say if nothing more can be done."""
+        from tangential._runtime import budget
+
+        restore(saved)
+        if failure:
+            raise budget.exhausted(*failure)
+        self.overflows = dict.fromkeys([(budget.setting(), budget.size_of(call[1:])), *self.overflows][:_MOST_VERSIONS])
+        self.thriftier = self.thriftier or Versions(self.request, self.trace_nonfinite, None, self.thrift + 1)
+        return self.thriftier.call(*call, recording and recording.resumed())
+
+    def call_in_turn(self, call: Call, saved: Saved) -> Any:
         """A member of a batch has a doubt. Alone it can be examined and mended, and among the others it could hide."""
-        for array, contents in saved:
-            array[...] = contents
+        restore(saved)
         return map_in_python(self.request.wrt, *call)
 
     def call_guarded(self, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         """A derivative held a NaN, which may be only zero times infinity. From now on that is guarded against."""
         self.quick, self.runs = False, ()
         return self.call(function, arguments, keywords)
+
+
+def restore(saved: Saved) -> None:
+    for array, contents in saved:
+        array[...] = contents
 
 
 def _identity(function: Any) -> tuple[object, Any]:

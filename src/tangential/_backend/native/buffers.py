@@ -2,7 +2,7 @@
 
 from tangential._backend.native.control import out_of_memory, poll
 from tangential._backend.native.layout import FIRST_LIST, LARGEST_BUFFER, SIZE_CLASSES
-from tangential._backend.native.pools import ALIGNMENT, aligned, class_size, obtain, recycle, size_class
+from tangential._backend.native.pools import ALIGNMENT, aligned, class_size, obtain, recycle, size_class, spend
 from tangential._backend.native.words import Word, c, inline, word
 
 ZEROING_STEP = 8192  # a growing buffer is zeroed just ahead of its use, while those lines are in cache
@@ -85,6 +85,7 @@ def release(run: Word, header: Word) -> None:
 def _discard(run: Word, header: Word) -> None:
     if header.owner:
         # Letting go of a Python object has to wait for the GIL.
+        run.pool.spent -= header.capacity
         header.next = run.orphans
         run.orphans = header
     else:
@@ -127,6 +128,8 @@ def _enlarge(run: Word, header: Word, kind: Word) -> None:
 def _reallocate(run: Word, header: Word, kind: Word) -> None:
     """The C library moves a large block by remapping its pages, so the old and the new never both take up memory."""
     padding = header.data - header.base
+    if not spend(run.pool, class_size(kind) - header.size):
+        out_of_memory(run)
     base = c.realloc(header.base, class_size(kind) + ALIGNMENT)
     if not base:
         out_of_memory(run)

@@ -6,6 +6,7 @@ from tangential._backend.native.layout import (
     CHECK_FAILED,
     FLOAT_LETTER,
     NESTS,
+    NO_ROOM,
     PINNED,
     POINTER_LETTER,
     RETURNS_POINTERS,
@@ -14,7 +15,7 @@ from tangential._backend.native.layout import (
     TUPLE_ITEMS,
 )
 from tangential._backend.native.objects import await_turn, collect, dispose_all, is_array, new_memory, reset, wrap_array
-from tangential._backend.native.pools import return_pool, take_pool
+from tangential._backend.native.pools import return_pool, spend, take_pool
 from tangential._backend.native.words import Word, byte, c, float64, inline, stack, word
 
 
@@ -65,10 +66,9 @@ def _run(memory: Word, closure: Word, description: Word, slots: Word) -> Word:
         run.deepest = c.Py_GetRecursionLimit()
         if run < run.floor:
             return complain(c.PyExc_RecursionError, "maximum recursion depth exceeded")
-    run.pool = take_pool()
-    if not run.pool:
-        return c.PyErr_NoMemory()
     run.memory = memory
+    if not _resume(run):
+        return 0
     run.sites = word[closure, TUPLE_ITEMS]
     run.unlocks = description.traits & RUNS_LONG
     run.fuel = FUEL
@@ -78,12 +78,24 @@ def _run(memory: Word, closure: Word, description: Word, slots: Word) -> Word:
     run.team = 0
     finished = attempt(run, description.body, slots)
     _pause(run)
+    memory.limit = 0
     return finished
+
+
+def _resume(run: Word) -> Word:
+    run.pool = take_pool()
+    if not run.pool:
+        return c.PyErr_NoMemory()
+    run.pool.most, run.pool.spent = run.memory.limit, run.memory.used + run.pool.held
+    if spend(run.pool, 0):
+        return 1
+    return complain(c.PyExc_MemoryError, NO_ROOM)
 
 
 def _pause(run: Word) -> None:
     """Python is about to run, and should allocate from the blocks that this run has freed."""
     if run.pool:
+        run.memory.used, run.pool.most = run.pool.spent - run.pool.held, 0
         return_pool(run.pool)
         run.pool = 0
     orphans = run.orphans
@@ -124,6 +136,8 @@ def _unbox(memory: Word, items: Word, signature: Word, slots: Word, array_count:
                 value = wrap_array(memory, item, array_count)
                 if not value:
                     return 0
+                if not array_count:
+                    memory.used += value.capacity
             else:
                 value = c.PyLong_AsLong(item)
             word[slots, index] = value
@@ -195,10 +209,6 @@ def call_back(run: Word, site: Word, slots: Word, operands: Word, results: Word)
             converted = _unbox(run.memory, items + 8 * TUPLE_ITEMS, results, slots, 0)
         c.Py_DecRef(items)
     c.Py_DecRef(returned)
-    if not converted:
-        abandon(run)
-    run.pool = take_pool()
-    if not run.pool:
-        c.PyErr_NoMemory()
+    if not converted or not _resume(run):
         abandon(run)
     unlock(run)

@@ -5,7 +5,7 @@ A run's memory owns all that it allocates, so an error needs no unwinding: it se
 
 import time
 
-from tangential._backend.native.layout import INTERRUPTED, JUMP_OFFSET, LINUX, NO_MEMORY
+from tangential._backend.native.layout import INTERRUPTED, JUMP_OFFSET, LINUX, NO_MEMORY, NO_ROOM
 from tangential._backend.native.words import Word, c, inline, invoke, stack, word
 
 FUEL = 2**18  # roughly, the iterations between looks at the clock
@@ -57,7 +57,7 @@ def out_of_memory(run: Word) -> None:
     if run.team:
         leave_team(run, NO_MEMORY)
     lock(run)
-    complain(c.PyExc_MemoryError, "not enough memory for an array, a list or a derivative's tape")
+    complain(c.PyExc_MemoryError, NO_ROOM)
     abandon(run)
 
 

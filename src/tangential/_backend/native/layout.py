@@ -18,10 +18,11 @@ STRUCTURES = {
         "owner",  # the Python object that owns the data instead
         "partner",  # scratch for traversals, otherwise null
     ),
-    # A Python object, and the head of the ring of its live headers.
-    "memory": ("python_count", "python_type", "next", "previous", "thread", "entered"),
+    # A Python object, and the head of the ring of its live headers. Unless `limit` is 0, its next run may use no more.
+    "memory": ("python_count", "python_type", "next", "previous", "thread", "entered", "limit", "used"),
     # Free lists, which follow these fields. A run has one to itself, so it allocates without a lock.
-    "pool": ("held", "lent", "next"),
+    # `spent` is what that run has in use, with what is held here. It stays within `most`, unless that is 0.
+    "pool": ("held", "lent", "next", "spent", "most"),
     # One call of an entry. A `jmp_buf` follows.
     "run": (
         *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled"),
@@ -48,6 +49,7 @@ MOST_DETAILS = 16  # of a check that fails in a team
 FLOAT_LETTER, INT_LETTER, BOOL_LETTER, POINTER_LETTER = b"fibp"
 RUNS_LONG, NESTS, RETURNS_POINTERS = 1, 2, 4  # a description's traits
 
+NO_ROOM = "not enough memory for an array, a list or a derivative's tape"
 BARE = 0
 SIZE_CLASSES = 176
 POOL_SIZE = 8 * (FIRST_LIST + SIZE_CLASSES)

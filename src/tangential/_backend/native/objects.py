@@ -17,6 +17,8 @@ def new_memory(memory_type: Word, arguments: Word, keywords: Word) -> Word:
     if memory:
         memory.next = memory
         memory.previous = memory
+        if arguments and c.PyTuple_Size(arguments):
+            memory.limit = c.PyLong_AsLong(c.PyTuple_GetItem(arguments, 0))
     return memory
 
 

@@ -44,6 +44,8 @@ def obtain(pool: Word, kind: Word) -> Word:
 def _create(pool: Word, kind: Word) -> Word:
     if pool.held > MOST_HELD:
         empty(pool)
+    if not spend(pool, OVERHEAD + (class_size(kind) if kind != BARE else 0)):
+        return 0
     header = c.calloc(HEADER_SIZE, 1)
     if not header:
         return 0
@@ -80,7 +82,18 @@ def empty(pool: Word) -> None:
             word[pool, FIRST_LIST + kind] = header.next
             c.free(header.base)
             c.free(header)
+    pool.spent -= pool.held
     pool.held = 0
+
+
+def spend(pool: Word, size: Word) -> Word:
+    """Whether there is room for so many bytes more."""
+    if pool.most and pool.spent + size > pool.most:
+        empty(pool)
+        if pool.spent + size > pool.most:
+            return 0
+    pool.spent += size
+    return 1
 
 
 @inline

@@ -120,6 +120,8 @@ def _run_team(run: Word, team: Word, count: Word) -> None:
         member.team, member.fuel, member.pool, member.memory = team, FUEL, member + POOL, member + RING
         member.memory.next, member.memory.previous = member.memory, member.memory
         member.details = member + DETAILS
+        if run.pool.most:
+            member.pool.most = max((run.pool.most - run.pool.spent + run.pool.held) // count, 1)
     leader.leads, leader.saved, leader.unlocks, leader.polled = 1, run.saved, run.unlocks, run.polled
     team.helping, team.stopped = 0, 0
     for index in range(count - 1):

@@ -6,7 +6,7 @@ Beside the constants that the trace has named, it uses the names that `_runtime/
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import NamedTuple
 
 from tangential._frontend.boundary.class_guards import guard_classes
@@ -27,6 +27,8 @@ class Script(NamedTuple):
     after: Sequence[str] = ()
     controls: Sequence[str] = ()  # more arguments for the native code
     recording: str = ""  # an expression, for the foreign code that has effects
+    limit: str = ""  # an expression, for the bytes that the native code may use
+    overflow: tuple[str, str] | None = None  # whether `error` says that they ran out, and what to return if so
 
 
 def write(boundary: Boundary, active: set[int], script: Script) -> str:
@@ -39,9 +41,8 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
     with code.block("def run(function, arguments, keywords, settings)"):
         if exchanges:
             writes = boundary.writes_linked or any(isinstance(each.stand_in, Reference) for each in boundary.changed)
-            code.add(
-                f"exchange = {inputs.name_of(exchange.Exchange)}(Memory(), [None] * {len(inputs.handles)}, {writes})"
-            )
+            given = f"Memory({script.limit}), [None] * {len(inputs.handles)}, {writes}"
+            code.add(f"exchange = {inputs.name_of(exchange.Exchange)}({given})")
         with code.block("try"):
             code.add(*inputs.guards)
             _guard_arrays(code, boundary)
@@ -55,7 +56,12 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
         if records:
             code.add(f"exchange.recording = {script.recording}")
         code.add(*script.before)
-        _enter(code, boundary, [*inputs.parameters, *script.controls], exchanges)
+        with code.block("try") if script.overflow else nullcontext():
+            _enter(code, boundary, script, exchanges)
+        if script.overflow:
+            with code.block("except MemoryError as error"):
+                code.add(f"if not {script.overflow[0]}: raise", "r = memory = None")
+            code.add(f"if r is None: return {script.overflow[1]}")
         code.add("memory = r[-1]", *script.after, *boundary.effects)
         if boundary.writes_linked and not trace.stage:
             code.add("exchange.write_back()")
@@ -135,14 +141,15 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
         refuse(tests, "an item of a list")
 
 
-def _enter(code: Code, boundary: Boundary, arguments: list[str], exchanges: bool) -> None:
+def _enter(code: Code, boundary: Boundary, script: Script, exchanges: bool) -> None:
     trace, inputs, journal = boundary.trace, boundary.inputs, boundary.journal
+    arguments = [*inputs.parameters, *script.controls]
     if exchanges:
         code.add(f"exchange.objects[:{len(inputs.handles)}] = {tuple_of(inputs.handles)}")
         if trace.observed.rechecks:
             code.add(f"exchange.unchanged = lambda: all({tuple_of(inputs.stable)})")
-    if exchanges or trace.observed.needs_exchange or journal.has_pointers:
-        code.add(f"memory = {'exchange.memory' if exchanges else 'Memory()'}")
+    if exchanges or trace.observed.needs_exchange or journal.has_pointers or script.limit:
+        code.add("memory = exchange.memory" if exchanges else f"memory = Memory({script.limit})")
         arguments = [*arguments, "memory"]
     journal.open(code)
     spans = trace.plan.sites(Decision.SPANNED)
@@ -158,8 +165,9 @@ def _enter(code: Code, boundary: Boundary, arguments: list[str], exchanges: bool
         call = f"r = entry{tuple_of(arguments)}"
         code.add(*([f"with exchange: {call}", "exchange.forget()"] if exchanges else [call]))
     if recovers:
-        with code.block("except BaseException"):
-            code.add(f"{inputs.name_of(journal.recovery(boundary.writes_linked))}(globals(), locals())", "raise")
+        with code.block("except BaseException as error"):
+            recover = f"{inputs.name_of(journal.recovery(boundary.writes_linked))}(globals(), locals())"
+            code.add(f"if not {script.overflow[0]}: {recover}" if script.overflow else recover, "raise")
     if cleanup:
         with code.block("finally"):
             code.add(*cleanup)

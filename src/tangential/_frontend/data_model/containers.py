@@ -265,7 +265,7 @@ def _pop(trace: Trace, owner: Any, index: Any = -1) -> Any:
     position = _position(trace, owner, index, "pop index out of range")
     item = item_at(trace, owner, position)
     if isinstance(owner, Reference) and index == -1:
-        heap.set_length(trace, owner, position)
+        heap.shorten(trace, owner, position)
     elif isinstance(owner, Reference) or position.constant is None:
         trace.interpreter.call(prelude.close_gap, (owner, integer(position)))
     else:
@@ -281,7 +281,7 @@ def _insert(trace: Trace, owner: Any, index: Any, item: Any) -> None:
 @native(list.clear, prelude.truncate)
 def _truncate(trace: Trace, owner: Any, count: Any = 0) -> None:
     if isinstance(owner, Reference):
-        heap.set_length(trace, owner, indexing.as_index(trace, count))
+        heap.shorten(trace, owner, indexing.as_index(trace, count))
     elif is_known(count):
         del trace.store.write(owner)[count:]
     else:

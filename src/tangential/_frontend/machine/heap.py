@@ -51,8 +51,12 @@ def new(trace: Trace, cls: Any, fields: Any, site: object) -> Object | Reference
     return result
 
 
-def drop_unused_columns(trace: Trace) -> None:
-    """A new list gets every column, so that its first item needs no other attempt."""
+def finish_columns(trace: Trace) -> None:
+    """A new list gets every column, so that its first item needs no other attempt. Now their use is known."""
+    rewritten = {layout.root() for layout in trace.store.rewritten}
+    for layout, _, _, store in trace.store.columns:
+        if layout.root() not in rewritten and (allocation := store.operands[2].operation):
+            allocation.attributes = allocation.attributes._replace(only_grows=True)
     unused = {store: region for layout, column, region, store in trace.store.columns if not layout.slots()[1][column]}
     for region in set(unused.values()):
         region.operations = [operation for operation in region.operations if operation not in unused]
@@ -93,6 +97,7 @@ def load(trace: Trace, source: Reference, key: Any, position: Value | None = Non
 
 def store(trace: Trace, target: Reference, key: Any, value: Any, position: Value | None = None) -> None:
     trace.buffers.note_write(target.layout.root())
+    trace.store.rewritten.add(target.layout)
     if key is not ITEM and target.layout.pattern(key) is NOTHING:
         patterns.widen(trace, target.layout, key, UNBOUND)
     _store(trace, target, key, value, position)
@@ -109,7 +114,12 @@ def length(trace: Trace, source: Reference) -> Value:
     return trace.builder.load(source.pointer, constant(LENGTH, INT), INT, LENGTH).bounded(0, 2**48)
 
 
-def set_length(trace: Trace, target: Reference, count: Value) -> None:
+def shorten(trace: Trace, target: Reference, count: Value) -> None:
+    trace.store.rewritten.add(target.layout)
+    _set_length(trace, target, count)
+
+
+def _set_length(trace: Trace, target: Reference, count: Value) -> None:
     trace.buffers.note_write(target.layout.root())
     trace.buffers.note_write((target.layout.root(), LENGTH))
     trace.builder.store(target.pointer, constant(LENGTH, INT), count, LENGTH)
@@ -125,7 +135,7 @@ def append(trace: Trace, target: Reference, item: Any) -> None:
             needed = builder.multiply(count, constant(width, INT))
             builder.emit(Op.RESERVE, (_column(trace, target, column), needed), (), Attributes(element=column))
     _store(trace, target, ITEM, item, position)
-    set_length(trace, target, count)
+    _set_length(trace, target, count)
 
 
 def _holder(value: Any) -> Any:

@@ -53,8 +53,9 @@ def forbid_others(trace: Trace, call: Call, covered: Any, levels: Sequence[Level
             if rule.builtin and rule.target.__name__.startswith("_"):  # a step of the library's, unknown to the user
                 message = f"the {spelled} of this operation has to be constant, but is differentiated"
                 fix = "use a dense array, or pass it through tg.without_derivative"
+            code = "unknown-derivative" if rule.builtin else "outside-rule"
             for level in levels:
-                forbid(trace, value, level, trace.error("outside-rule", message, fix))
+                forbid(trace, value, level, trace.error(code, message, fix))
 
 
 def _memory_of(value: Any, seen: set[Object]) -> list[Any]:

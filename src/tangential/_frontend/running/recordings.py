@@ -24,9 +24,20 @@ class Unrecorded(Exception):
 class Recording:
     """For each place in the source, what each of its calls returned or raised, and wrote to its arrays."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_draws: bool = True) -> None:
+        """Draws may be left out if it is only to be `resumed`, since their generators can be wound back instead."""
         self.calls: dict[str, list[tuple[Any, bool, dict[int, np.ndarray] | None]]] = defaultdict(list)
-        self.has_draws = False
+        self.has_draws, self.keeps_draws = False, keeps_draws
+        self.taken = Counter[str]()  # how many calls this attempt has made at each place
+        self._sources: dict[Any, Callable[[], None]] = {}
+        self._winds: dict[tuple[str, int], list[Callable[[], None]]] = {}  # to where a call left the generators
+
+    def resumed(self) -> Recording:
+        """For another attempt at the same call, which runs only the foreign code that has not yet been run."""
+        self.taken.clear()
+        for rewind in self._sources.values():
+            rewind()
+        return self
 
     @contextmanager
     def replay(self) -> Iterator[Recording]:
@@ -34,9 +45,19 @@ class Recording:
             yield _Replay(self, rewinds)
 
     def run(self, place: str, call: partial[Any], writable: Any) -> Any:
+        if not (self.keeps_draws and self.has_draws) and (source := _source_of(call)) is not None:
+            self.has_draws = True
+            if not self.keeps_draws:
+                if source not in self._sources:
+                    self._sources[source] = _rewinder(source)
+                return call()
+        self.taken[place] = position = self.taken[place] + 1
+        if position <= len(self.calls[place]):
+            for wind in self._winds.get((place, position), ()):
+                wind()
+            return _repeated(self.calls[place][position - 1], writable)
         arrays = [(array, array.copy()) for array in _arrays_in(writable)] if writable else ()
         result, raised = None, True
-        self.has_draws = self.has_draws or _source_of(call) is not None
         try:
             result, raised = call(), False
             return result
@@ -48,6 +69,8 @@ class Recording:
                 at: now.copy() for at, (now, before) in enumerate(arrays) if now.tobytes() != before.tobytes()
             }
             self.calls[place].append((result.copy() if type(result) is np.ndarray else result, raised, changes or None))
+            if self._sources:
+                self._winds[place, position] = list(map(_rewinder, self._sources))
 
     def lacks(self, place: str) -> bool:
         return False
@@ -70,17 +93,20 @@ class _Replay(Recording):
             return call()
         if self.lacks(place):
             return None
-        result, raised, changes = self.calls[place][self.taken[place] % len(self.calls[place])]
         self.taken[place] += 1
-        if changes:
-            for position, array in enumerate(_arrays_in(writable)):
-                array[...] = changes.get(position, array)
-        if raised:
-            raise result
-        return result
+        return _repeated(self.calls[place][(self.taken[place] - 1) % len(self.calls[place])], writable)
 
     def lacks(self, place: str) -> bool:
         return place not in self.calls
+
+
+def _repeated(record: tuple[Any, bool, dict[int, np.ndarray] | None], writable: Any) -> Any:
+    result, raised, changes = record
+    for position, array in enumerate(_arrays_in(writable)) if changes else ():
+        array[...] = changes.get(position, array)  # type: ignore[union-attr]
+    if raised:
+        raise result
+    return result.copy() if type(result) is np.ndarray else result
 
 
 def _source_of(call: partial[Any]) -> Any:

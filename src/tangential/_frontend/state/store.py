@@ -39,6 +39,7 @@ class Store:
         self.touched: dict[Object, None] = {}  # the caller's objects that have been written, or their copies
         self.filled_by: dict[object, dict[object, Any]] = {}  # for a list, the limit of each loop that appends to it
         self.columns: list[tuple[Layout, Type, Region, Operation]] = []  # the stores that give new lists theirs
+        self.rewritten: set[Any] = set()  # the layouts of lists that are changed other than by appending
         # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.
         self.origins: dict[Any, Any] = {}
 
