@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ import numpy as np
 import tangential as tg
 from large_programs import cartpole_collocation as cartpole
 from large_programs import ensembles, topopt_simp, wave_fwi
+from loads import megabytes_for
 from runners import best_times
 
 
@@ -108,9 +108,8 @@ def measure_wave(steps):
     """Prints the time of a call, how far it raises the peak of resident memory, and its gradient."""
     operator, arguments = tg.value_with_gradient(wave_fwi.objective), wave_fwi.arguments(100, int(steps))
     operator(arguments[0], arguments[1][:20])
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    calls = [timed(lambda: operator(*arguments)) for _ in range(4)]
-    growth = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    calls = []
+    growth = 1e6 * megabytes_for(lambda: calls.extend(timed(lambda: operator(*arguments)) for _ in range(4)))
     print(json.dumps([min(seconds for _, seconds in calls), growth, calls[0][0][1].tolist()]))
 
 
@@ -120,8 +119,8 @@ def budget(steps=6000):
         return json.loads(subprocess.check_output(command, env=os.environ | settings, cwd=os.path.dirname(__file__)))
 
     plain, tape, expected = measure()
-    measure(TANGENTIAL_MEMORY=str(tape // 20))  # so that the compiler's own memory is not counted below
-    seconds, growth, gradient = measure(TANGENTIAL_MEMORY=str(tape // 20))
+    measure(TANGENTIAL_MEMORY=str(tape / 20))  # so that the compiler's own memory is not counted below
+    seconds, growth, gradient = measure(TANGENTIAL_MEMORY=str(tape / 20))
     assert gradient == expected
     label = f"`wave_fwi`, {steps:,} steps, in a twentieth of its tape of {tape / 1e6:.0f} MB"
     print(f"| {label} | {seconds:.2f} s | no budget: {plain:.2f} s | {seconds / plain:.2f} |")

@@ -116,6 +116,29 @@ def with_objects(rate, steps):
     return sum(sample.time * sample.values.sum() for sample in simulation.log)
 
 
+@dataclass
+class Patch:
+    heat: np.ndarray
+    age: float = 0.0
+
+
+def changing_objects(rate, steps):
+    patches = [Patch(np.linspace(0, at, len(rate))) for at in range(steps // 1000)]
+    for _ in range(steps // 3):
+        for patch in patches:
+            patch.heat[:] = advance(patch.heat, rate) + 1e-5 * patch.age * patches[0].heat
+            patch.age += 1e-3 * patch.heat[1]
+    return sum(patch.age * patch.heat.sum() for patch in patches)
+
+
+def relinked_afterwards(rate, steps):
+    forces, u = [rate * at for at in range(steps // 1000)], np.linspace(0, 3, len(rate))
+    for step in range(steps):
+        u = advance(u, forces[step % len(forces)])
+    forces[1] = u * 2
+    return np.sum(forces[1] * forces[2])
+
+
 def all_pairs(rate, steps):
     return np.log(np.sum(np.exp(np.sin(np.arange(steps)[:, None] * 1e-3 * rate))))
 
@@ -129,7 +152,21 @@ def overflows(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "function", [counted, in_place, until, nested, scalars, appending, keeping_frames, last_state, ring, with_objects]
+    "function",
+    [
+        counted,
+        in_place,
+        until,
+        nested,
+        scalars,
+        appending,
+        keeping_frames,
+        last_state,
+        ring,
+        with_objects,
+        changing_objects,
+        relinked_afterwards,
+    ],
 )
 def test_the_bits_are_those_without_a_budget(function, monkeypatch, overflows):
     value, gradient = tg.value_with_gradient(function)(RATE, 3000)

@@ -92,12 +92,14 @@ def _is_pointer(item):
     return item is None or isinstance(item, Buffer)
 
 
-def _mirror(buffer, mirrors):
+def _mirror(buffer, mirrors, copies):
     if buffer is None:
         return None
     if buffer not in mirrors:
         mirrors[buffer] = Buffer()
-        mirrors[buffer].data = [_mirror(item, mirrors) if _is_pointer(item) else BLANK for item in buffer.data]
+        mirrors[buffer].data = [
+            _mirror(x, mirrors, copies) if _is_pointer(x) else x if copies else BLANK for x in buffer.data
+        ]
     return mirrors[buffer]
 
 
@@ -185,7 +187,7 @@ class _Frame:
 
     def do_mirror(self, operation, *pointers):
         mirrors = {}
-        return [_mirror(pointer, mirrors) for pointer in pointers]
+        return [_mirror(pointer, mirrors, operation.attributes.copies) for pointer in pointers]
 
     def do_load(self, operation, pointer, index):
         return [pointer.read(index, operation.result.type)]

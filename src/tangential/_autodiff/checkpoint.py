@@ -23,6 +23,7 @@ from tangential._autodiff.draft import Role
 from tangential._autodiff.linearize import Linearizer
 from tangential._autodiff.segments import Segments
 from tangential._autodiff.snapshots import Shelf, State, is_logged
+from tangential._autodiff.tapes import MOST_THRIFT
 from tangential._diagnostics import DifferentiationError
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import (
@@ -103,6 +104,8 @@ class Checkpointer(Linearizer):
         if not is_wanted or (outer and not outer.taped) or not self._is_active(operation):
             return super()._on_loop(operation)
         state = State(self.activity, operation)
+        if not attributes.checkpointed and self._copies_too_much(operation, state):
+            return super()._on_loop(operation)
         if state.obstacle:
             message, self.obstacle = f"this loop cannot be checkpointed: {state.obstacle}", state.obstacle
             fix = "keep the loop's state in arrays and numbers of their own, or use a plain loop"
@@ -119,6 +122,14 @@ class Checkpointer(Linearizer):
         self._receive(operation.results[1:], chosen, [partners[index] for index in chosen])
         return results
 
+    def _copies_too_much(self, loop: Operation, state: State) -> bool:
+        """Whether it works its way along arrays that change, which are then likely to be larger than its tape."""
+        if all(self.memory.of(pointer) not in state.changing for pointer in state.captured):
+            return False
+        is_scalar = not any(each.name in (Op.LOOP, Op.ALLOCATE, Op.CALL) for each in loop.regions[0].walk())
+        is_inner = bool(self.activity.scope.loops_around(loop.result.region))
+        return loop.attributes.independent or (is_scalar and is_inner and self.thrift.level < MOST_THRIFT)
+
     def _function(self, old: Function, new: Function) -> None:
         self.thrift = Thrift(self.thrift.level, self.thrift.loops)  # the budget is not in its scope
         super()._function(old, new)
@@ -132,6 +143,7 @@ class Checkpointer(Linearizer):
         """That of a nested loop goes on with the logs of the outer ones, and starts those that they lack."""
         builder, first = self.builder, self._pass
         makers = (each for each in state.operations if not each.regions and each.name is not Op.WITH_SHADOW)
+        makers = (each for each in makers if each.name is not Op.LOAD or not state.is_stable(each))
         pointers = [result for each in makers for result in each.results if self.activity.has_shadow(result)]
         if first is None:
             outcomes = {callback: self._outcomes(callback, state) for callback in filter(is_logged, state.operations)}
@@ -222,7 +234,8 @@ class Checkpointer(Linearizer):
             for index, successor in zip(pointers, successors, strict=True):
                 group = memory.of(carried[index])
                 attributes = Attributes(state.element(group), cells=group in self.cellular)  # type: ignore[arg-type]
-                self._emit(Role.TANGENT, Op.TAKE_OVER, [reached[index], successor], (), attributes)
+                if group not in first.linked | state.lasting:
+                    self._emit(Role.TANGENT, Op.TAKE_OVER, [reached[index], successor], (), attributes)
             rerun.outputs = [TRUE, *(reached[index] for index in numbers)]
         self.bind(changing, originals)
         totals = builder.close_loop(number, [stretch.partners[index] for index in numbers], rerun)[1:]

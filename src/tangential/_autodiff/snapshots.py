@@ -39,22 +39,46 @@ class State:
             o for o in self.operations if o.name in (Op.STORE, Op.ACCUMULATE) and not self._is_fresh(o.operands[0])
         ]
         self.changing.update(self.read.intersection(memory.of(store.operands[0]) for store in stores))
-        # A second run finds what the first has appended.
-        appended = set(filter(self._is_appended_to, self.read))
-        self.read, self.changing = self.read - appended, self.changing - appended
         self.captured = [value for value in captured_by(body) if value.type is POINTER]
         carried = [value for value in body.parameters if value.type is POINTER]
         self.varying = {memory.of(pointer) for pointer in carried}
         self.varying.update(group for operation in self.operations for group in memory.written_by(operation))
         self.lasting = self._find_lasting(carried)
-        self.obstacle = self._find_obstacle(carried)
+        appended = set(filter(self._is_appended_to, self.read))
+        self.is_deep = self._has_changing_parts(self.changing - appended, [*self.captured, *carried])
+        if self.is_deep:
+            self._include_whole_graphs([*self.captured, *carried])
+        else:  # a second run finds what the first has appended
+            self.read, self.changing = self.read - appended, self.changing - appended
+        self.obstacle = self._find_obstacle()
 
     def _find_lasting(self, carried: Sequence[Value]) -> set[AliasClass]:
-        """The lists and objects that outlive an iteration and are given shadowed parts, with all that they hold."""
-        inherited = set(self.memory.reachable([*self.captured, *carried]))
-        links = (o for o in self.operations if o.name is Op.STORE and self.activity.has_shadow(o.operands[2]))
-        holders = [store.operands[0] for store in links if self.memory.of(store.operands[0]) in inherited]
-        return set(self.memory.reachable(holders))
+        """The lists and objects that outlive an iteration and do not keep the same shadowed parts, with their parts."""
+        memory, has_shadow = self.memory, self.activity.has_shadow
+        inherited = set(memory.reachable([*self.captured, *carried]))
+        links = (o for o in self.operations if o.name is Op.STORE and has_shadow(o.operands[2]))
+        loads = (o for o in self.operations if o.name is Op.LOAD and has_shadow(o.result) and not self.is_stable(o))
+        holders = [o.operands[0] for o in (*links, *loads) if memory.of(o.operands[0]) in inherited]
+        holders += [pointer for pointer in carried if has_shadow(pointer) and not self._is_array(memory.of(pointer))]
+        return set(memory.reachable(holders))
+
+    def is_stable(self, load: Operation) -> bool:
+        return self.memory.is_stable(load, load.operands[0])
+
+    def _has_changing_parts(self, changing: set[AliasClass], roots: Sequence[Value]) -> bool:
+        """Whether it is not enough to copy the buffers at the roots, one at a time."""
+        memory = self.memory
+        loaded = [o.result for o in self.operations if o.name is Op.LOAD and o.result.type is POINTER]
+        held = set(map(memory.of, loaded)).union(*map(self._held_for, self.operations))
+        held.update(group for group in map(memory.of, roots) if not self._can_copy(group))
+        return not held.isdisjoint(changing.intersection(memory.reachable(roots)))
+
+    def _include_whole_graphs(self, roots: Sequence[Value]) -> None:
+        """Whatever may share a buffer with what changes is copied with it, so that it is still shared."""
+        graphs = [set(self.memory.reachable([root])) for root in roots]
+        while more := [graph for graph in graphs if graph & self.changing and not graph <= self.changing]:
+            self.changing.update(*more)
+        self.varying |= self.changing
 
     def _is_fresh(self, pointer: Value) -> bool:
         return is_new(pointer) and pointer.operation in self.direct
@@ -102,15 +126,10 @@ class State:
             if not memory.is_stable(operation, pointer) and not self._is_fresh(pointer):
                 self.changing.update(groups)
 
-    def _find_obstacle(self, carried: Sequence[Value]) -> str | None:
-        memory, roots = self.memory, [*self.captured, *carried]
-        loaded = [o.result for o in self.operations if o.name is Op.LOAD and o.result.type is POINTER]
-        held = set(map(memory.of, loaded)).union(*map(self._held_for, self.operations))
-        for group in self.changing.intersection(memory.reachable(roots)):
-            if group in held or (group in map(memory.of, roots) and not self._can_copy(group)):
-                return "it reads arrays in a list or an object, and they are overwritten later"
-        if any(self.activity.has_shadow(p) and not self._is_array(memory.of(p)) for p in carried):
-            return "it replaces a list or an object that holds differentiated values"
+    def _find_obstacle(self) -> str | None:
+        memory = self.memory
+        if self.is_deep and (memory.request.level > 1 or memory.request.transposes_rule):
+            return "it reads arrays in a list or an object that are overwritten later, and is differentiated twice"
         for operation in self.operations:
             operands = operation.operands
             pointers = (value for value in (*operands, *operation.results) if value.type is POINTER)
@@ -144,6 +163,12 @@ class State:
         """Of the pointers that change; the other values stand. What is shared stays shared."""
         results = list(current)
         groups = [self.memory.of(value) if value.type is POINTER else None for value in old]
+
+        if self.is_deep:
+            chosen = [index for index, group in enumerate(groups) if group in self.changing]
+            types, attributes = [POINTER] * len(chosen), Attributes(copies=True)
+            mirrors = builder.emit(Op.MIRROR, [current[index] for index in chosen], types, attributes).results
+            return [dict(zip(chosen, mirrors, strict=True)).get(index, value) for index, value in enumerate(current)]
 
         def copy_unless_among(index: int, earlier: list[int]) -> list[Value]:
             if not earlier:

@@ -208,7 +208,7 @@ class Transposed(Replay):
             running = filter(self._is_tangent, captured_by(old)) if old in self.draft.reruns else ()
             totals = {value: body.add_parameter(value.type) for value in running}
             found = self._block(old, [*totals.items(), *((old.outputs[p], seeds[p]) for p in positions)])
-            found = {value: found.pop(value) for value in totals} | found
+            found = {value: found.pop(value, total) for value, total in totals.items()} | found
             outgoing = {p: found.pop(old.parameters[p], None) for p in positions}
             body.outputs = [TRUE, *(outgoing[p] or constant(0, operation.results[p].type) for p in carried)]
             for value, contribution in found.items():

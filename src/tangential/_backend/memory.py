@@ -219,7 +219,7 @@ class MemoryWriter(InstructionWriter):
         count = len(operation.operands)
         self.slot_count = max(self.slot_count, count + 2)
         self.write_slots("%slots", operation.operands)
-        self.call_support("mirror", "ptr %slots", f"i64 {count}")
+        self.call_support("mirror", "ptr %slots", f"i64 {count}", f"i64 {operation.attributes.copies:d}")
         self.read_slots("%slots", operation.results)
 
     def write_load(self, operation: Operation) -> None:

@@ -2,12 +2,16 @@
 
 import contextlib
 import runpy
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import tangential as tg
 from support.random_objects import generate
+from tangential._autodiff import tapes
+from tangential._operators.operators import request
+from tangential._runtime.specializations import Versions
 
 
 def numbers_in(box, seen):
@@ -38,6 +42,24 @@ def test_random_objects_in_a_call_that_raises(seed, tmp_path):
 
     for fuel in range(1, 40):
         assert state_after(tg.gradient(space["program"]), fuel) == pytest.approx(state_after(space["program"], fuel))
+
+
+def check_checkpoints(seed, folder):
+    """Every loop is checkpointed, however short."""
+    space = loaded(generate(seed), folder)
+
+    def outcome(thrift):
+        x, box, items, _ = given = space["arguments"]()
+        found = Versions(request("value_with_gradient"), False, thrift=thrift).call(space["program"], given, {})
+        return [found[0], *found[1], *x, *numbers_in(box, {}), *items]
+
+    with mock.patch.object(tapes, "_FEW_TURNS", 0):
+        assert outcome(1 + seed % 2) == pytest.approx(outcome(0), 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(25, 33))
+def test_random_objects_with_checkpoints(seed, tmp_path):
+    check_checkpoints(seed, tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -163,8 +163,8 @@ def clear(run: Word, header: Word) -> None:
         run.fuel -= header.capacity >> 6
 
 
-def mirror(run: Word, slots: Word, count: Word) -> None:
-    """Replace each pointer in `slots` by its mirror.
+def mirror(run: Word, slots: Word, count: Word, copies: Word) -> None:
+    """Replace each pointer in `slots` by its mirror, which has its numbers if it `copies`.
 
     An original's partner is its mirror, whose partner is the next original that was met. The ends of
     that queue are kept in the two slots after the pointers.
@@ -177,6 +177,9 @@ def mirror(run: Word, slots: Word, count: Word) -> None:
     while original:
         for slot in range(pointer_slots(original)):
             word[original.partner.data, slot] = _mirror_of(run, word[original.data, slot], ends)
+        if copies:
+            start = 8 * pointer_slots(original)
+            c.memcpy(original.partner.data + start, original.data + start, original.capacity - start)
         original = original.partner.partner
     _forget_partners(word[ends, 0])
 
