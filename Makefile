@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: example test test-quick test-library test-packages benchmark benchmark-equations benchmark-first-calls benchmark-general lint test-installation
+.PHONY: example test test-quick test-library test-packages benchmark benchmark-equations benchmark-first-calls benchmark-general benchmark-large lint test-installation
 
 example: $(VENV)/has-example
 	$(BIN)/python examples/predator_prey.py $(ARGS)
@@ -43,6 +43,9 @@ benchmark-first-calls: $(VENV)/has-test
 
 benchmark-general: $(VENV)/has-race
 	$(BIN)/python benchmarks/general.py $(ARGS)
+
+benchmark-large: $(VENV)/has-race
+	$(BIN)/python benchmarks/large.py $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

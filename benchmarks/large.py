@@ -1,5 +1,6 @@
 """Large problems beside SciPy, CasADi and JAX. Name some of the parts to run only those."""
 
+import contextlib
 import functools
 import json
 import os
@@ -36,8 +37,8 @@ def topology():
     report("`topopt_simp`, 180 by 60", lambda: ours(*arguments), theirs, "SciPy's value")
 
 
-def casadi_functions(nodes):
-    """The Jacobian of the defects and the Hessian of the Lagrangian, as CasADi's own examples write them."""
+def casadi_functions(nodes, by_gcc):
+    """The Jacobian of the defects and the Hessian of the Lagrangian: for its own machine, or as C with loops."""
     import casadi
 
     def dynamics(x, u):
@@ -49,16 +50,28 @@ def casadi_functions(nodes):
             x[2], w, a, -(length * pole * c * s * w**2 + u * c + (cart + pole) * g * s) / (length * mass)
         )
 
-    one, z, h = casadi.SX.sym("node", 5), casadi.SX.sym("z", 5, nodes + 1), cartpole.HORIZON / nodes
-    slope = casadi.Function("slope", [one], [dynamics(one[:4], one[4])])
-    x, u, f = z[:4, :], z[4, :], slope.map(nodes + 1)(z)
-    halfway = 0.5 * (x[:, :-1] + x[:, 1:]) + h / 8 * (f[:, :-1] - f[:, 1:]), 0.5 * (u[:-1] + u[1:])
-    gaps = x[:, 1:] - x[:, :-1] - h / 6 * (f[:, :-1] + 4 * slope.map(nodes)(casadi.vertcat(*halfway)) + f[:, 1:])
-    defects = casadi.vertcat(casadi.vec(gaps), x[:, 0], x[:, -1] - [1.0, np.pi, 0, 0])
-    multipliers, z = casadi.SX.sym("multipliers", defects.numel()), casadi.vec(z)
-    lagrangian = h / 2 * casadi.sum2(u[:-1] ** 2 + u[1:] ** 2) + casadi.dot(multipliers, defects)
-    yield casadi.Function("jacobian", [z], [casadi.jacobian(defects, z)])
-    yield casadi.Function("hessian", [z, multipliers], [casadi.hessian(lagrangian, z)[0]])
+    left, right, h = casadi.SX.sym("left", 5), casadi.SX.sym("right", 5), cartpole.HORIZON / nodes
+    first, last = (dynamics(node[:4], node[4]) for node in (left, right))
+    middle = dynamics(0.5 * (left[:4] + right[:4]) + h / 8 * (first - last), 0.5 * (left[4] + right[4]))
+    gap = casadi.Function("gap", [left, right], [right[:4] - left[:4] - h / 6 * (first + 4 * middle + last)])
+    symbol = casadi.MX.sym if by_gcc else casadi.SX.sym
+    z, multipliers = symbol("z", 5 * (nodes + 1)), symbol("multipliers", 4 * nodes + 8)
+    table = z.reshape((5, nodes + 1))
+    gaps = gap.map(nodes)(table[:, :-1], table[:, 1:])
+    defects = casadi.vertcat(casadi.vec(gaps), table[:4, 0], table[:4, -1] - [1.0, np.pi, 0, 0])
+    lagrangian = h / 2 * casadi.sum2(table[4, :-1] ** 2 + table[4, 1:] ** 2) + casadi.dot(multipliers, defects)
+    options = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O2", "-march=native"]}} if by_gcc else {}
+    yield casadi.Function("jacobian", [z], [casadi.jacobian(defects, z)], options)
+    yield casadi.Function("hessian", [z, multipliers], [casadi.hessian(lagrangian, z)[0]], options)
+
+
+def in_buffers(function, given):
+    """A call that converts nothing."""
+    (buffer, run), entries = function.buffer(), np.zeros(function.nnz_out(0))
+    for position, array in enumerate(given):
+        buffer.set_arg(position, memoryview(array))
+    buffer.set_res(0, memoryview(entries))
+    return lambda keep=(buffer, entries): run()
 
 
 def collocation(nodes=2000):
@@ -67,18 +80,15 @@ def collocation(nodes=2000):
         return z + 0.1 * np.cos(np.arange(len(z))), multipliers
 
     operators = tg.jacobian(cartpole.defects, sparse=True), tg.hessian(cartpole.objective, sparse=True)
-    functions = casadi_functions(nodes)
+    peers = {"CasADi": casadi_functions(nodes, False), "CasADi with GCC": casadi_functions(nodes, True)}
     for count, (name, ours) in enumerate(zip(("Jacobian", "Hessian"), operators), 1):
         given, larger = arguments(nodes)[:count], arguments(10 * nodes)[:count]
-        (matrix, ours_first), (theirs, theirs_first) = timed(functools.partial(ours, *given)), timed(functions.__next__)
-        assert abs(theirs(*given).sparse() - matrix).max() < 1e-9
-        # Its buffers save it every conversion.
-        (buffer, run), entries = theirs.buffer(), np.zeros(theirs.nnz_out(0))
-        for position, array in enumerate(given):
-            buffer.set_arg(position, memoryview(array))
-        buffer.set_res(0, memoryview(entries))
-        report(f"`cartpole_collocation`, {nodes:,} nodes: {name}", functools.partial(ours, *given), run, "CasADi")
-        print(f"| its set-up | {ours_first:.2f} s | CasADi: {theirs_first:.2f} s | {ours_first / theirs_first:.2f} |")
+        matrix, wait = timed(run := functools.partial(ours, *given))
+        for peer, functions in peers.items():
+            theirs, their_wait = timed(functions.__next__)
+            assert abs(theirs(*given).sparse() - matrix).max() < 1e-9
+            report(f"`cartpole_collocation`, {nodes:,} nodes: {name}", run, in_buffers(theirs, given), peer)
+            print(f"| its set-up | {wait:.2f} s | {peer}: {their_wait:.2f} s | {wait / their_wait:.2f} |")
         small, large = (best_times({0: functools.partial(ours, *each)})[0] for each in (given, larger))
         print(f"| with {10 * nodes:,} nodes | {large * 1e3:.3g} ms | {nodes:,} nodes | {large / small:.1f} |")
 
@@ -130,7 +140,10 @@ def budget(steps=6000):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", tg.DifferentiationWarning)
     parts = {part.__name__: part for part in (topology, collocation, batches, budget)}
-    with tempfile.TemporaryDirectory() as os.environ["TANGENTIAL_CACHE_DIR"]:
+    with (
+        tempfile.TemporaryDirectory() as os.environ["TANGENTIAL_CACHE_DIR"],
+        contextlib.chdir(os.environ["TANGENTIAL_CACHE_DIR"]),
+    ):
         tg.gradient(np.sin)(1.0)  # the support code is compiled once for each machine
         print("| Problem | Tangential | Beside | Ratio |\n|---|--:|--:|--:|")
         for name in sys.argv[1:] or parts:

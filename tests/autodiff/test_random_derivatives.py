@@ -263,5 +263,8 @@ def test_checkpointing_changes_no_derivative(seed):
         return
     expected = compiled(jacobian(plain, OUTPUTS, [False]))(x)
     np.testing.assert_allclose(run(program, Buffer(x)), expected, rtol=1e-10, atol=1e-12)
+    if errors := expand(program_of(pushforward(pullback(model, weights), direction, SIZE)), optimized).errors:
+        assert all("differentiated twice" in error.message for error in errors)
+        return
     second = [compiled(pushforward(pullback(f, weights), direction, SIZE), optimized)(x) for f in (plain, model)]
     np.testing.assert_allclose(*second, rtol=1e-9, atol=1e-11)

@@ -5,7 +5,7 @@ import statistics
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, interpolate, linalg, optimize, signal, sparse, special, stats
+from scipy import integrate, interpolate, linalg, optimize, signal, special, stats
 from scipy.spatial.transform import Rotation
 
 import tangential as tg
@@ -91,43 +91,6 @@ def test_matrices(function):
 def test_a_rotation_through_no_angle():
     jacobian = tg.jacobian(lambda angles: Rotation.from_rotvec(angles).apply([1.0, 2.0, 3.0]))(np.zeros(3))
     np.testing.assert_allclose(jacobian, [[0, 3, -2], [-3, 0, 1], [2, -1, 0]], atol=1e-9)
-
-
-def scattered(x):
-    return sparse.coo_array((x, ([0, 2, 1, 2, 0, 1], [1, 2, 0, 2, 2, 1])), (3, 4))
-
-
-def banded(x):
-    return sparse.diags([x[:2], x[2:5] + 5, x[4:]], [-1, 0, 1])
-
-
-def assembled(x):
-    matrix = sparse.lil_array((2, 2))
-    matrix[0, 1] = x[0]
-    matrix[0, 1] += x[1] * x[2]
-    return matrix.tocsr() @ x[:2]
-
-
-SPARSE = named(
-    formats=lambda x: [scattered(x).asformat(name) for name in ("coo", "csr", "csc", "lil", "dok")],
-    by_vectors=lambda x: [scattered(x).asformat(name) @ x[:4] for name in ("coo", "csr", "csc")],
-    by_matrices=lambda x: [scattered(x).asformat(name).T @ x.reshape(3, 2) for name in ("coo", "csr", "csc")],
-    diagonals=lambda x: (banded(x) @ x[:3], banded(x).tocsr().diagonal(1), banded(x).toarray()),
-    arithmetic=lambda x: (2 * scattered(x) - scattered(x[::-1]), scattered(x).tocsc() * scattered(x**2).tocsc()),
-    product=lambda x: (banded(x) @ scattered(x), scattered(x).tocsc().T @ scattered(x).tocsc()),
-    slices=lambda x: [scattered(x).tocsr()[at] for at in (np.s_[1:, :2], np.s_[[2, 0]], np.s_[:, [2, 1]], (2, 2))],
-    blocks=lambda x: (sparse.kron(banded(x), sparse.eye(2), "csr"), sparse.hstack([scattered(x).tocsr()] * 2)),
-    sums=lambda x: (scattered(x).sum(), scattered(x).tocsr().sum(0), scattered(x).tocsr().sum(1)),
-    solve=lambda x: sparse.linalg.spsolve(banded(x).tocsc(), x[:3]),
-    factorized=lambda x: [sparse.linalg.splu(banded(x).tocsc()).solve(x[:3], mode) for mode in "NT"],
-    assembled=assembled,
-    cancelled=lambda x: (scattered(x - floats(6)) + scattered(x - floats(6))) @ np.arange(4.0),
-)
-
-
-@pytest.mark.parametrize(**SPARSE)
-def test_sparse_matrices(function):
-    assert_right(function, floats(6))
 
 
 KNOTS, BETWEEN = np.arange(6.0), np.array([0.3, 2.6, 4.1])

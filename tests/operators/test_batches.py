@@ -207,3 +207,14 @@ def test_mistakes(tier, in_axes, arguments, message):
 
 def test_an_empty_batch_and_a_pickle():
     assert pickle.loads(pickle.dumps(tg.vmap(np.cos)))(ROWS[:0]).shape == (0, 10)
+
+
+def test_a_batch_that_threads_share():
+    def layer(weights, x):
+        return np.sum(np.tanh(weights @ np.sin(weights @ x)))
+
+    numbers, mapped = np.random.default_rng(3), tg.vmap(tg.gradient(layer), (None, 0))
+    weights, rows = numbers.normal(size=(30, 30)), numbers.normal(size=(3000, 30))
+    assert_close(mapped(weights, rows)[::97], np.array([tg.gradient(layer)(weights, x) for x in rows[::97]]), 1e-12)
+    with pytest.raises(ValueError, match="mismatch in its core dimension"):
+        mapped(weights, rows[:, 1:].copy())

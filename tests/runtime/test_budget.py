@@ -175,7 +175,8 @@ def test_the_bits_are_those_without_a_budget(function, monkeypatch, overflows):
     for _ in range(2):
         found = tg.value_with_gradient(function)(RATE, 3000)
         assert found[0] == value
-        np.testing.assert_array_equal(found[1], gradient)
+        # Copies of objects may overlap for all that LLVM knows, so it vectorizes other loops.
+        np.testing.assert_allclose(found[1], gradient, 1e-13 if function is changing_objects else 0)
     assert overflows.count(0) == 1
 
 
@@ -255,7 +256,7 @@ def test_what_cannot_fit_names_its_loop(monkeypatch):
 @pytest.mark.parametrize(("text", "size"), [("200MB", 2e8), (" 1.5 gib", 1.5 * 2**30), ("64k", 64e3), ("1000", 1e3)])
 def test_sizes(text, size, monkeypatch):
     monkeypatch.setenv("TANGENTIAL_MEMORY", text)
-    assert budget.limit() == size
+    assert 0.85 * size < budget.limit() <= size
 
 
 @pytest.mark.parametrize("text", ["lots", "0", "-1MB", "5 MBs"])

@@ -180,7 +180,7 @@ class Checkpointer(Linearizer):
         """How many fit in their share of the budget."""
         builder = self.builder
         sizes = (capacity(builder, value, BOOL) for value in saved if value.type is POINTER)
-        size = functools.reduce(builder.add, sizes, constant(_RECORD_BYTES, INT)).bounded(1, 2**56)
+        size = functools.reduce(builder.add, [*sizes, constant(_RECORD_BYTES, INT)]).bounded(1, 2**56)
         return builder.scalar("floor_divide", self.thrift.budget, builder.multiply(size, constant(2 * depth - 2, INT)))
 
     def _checkpoint(

@@ -8,7 +8,7 @@ from tangential._backend.native.layout import MOST_DETAILS
 from tangential._backend.plan import BRIEF, Plan
 from tangential._ir.nodes import POINTER, Op, Operation, Region, Type, Value
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.footprints import accesses_of, iterations_stay_apart
+from tangential._optimize.footprints import accesses_of, fails_every_time, iterations_stay_apart
 from tangential._optimize.rewriting import is_counted
 from tangential._optimize.totals import follow_sum
 
@@ -21,6 +21,7 @@ class Sharing:
     """Each chunk of iterations has its own copy of the `private` arrays, and of the loop's sums."""
 
     private: dict[Value, Type]
+    failures: list[Value]  # if any holds, the loop may need Python to word an error, so it stays on one thread
 
 
 def own_cost(region: Region) -> int:
@@ -32,10 +33,11 @@ def find_sharing(plan: Plan, loop: Operation, repeats: bool) -> Sharing | None:
     body = loop.regions[0]
     if not (is_counted(loop) and _may_pay(plan, loop, repeats) and _carries_only_sums(body)):
         return None
-    accesses = accesses_of(loop, plan.aliases, {}, with_checks=True)
+    accesses = accesses_of(loop, plan.aliases, {}, with_checks=True, for_threads=True)
     if accesses is None or not all(map(_needs_no_lock, body.walk())):
         return None
-    sharing = Sharing({})
+    branches = (each for each in body.walk() if each.name is Op.IF and fails_every_time(each, body))
+    sharing = Sharing({}, [branch.operands[0] for branch in branches])
     for buffers, found in accesses.items():
         names = {access.name for access in found}
         # Iterations after one that fails may have run.
@@ -70,7 +72,7 @@ def _needs_no_lock(operation: Operation) -> bool:
     """Counts of references are not atomic, so no pointer may be passed on."""
     if operation.name is Op.CHECK:
         return len(operation.operands) - 1 <= MOST_DETAILS
-    passed = operation.results if operation.regions else operation.operands[2:]
+    passed = operation.results if operation.regions or operation.name is Op.MATMUL else operation.operands[2:]
     return all(value.type is not POINTER for value in passed)
 
 

@@ -10,6 +10,7 @@ from tangential._backend.sharing import Sharing, find_sharing, own_cost
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Op, Operation, Region, Value, constant
 
 LEAST_SHARED_WORK = 2**22  # in additions: several times what it takes to start a thread
+_LARGEST_SHARED_PRODUCT, _CALL_OF_BLAS = 2**16, 500
 _GUESSED_TRIPS = 16  # of an inner loop whose length is not known beforehand
 
 
@@ -30,6 +31,8 @@ class SharingWriter(FunctionWriter):
         for index, word in enumerate(words, len(initial)):
             self.do(f"store {word}, ptr {self.slot('%slots', index)}")
         work = self.emit(f"fmul double {self._work(operation, body)}, {_number(FEWEST_CHUNKS / LEAST_SHARED_WORK)}")
+        for condition in sharing.failures:
+            work = self.emit(f"select {self.typed(condition)}, double 0.0, double {work}")
         counts = [f"i64 {len(initial)}", f"i64 {len(sharing.private)}"]
         chunk = _Chunk(self, operation, sharing).define_for(inputs)
         self.call_support(
@@ -40,10 +43,12 @@ class SharingWriter(FunctionWriter):
 
     def _work(self, operation: Operation, outermost: Region) -> str:
         """An estimate, in additions, of an operation with regions."""
+        if operation.name is Op.MATMUL:
+            return self._work_of_product(operation, outermost)
         total = _number(sum(map(own_cost, operation.regions)))
         for region in operation.regions:
             for inner in region.operations:
-                if inner.regions:
+                if inner.regions or inner.name is Op.MATMUL:
                     total = self.emit(f"fadd double {total}, {self._work(inner, outermost)}")
         if operation.name is not Op.LOOP:
             return total
@@ -52,6 +57,16 @@ class SharingWriter(FunctionWriter):
             limit = constant(min(limit.high, _GUESSED_TRIPS), INT)
         trips = self.emit(f"call i64 @llvm.smax.i64({self.typed(limit)}, i64 0)")
         return self.emit(f"fmul double {total}, {self.convert(trips, INT, FLOAT64)}")
+
+    def _work_of_product(self, product: Operation, outermost: Region) -> str:
+        """A large one counts against sharing, since BLAS has threads of its own."""
+        size = _number(1)
+        for extent in product.operands[12:]:
+            known = constant(min(extent.high, _GUESSED_TRIPS), INT) if outermost.contains(extent) else extent
+            size = self.emit(f"fmul double {size}, {self.convert(self.name(known), INT, FLOAT64)}")
+        is_small = self.emit(f"fcmp ole double {size}, {_number(_LARGEST_SHARED_PRODUCT)}")
+        work = self.emit(f"fadd double {size}, {_number(_CALL_OF_BLAS)}")
+        return self.emit(f"select i1 {is_small}, double {work}, double {_number(-1e12)}")
 
 
 def _number(number: float) -> str:

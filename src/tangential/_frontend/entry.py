@@ -9,7 +9,7 @@ from typing import Any
 
 from tangential import _library
 from tangential._autodiff.scope import lift_functions
-from tangential._declarations.requests import Operator, Request, Tier
+from tangential._declarations.requests import Request, Tier
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.effects import Boundary
@@ -138,7 +138,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         trace.builder.emit(Op.SUSPEND, list(boundary.exporter.operands))
         ending.result.label.resume(trace)
     elif ending.falls:
-        if _returns_derivative(request, function) and not trace.stage:
+        if request.differentiates and not trace.stage:
             derivative = ending.result[1] if request.kind == "value_with_gradient" else ending.result
             traced.nan_test = boundary.exporter.expression(boolean(_holds_nan(trace, derivative)))
         boundary.export(ending.result)
@@ -150,12 +150,6 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
     lift_functions(traced.program)
     boundary.note_positions(traced.program)
     boundary.find_writes(traced.program)
-
-
-def _returns_derivative(request: Request, function: Any) -> bool:
-    if request.kind == "vmap" and isinstance(function, Operator):
-        return _returns_derivative(function._request, function._function)
-    return request.differentiates
 
 
 def _rehearsed(trace: Trace, request: Request, result: Any) -> Any:

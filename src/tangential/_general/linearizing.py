@@ -8,20 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from tangential._general.formulas import draws, frames, interpolation, linear_algebra, rotations, signals, sparse
+from tangential._general.formulas import (
+    draws,
+    frames,
+    interpolation,
+    linear_algebra,
+    rotations,
+    signals,
+    solvers,
+    sparse,
+)
 from tangential._general.hooks import access, builtin_functions, containers, loops, text
-from tangential._general.leaves import kernels, looking, quadrature, reductions, roots
-from tangential._general.leaves.charts import Chart
+from tangential._general.leaves import factorizations, kernels, looking, quadrature, reductions, roots
+from tangential._general.leaves.charts import Chart, SparseChart
 from tangential._general.running import swapping
 from tangential._general.running.calls import callee
 from tangential._general.seeding import Seeds
 from tangential._general.selection import Selected
+from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.tape import Port
+from tangential._source.origins import is_sparse
 
 # Importing these registers their hooks and leaves.
-_REGISTERED = access, builtin_functions, containers, loops, text, kernels, looking, quadrature, reductions, roots
-_FORMULAS = draws, frames, interpolation, linear_algebra, rotations, signals, sparse
+_REGISTERED = access, builtin_functions, containers, loops, text
+_LEAVES = factorizations, kernels, looking, quadrature, reductions, roots
+_FORMULAS = draws, frames, interpolation, linear_algebra, rotations, signals, solvers, sparse
 # Given the function's result, it returns the value for the caller, and the part of it that is differentiated.
 Finish = Callable[[Any], tuple[Any, Chart]]
 
@@ -31,7 +43,7 @@ class Linearization:
 
     def __init__(self, call: Selected, finish: Finish, run: Run, offset: np.ndarray | None = None) -> None:
         self.run, self.tape, self.doubts = run, run.tape, run.doubts
-        self.inputs = [Chart(point, role) for point, role in zip(call.points, call.roles, strict=True)]
+        self.inputs = [SparseChart(x) if is_sparse(x) else Chart(x, role) for x, role in zip(call.points, call.roles)]
         ports = [run.tape.new_port((chart.size,)) for chart in self.inputs]
         self.source = Port(slice(1, run.tape.count), (run.tape.count - 1,))
         self.point = np.concatenate([chart.numbers() for chart in self.inputs])
@@ -47,6 +59,10 @@ class Linearization:
             with suspended():
                 self.target, self.numbers = self.output.port(run), self.output.numbers()
         self.value = seeds.original_of(value)
+        if any(chart.has_changed() for chart in self.inputs if isinstance(chart, SparseChart)):
+            run.refusal = refusal(
+                "write-through", "the function changes a sparse matrix that is differentiated", "copy it"
+            )
         if run.refusal:
             raise run.refusal.error()
 

@@ -14,6 +14,7 @@ import numpy as np
 from tangential._declarations import counts_as_float, parameter_annotations, resolve_wrt
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._protocols import FieldRole, has_tangent
+from tangential._source.origins import is_sparse
 
 _ANYTHING = Signature([Parameter("arguments", Parameter.VAR_POSITIONAL), Parameter("keywords", Parameter.VAR_KEYWORD)])
 _POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
@@ -54,7 +55,7 @@ class Selected:
         ]
         self.points = [self.values[slot] for slot in self.slots]
         for slot, point, role in zip(self.slots, self.points, self.roles, strict=True):
-            if point is not None and not has_tangent(point, role):
+            if point is not None and not has_tangent(point, role) and not is_sparse(point):
                 kind = f"an array of {point.dtype}" if isinstance(point, np.ndarray) else f"a `{type(point).__name__}`"
                 message = f"`{self.name(slot)}` is {kind}, which is not differentiable"
                 fix = "pass a float, an array of floats or a struct of them, or choose another parameter with `wrt`"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import POINTER, ZERO, Op, Operation, Region, Value
+from tangential._ir.nodes import FALSE, POINTER, ZERO, Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, is_counted
@@ -108,30 +109,45 @@ Accesses = dict[AliasClass, set[Access]]
 
 
 def accesses_of(
-    loop: Operation, aliases: Aliases, renamed: Mapping[Value, Value], with_checks: bool = False
+    loop: Operation,
+    aliases: Aliases,
+    renamed: Mapping[Value, Value],
+    with_checks: bool = False,
+    for_threads: bool = False,
 ) -> Accesses | None:
-    """What the loop does to buffers from outside it, or None if it does more than load, store and accumulate."""
+    """What the loop does to buffers from outside it, or None if it does more than load, store and accumulate.
+
+    It may be allowed to check too. Threads may also multiply matrices into buffers of their own, and are not started
+    for a loop that `fails_every_time`.
+    """
     found: Accesses = defaultdict(set)
     body = loop.regions[0]
     if any(parameter.type is POINTER for parameter in body.parameters):
         # One iteration may read a buffer that the last one made, whose writes are not counted here.
         return None
 
+    def is_own(pointer: Value) -> bool:
+        return pointer.made_by(Op.ALLOCATE) and body.contains(pointer)
+
     def visit(region: Region, nest: Nest, certain: bool) -> bool:
         for operation in region.operations:
             name = operation.name
             if name in PRIMITIVES or name is Op.ALLOCATE or (name is Op.CHECK and with_checks):
                 continue
-            if name is Op.LOOP:
+            if name is Op.MATMUL and for_threads and is_own(operation.operands[0]):
+                for factor in itertools.filterfalse(is_own, operation.operands[4:12:4]):
+                    found[aliases.of(factor)].add(Access(Op.LOAD, factor, None, None, False))
+            elif name is Op.LOOP:
                 inner = Nest([*nest.loops, operation], renamed)
                 if not visit(operation.regions[0], inner, certain and is_counted(operation)):
                     return False
             elif name is Op.IF:
-                if not all(visit(arm, nest, False) for arm in operation.regions):
+                arms = operation.regions[for_threads and fails_every_time(operation, body) :]
+                if not all(visit(arm, nest, False) for arm in arms):
                     return False
             elif name not in (*ACCESSES, Op.CLEAR):
                 return False
-            elif not ((pointer := operation.operands[0]).made_by(Op.ALLOCATE) and body.contains(pointer)):
+            elif not is_own(pointer := operation.operands[0]):
                 if name is Op.CLEAR:
                     return False
                 footprint = None if body.contains(pointer) else nest.footprint(nest.polynomial(operation.operands[1]))
@@ -140,6 +156,14 @@ def accesses_of(
         return True
 
     return found if visit(body, Nest([loop], renamed), loop.attributes.independent) else None
+
+
+def fails_every_time(branch: Operation, body: Region) -> bool:
+    """Whether its first arm only words an error and raises it, on a condition that the loop does not change."""
+    arm = branch.regions[0].operations
+    if body.contains(branch.operands[0]) or not arm or arm[-1].name is not Op.CHECK or arm[-1].operands[0] is not FALSE:
+        return False
+    return all(not each.regions and all(x.type is not POINTER for x in (*each.operands, *each.results)) for each in arm)
 
 
 def iterations_stay_apart(these: Accesses, those: Accesses, accumulations_too: bool = False) -> bool:

@@ -94,7 +94,7 @@ def _copied(result: Any) -> Any:
 
 def map_in_python(axes: Any, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
     """`axes` is a pair, for the arguments and for the result. Keywords are mapped over their first axis."""
-    inner, sizes = axes_of_parts(axes[0], range(len(arguments))), []
+    inner, sizes = axes_of_parts(axes[0], range(len(arguments))), list[int]()
 
     def call_at(index: int | None) -> tuple[list[Any], dict[str, Any]]:
         given = [_member(value, inner[at], index, sizes, True) for at, value in enumerate(arguments)]

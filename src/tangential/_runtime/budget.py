@@ -16,7 +16,7 @@ import numpy as np
 
 from tangential._backend.native.layout import NO_ROOM
 
-_SHARE, _LAST_SHARE = 0.6, 0.9  # of what is free
+_SHARE, _LAST_SHARE = 0.6, 0.9  # of what is free. The C library and Python need some of any budget.
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 # For each version of control groups: their folder, and the names of the limit, the use, and the part that is idle.
@@ -32,10 +32,10 @@ def setting() -> str | None:
 
 
 def limit(is_last_try: bool = False) -> int:
-    """In bytes."""
+    """The bytes that native code may use."""
     global _free, _next_look
     if text := setting():
-        return _parsed(text)
+        return math.ceil(_parsed(text) * _LAST_SHARE)
     if (now := time.monotonic()) > _next_look or is_last_try:
         _free, _next_look = free_memory(), now + _SECONDS_BETWEEN_LOOKS
     return max(int(_free * (_LAST_SHARE if is_last_try else _SHARE)), 1)
@@ -79,7 +79,7 @@ def is_overflow(error: BaseException) -> bool:
 def size_of(value: Any, depth: int = 3) -> Hashable:
     """Enough of the arguments to guess that a call is as large as an earlier one."""
     if isinstance(value, np.ndarray | int):
-        return getattr(value, "shape", value)
+        return value.shape if isinstance(value, np.ndarray) else value
     parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", value)
     parts = list(parts.values()) if isinstance(parts, dict) else parts
     if not depth or not isinstance(parts, list | tuple):
@@ -89,9 +89,9 @@ def size_of(value: Any, depth: int = 3) -> Hashable:
 
 def exhausted(places: list[str], obstacle: str) -> MemoryError:
     loops = f"the loop at {places[0]}" if len(places) == 1 else f"the loops at {', and at '.join(places)}"
-    allowed = "that TANGENTIAL_MEMORY allows" if setting() else "that are free"
+    allowed = (
+        f"{limit(True) / _LAST_SHARE / 1e6:,.4g} MB that {'TANGENTIAL_MEMORY allows' if setting() else 'are free'}"
+    )
     cause = f"and cannot be checkpointed: {obstacle}" if obstacle else "even with checkpoints"
     fix = "allow more memory, or keep less from each turn of the loop"
-    return MemoryError(
-        f"the derivative of {loops} needs more than the {limit(True) / 1e6:,.4g} MB {allowed}, {cause}\nhelp: {fix}"
-    )
+    return MemoryError(f"the derivative of {loops} needs more than the {allowed}, {cause}\nhelp: {fix}")

@@ -143,7 +143,7 @@ def escaped(
     if exchange is not None:
         exchange.unchanged = None
     if kind.endswith(("jacobian", "hessian")):
-        return ValueWithDifferential(value, Sweeps(resume, inputs, *outputs, bare))
+        return ValueWithDifferential(value, Sweeps(resume, inputs, outputs[0], outputs[1], bare))
     if kind.endswith("pullback"):
         pullback = LinearMap(resume, (outputs,), inputs, bare, "pullback")
         return pullback if kind == "pullback" else ValueWithPullback(value, pullback)

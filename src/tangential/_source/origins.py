@@ -71,3 +71,9 @@ def inner_function(function: Any) -> Any:
     if type(function).__module__.startswith("numba."):
         return getattr(function, "py_func", None)
     return function.__wrapped__ if type(function).__name__ == "_lru_cache_wrapper" else None
+
+
+def is_sparse(value: object) -> bool:
+    """Whether it is a matrix of `scipy.sparse` that holds floats. That package need not have been imported."""
+    package = sys.modules.get("scipy.sparse")
+    return package is not None and package.issparse(value) and value.dtype.kind in "fc"  # type: ignore[attr-defined]

@@ -27,12 +27,12 @@ class Sweeps(Protocol):
 
 
 def assemble(
-    sweeps: Sweeps, is_symmetric: bool = False, earlier: Colouring | None = None, most: float = math.inf
+    sweeps: Sweeps, is_symmetric: bool = False, earlier: Colouring | None = None
 ) -> tuple[sparse.csr_array, Colouring | None]:
-    """With the colouring, if a later call can check that. Raises `TooDense` if rows have more than `most` entries."""
+    """With the colouring, if a later call can check that."""
     push, pull, count_paths = (functools.partial(sweeps, direction) for direction in Direction)
     if sweeps.mode == "reverse":
-        matrix = _by_numbers(pull, pull if is_symmetric else None, sweeps.shape[::-1], sweeps.dtype, most)
+        matrix = by_numbers(pull, pull if is_symmetric else None, sweeps.shape[::-1], sweeps.dtype)
         return matrix.T.tocsr(), None
     by_rows = push if is_symmetric else pull if sweeps.mode == "both" else None
     if earlier and (earlier.shape != sweeps.shape or (by_rows is None and len(earlier.pattern.dense))):
@@ -40,10 +40,10 @@ def assemble(
     signature = np.empty((2, sweeps.shape[0]), np.int64)
     for row, probe in enumerate(earlier.probes if earlier else weights(2 * sweeps.shape[1], 1).reshape(2, -1)):
         if (counts := count_paths(probe)) is None:
-            return _by_numbers(push, by_rows, sweeps.shape, sweeps.dtype, most), None
+            return by_numbers(push, by_rows, sweeps.shape, sweeps.dtype), None
         signature[row] = counts
     if earlier is None or not earlier.fits(count_paths, signature):
-        places = candidates(count_paths, np.ones(sweeps.shape[1]), sweeps.shape[0], by_rows is not None, most)
+        places = candidates(count_paths, np.ones(sweeps.shape[1]), sweeps.shape[0], by_rows is not None, math.inf)
         is_entry = Colouring(places, sweeps.shape).entries(count_paths) != 0
         earlier = Colouring(
             Pattern(places.rows[is_entry], places.columns[is_entry], places.dense), sweeps.shape, signature
@@ -51,8 +51,13 @@ def assemble(
     return _read(earlier, push, by_rows, sweeps.dtype), earlier
 
 
-def _by_numbers(push: Sweep, by_rows: Sweep | None, shape: Any, dtype: np.dtype, most: float) -> sparse.csr_array:
-    """Without the structure, only the entries that are not zero here can be found, so each call finds them anew."""
+def by_numbers(
+    push: Sweep, by_rows: Sweep | None, shape: Any, dtype: np.dtype, most: float = math.inf
+) -> sparse.csr_array:
+    """Without the structure, only the entries that are not zero here can be found, so each call finds them anew.
+
+    Raises `TooDense` if many rows have more than `most` entries.
+    """
     places = candidates(push, weights(shape[1]) / PATH_MODULUS, shape[0], by_rows is not None, most)
     matrix = _read(Colouring(places, shape), push, by_rows, dtype)
     matrix.eliminate_zeros()
@@ -67,7 +72,7 @@ def _read(colouring: Colouring, push: Sweep, by_rows: Any, dtype: np.dtype) -> s
         places = np.repeat(pointers[dense], list(map(len, columns)))
         entries = np.insert(entries, places, np.concatenate([line[at] for line, at in zip(lines, columns)]))
         indices = np.insert(indices, places, np.concatenate(columns))
-        pointers += np.searchsorted(np.repeat(dense, list(map(len, columns))), np.arange(len(pointers)))
+        pointers = pointers + np.searchsorted(np.repeat(dense, list(map(len, columns))), np.arange(len(pointers)))
     return sparse.csr_array((entries, indices, pointers), colouring.shape)
 
 

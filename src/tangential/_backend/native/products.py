@@ -15,6 +15,7 @@ GEMM: Any = None
 GEMV: Any = None
 
 SMALL = 32  # multiplications, below which calling BLAS costs more than it saves
+LARGEST_OUTER = 2**16  # beyond which BLAS may use threads
 LARGEST_BLAS_INT = 2**31 - 1
 INFINITY = math.inf
 
@@ -25,6 +26,8 @@ def matmul(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, li
     target, left, right = matrices, matrices + 24, matrices + 48
     work = min(rows * columns, LARGEST_BLAS_INT) * min(max(depth, 0), LARGEST_BLAS_INT)
     run.fuel -= min(work >> 3, LARGEST_BLAS_INT)
+    if depth == 1 and work <= LARGEST_OUTER and _outer(target, left, right, rows, columns, linear, overwrites):
+        return
     suits_blas = work > SMALL and max(rows, max(columns, depth)) <= LARGEST_BLAS_INT
     if suits_blas and _by_blas(run, matrices, rows, columns, depth, linear, overwrites):
         return
@@ -32,6 +35,24 @@ def matmul(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, li
         c.memset(word[target, 0], 0, rows * columns << SHIFT)
     if depth > 0:
         _loop(target, left, right, rows, columns, depth, linear)
+
+
+def _outer(target: Word, left: Word, right: Word, rows: Word, columns: Word, linear: Word, overwrites: Word) -> Word:
+    """A column times a row, for which BLAS would first pack both and clear the target. Gives up as `_by_blas` does."""
+    if word[target, 2] != 1 or word[right, 2] != 1:
+        return 0
+    if linear and not (_is_finite(left, rows, 1) and _is_finite(right, 1, columns)):
+        return 0
+    terms = word[right, 0]
+    for row in range(rows):
+        sums, factor = _row(target, row), real[_row(left, row), 0]
+        if overwrites:
+            for column in vector_range(columns):
+                real[sums, column] = factor * real[terms, column]
+        else:
+            for column in vector_range(columns):
+                real[sums, column] += factor * real[terms, column]
+    return 1
 
 
 def _by_blas(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, linear: Word, overwrites: Word) -> Word:

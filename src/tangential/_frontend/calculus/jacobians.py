@@ -117,9 +117,7 @@ class _Map:
         for position, (point, role) in enumerate(zip(call.points, call.roles, strict=True)):
             with trace.at("columns", position):
                 self.blocks.append(_Columns(trace, point, role))
-        *self.starts, self.columns = itertools.accumulate(
-            (block.count for block in self.blocks), trace.builder.add, initial=ZERO
-        )
+        *self.starts, self.columns = itertools.accumulate([ZERO, *(x.count for x in self.blocks)], trace.builder.add)
         dtype = np.result_type(*(block.dtype for block in self.blocks))
         self.is_direct = len(self.blocks) == 1 and not self.blocks[0].places
 

@@ -31,7 +31,8 @@ from tangential._frontend.tangents.structures import BY_VALUE, FLOAT
 from tangential._frontend.values.compounds import Closure, Derived, Method, Partial
 from tangential._frontend.values.numbers import is_number
 from tangential._frontend.values.queries import is_instance, type_name
-from tangential._frontend.values.stand_ins import Array, Keywords
+from tangential._frontend.values.stand_ins import Array, Keywords, Opaque
+from tangential._source.origins import is_sparse
 from tangential._source.syntax_trees import SourceError
 
 _ANYTHING = Signature([Parameter("arguments", Parameter.VAR_POSITIONAL), Parameter("keywords", Parameter.VAR_KEYWORD)])
@@ -180,6 +181,9 @@ class Selected:
     def _require_tangent(self, name: str, point: Any, role: Any) -> None:
         if point is None or structures.has_tangent(point, role):
             return
+        if isinstance(point, Opaque) and is_sparse(point.example):
+            message = f"`{name}` is a sparse matrix, whose entries only the general tier differentiates"
+            self.trace.refuse(message, "pass a dense array")
         kind = f"an array of {point.dtype}" if isinstance(point, Array) else f"a `{type_name(point)}`"
         fix = "pass a float, an array of floats or a struct of them, or choose another parameter with `wrt`"
         fix = f"pass `{name}.astype(float)`" if isinstance(point, Array) else fix

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 
 from tangential._frontend.running.python_rules import fitted
+from tangential._general.running.calls import callee
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import plain, renewed
 from tangential._general.state.tape import Port
@@ -97,6 +99,41 @@ class Chart:
         """A copy with these new nodes."""
         ports = self.ports_in(port)
         return self.rebuilt(lambda leaf: run.shadows.attach(copied(leaf.value), next(ports)), made)
+
+
+class SparseChart(Chart):
+    """That of a sparse matrix is that of its entries, row by row. Its tangents are matrices with the same pattern."""
+
+    def __init__(self, matrix: Any) -> None:
+        with suspended():
+            self.matrix, self.entries = matrix, matrix.tocoo(copy=True)
+            self.entries.sum_duplicates()
+        super().__init__(self.entries.data)
+
+    def _with_entries(self, numbers: Any) -> Any:
+        entries = self.entries
+        return callee(callee(type(entries))((numbers, entries.coords), entries.shape).asformat)(self.matrix.format)
+
+    def tangent(self, vector: np.ndarray) -> Any:
+        return self._with_entries(super().tangent(vector))
+
+    def leaves_of(self, tangent: Any) -> list[Any]:
+        if np.shape(tangent) != self.matrix.shape:
+            raise ValueError(f"the matrix has the shape {self.matrix.shape}, but its tangent {np.shape(tangent)}")
+        tangent = scipy.sparse.csr_array(tangent)
+        numbers = np.ravel(tangent[self.entries.coords]) if self.size else np.zeros(0)
+        if np.count_nonzero(numbers) < tangent.count_nonzero():
+            raise ValueError("the tangent of a sparse matrix cannot have entries where the matrix has none")
+        return [numbers]
+
+    def rebuilt(self, new_leaf: Callable[[Node], Any], made: Callable[[Node, Any], None] | None = None) -> Any:
+        self.copy = self._with_entries(super().rebuilt(new_leaf))
+        return self.copy
+
+    def has_changed(self) -> bool:
+        """Whether the function has written to the copy that it was given."""
+        now, before = (scipy.sparse.csr_array(each, copy=True) for each in (self.copy, self.entries))
+        return now.shape != before.shape or bool(np.any(np.nan_to_num((now - before).data)))
 
 
 def copied(leaf: Any) -> Any:

@@ -14,6 +14,7 @@ from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.running.handlers import name_of
 from tangential._general.leaves.charts import Chart
+from tangential._general.leaves.following import note_repeated
 from tangential._general.leaves.marking import following
 from tangential._general.leaves.numbers import as_numbers, has_objects, is_overridden
 from tangential._general.running import foreign, swapping, trials
@@ -107,7 +108,7 @@ def _essential(function: Any, arguments: Any, keywords: Any) -> dict[Any, Any]:
 @leaf("scipy.fft: fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn")
 @leaf("scipy.linalg: cho_factor cho_solve cholesky det eigh eigh_tridiagonal eigvals eigvalsh expm inv lu_factor")
 @leaf("scipy.linalg: lu_solve norm qr solve solve_banded solve_triangular svd svdvals")
-@leaf("scipy.ndimage: convolve convolve1d correlate correlate1d uniform_filter1d")
+@leaf("scipy.ndimage: convolve convolve1d correlate correlate1d uniform_filter1d map_coordinates shift spline_filter1d")
 @leaf("scipy.signal: convolve2d correlate")
 @leaf("scipy.spatial.distance: cdist pdist squareform")
 def compiled(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -217,6 +218,4 @@ def _matching(theirs: Chart, ours: Chart, values: np.ndarray, function: Any, pla
 
 def _note_repeated_values(run: Run, function: Any, result: Any) -> None:
     if (name := getattr(function, "__name__", None)) in _SPECTRA:
-        values = np.sort(result[name == "svd"] if isinstance(result, tuple) else result)
-        if np.any(np.abs(np.diff(values)) <= 1e-6 * np.abs(values).max(initial=0.0)):
-            run.doubts.note("repeated")
+        note_repeated(run, None, result[name == "svd"] if isinstance(result, tuple) else result)

@@ -74,6 +74,16 @@ def _doubt_zeros(run: Run, _: Any, values: np.ndarray, /) -> None:
         run.doubts.follow(values.size)
 
 
+def doubt_repeated(values: Any) -> None:
+    """In a formula: these are eigenvalues."""
+
+
+@leaf(doubt_repeated)
+def note_repeated(run: Run, _: Any, values: np.ndarray, /) -> None:
+    if np.any(np.abs(np.diff(np.sort(values))) <= 1e-6 * np.abs(values).max(initial=0.0)):
+        run.doubts.note("repeated")
+
+
 def mapped(forward: Callable[[Any], Any], adjoint: Callable[[Any], Any], source: Any, like: Any = None) -> Any:
     """In a formula: a linear map of the source's derivative. The maps run later, with no hooks."""
 
@@ -90,6 +100,17 @@ def _mapped(run: Run, _: Any, forward: Any, adjoint: Any, source: Any, like: Any
         return [np.asarray(adjoint(tangent)).reshape(port.shape)]  # type: ignore[union-attr]
 
     return run.shadows.derive(result, [port], push, pull) if port else result
+
+
+def plainly(function: F) -> F:
+    """Formulas call this with no hooks, which is faster. It makes indices, or other things that have no derivative."""
+
+    @leaf(function)
+    def handler(_: Run, __: Any, /, *arguments: Any) -> Any:
+        with suspended():
+            return function(*arguments)
+
+    return function
 
 
 def with_hooks(formula: F) -> F:

@@ -1,4 +1,4 @@
-"""Kernels of SciPy and pandas that only move numbers between arrays, and the C classes that only hold arrays."""
+"""Kernels of pandas that only move numbers between arrays, and the C classes that only hold arrays."""
 
 from __future__ import annotations
 
@@ -7,22 +7,19 @@ from typing import Any
 import numpy as np
 
 from tangential._general.leaves.elementwise import as_objects
-from tangential._general.leaves.marking import following, note_zeros
+from tangential._general.leaves.marking import following
 from tangential._general.leaves.moving import convert
 from tangential._general.leaves.numbers import zeros_like
 from tangential._general.running import foreign
 from tangential._general.running.calls import callee, seen, unknown
 from tangential._general.running.iteration import own
 from tangential._general.running.reach import Reach
-from tangential._general.running.rewriting import HOOKS
 from tangential._general.running.swapping import READY, give_hooks, with_hooks
 from tangential._general.running.table import leaf
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import is_inexact
 
 
-@leaf("scipy.sparse._sparsetools: coo_tocsr csr_tocsc csr_sort_indices csr_row_index csr_row_slice csr_column_index2")
-@leaf("scipy.sparse._sparsetools: csr_hstack get_csr_submatrix bsr_tocsr bsr_transpose bsr_sort_indices")
 @leaf("pandas._libs.algos: take_1d_* take_2d_* pad_inplace pad_2d_inplace backfill_inplace backfill_2d_inplace")
 @leaf("pandas._libs.reshape: unstack")
 def move(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -61,7 +58,6 @@ def move(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
 @leaf("pandas._libs.properties: AxisProperty.* CachedProperty.*", "pandas._libs.indexing: NDFrameIndexerBase.*")
 @leaf("pandas._libs.lib: is_* infer_dtype has_* dtypes_all_equal to_object_array* dicts_to_array")
 @leaf("pandas._libs.missing: checknull isnaobj is_matching_na")
-@leaf("scipy.sparse._sparsetools: *_ne_* *_lt_* *_gt_* *_le_* *_ge_*")
 def hold(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """It makes no numbers, but may change its first argument."""
     for each in arguments[:1]:
@@ -81,36 +77,6 @@ def draw(run: Run, function: Any, family: Any, /, *arguments: Any, **keywords: A
     give_hooks(family._argcheck_rvs.__func__)
     READY.add(family._parse_args_rvs.__func__)
     return (with_hooks(function) or function)(family, *arguments, **keywords)
-
-
-@leaf("scipy.sparse._csparsetools: lil_get1 lil_get_lengths")
-def read_rows(run: Run, function: Any, /, *arguments: Any) -> Any:
-    return function(*arguments)
-
-
-@leaf("scipy.sparse._csparsetools: lil_insert")
-def insert_in_row(run: Run, function: Any, height: int, width: int, rows: Any, data: Any, row: int, *rest: Any) -> Any:
-    """It keeps the number itself, unless that is zero."""
-    note_zeros(run, rest[-1])
-    for lists in (rows, data) if -height <= row < height else ():
-        run.journal.note(lists[row])
-    return function(height, width, rows, data, row, *rest)
-
-
-@leaf("scipy.sparse.linalg: splu")
-def factorize(run: Run, function: Any, /, A: Any, *arguments: Any, **keywords: Any) -> Any:
-    factors = unknown(run, function, A, *arguments, **keywords)
-    run.memos[id(factors)] = factors, callee(A.copy)()
-    return factors
-
-
-@leaf("scipy.sparse.linalg: SuperLU.solve")
-def solve_factorized(run: Run, function: Any, factors: Any, /, rhs: Any, trans: str = "N") -> Any:
-    matrix = run.memos.get(id(factors), (None, None))[1]
-    if not Reach(run.shadows, [matrix, rhs]).is_active:
-        return function(factors, rhs, trans)
-    result = function(factors, rhs, trans)
-    return following(run, result, HOOKS.solved_by_factors(result.copy(), factors, matrix, rhs, trans))
 
 
 @leaf("pandas._libs.arrays: NDArrayBacked.copy NDArrayBacked.ravel NDArrayBacked.repeat NDArrayBacked.reshape")

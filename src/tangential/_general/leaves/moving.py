@@ -40,6 +40,8 @@ def _move(
         for source in sources:
             note_steps(run, source)
         return result
+    if has_objects(result) and not any(isinstance(item, SCALARS) for item in np.asarray(result).flat):
+        return result
     nodes = Nodes(run)
     try:
         found = [nodes.of(source) for source in sources]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import functools
 import gc
@@ -102,8 +103,14 @@ class Reach:
         return own + found
 
 
+def _home_of(cls: type) -> str:
+    """An extension's class that names no module seems to be a builtin. Those of Python's own are in lower case."""
+    is_pythons = cls.__name__.islower() or cls in vars(builtins).values() or cls in vars(types).values()
+    return cls.__module__ if cls.__module__ != "builtins" or is_pythons else ""
+
+
 @remembered
 def is_opaque(cls: type) -> bool:
     """Whether an instance may hold numbers that are not Python objects."""
-    homes = {base.__module__ for base in cls.__mro__ if is_written_in_c(base)}
+    homes = {_home_of(base) for base in cls.__mro__ if is_written_in_c(base)}
     return not homes <= _CONTAINER_MODULES or issubclass(cls, bytearray | memoryview)

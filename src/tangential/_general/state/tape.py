@@ -93,13 +93,13 @@ class Tape:
         self.has_poison = True
         return self.record(like, (), float, complain)
 
-    def pull_back(self, source: Port, tangent: Any, since: int = 0) -> np.ndarray:
-        """The tangent of every node, through the steps from `since`."""
+    def pull_back(self, source: Port, tangent: Any) -> np.ndarray:
+        """The tangent of every node."""
         vector = np.zeros(self.count)
         source.add(vector, tangent)
         cells: Any = vector.data
         with np.errstate(all="ignore"):
-            for step in self._clearing(reversed(self.steps[since:]), vector, before=True):
+            for step in self._clearing(reversed(self.steps), vector, before=True):
                 if type(step) is tuple:
                     output, first, first_slope, second, second_slope = step
                     if amount := cells[output]:

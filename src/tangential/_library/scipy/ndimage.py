@@ -24,7 +24,7 @@ def _image(image: Array, output: Any) -> Array:
     return image
 
 
-def _source(position: int, extent: int, mode: str) -> int:
+def source_of(position: int, extent: int, mode: str) -> int:
     """Where a position beyond the edge takes its value from."""
     if mode in ("wrap", "grid-wrap"):
         return position % max(extent, 1)
@@ -48,7 +48,7 @@ def _extended(image: Array, axis: int, size: int, origin: int, mode: str, cval: 
     extent, before, cval = image.shape[axis], size // 2 + origin, float(real(cval))
     if not 0 <= before < size:
         raise ValueError("Invalid origin; origin must satisfy -(len(weights) // 2) <= origin <= (len(weights)-1) // 2")
-    sources = generate((extent + size - 1,), np.int64, lambda i: _source(i - before, extent, mode))
+    sources = generate((extent + size - 1,), np.int64, lambda i: source_of(i - before, extent, mode))
 
     def element(*index: int) -> float:
         if extent == 0 or (mode.endswith("constant") and not 0 <= index[axis] - before < extent):
@@ -86,7 +86,7 @@ def _correlated(
     return np.asarray(total, image.dtype)
 
 
-def _for_each(value: Any, count: int) -> tuple[Any, ...]:
+def for_each(value: Any, count: int) -> tuple[Any, ...]:
     if isinstance(value, str) or (not isinstance(value, (tuple, list)) and np.ndim(value) == 0):
         return (value,) * count
     if len(value) != count:
@@ -105,7 +105,7 @@ def correlate(
     image, weights = _image(input, output), real(weights)
     # SciPy leaves out the weights that are not larger than this.
     weights = with_derivative_of(weights, np.where(np.abs(weights) > _EPSILON, weights, 0.0))
-    return _correlated(image, weights, _axes(None, image), mode, cval, _for_each(origin, image.ndim), True)
+    return _correlated(image, weights, _axes(None, image), mode, cval, for_each(origin, image.ndim), True)
 
 
 @implements(ndimage.convolve)
@@ -113,7 +113,7 @@ def convolve(
     input: Array, weights: Array, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0
 ) -> Array:
     weights = np.asarray(weights)
-    origins = tuple(size % 2 - 1 - shift for size, shift in zip(weights.shape, _for_each(origin, weights.ndim)))
+    origins = tuple(size % 2 - 1 - shift for size, shift in zip(weights.shape, for_each(origin, weights.ndim)))
     return correlate(input, np.flip(weights), output, mode, cval, origins)
 
 
@@ -171,7 +171,7 @@ def uniform_filter(
 ) -> Array:
     image = _image(input, output)
     axes = _axes(axes, image)
-    for axis, width, edge, shift in zip(axes, *[_for_each(value, len(axes)) for value in (size, mode, origin)]):
+    for axis, width, edge, shift in zip(axes, *[for_each(value, len(axes)) for value in (size, mode, origin)]):
         image = uniform_filter1d(image, int(width), axis, None, edge, cval, shift) if width > 1 else image.copy()
     return image if axes else image.copy()
 
@@ -236,8 +236,8 @@ def gaussian_filter(
 ) -> Array:
     image = _image(input, output)
     axes = _axes(axes, image)
-    radii = (None,) * len(axes) if radius is None else _for_each(radius, len(axes))
-    settings = [_for_each(value, len(axes)) for value in (sigma, order, mode)]
+    radii = (None,) * len(axes) if radius is None else for_each(radius, len(axes))
+    settings = [for_each(value, len(axes)) for value in (sigma, order, mode)]
     for axis, reach, width, degree, edge in zip(axes, radii, *settings):
         if real(width) > 1e-15:
             image = gaussian_filter1d(image, width, axis, degree, None, edge, cval, truncate, radius=reach)
@@ -249,7 +249,7 @@ def gaussian_filter(
 @implements(ndimage.laplace)
 def laplace(input: Array, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     image = _image(input, output)
-    edges = _for_each(mode, image.ndim)
+    edges = for_each(mode, image.ndim)
     if not edges:
         return image.copy()
     return sum(correlate1d(image, (1.0, -2.0, 1.0), axis, None, edge, cval) for axis, edge in enumerate(edges))
@@ -271,7 +271,7 @@ def gaussian_laplace(
 def _edge_detector(smoothing: tuple[float, float, float]) -> Callable[..., Array]:
     def detect(input: Array, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
         image = _image(input, output)
-        axis, edges = normalize_axis_index(known(axis), image.ndim), _for_each(mode, image.ndim)
+        axis, edges = normalize_axis_index(known(axis), image.ndim), for_each(mode, image.ndim)
         image = correlate1d(image, (-1.0, 0.0, 1.0), axis, None, edges[axis], cval)
         for other, edge in enumerate(edges):
             if other != axis:
