@@ -69,10 +69,10 @@ def _read(colouring: Colouring, push: Sweep, by_rows: Any, dtype: np.dtype) -> s
     if len(dense := colouring.pattern.dense):
         lines = [np.array(by_rows(np.arange(colouring.shape[0]) == row)) for row in dense]
         columns = [np.flatnonzero(line) for line in lines]
-        places = np.repeat(pointers[dense], list(map(len, columns)))
+        places = np.repeat(pointers[dense], counts := list(map(len, columns)))
         entries = np.insert(entries, places, np.concatenate([line[at] for line, at in zip(lines, columns)]))
         indices = np.insert(indices, places, np.concatenate(columns))
-        pointers = pointers + np.searchsorted(np.repeat(dense, list(map(len, columns))), np.arange(len(pointers)))
+        pointers = np.add(pointers, np.searchsorted(np.repeat(dense, counts), np.arange(len(pointers))))
     return sparse.csr_array((entries, indices, pointers), colouring.shape)
 
 
