@@ -159,3 +159,38 @@ def test_minimize_differentiates_its_constraints(size, method, constraints):
     assert_allclose(fit.x, np.sqrt(0.5), atol=1e-3)
     assert CALLS[0] <= 4 * (fit.nfev + 3)
     assert getattr(constraints, "jac", "2-point") == "2-point"
+
+
+def test_constraints_are_never_ignored():
+    circle = {"type": "ineq", "fun": lambda x: 1 - x @ x}
+    fit = tg.minimize(lambda x: np.sum((x - 2) ** 2), np.zeros(2), constraints=circle)
+    assert_allclose(fit.x, 0.5**0.5, 1e-5)
+    with pytest.raises(ValueError, match="would ignore the constraints"):
+        tg.minimize(np.sum, np.zeros(2), method="L-BFGS-B", constraints=circle)
+
+
+@pytest.mark.filterwarnings("ignore:.*general-tier")
+def test_masked_residuals_do_not_count(monkeypatch):
+    monkeypatch.delenv("TANGENTIAL_TIER")
+    measured = np.ma.masked_greater([1.0, 3, 5, 999, 9, 11], 100)
+    fit = tg.least_squares(lambda p: p[0] * np.arange(6) + p[1] - measured, np.ones(2))
+    assert_allclose(fit.x, [2, 1])
+    assert len(fit.fun) == 5
+
+
+def test_a_list_of_unequal_arrays_and_a_bound_by_a_dicts_key():
+    def residuals(p):
+        return [p["first"] - np.arange(3.0), p["second"] - np.arange(4.0)]
+
+    fit = tg.least_squares(residuals, {"first": 0.2, "second": 0.2}, bounds={"first": (0, 0.5)})
+    assert fit.x == pytest.approx({"first": 0.5, "second": 1.5})
+
+
+def test_a_large_fit_tells_poorly_scaled_parameters_from_free_ones():
+    data, powers = np.random.default_rng(0).normal(size=3400), np.vander(np.linspace(2000, 2008, 3400), 3)
+
+    def residuals(p):
+        return np.concatenate([p[5:] - data[:1700], powers @ p[:3] - data, p[3:4] + p[4:5]])
+
+    errors = tg.least_squares(residuals, np.zeros(1705), absolute_sigma=True, max_nfev=3).standard_errors
+    assert_allclose(errors[:6], [*np.linalg.norm(np.linalg.pinv(powers), axis=1), np.inf, np.inf, 1], 1e-4)

@@ -137,6 +137,9 @@ SOLVERS = named(
     with_mass=lambda x: modes(stiffness(x), M=sparse.diags(2 + np.sin(np.resize(x, SIZE))).tocsc(), sigma=0),
     of_an_operator=lambda x: modes(as_operator(stiffness(x))),
     hermitian=lambda x: np.sort(modes(stiffness(x) + 1j * (stiffness(x, 0.5) - stiffness(x, 0.5).T))[0]),
+    in_small_units=lambda x: modes(1e-15 * stiffness(x), sigma=0)[1],
+    slightly_damped=lambda x: linalg.lsqr(tall(x), np.ones(SIZE + 5), 1e-9, 1e-14, 1e-14)[0],
+    from_a_start=lambda x: linalg.cg(stiffness(x), WAVE, x[0] * WAVE, rtol=1e-13)[0],
     only_values=lambda x: linalg.eigsh(stiffness(x), 2, which="SA", v0=WAVE, return_eigenvectors=False),
 )
 
@@ -187,11 +190,17 @@ def test_nothing_becomes_dense():
     assert tg.gradient(total)(np.zeros(size))[size // 2] == pytest.approx(-2.0)
 
 
+def one_step(residual):
+    return optimize.root(residual, np.zeros(1), method="df-sane", options={"maxfev": 1}).x[0]
+
+
 @pytest.mark.parametrize(
     ("function", "code"),
     [
         (lambda x: linalg.spilu(stiffness(x).tocsc(), 0.5).solve(WAVE).sum(), "opaque-call"),
         (lambda x: linalg.cg(as_operator(stiffness(x)), WAVE, maxiter=2)[0].sum(), "solver-derivative"),
+        (lambda x: linalg.cg(np.array([[1.0, -1], [-1, 1]]), np.array([1.0, -1]), x[:2])[0].sum(), "solver-derivative"),
+        (lambda x: one_step(lambda u: np.exp(1e6 * u) - 5 - x[0]), "solver-derivative"),
         (lambda x: linalg.lsqr(tall(x), np.ones(SIZE + 5))[3], "unknown-derivative"),
     ],
 )

@@ -24,3 +24,11 @@ def test_values_on_the_grid_and_between(mode):
         return [ndimage.map_coordinates(line, places, None, order, mode, 0.3) for order in (0, 1, 2)]
 
     np.testing.assert_allclose(tg.compiled(resampled)(line), resampled(line), atol=1e-14)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "reflect", "mirror", "grid-wrap", "grid-constant"])
+def test_at_no_shift_every_pixel_takes_the_same_side(mode):
+    def shifted(step):
+        return ndimage.shift(np.array([1.0, 4.0, 9.0, 16.0]), step, order=1, mode=mode)
+
+    np.testing.assert_allclose(tg.jacobian(shifted)(0.0), (shifted(0.0) - shifted(-0.25)) / 0.25)

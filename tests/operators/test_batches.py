@@ -218,3 +218,12 @@ def test_a_batch_that_threads_share():
     assert_close(mapped(weights, rows)[::97], np.array([tg.gradient(layer)(weights, x) for x in rows[::97]]), 1e-12)
     with pytest.raises(ValueError, match="mismatch in its core dimension"):
         mapped(weights, rows[:, 1:].copy())
+
+
+def test_an_unmapped_result_must_be_the_same_for_every_member(monkeypatch):
+    monkeypatch.setenv("TANGENTIAL_TIER", "general")
+    assert tg.vmap(lambda x, y: (x, 2 * y), (0, None), (0, None))(ROWS, 1.5)[1] == 3.0
+    with pytest.raises(ValueError, match="differs from member to member"):
+        tg.vmap(np.sin, out_axes=None)(ROWS)
+    with pytest.raises(ValueError, match="cannot stack a csr_array"):
+        tg.vmap(tg.jacobian(np.sin, sparse=True))(ROWS)

@@ -328,3 +328,8 @@ def test_nothing_and_one_number(tier):
 def test_a_sparse_jacobian_is_not_differentiated(tier):
     with pytest.raises(tg.DifferentiationError):
         tg.gradient(lambda u: tg.jacobian(stencil, sparse=True)(u).sum())(np.ones(5))
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_mask_that_chooses_more_nearby(is_sparse):
+    assert tg.jacobian(lambda x: x[x > 0] ** 2, sparse=is_sparse)(np.zeros(3)).shape == (0, 3)

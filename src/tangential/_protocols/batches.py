@@ -64,8 +64,6 @@ def _member(value: Any, axes: Any, index: int | None, sizes: list[int], is_argum
 
 def _stacked(results: list[Any], axes: Any) -> Any:
     first, columns = results[0], [parts_of(result) for result in results]
-    if axes is None:
-        return first
     if any(
         (column is None) != (columns[0] is None) or set(column or ()) != set(columns[0] or ()) for column in columns
     ):
@@ -75,8 +73,12 @@ def _stacked(results: list[Any], axes: Any) -> Any:
         parts = {key: _stacked([column[key] for column in columns if column], inner[key]) for key in inner}
         return replaced(first, parts)
     is_numeric = [hasattr(type(each), "__array__") or isinstance(each, numbers.Number) for each in results]
+    if axes is None and all(is_numeric):
+        if not all(each is first or np.array_equal(each, first, equal_nan=True) for each in results):
+            raise ValueError("vmap was given None in `out_axes` for a result that differs from member to member")
+        return first
     if not all(is_numeric):
-        if any(is_numeric) or any(each is not first and each != first for each in results):
+        if any(is_numeric) or any(each is not first and (each != first) is not False for each in results):
             raise ValueError(f"vmap cannot stack a {type(results[is_numeric.index(False)]).__name__}")
         return first
     for shape in map(np.shape, results):

@@ -80,7 +80,7 @@ class Graph:
                 return self._leaf(Kind.MANIFOLD, x, in_tangent)
             kind, parts = Kind.STRUCT, stored_fields(x)
             roles = tangent_fields(cls, parts)
-        elif isinstance(x, list | tuple | dict):
+        elif isinstance(x, list | tuple | dict) and not cls.__module__.startswith("scipy.sparse"):
             kind, parts = Kind.CONTAINER, items_of(x)
             roles = dict.fromkeys(parts, role)
         else:

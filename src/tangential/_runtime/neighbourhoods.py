@@ -138,8 +138,11 @@ class _Derivatives:
             if outcome is None or (level < 0 and not near.is_outside(outcome, self.least_turns > 0)):
                 return None
             found.append(outcome)
+        sides = self.vector_of(found[0]), self.vector_of(found[-1])
+        if any(side.shape != self.vector.shape for side in sides):  # a mask has chosen more or fewer results
+            return None
         self._pairs[level] = found[0], found[-1]
-        return self.vector_of(found[0]), self.vector_of(found[-1])
+        return sides
 
     def agree(self) -> bool:
         """Whether the centre's is the mean of the two sides', or between them if this can only be a kink."""

@@ -1,6 +1,7 @@
 """A differentiable value as the vector that SciPy works on."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -158,4 +159,6 @@ def name_of(path: tg.KeyPath) -> str:
 
 
 def _is_within(name: str, prefix: str) -> bool:
+    """A dict's key may be written as a field is."""
+    name, prefix = (re.sub(r"\['(\w+)'\]", r".\1", text).lstrip(".") for text in (name, prefix))
     return name == prefix or not prefix or name.startswith((f"{prefix}.", f"{prefix}["))

@@ -56,10 +56,12 @@ def least_squares(
 
 
 def _as_vector(residuals: Any) -> Any:
-    """Whole numbers count as constants, and a complex number as two."""
+    """Whole numbers count as constants, a complex number as two, and a masked one not at all."""
     if isinstance(residuals, dict):
         return _as_vector(tuple(residuals.values()))
-    if isinstance(residuals, tuple):
+    if isinstance(residuals, np.ma.MaskedArray):
+        return _as_vector(residuals.compressed())
+    if isinstance(residuals, tuple) or (isinstance(residuals, list) and not all(map(np.isscalar, residuals))):
         return np.concatenate([_as_vector(part) for part in residuals])
     if not isinstance(residuals, list | float | int | complex) and not hasattr(residuals, "shape"):
         return tg.flatten(residuals)[0]

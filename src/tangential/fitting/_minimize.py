@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _WITHOUT_GRADIENT = {"nelder-mead", "powell", "cobyla", "cobyqa"}
 _WITH_PRODUCTS = {"newton-cg", "trust-ncg", "trust-krylov"}
 _WITH_HESSIAN = {"dogleg", "trust-exact"}
+_WITH_CONSTRAINTS = {"slsqp", "trust-constr", "cobyla", "cobyqa"}
 _WITH_BOUNDS = {"l-bfgs-b", "tnc", "slsqp", "trust-constr"} | _WITHOUT_GRADIENT
 
 
@@ -25,7 +26,7 @@ def minimize(
     f: Callable[..., Any],
     start: Any,
     args: tuple[Any, ...] = (),
-    method: str = "L-BFGS-B",
+    method: str | None = None,
     *,
     bounds: Any = None,
     callback: Callable[[Any], Any] | None = None,
@@ -37,13 +38,17 @@ def minimize(
     `bounds` maps key paths, or their text, to `(low, high)`. `callback` gets the value after each iteration.
     `progress` shows a tqdm bar. Other keywords, such as `tol` and `options`, go to `scipy.optimize.minimize`.
     Its `constraints` are functions of the flattened value, and are differentiated too.
+    The default method is L-BFGS-B, or SLSQP if there are constraints.
     A gradient that is not finite raises `FloatingPointError` with its key path.
     """
     import scipy.optimize
 
     chart = Chart(start)
     objective = _Objective(f, chart, args if isinstance(args, tuple) else (args,))
+    method = method or ("SLSQP" if settings.get("constraints") else "L-BFGS-B")
     name = method.lower()
+    if settings.get("constraints") and name not in _WITH_CONSTRAINTS:
+        raise ValueError(f"the method {method} would ignore the constraints: use SLSQP or trust-constr")
     if bounds is not None:
         if name not in _WITH_BOUNDS:
             raise ValueError(f"the method {method} would ignore the bounds: use L-BFGS-B")

@@ -14,7 +14,7 @@ import tangential as tg
 from ._chart import Chart
 
 _MOST_DENSE_WORK = 4e9  # rows times columns squared
-_RIDGE = 1e-14
+_RIDGE, _LEAST_RIDGE = 1e-14, 1e-22
 _COLUMNS_AT_ONCE = 64
 
 
@@ -96,7 +96,21 @@ def _by_factors(jacobian: Any) -> tuple[Any, np.ndarray]:
     size = jacobian.shape[1]
     normal = sparse.csc_array(jacobian.T @ jacobian + _RIDGE * sparse.eye_array(size))
     solve = sparse.linalg.splu(normal, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
+    if not (free := _magnified(solve, size, _RIDGE)).any():
+        return solve, free
+    # The normal equations square the condition number. Before calling a parameter free, try a system that does not.
+    rows, root = jacobian.shape[0], np.sqrt(_LEAST_RIDGE)
+    blocks = [[root * sparse.eye_array(rows), jacobian], [jacobian.T, -root * sparse.eye_array(size)]]
+    factors = sparse.linalg.splu(sparse.block_array(blocks, format="csc"), diag_pivot_thresh=0.01)
+
+    def solve_finely(right: np.ndarray) -> np.ndarray:
+        return factors.solve(np.vstack([np.zeros((rows, right.shape[1])), -right / root]))[rows:]
+
+    return solve_finely, _magnified(solve_finely, size, _LEAST_RIDGE)
+
+
+def _magnified(solve: Any, size: int, ridge: float) -> np.ndarray:
     remains = np.random.default_rng(0).standard_normal((size, 4))
     for _ in range(4):
-        remains = _RIDGE * solve(remains)
-    return solve, np.abs(remains).max(1) > 1e-6
+        remains = ridge * solve(remains)
+    return np.abs(remains).max(1) > 1e-6

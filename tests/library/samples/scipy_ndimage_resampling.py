@@ -62,6 +62,6 @@ EXCUSES = [
         "SciPy reads outside an empty image, and turns any coordinate into an integer, which C leaves undefined",
     ),
     Excuse(ndimage.shift, "nan, nan first, inf, inf last, -inf first, some nan, some inf, all nan", "SciPy crashes"),
-    Excuse(ndimage.shift, "huge, float32 huge, empty, empty rows", "SciPy crashes"),
+    Excuse(ndimage.shift, "huge, float32 huge, empty, empty rows, masked", "SciPy crashes"),
     Excuse([ndimage.map_coordinates, ndimage.shift], "mixed scales", "SciPy's last weight is 1 less the others"),
 ]

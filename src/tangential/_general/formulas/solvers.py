@@ -64,7 +64,18 @@ def krylov(solver: Any, result: Any, /, A: Any, b: Any, M: Any = None, shift: An
     if status:
         return None
     solve, adjoint = _inverse(frozen(A, x), constant(shift), solver, M, settings.get("rtol", 1.0))
-    return mapped(solve, adjoint, np.ravel(b) - times(A, x) + shift * x), 0.0
+    residual, start = np.ravel(b) - times(A, x) + shift * x, settings.get("x0")
+    if not isinstance(start, np.ndarray | list | tuple):
+        return mapped(solve, adjoint, residual), 0.0
+    # The start matters only if the system is singular. A solve in either mode finds that out, and refuses.
+    start = np.ravel(start) + 0 * x
+    return mapped(solve, adjoint, residual + 0 * start) + mapped(
+        functools.partial(_tried, solve), np.zeros_like, start
+    ), 0.0
+
+
+def _tried(solve: Any, right: Any) -> Any:
+    return 0 * solve(right)
 
 
 @iterates(f"{_SOLVERS}: lsmr lsqr")

@@ -83,7 +83,7 @@ def pseudoinverse(operator: Any, damp: float) -> tuple[Map, Map, Map, Map]:
     """With damping: the solver, its adjoint, the inverse of the normal equations, and the null space's projector."""
     adjoint, failure = _adjoint(operator), _failure()
 
-    def by(own: Any) -> Map:
+    def by(own: Any, damp: float) -> Map:
         def solve(right: np.ndarray) -> np.ndarray:
             limits = {"atol": 1e-13, "btol": 1e-13, "conlim": 1e13, "maxiter": 50 * min(own.shape) + 100}
             x, status, *_ = scipy.sparse.linalg.lsmr(own, right, damp, **limits)
@@ -93,12 +93,20 @@ def pseudoinverse(operator: Any, damp: float) -> tuple[Map, Map, Map, Map]:
 
         return solve
 
-    solve, back = by(operator), by(adjoint)
+    solve, back = by(operator, damp), by(adjoint, damp)
 
     def outside(t: np.ndarray) -> np.ndarray:
         return t - solve(operator @ t)
 
-    return solve, back, (lambda t: outside(t) / damp**2) if damp else (lambda t: solve(back(t))), outside
+    # With the damping as more rows, a small one divides nothing.
+    rows, columns = operator.shape
+    stacked = scipy.sparse.linalg.LinearOperator(
+        (rows + columns, columns),
+        lambda x: np.append(operator @ x, damp * x),
+        lambda y: adjoint @ y[:rows] + damp * y[rows:],
+        dtype=operator.dtype,
+    )
+    return solve, back, lambda t: by(stacked, 0.0)(by(stacked.H, 0.0)(t)), outside
 
 
 def complements(stiffness: Any, mass: Any, values: np.ndarray, vectors: np.ndarray) -> tuple[Map, Map]:
@@ -109,7 +117,9 @@ def complements(stiffness: Any, mass: Any, values: np.ndarray, vectors: np.ndarr
     weighted, (size, count) = vectors if mass is None else mass @ vectors, vectors.shape
     gaps = values - values[:, None]
     shares = np.divide(1, gaps, np.zeros_like(gaps), where=np.abs(gaps) > 1e-9 * np.abs(values).max())
-    border = weighted * np.abs(values).max() / np.linalg.norm(weighted, axis=0) ** 2 + weighted
+    probe = np.cos(np.arange(size) ** 2.0).astype(vectors.dtype)
+    scale = np.linalg.norm(stiffness @ probe) / np.linalg.norm(probe)
+    border = weighted * (scale or 1.0) / np.linalg.norm(weighted, axis=0)
 
     @functools.cache
     def solver(at: int) -> Map:

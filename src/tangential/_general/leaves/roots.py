@@ -27,6 +27,7 @@ from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import is_inexact
 
 _FURTHEST = 1e-4  # that Newton's next step may go from a root, as a share of its size
+_NOISE = 1e-13
 _LARGEST_DENSE, _DENSEST_ROW = 200, 80
 
 # The derivative of their iterations is not that of a minimum.
@@ -88,8 +89,16 @@ def _implicit(run: Run, found: Any, residual: Any) -> Any:
         return run.shadows.poison(found, failure)
     except DifferentiationError as error:
         return run.shadows.poison(found, refusal(error.code, error.message, error._fix))
-    if not np.abs(step).max() <= _FURTHEST * max(np.abs(found).max(), 1.0):
-        return run.shadows.poison(found, failure)
+    length = np.abs(step).max()
+    if not length <= _FURTHEST * np.abs(found).max() + _NOISE:
+        # Near zero, the root's size says nothing of the problem's. The equations must be straight that far instead.
+        with suspended():
+            nearer = found + step.reshape(np.shape(found))
+        left = aside(run, lambda: residual(nearer)) if length <= _FURTHEST else None
+        with suspended():
+            is_straight = left is not None and np.abs(solve(np.asarray(left))).max() <= _FURTHEST * length + _NOISE
+        if not is_straight:
+            return run.shadows.poison(found, failure)
     return following(run, found, callee(mapped)(solve, adjoint, errors))
 
 

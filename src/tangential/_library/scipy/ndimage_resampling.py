@@ -109,8 +109,8 @@ def _taps(x: float, extent: int, order: int, mode: str) -> Taps:
     place, slope = _folded(fixed, extent, mode)
     place = min(max(place, -_FURTHEST), _FURTHEST) + (0.0 if order % 2 else 0.5) if place == place else 0.0
     piece = math.floor(place)
-    if order == 1 and place == extent - 1 and extent > 1 and mode != "grid-wrap":
-        piece -= 1  # the last knot belongs to the piece on its left
+    if order == 1 and place == extent - 1 and extent > 1 and mode in ("constant", "wrap"):
+        piece -= 1  # every other knot takes the slope on its right, but beyond this one the image jumps
     weights = _weights(primitive("surrogate", place - piece, slope * x), order)
     first, edges = piece - order // 2, "mirror" if mode in ("constant", "wrap") else mode
     if mode == "grid-constant":
