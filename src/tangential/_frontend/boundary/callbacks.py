@@ -63,6 +63,8 @@ def call_back(
         handler.place = f"{description} {trace.location and trace.location.place()}"
     trace.observed.needs_exchange = True
     trace.observed.rechecks |= world is not None
+    given = leaves_of((function, arguments, tuple(keywords.values())))
+    trace.observed.handed_over.update(leaf.source for leaf in given if worlds.is_table(leaf))
     operands = list(exporter.operands)
     touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
     operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]

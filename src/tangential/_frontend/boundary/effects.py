@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._diagnostics import Location
+from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.boundary.exporting import Exporter
 from tangential._frontend.boundary.journal import Journal
 from tangential._frontend.boundary.replacing import replace_field
@@ -118,6 +118,9 @@ class Boundary:
         for record in (*self.changed, *self.written):
             plan.decide(Decision.WRITTEN, record.site)
         for record in self.written:
+            if record.site.startswith(tuple(f"{site}." for site in self.trace.observed.handed_over)):
+                message = "this function writes to an array of an object that it also gives to Python"
+                raise DifferentiationError("unsupported", message, self.location, "build a new object from a copy")
             candidates = self.inputs.arrays
             group = [each for each in candidates if each is record or np.may_share_memory(record.value, each.value)]
             if len(group) > 1 or (not record.value.flags.c_contiguous and can_span(record.value)):

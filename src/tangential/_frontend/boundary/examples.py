@@ -170,6 +170,7 @@ class Inventor:
     def __init__(self, trace: Trace, style: int = 0, with_data: bool = True) -> None:
         self.trace, self.style, self.with_data = trace, style, with_data
         self.arrays: list[np.ndarray] = []
+        self.pointers: list[Any] = []  # of the stand-in for each
         self._enclosing: list[Any] = []
         self._numbers = 0
 
@@ -206,7 +207,7 @@ class Inventor:
         if isinstance(value, Array):
             return self._array(value)
         if isinstance(value, Opaque):
-            if not self.with_data or type(value.example).__module__.startswith(("pandas", "scipy.sparse")):
+            if not self.with_data or type(value.example).__module__.startswith(("pandas", "scipy.sparse.linalg")):
                 return value.example
             if value.cls is None:
                 raise LookupError("the type of a foreign value is not known")
@@ -275,4 +276,5 @@ class Inventor:
                 result = result + np.swapaxes(result, -1, -2) + 2 * np.eye(shape[-1])
             result = np.array(result, array.dtype)
         self.arrays.append(result)
+        self.pointers.append(array.pointer)
         return result

@@ -38,7 +38,7 @@ def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **k
     if worlds.is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
         return columns.numbers_of(trace, receiver)
     if columns.is_pandas(receiver) and columns.changes_in_place(name, keywords):
-        _require_own(trace, receiver)
+        foreign.note_change(trace, receiver)
     return foreign.call(trace, MethodCall(name), (receiver, *arguments), keywords)
 
 
@@ -62,6 +62,7 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
         return trace.inputs.part_of(owner, f".{name}", lambda: found)
     like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
     like = foreign.opaque_like() if like is None else like
+    foreign.seal(like)
     return callbacks.call_back(trace, getattr, (owner, name), description=f"`.{name}`", like=like)
 
 
@@ -72,13 +73,8 @@ def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
     return foreign.call(trace, operator.getitem, (owner, index), {})
 
 
-def _require_own(trace: Trace, owner: Opaque) -> None:
-    if worlds.is_table(owner):
-        trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
-
-
 def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
-    _require_own(trace, owner)
+    foreign.note_change(trace, owner)
     message = f"cannot differentiate what is written to this `{type_name(owner)}`, which is kept in Python"
     fix = "write to an array instead, or pass the value through tg.without_derivative"
     world = worlds.of_module(foreign.subject_module(function, (owner,)) or "")

@@ -16,6 +16,7 @@ from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import fold
 from tangential._frontend.machine import arrays, failures, flow, math_errors, mixtures, scalars
 from tangential._frontend.numeric import conversion, ufuncs
+from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound, Range, View
@@ -166,6 +167,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 def _changes_in_python(value: Any, method: str) -> bool:
     """Whether this is a foreign container, which the method changes in place."""
+    if isinstance(value, Opaque) and is_sparse(value.cls):
+        return hasattr(value.cls, method)
     if isinstance(value, Opaque) and issubclass(value.cls or object, MutableSequence | MutableSet | MutableMapping):
         return hasattr(value.cls, method) and not is_scientific(value.cls.__module__)
     return dicts.is_foreign_method(value, method)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import operator
 import re
 import types
 from dataclasses import dataclass
@@ -23,8 +24,10 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.foreign import columns, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
+from tangential._frontend.machine import arrays
 from tangential._frontend.running.handlers import MethodCall, name_of, reported
 from tangential._frontend.running.real_objects import Finished
+from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole
@@ -49,6 +52,7 @@ _NEVER_TRIED = re.compile(
     r"^(save|set_|seterr|setbufsize|seed|tofile|dump|sleep|open|input|download|exit|quit|breakpoint|exec|eval$)"
     r"|^to_(?!numpy|list|dict|frame|datetime|numeric|timedelta)|write|memmap|netcdf|FortranFile"
 )
+_IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 _FINGERPRINTS = ".tobytes", ".equals"
 _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
 
@@ -86,6 +90,8 @@ def call(
     refusal: DifferentiationError | None = None,
 ) -> Any:
     """`refusal` says why the call could not be compiled, and is the error if it is active."""
+    if refusal is not None and refusal.code == "write-through":  # Python would write to the same copy
+        raise refusal
     if trace.in_numpy:  # an item of a list in memory first shows its class here
         refuse_subclasses(trace, arguments)
     if (ruled := _ruled_method(trace, function, arguments)) is not None:
@@ -121,6 +127,8 @@ def call(
         if refusal is not None:
             raise refusal
     if is_scientific(module):
+        if isinstance(function, MethodCall) and is_sparse(type_of(arguments[0])) and _is_statement(trace):
+            note_change(trace, arguments[0])
         keeps = isinstance(function, MethodCall) and bool(worlds.of_objects(arguments[0]))
         return callbacks.call_back(
             trace, function, arguments, keywords, like=opaque_like(), writes=keeps, keeps=keeps, **options
@@ -194,9 +202,17 @@ def _call_tried(
     like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
     if trial.result is None and not stateful and not is_scientific(module):
         like = opaque_like()
-    for leaf in leaves_of(like) if trial.is_view else ():
-        if isinstance(leaf, Array):
-            leaf.flags = SEALED
+    for leaf in leaves_of(given) if trial.writes else ():
+        if isinstance(leaf, Array) and leaf.flags & SEALED:
+            arrays.prepare_to_write(trace, leaf)
+    if trial.is_view:
+        seal(like)
+    is_in_place = trial.result is None if isinstance(function, MethodCall) else function in _IN_PLACE
+    if is_in_place and is_scientific(module) and isinstance(arguments[0], Opaque):
+        note_change(trace, arguments[0])
+    for leaf in leaves_of(given) if is_sparse(type(trial.result)) else ():
+        if isinstance(leaf, Array) and leaf.pointer in trial.held:
+            trace.kept.keep(leaf.pointer)
     # A container can hand back what it was given earlier.
     world = worlds.of_module(module) if stateful and package in ("builtins", "collections") else None
     keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
@@ -205,6 +221,20 @@ def _call_tried(
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
     examples.remember(trace, result, trial.result)
     return result
+
+
+def seal(like: Any) -> None:
+    """Compiled code gets copies of these arrays, so a write would not reach their owner."""
+    for leaf in leaves_of(like):
+        if isinstance(leaf, Array):
+            leaf.flags = SEALED
+
+
+def note_change(trace: Trace, owner: Opaque) -> None:
+    if worlds.is_table(owner):
+        trace.refuse(f"a `{owner.cls.__name__}` that the function is given is constant data", "change a copy of it")
+    if is_sparse(owner.cls):
+        trace.kept.change(None)
 
 
 def _no_derivative(trace: Trace, name: str, module: str) -> DifferentiationError:

@@ -21,6 +21,7 @@ from tangential._frontend.boundary import examples
 from tangential._frontend.running import captures
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.stand_ins import Keywords
+from tangential._ir.nodes import Value
 from tangential._source.origins import is_library, module_of
 
 
@@ -30,6 +31,7 @@ class Trial:
     writes: bool
     is_view: bool
     draws: bool
+    held: set[Value]  # the buffers that the result has as attributes
 
 
 def _position(state: Any) -> Any:
@@ -69,7 +71,13 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                         result, is_view = trace.request.try_call(callee, given, named, partial(_is_view, sources))
                     else:
                         is_view = _is_view(sources, result := callee(*given, **named))
-                    return Trial(result, writable, is_view, has_drawn())
+                    parts = list(getattr(result, "__dict__", {}).values())
+                    held = {
+                        pointer
+                        for pointer, array in zip(inventor.pointers, inventor.arrays)
+                        if _is_view([array], parts)
+                    }
+                    return Trial(result, writable, is_view, has_drawn(), held)
             except HasEffects:
                 raise
             except Exception:

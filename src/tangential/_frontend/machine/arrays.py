@@ -130,6 +130,7 @@ def prepare_to_write(trace: Trace, array: Array) -> None:
         message = "this writes to a differentiated array through the result of `without_derivative`"
         error = trace.error("write-through", message, "write to its `.copy()`")
         trace.builder.emit(Op.FORBID, (array.pointer,), (), Attributes(diagnostic=error))
+    trace.kept.change(array.pointer)
     trace.buffers.note_write(array.pointer)
 
 

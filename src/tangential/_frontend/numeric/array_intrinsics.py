@@ -11,6 +11,7 @@ from tangential._frontend.machine import arrays, flow, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, reductions, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype
 from tangential._frontend.running.handlers import name_of
+from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, integer, settled
 from tangential._frontend.values.queries import is_known, static_items
@@ -98,6 +99,8 @@ def _primitive(trace: Trace, name: str, *operands: Any) -> Any:
 
 @native(_intrinsics.call_python)
 def _call_python(trace: Trace, function: Any, *arguments: Any, like: Any, pure: bool = True) -> Any:
+    if trace.here.depth and any(isinstance(each, Opaque) and is_sparse(each.cls) for each in arguments):
+        trace.kept.keep(None)
     return callbacks.call_back(
         trace, function, arguments, description=f"`{name_of(function)}`", pure=pure, repeats=False, like=like
     )

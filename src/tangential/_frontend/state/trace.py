@@ -9,6 +9,7 @@ from tangential._declarations.requests import Request
 from tangential._diagnostics import DifferentiationError, Location, users_location
 from tangential._frontend.state.buffers import Buffers
 from tangential._frontend.state.interfaces import Interpreter, Journal
+from tangential._frontend.state.kept import Kept
 from tangential._frontend.state.plan import Plan
 from tangential._frontend.state.position import Position
 from tangential._frontend.state.preamble import Preamble
@@ -41,6 +42,7 @@ class Observations:
     is_repeatable: bool = True  # unless it rests on what another process cannot check, such as a file or a local's hint
     # The calls that were made while compiling and might go otherwise in another process, each with its result.
     evaluations: list[tuple[Any, Any, Any, Any]] = field(default_factory=list)
+    handed_over: set[str] = field(default_factory=set)  # the sites of the given objects that Python is to read
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
     latest_level: int = 0
@@ -62,6 +64,7 @@ class Trace:
         self.node: Any = None  # of the syntax tree
         self.store = Store(self)
         self.buffers = Buffers(self)
+        self.kept = Kept(self)
         self.observed = Observations()
         self.stage: Any = None  # of a rehearsal
 
