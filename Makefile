@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: example test test-quick test-library test-packages benchmark benchmark-equations benchmark-first-calls benchmark-general benchmark-large lint test-installation
+.PHONY: example test test-quick test-library test-packages benchmark benchmark-enzyme benchmark-equations benchmark-first-calls benchmark-general benchmark-large lint test-installation
 
 example: $(VENV)/has-example
 	$(BIN)/python examples/predator_prey.py $(ARGS)
@@ -34,6 +34,10 @@ $(VENV)/packages/has-packages: tests/packages/requirements.txt
 
 benchmark: $(VENV)/has-compare
 	$(BIN)/python benchmarks/gradients.py $(ARGS)
+
+benchmark-enzyme: $(VENV)/has-compare
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check enzyme_ad==0.0.16
+	$(BIN)/python benchmarks/gradbench/race.py $(ARGS)
 
 benchmark-equations: $(VENV)/has-race
 	$(BIN)/python benchmarks/equations.py $(ARGS)

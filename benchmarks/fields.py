@@ -1,4 +1,4 @@
-"""Time the gradient of each model in models/, beside a run in CPython."""
+"""Time the gradient of each model in a folder, beside a run in CPython."""
 
 import os
 
@@ -16,7 +16,7 @@ from runners import best_times, in_new_process
 
 
 def measure(name):
-    model = importlib.import_module(f"models.{name}")
+    model = importlib.import_module(name)
     arguments, gradient = model.arguments(), tg.value_with_gradient(model.objective)
     return best_times({"gradient": lambda: gradient(*arguments), "CPython": lambda: model.objective(*arguments)})
 
@@ -24,11 +24,13 @@ def measure(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the models to time; by default, all")
-    names = parser.parse_args().names or sorted(path.stem for path in Path(__file__).parent.glob("models/*.py"))
+    parser.add_argument("--folder", default="models", choices=["models", "hard_models"])
+    options = parser.parse_args()
+    names = options.names or sorted(path.stem for path in Path(__file__).parent.glob(f"{options.folder}/*.py"))
     print("| Model | Value and gradient, ms | Times faster than CPython's value |\n|---|--:|--:|")
     gains = []
     for name in names:
-        times = in_new_process(measure, name)
+        times = in_new_process(measure, f"{options.folder}.{name}")
         gains.append(times["CPython"] / times["gradient"])
         print(f"| `{name}` | {1e3 * times['gradient']:.2f} | {gains[-1]:.1f} |", flush=True)
     print(f"\nLeast {min(gains):.1f}, median {statistics.median(gains):.1f}, most {max(gains):.1f}")

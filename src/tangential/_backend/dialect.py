@@ -24,7 +24,7 @@ _COMPARISONS |= {ast.NotEq: ("ne", "une"), ast.Gt: ("sgt", "ogt"), ast.GtE: ("sg
 # Any other C function is taken to return a word.
 _RETURN_INT = "_setjmp pthread_create pthread_getattr_np Py_GetRecursionLimit PyArray_DescrConverter PyObject_IsTrue"
 _RETURN_INT += " PyArray_SetBaseObject PyErr_CheckSignals PyObject_GenericSetAttr PyObject_RichCompareBool"
-_RETURN_INT += " PyType_IsSubtype PyUnicode_CompareWithASCIIString"
+_RETURN_INT += " PyErr_ExceptionMatches PyType_IsSubtype PyUnicode_CompareWithASCIIString"
 _RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(_RETURN_INT.split(), "i32")
 _LOOP_METADATA = """!0 = !{!"llvm.loop.unroll.disable"}
 !1 = !{!"llvm.loop.vectorize.width", i32 1}
@@ -270,7 +270,8 @@ class _Function:
             case ast.Name("fetch_add"):
                 pointer = self.emit(f"inttoptr {arguments[0]} to ptr", "ptr")
                 return self.emit(f"atomicrmw add {pointer}, {arguments[1]} seq_cst")
-            case ast.Name("invoke"):
+            case ast.Name("invoke" | "invoke_for_float" as name):
+                returned = "i64" if name == "invoke" else "double"
                 callee = self.emit(f"inttoptr {arguments.pop(0)} to ptr").text
             case ast.Name(name):
                 callee = self.library.function(self.namespace[name])

@@ -13,9 +13,9 @@ from tangential._backend.memory import MemoryWriter
 from tangential._backend.module import TYPES, Module
 from tangential._backend.native.layout import NESTS, RETURNS_POINTERS, RUNS_LONG
 from tangential._backend.plan import BRIEF
-from tangential._ir.nodes import LARGEST_INT, POINTER, Function, Operation, Region, Value, is_counted
+from tangential._ir.nodes import LARGEST_INT, POINTER, ZERO, Function, Operation, Region, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.rewriting import is_innermost, strides_in
+from tangential._optimize.rewriting import has_recurrence, is_innermost, strides_in
 
 _STRIP = 2**16
 _STEP_FUEL = "16"  # for an iteration or a call, which may hold brief loops
@@ -166,7 +166,7 @@ class FunctionWriter(MemoryWriter):
         if innermost and self.module.target.has_masks:
             hints.append(self.module.no_interleaving)
             hints += [self.module.masked_tail] * loops.is_contiguous(body, steps)
-        may_vectorize = innermost and not loops.has_recurrence(body)
+        may_vectorize = innermost and not has_recurrence(body)
         group = ""
         if not polls and loops.is_parallel(self.plan, operation, steps, self.partial_sums):
             node = self.module.metadata("", identity=self.fresh("group"))
@@ -245,8 +245,15 @@ class FunctionWriter(MemoryWriter):
         self.begin(passed)
 
     def write_callback(self, operation: Operation) -> None:
-        results = f"ptr {self.module.signature(operation.results)}"
-        self.call_support("call_back", *self._site(operation, operation.operands), results)
+        if operation.attributes.kernel:
+            self.write_kernel(operation)
+            return
+        site, signature = self._site(operation, operation.operands), self.module.signature
+        if end := operation.attributes.draws:
+            results, arguments = signature([*operation.results, ZERO]), signature(operation.operands[2:end])
+            self.call_support("draw_draws", *site, f"ptr {results}", f"ptr {arguments}")
+        else:
+            self.call_support("call_back", *site, f"ptr {signature(operation.results)}")
         self.read_slots("%slots", operation.results)
         for result in operation.results:
             if result.type is POINTER:

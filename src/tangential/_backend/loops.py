@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tangential._backend.plan import Place, Plan
-from tangential._ir.nodes import Op, Operation, Region, Value, uses_of
+from tangential._ir.nodes import Op, Operation, Region, Value
 
 _ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
 
@@ -19,15 +19,6 @@ def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
     """Whether every access stays in place or moves to the next element."""
     indices = [access.operands[1] for access in body.walk() if access.name in _ACCESSES]
     return all(steps.get(index) in (-1, 0, 1) or not body.contains(index) for index in indices)
-
-
-def has_recurrence(body: Region) -> bool:
-    """Whether an iteration waits for the last one, other than to add to a reduction."""
-    carried = set(body.parameters[1:])
-    for operation in body.operations:
-        if operation.name not in (Op.SUM, Op.MAXIMUM, Op.MINIMUM) and not carried.isdisjoint(uses_of(operation)):
-            carried.update(operation.results)
-    return any(output in carried and output.operation is not None for output in body.outputs)
 
 
 def find_reductions(plan: Plan, body: Region) -> list[Operation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from tangential._backend.instructions import InstructionWriter
@@ -289,6 +290,21 @@ class MemoryWriter(InstructionWriter):
                 self.do(f"store {word}, ptr {self.slot('%slots', 3 * matrix + position)}")
         flags = [f"i64 {flag:d}" for flag in (operation.attributes.linear, operation.attributes.overwrites)]
         self.call_support(f"matmul_{element.name}", "ptr %slots", *map(self.typed, operands[12:]), *flags)
+
+    def write_kernel(self, operation: Operation) -> None:
+        kernel, operands = operation.attributes.kernel, iter(operation.operands)
+        pointers = list(itertools.islice(operands, kernel.inputs))
+        places = [self.emit(f"getelementptr i8, ptr {self.data_of(x)}, {self.typed(next(operands))}") for x in pointers]
+        for result, element in zip(operation.results, kernel.outputs, strict=True):
+            arguments = f"ptr %run, {self.typed(next(operands))}, i64 {_shift(element)}, i64 0, i64 0"
+            self.names[result] = self.emit(f"call ptr {self.support('allocate')}({arguments})")
+            places.append(self._load_header(self.name(result), result, "data"))
+        for position, word in enumerate([*(f"ptr {place}" for place in places), *map(self.typed, operands)]):
+            self.do(f"store {word}, ptr {self.slot('%slots', position)}")
+        dimensions, steps = (self.slot("%slots", len(places) + skipped) for skipped in (0, kernel.dimensions))
+        found = self.module.loop_of(kernel.symbol)
+        loop, data = (self.emit(f"load ptr, ptr getelementptr (ptr, ptr {found}, i64 {at})") for at in (0, 1))
+        self.do(f"call void {loop}(ptr %slots, ptr {dimensions}, ptr {steps}, ptr {data}) nounwind")
 
 
 def _slot_type(type: Type) -> Type:

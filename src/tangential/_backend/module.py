@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from tangential._backend import vector_math
 from tangential._backend.native.layout import OFFSETS
 from tangential._backend.plan import Plan
-from tangential._backend.symbols import LINKED, OPTIMIZED, SPECIAL, SUPPORT
+from tangential._backend.symbols import KERNEL, LINKED, OPTIMIZED, SPECIAL, SUPPORT
 from tangential._backend.target import Target
 from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
@@ -28,6 +28,7 @@ _SUPPORT_FUNCTIONS = {
     "matmul_float64": ("void", "ptr, ptr, i64, i64, i64, i64, i64", "nounwind"),
     "matmul_float32": ("void", "ptr, ptr, i64, i64, i64, i64, i64", "nounwind"),
     "call_back": ("void", "ptr, i64, ptr, ptr, ptr", "nounwind"),
+    "draw_draws": ("void", "ptr, i64, ptr, ptr, ptr, ptr", "nounwind"),
     "share": ("void", "ptr, ptr, i64, i64, ptr, i64, i64", "nounwind"),
     "poll": ("void", "ptr", "cold nounwind"),
     "fail": ("void", "ptr, i64, ptr, ptr", _STOPS),
@@ -132,6 +133,12 @@ class Module:
         returned, parameters, attributes = _SUPPORT_FUNCTIONS[name.removesuffix(OPTIMIZED)]
         self._globals[name] = f"declare {returned} @{SUPPORT}{name}({parameters}) {attributes}"
         return f"@{SUPPORT}{name}"
+
+    def loop_of(self, kernel: str) -> str:
+        """Two words: the address of a ufunc's loop, and its data."""
+        name = f"@{LINKED}{KERNEL}{kernel}"
+        self._globals[name] = f"{name} = external constant [2 x ptr]"
+        return name
 
     def signature(self, values: Iterable[Value]) -> str:
         letters = "".join(_LETTERS[value.type] for value in values)

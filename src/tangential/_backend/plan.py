@@ -116,14 +116,14 @@ class Plan:
                 if name is Op.STORE and operands[2].type is POINTER:
                     effects.replaced.add(self.place(operation))
                     self._escaping.add(operands[2])
-            elif name in (Op.CHECK, Op.CALLBACK):
+            elif name is Op.CHECK or operation.runs_python:
                 self.sites.append(operation)
                 effects.calls_back |= name is Op.CALLBACK
                 effects.checks |= name is Op.CHECK
                 self.seen_by_python.update(self.aliases.reachable([*operands, *operation.results]))
             elif name is Op.RESERVE:
                 self.growing.add(self.aliases.of(operands[0]))
-            elif name in (Op.CLEAR, Op.MATMUL, Op.MIRROR):
+            elif name in (Op.CLEAR, Op.MATMUL, Op.MIRROR, Op.CALLBACK):
                 effects.swept.update(self.aliases.of(operand) for operand in operands if operand.type is POINTER)
                 effects.iterations = UNBOUNDED
             elif name is Op.CALL:

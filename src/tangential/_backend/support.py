@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 _PARTS = {
     "": (("control", "pools", "buffers", "objects", "boundary", "calls", "teams"), Effort(0, 0)),
     symbols.OPTIMIZED: (("pools", "buffers"), Effort(1, 1)),
+    "_draws": (("draws",), Effort(1, 1)),
     "_float64": (("products",), Effort(1, 1)),
     "_float32": (("products",), Effort(1, 1)),
 }
+_RARE = ("_float32", "_draws")
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
@@ -91,7 +93,7 @@ def prepare() -> None:
     from tangential._backend import workers
 
     with LOCK:
-        wanted = [each for each in _PARTS if each != "_float32" and each not in _engines and each not in _prepared]
+        wanted = [each for each in _PARTS if each not in (*_RARE, *_engines, *_prepared)]
         missing = [suffix for suffix in wanted if _cache[0](_key(suffix)) is None]
         jobs = [functools.partial(_compile, suffix, _translate(suffix)) for suffix in missing]
         _prepared.update(dict.fromkeys(wanted) | dict(zip(missing, workers.start(jobs), strict=True)))
@@ -182,9 +184,10 @@ def core() -> Core:
 
 
 def provide_extras(object_code: bytes) -> None:
-    """Load the matrix products and the optimized allocator if this code calls them. Other code does not wait."""
+    """Load the parts that this code calls. Other code does not wait for them."""
     with LOCK:
         if symbols.OPTIMIZED.encode() in object_code:
             _load(symbols.OPTIMIZED)
-        for suffix in symbols.names_in(object_code, symbols.SUPPORT + "matmul"):
-            _load(suffix)
+        for stem in ("matmul", "draw"):
+            for suffix in symbols.names_in(object_code, symbols.SUPPORT + stem):
+                _load(suffix)

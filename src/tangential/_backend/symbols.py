@@ -15,6 +15,7 @@ SUPPORT = "tangential.support."  # defined by the code in `native/`
 OPTIMIZED = "_optimized"  # after one of those names, for the version that is called in loops
 LINKED = "tangential.linked."  # found here
 SPECIAL = "special_"  # after LINKED, for a function of `scipy.special`
+KERNEL = "kernel_"  # after LINKED, for a generalized ufunc of NumPy, with the letters of its types last
 VECTOR = "vector"  # after LINKED, for a function of libmvec
 SCALAR = "scalar_"  # after LINKED, for a function of the C library that a program may also declare in its own way
 
@@ -56,7 +57,13 @@ def address(name: str) -> int:
     if name in ("dgemm", "sgemm", "dgemv", "sgemv"):
         return _blas(name)
     if name.startswith(SPECIAL):
-        return _special_function(name.removeprefix(SPECIAL))
+        # `cython_special` lacks Hurwitz's zeta.
+        ufunc = getattr(importlib.import_module("scipy.special._ufuncs"), name.removeprefix(SPECIAL))
+        return _loop_of(ufunc, "d" * ufunc.nargs)
+    if name.startswith(KERNEL):
+        name, _, letters = name.removeprefix(KERNEL).rpartition("_")
+        home = "numpy.fft._pocketfft_umath" if "fft" in name else "numpy.linalg._umath_linalg"
+        return _loop_of(getattr(importlib.import_module(home), name), letters)
     library = vector_library() if name.startswith(VECTOR) else None
     return ctypes.addressof(
         ctypes.c_char.in_dll(library or ctypes.pythonapi, name.removeprefix(VECTOR).removeprefix(SCALAR))
@@ -93,12 +100,12 @@ class _Ufunc(ctypes.Structure):
     )
 
 
-def _special_function(name: str) -> int:
-    """The address of a ufunc's loop over doubles and its data. `cython_special` lacks Hurwitz's zeta."""
-    ufunc = getattr(importlib.import_module("scipy.special._ufuncs"), name)
-    fields, index = _Ufunc.from_address(id(ufunc)), ufunc.types.index("d" * ufunc.nin + "->d")
+def _loop_of(ufunc: Any, letters: str) -> int:
+    """The address of two words: the ufunc's loop for these types, and its data."""
+    fields = _Ufunc.from_address(id(ufunc))
+    index = ufunc.types.index(f"{letters[: ufunc.nin]}->{letters[ufunc.nin :]}")
     pair = permanent_words(2)
-    pair[:] = [fields.loops[index], fields.data[index]]
+    pair[:] = [fields.loops[index], fields.data[index] if fields.data else 0]
     return ctypes.addressof(pair)
 
 

@@ -19,7 +19,7 @@ from tangential._frontend.calculus.linearizing import Escaping
 from tangential._frontend.calculus.rehearsing import Stage
 from tangential._frontend.data_model import iteration, iterators, number_functions, objects, opaque, python_functions
 from tangential._frontend.machine import arrays, flow, heap, scalars
-from tangential._frontend.numeric import array_intrinsics
+from tangential._frontend.numeric import array_intrinsics, kernels
 from tangential._frontend.rules import applying, helpers
 from tangential._frontend.solvers import solver_functions
 from tangential._frontend.state.interfaces import Interpreter
@@ -51,7 +51,16 @@ _INTERPRETER = Interpreter(
     differentiate=derivatives.call,
 )
 # Importing these registers the functions that they carry out.
-_NATIVE = array_intrinsics, flattening, helpers, iterators, number_functions, python_functions, solver_functions
+_NATIVE = (
+    array_intrinsics,
+    kernels,
+    flattening,
+    helpers,
+    iterators,
+    number_functions,
+    python_functions,
+    solver_functions,
+)
 
 
 @dataclass

@@ -152,6 +152,38 @@ def call_python(function: Callable[..., Any], *arguments: Any, like: Any, pure: 
     return function(*arguments)
 
 
+def call_loop(ufunc: np.ufunc, *inputs: Array, like: tuple[Array, ...]) -> tuple[Array, ...]:
+    """Run the C loop of a generalized ufunc in `np.fft` or `np.linalg`, with no derivative and no checks.
+
+    Every array has the loop's own dtype, and one axis before its core. The results have the layouts of `like`, each of
+    which fills a buffer.
+    """
+    with np.errstate(all="ignore"):
+        ufunc(*inputs, out=(results := tuple(map(np.empty_like, like))))
+    return results
+
+
+def draw(source: Any, name: str) -> float:
+    """The next float from a method of a NumPy generator, or of the global one if there is no source."""
+    return float(getattr(np.random if source is None else source, name)())
+
+
+def is_in_loop() -> bool:
+    """Whether the code that calls this is being compiled inside a loop."""
+    return False
+
+
+def check(condition: bool, exception: type[Exception], template: str, *details: int) -> None:
+    """Raise unless it holds. Unlike a `raise` of an f-string, this leaves no callback in a loop."""
+    if not condition:
+        raise exception(template.format(*details))
+
+
+def once(function: Callable[[Array], Any], array: Array) -> Any:
+    """`function(array)`, or the same result as last time if the array has not changed. Nothing may write to it."""
+    return function(array)
+
+
 def is_known(value: Any) -> bool:
     """Whether the value is a constant while compiling."""
     return True

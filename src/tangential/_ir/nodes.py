@@ -107,6 +107,19 @@ ZERO, ONE = constant(0, INT), constant(1, INT)
 _ABSENT: Any = None
 
 
+class Kernel(NamedTuple):
+    """The C loop of a generalized ufunc, which a callback runs in the place of Python.
+
+    The operands are each input's pointer, then their offsets in bytes, the size of each output in elements, and the
+    loop's dimensions and steps.
+    """
+
+    symbol: str
+    inputs: int
+    outputs: tuple[Type, ...]
+    dimensions: int
+
+
 class Attributes(NamedTuple):
     """What an operation is told beside its operands. Each kind uses a few of these."""
 
@@ -128,6 +141,8 @@ class Attributes(NamedTuple):
     function: Function = _ABSENT
     failure: Failure = _ABSENT
     handler: Any = None
+    kernel: Kernel = _ABSENT  # for a callback that has no handler
+    draws: int = 0  # so many operands, from the first, are for `_backend/native/draws.py`
     description: str = ""
     pure: bool = False  # it may be dropped or repeated
     raises: bool = False  # that is all that it does
@@ -173,6 +188,10 @@ class Operation:
     @property
     def result(self) -> Value:
         return self.results[0]
+
+    @property
+    def runs_python(self) -> bool:
+        return self.name is Op.CALLBACK and not self.attributes.kernel
 
     @property
     def has_foreign_effects(self) -> bool:

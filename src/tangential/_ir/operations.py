@@ -49,9 +49,9 @@ class Op:
     CALL = Kind("call", Effect.OTHER, "function")
     # (condition, *details): raises its failure at this location, unless the condition holds.
     CHECK = Kind("check", Effect.OTHER, "failure")
-    # (*arguments) -> results. Runs Python, which may raise. It reads every buffer reachable from its arguments, and
-    # its pointer results are new buffers. It has no derivative: if it is active, its `diagnostic` is reported.
-    CALLBACK = Kind("callback", Effect.OTHER, "handler")
+    # (*arguments) -> results. Runs a kernel, or Python, which may raise. It reads every buffer reachable from its
+    # arguments, and its pointer results are new. It has no derivative: if it is active, its `diagnostic` is reported.
+    CALLBACK = Kind("callback", Effect.OTHER)
     # (*values): keeps the values, and the buffers that they lead to, for Python to read if the call fails later.
     # It overwrites any earlier note with the same first slot.
     NOTE = Kind("note", Effect.OTHER, "slots journal")

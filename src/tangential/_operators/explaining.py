@@ -61,7 +61,7 @@ def _page(asked: Request, function: Any, sections: dict[str, list[str]]) -> str:
 def _callbacks(program: Program) -> Iterator[str]:
     for function in program.functions():
         for operation in function.body.walk():
-            if operation.name is Op.CALLBACK and not operation.attributes.raises:
+            if operation.runs_python and not operation.attributes.raises:
                 yield f"{users_location(operation.location) or 'on entry'}: {operation.attributes.description}"
 
 

@@ -118,7 +118,8 @@ class _Listing:
             exception = getattr(attributes.failure.exception, "__name__", "...")
             return f"if not {self.text(operands[0])}: raise {exception}"
         if name is Op.CALLBACK:
-            return f"call_python({', '.join([repr(attributes.description), *map(self.text, operands)])})"
+            given = ", ".join([repr(attributes.description), *map(self.text, operands)])
+            return f"call_{'python' if operation.runs_python else 'loop'}({given})"
         if name is Op.CALL:
             return f"{self.functions[attributes.function]}({self.listed(operands)})"
         return f"{operation.result.type if name is Op.CONVERT else name}({self.listed(operands)})"

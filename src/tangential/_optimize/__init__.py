@@ -18,6 +18,7 @@ from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.independence import mark_independent
+from tangential._optimize.lanes import run_in_lanes
 from tangential._optimize.latches import count_latches
 from tangential._optimize.loop_fusion import fuse_loops
 from tangential._optimize.loop_splitting import split_loops
@@ -33,6 +34,7 @@ from tangential._optimize.segmenting import segment_loops
 from tangential._optimize.stencils import gather_stencils
 from tangential._optimize.unrolling import unroll_for_promotion, unroll_short_loops
 from tangential._optimize.zero_filling import fold_zeroing
+from tangential._optimize.zero_skipping import skip_zeros
 
 __all__ = ["finish", "lower", "optimize", "prepare"]
 
@@ -63,8 +65,8 @@ def optimize(program: Program) -> None:
         _tidy(program)
 
 
-def finish(program: Program) -> None:
-    """After the last level of differentiation."""
+def finish(program: Program, is_thrifty: bool = False) -> None:
+    """After the last level of differentiation. If it `is_thrifty`, no memory is spent on speed."""
     _run(program, drop_markers, expand_powers)
     optimize(program)
     if _run(program, contract_buffers, fold_zeroing, carry_accumulations):
@@ -75,6 +77,8 @@ def finish(program: Program) -> None:
         _tidy(program)
     if _repeat(program, split_loops) | _run(program, segment_loops):
         _tidy(program)
+    if _run(program, skip_zeros, *[run_in_lanes] * (not is_thrifty)):
+        _run(program, remove_dead_code)
     if _run(program, distribute_loops, gather_stencils, defer_scatters):
         _run(program, remove_dead_code)
     if _run(program, defer_checks):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass
-from tangential._ir.nodes import ONE, POINTER, ZERO, Op, Operation, Region, Value
+from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import BOUNDARIES, Analysis, Effects
 from tangential._optimize.lowering import Lowering
@@ -63,6 +63,12 @@ def _counters_behind(index: Value, outer: Region) -> set[Value]:
             pending += [operand for operand in value.operation.operands if operand not in seen]
             seen.update(value.operation.operands)
     return counters
+
+
+def _folds_indices(build: Operation) -> bool:
+    """Whether it clamps or wraps them, as padding does. That would cut each loop that reads it into pieces."""
+    folds = (each for each in build.regions[0].walk() if each.name in (Op.MINIMUM, Op.MAXIMUM, Op.MODULO))
+    return any(each.result.type is INT for each in folds)
 
 
 class _Fusion(Lowering):
@@ -120,7 +126,7 @@ class _Fusion(Lowering):
             if not self._add_load(build, load, decision):
                 return None
         cost = self.costs[build]
-        if decision.depth > _LONGEST_CHAIN or (decision.repeated and cost > 1):
+        if decision.depth > _LONGEST_CHAIN or (decision.repeated and (cost > 1 or _folds_indices(build))):
             return None
         if cost > 1 and cost * (len(decision.sites) - 1) > _MOST_REPEATED_COST:
             return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
-from tangential._ir.nodes import INT, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value
+from tangential._ir.nodes import INT, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value, uses_of
 from tangential._ir.operations import KINDS
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
@@ -62,6 +62,15 @@ def can_wait(operation: Operation) -> bool:
 
 def is_innermost(loop: Operation) -> bool:
     return not any(operation.name is Op.LOOP for operation in loop.regions[0].walk())
+
+
+def has_recurrence(body: Region) -> bool:
+    """Whether an iteration waits for the last one, other than to add to a reduction."""
+    carried = set(body.parameters[1:])
+    for operation in body.operations:
+        if operation.name not in (Op.SUM, Op.MAXIMUM, Op.MINIMUM) and not carried.isdisjoint(uses_of(operation)):
+            carried.update(operation.results)
+    return any(output in carried and output.operation is not None for output in body.outputs)
 
 
 def strides_in(body: Region) -> dict[Value, int | None]:

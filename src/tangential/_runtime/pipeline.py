@@ -75,7 +75,7 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     if not report.errors:
         verify_if_asked()
         if finish and _optimizes():
-            _optimize.finish(program)
+            _optimize.finish(program, bool(options.thrift))
             verify_if_asked()
     return report
 
@@ -116,7 +116,7 @@ class _Sites:
     def __init__(self, program: Program) -> None:
         operations = [operation for function in program.functions() for operation in function.body.walk()]
         self.locations: list[Location | None] = list({id(o.location): o.location for o in operations}.values())
-        self.attributes = [_action(o) for o in operations if o.name in (Op.CHECK, Op.CALLBACK)]
+        self.attributes = [_action(o) for o in operations if o.name is Op.CHECK or o.runs_python]
         self._places = {id(each): at for listed in (self.locations, self.attributes) for at, each in enumerate(listed)}
         self.key = " ".join(
             f"{self._places[id(o.location)]}{'l' * (getattr(o.location, 'function', '') == LIBRARY)}"

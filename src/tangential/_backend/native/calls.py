@@ -1,6 +1,16 @@
 """Calls from Python into a program, and from a program back to Python. Values cross in an array of slots."""
 
-from tangential._backend.native.control import FUEL, abandon, attempt, complain, leave_team, lock, stack_floor, unlock
+from tangential._backend.native.control import (
+    FUEL,
+    abandon,
+    attempt,
+    close_desk,
+    complain,
+    leave_team,
+    lock,
+    stack_floor,
+    unlock,
+)
 from tangential._backend.native.layout import (
     BOOL_LETTER,
     CHECK_FAILED,
@@ -76,6 +86,7 @@ def _run(memory: Word, closure: Word, description: Word, slots: Word) -> Word:
     run.orphans = 0
     run.polled = 0
     run.team = 0
+    run.desk = 0
     finished = attempt(run, description.body, slots)
     _pause(run)
     memory.limit = 0
@@ -94,6 +105,7 @@ def _resume(run: Word) -> Word:
 
 def _pause(run: Word) -> None:
     """Python is about to run, and should allocate from the blocks that this run has freed."""
+    close_desk(run)
     if run.pool:
         run.memory.used, run.pool.most = run.pool.spent - run.pool.held, 0
         return_pool(run.pool)
@@ -110,7 +122,7 @@ def _results(description: Word, slots: Word, last: Word) -> Word:
         return 0
     c.Py_IncRef(last)
     word[result, TUPLE_ITEMS + description.output_count] = last
-    if not _box(slots, description.outputs, result + 8 * TUPLE_ITEMS):
+    if not box(slots, description.outputs, result + 8 * TUPLE_ITEMS):
         c.Py_DecRef(result)
         return 0
     if description.traits & RETURNS_POINTERS:
@@ -148,7 +160,7 @@ def _unbox(memory: Word, items: Word, signature: Word, slots: Word, array_count:
     return 1
 
 
-def _box(slots: Word, signature: Word, items: Word) -> Word:
+def box(slots: Word, signature: Word, items: Word) -> Word:
     index = 0
     while byte[signature, index]:
         letter = byte[signature, index]
@@ -177,7 +189,7 @@ def _call_site(run: Word, site: Word, slots: Word, signature: Word) -> Word:
     c.Py_IncRef(run.memory)
     word[arguments, TUPLE_ITEMS] = run.memory
     returned = 0
-    if _box(slots, signature, arguments + 8 * (TUPLE_ITEMS + 1)):
+    if box(slots, signature, arguments + 8 * (TUPLE_ITEMS + 1)):
         returned = c.PyObject_Call(handler, arguments, 0)
     c.Py_DecRef(arguments)
     if not returned:

@@ -5,7 +5,7 @@ A run's memory owns all that it allocates, so an error needs no unwinding: it se
 
 import time
 
-from tangential._backend.native.layout import INTERRUPTED, JUMP_OFFSET, LINUX, NO_MEMORY, NO_ROOM
+from tangential._backend.native.layout import FIRST_LOCK, INTERRUPTED, JUMP_OFFSET, LINUX, NO_MEMORY, NO_ROOM
 from tangential._backend.native.words import Word, c, inline, invoke, stack, word
 
 FUEL = 2**18  # roughly, the iterations between looks at the clock
@@ -67,6 +67,18 @@ def too_deep(run: Word) -> None:
     abandon(run)
 
 
+def close_desk(run: Word) -> None:
+    """Lets other code have the generators that this run has been drawing from. The GIL is held."""
+    desk = run.desk
+    if desk:
+        error = stack(3)
+        c.PyErr_Fetch(error, error + 8, error + 16)
+        for index in range(desk.locks):
+            c.Py_DecRef(c.PyObject_CallNoArgs(word[desk, FIRST_LOCK + index]))
+        c.PyErr_Restore(word[error, 0], word[error, 1], word[error, 2])
+        desk.locks, desk.room = 0, 0
+
+
 def nanoseconds(clock: Word) -> Word:
     reading = stack(2)
     c.clock_gettime(clock, reading)
@@ -87,6 +99,8 @@ def poll(run: Word) -> None:
     elif now - run.polled > SIGNAL_INTERVAL:
         run.polled = 0
         lock(run)
+        if not run.team:
+            close_desk(run)
         if c.PyErr_CheckSignals():
             if run.team:
                 leave_team(run, INTERRUPTED)

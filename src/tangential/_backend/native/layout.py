@@ -25,12 +25,15 @@ STRUCTURES = {
     "pool": ("held", "lent", "next", "spent", "most"),
     # One call of an entry. A `jmp_buf` follows.
     "run": (
-        *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled"),
+        *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled", "desk"),
         "team",  # null, unless this is one thread's part in a shared loop; the rest are only for that
         *("leads", "helper", "handle", "current", "taken", "outcome", "site", "details", "letters"),
     ),
     # A loop that threads share. No chunk after `last_wanted` has to finish.
     "team": ("helping", "claimed", "chunks", "last_wanted", "stopped", "chunk", "trips", "inputs", "copies", "spacing"),
+    # For random draws. The methods that release its `locks` follow, and then its tickets. It has no room if closed.
+    "desk": ("logged", "room", "log", "locks"),
+    "ticket": ("key", "source", "method", "routine", "bits"),
     # What a program exports. A signature has a letter for each value.
     "description": ("body", "parameters", "parameter_count", "outputs", "output_count", "slot_count", "traits"),
     # The process's own, guarded by the GIL, except for the last two, which are hints. There is always an idle pool.
@@ -43,6 +46,9 @@ FIRST_LIST = len(STRUCTURES["pool"])
 JUMP_OFFSET = 8 * len(STRUCTURES["run"])
 RUN_WORDS = len(STRUCTURES["run"]) + 64
 TEAM_WORDS = len(STRUCTURES["team"])
+TICKETS, TICKET_WORDS, MOST_LOCKS = 256, len(STRUCTURES["ticket"]), 16
+FIRST_LOCK = len(STRUCTURES["desk"])
+FIRST_TICKET = FIRST_LOCK + MOST_LOCKS
 
 CHECK_FAILED, NO_MEMORY, INTERRUPTED = 1, 2, 3  # the outcome of a member of a team that did not finish
 MOST_DETAILS = 16  # of a check that fails in a team

@@ -17,6 +17,7 @@ float64: Any = None
 float32: Any = None
 stack: Any = None  # stack(count) is the address of that many words, which last until the function returns
 invoke: Any = None  # invoke(address, ...) calls a function
+invoke_for_float: Any = None  # one that returns a double
 leading_zeros: Any = None
 fetch_add: Any = None  # fetch_add(address, amount) adds to a word atomically, and gives what it held before
 vector_range: Any = None  # like range(count), for the few loops that are worth vectorizing

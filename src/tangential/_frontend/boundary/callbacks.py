@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import exporting, worlds
 from tangential._frontend.machine import failures, flow, heap, patterns
-from tangential._frontend.running.handlers import Callback
+from tangential._frontend.running.draws import Draw, is_source
+from tangential._frontend.running.handlers import Callback, MethodCall
 from tangential._frontend.running.real_objects import CAUGHT
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised
@@ -57,7 +61,9 @@ def call_back(
             trace.buffers.note_write(array.pointer, by_callback=True)
     classes = [cls for handler in reversed(trace.here.handlers) for cls in handler.classes or (BaseException,)]
     classes = [] if trace.here.unchecked else list(dict.fromkeys(classes))
-    handler = Callback(trace.inputs.namespace, text, tuple(keywords), pattern, classes, description, trace.location)
+    direct = [] if classes or writes or keywords else _for_draw(function, arguments, pattern)
+    kind: Any = functools.partial(Draw, count=len(direct) - 2) if direct else Callback
+    handler = kind(trace.inputs.namespace, text, tuple(keywords), pattern, classes, description, trace.location)
     handler.writes, handler.rechecks = writes, world is not None
     if not pure and not (trace.here.is_ruled if repeats is None else repeats):
         handler.place = f"{description} {trace.location and trace.location.place()}"
@@ -65,13 +71,13 @@ def call_back(
     trace.observed.rechecks |= world is not None
     given = leaves_of((function, arguments, tuple(keywords.values())))
     trace.observed.handed_over.update(leaf.source for leaf in given if worlds.is_table(leaf))
-    operands = list(exporter.operands)
+    operands = [*direct, *exporter.operands]
     touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
     operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]
     types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in holes_of(pattern)]
     elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
     attributes = Attributes(handler=handler, description=description, diagnostic=diagnostic, pure=pure, raises=raises)
-    attributes = attributes._replace(writes=writes, elements=tuple(map(elements.get, operands)))
+    attributes = attributes._replace(writes=writes, draws=len(direct), elements=tuple(map(elements.get, operands)))
     results = builder.emit(Op.CALLBACK, operands, types, attributes).results
     for code, cls in enumerate(classes, 1):
         raised = Raised((cls, CAUGHT), Opaque(results[1], cls))
@@ -80,6 +86,20 @@ def call_back(
     if pattern is NOTHING:
         return None
     return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
+
+
+def _for_draw(function: Any, arguments: tuple[Any, ...], result: Any) -> list[Value]:
+    """If the call asks a generator for one number, the operands with which native code can do that itself."""
+    if isinstance(function, MethodCall) and isinstance(arguments[0], Opaque):
+        cls, handle, arguments = arguments[0].cls, arguments[0].handle, arguments[1:]
+    else:
+        cls, handle = type(getattr(function, "__self__", None)), constant(0, FLOAT64)
+    if not all(map(is_number, (result, *arguments))) or "random" not in str(getattr(cls, "__module__", "")):
+        return []
+    numbers = [as_scalar(each) for each in (result, *arguments)]
+    if not is_source(cls) or any(each.mixture or each.dtype not in (np.float64, np.int64) for each in numbers):
+        return []
+    return [ZERO, handle, *(each.value for each in numbers[1:])]
 
 
 def _loosened(like: Any, extents: list[Value]) -> Any:

@@ -139,7 +139,7 @@ class Boundary:
         """Before the program is rewritten."""
         self.recycled = {at for replacement in program.replacements for at, _ in replacement.arrays}
         operations = (operation for function in program.functions() for operation in function.body.walk())
-        self.has_foreign_effects = any(o.name is Op.CALLBACK and o.attributes.handler.place for o in operations)
+        self.has_foreign_effects = any(o.runs_python and o.attributes.handler.place for o in operations)
         self.positions = {
             value: at for at, value in enumerate(self.trace.entry.body.parameters) if value.type is POINTER
         }

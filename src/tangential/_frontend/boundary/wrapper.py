@@ -13,6 +13,7 @@ from tangential._frontend.boundary.class_guards import guard_classes
 from tangential._frontend.boundary.effects import Boundary, can_span
 from tangential._frontend.running import exchange
 from tangential._frontend.running.guards import aliased_write, any_share, overlap, span, table_for_fits
+from tangential._frontend.running.packing import Misfit
 from tangential._frontend.state.code import Code, tuple_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted
@@ -47,9 +48,7 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
             code.add(*inputs.guards)
             _guard_arrays(code, boundary)
             _guard_identities(code, boundary)
-        with code.block(
-            f"except {inputs.name_of((LookupError, AttributeError, ValueError, TypeError, exchange.Misfit))}"
-        ):
+        with code.block(f"except {inputs.name_of((LookupError, AttributeError, ValueError, TypeError, Misfit))}"):
             code.add("return MISS")
         code.add("if settings is PROBE: return None")
         _refuse_aliases(code, boundary, active)

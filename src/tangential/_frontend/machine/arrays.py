@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.machine import failures, flow, scalars
+from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import ELEMENT_TYPES, settled
 from tangential._frontend.values.queries import is_small, known_size
@@ -22,6 +23,7 @@ Shape = tuple[Value, ...]
 Element = Callable[[Sequence[Value]], Any]
 TWO = constant(2, INT)
 _MOST_UNROLLED = 3000
+_LONGEST_IMPLIED = 16
 
 
 def supported(trace: Trace, dtype: np.dtype) -> np.dtype:
@@ -227,8 +229,19 @@ def _require(trace: Trace, condition: Value, template: str, *shapes: Shape) -> N
         failures.check(trace, condition, ValueError, template.format(*spelled), *itertools.chain(*shapes))
 
 
+def _compile_in(trace: Trace, extent: Value, fixed: Value) -> None:
+    """An input that always has to fit a short array can have no other extent, so that may as well be a constant."""
+    site, example = trace.inputs.integers.get(extent, (None, None))
+    if type(site) is tuple and example == fixed.constant and fixed.high <= _LONGEST_IMPLIED:
+        region = trace.builder.region
+        while region.parent and region.kind is not Op.IF:
+            region = region.parent
+        trace.plan.revise(Decision.SPECIALIZED, [] if region.parent else [site])
+
+
 def _stretches(trace: Trace, extent: Value, to: Value) -> Value:
     builder = trace.builder
+    _compile_in(trace, extent, to)
     return builder.scalar("or", builder.scalar("equal", extent, to), builder.scalar("equal", extent, ONE))
 
 

@@ -230,6 +230,8 @@ def _wrapping_power(builder: Builder, base: Value, exponent: Value) -> Value:
         product = builder.scalar("wrapping_multiply", result, square)
         return [builder.select(is_set, product, result), builder.scalar("wrapping_multiply", square, square)]
 
+    if base.constant == -1:  # an alternating sign
+        return builder.subtract(one, builder.multiply(builder.scalar("and", exponent, one), constant(2, INT)))
     bits = max(exponent.high, 0).bit_length()
     if bits > 6:
         return builder.repeat(constant(bits, INT), [one, base], step)[0]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tangential import _intrinsics
 from tangential._frontend.boundary import callbacks
-from tangential._frontend.machine import arrays, flow, scalars, specializing
+from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, reductions, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype
-from tangential._frontend.running.handlers import name_of
+from tangential._frontend.running.handlers import MethodCall, name_of
 from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, integer, settled
@@ -104,6 +106,31 @@ def _call_python(trace: Trace, function: Any, *arguments: Any, like: Any, pure: 
     return callbacks.call_back(
         trace, function, arguments, description=f"`{name_of(function)}`", pure=pure, repeats=False, like=like
     )
+
+
+@native(_intrinsics.draw)
+def _draw(trace: Trace, source: Any, name: str) -> Any:
+    function, given = (getattr(np.random, name), ()) if source is None else (MethodCall(name), (source,))
+    return callbacks.call_back(trace, function, given, description=f"`{name}`", repeats=False, like=0.0)
+
+
+@native(_intrinsics.is_in_loop)
+def _is_in_loop(trace: Trace) -> bool:
+    region: Any = trace.builder.region
+    while region.parent and region.kind is not Op.LOOP:
+        region = region.parent
+    return region.kind is Op.LOOP
+
+
+@native(_intrinsics.check)
+def _check(trace: Trace, condition: Any, exception: type, template: str, *details: Any) -> None:
+    failures.check(trace, scalars.lift(trace, condition).value, exception, template, *_indices(trace, details))
+
+
+@native(_intrinsics.once)
+def _once(trace: Trace, function: Any, array: Array) -> Any:
+    key = function, array.offset, array.shape, array.steps
+    return trace.buffers.remembered(array.pointer, key, lambda: trace.interpreter.call(function, (array,)))
 
 
 @native(_intrinsics.is_known)

@@ -154,7 +154,7 @@ def linear(
 
 
 def _is_untyped(callback: Operation) -> bool:
-    pattern = callback.attributes.handler.pattern
+    pattern = callback.attributes.handler.pattern if callback.runs_python else None
     parts = leaves_of(tuple(pattern.fields) if isinstance(pattern, Record) else pattern)
     return callback.attributes.writes or any(isinstance(part, Opaque) for part in parts)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import sys
 import types
@@ -11,34 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from tangential._frontend.running.packing import Misfit, Packer, is_in_order, number_slots, placeholders, require
 from tangential._frontend.running.real_objects import assemble, construct, fields_of, overwrite
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole, Record, holes_of
 from tangential._frontend.values.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
-from tangential._frontend.values.numbers import (
-    ELEMENT_TYPES,
-    INTEGER,
-    NUMBER_CLASSES,
-    NUMBER_KINDS,
-    PYTHON_TYPES,
-    class_code,
-    is_number,
-    number_of_class,
-)
+from tangential._frontend.values.numbers import INTEGER, class_code, number_of_class
 from tangential._frontend.values.queries import is_same_constant, keys_of, parts_of, type_of, with_parts
-from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Array, Marker, Opaque, Reference, Scalar, Variant
+from tangential._frontend.values.stand_ins import UNBOUND, Array, Marker, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import FLOAT64, INT, POINTER
 
 # By the identity of their memory, which is all that a callback is given.
 RUNNING: dict[int, Exchange] = {}
 CURRENT = Marker("exchange")  # as the argument of a callback, the one that is running
-_KINDS = "buifc"
-_CLASS_CODES = {cls: code for code, cls in enumerate(NUMBER_CLASSES)}
 _COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
-
-
-class Misfit(Exception):
-    """A value is not of the type that the code was compiled for."""
 
 
 def storage_dtype(dtype: np.dtype) -> np.dtype:
@@ -78,6 +65,7 @@ class Exchange:
         self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
         self.shared = False
         self.recording: Any = None
+        self.desk: Any = None
         self.unchanged: Callable[[], bool] | None = None
         self.watched: list[tuple[Any, Any]] = []
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
@@ -118,16 +106,16 @@ class Exchange:
     def pack(self, pattern: Any, value: Any, slots: list[Any], extents: Iterator[int] | None = None) -> None:
         """Add the values of the pattern's holes. For a callback's result, `extents` are those that are expected."""
         if isinstance(pattern, Scalar):
-            slots += _number_slots(pattern, value, extents is not None)
+            slots += number_slots(pattern, value, extents is not None)
         elif isinstance(pattern, Array):
             self._pack_array(pattern, value, slots, extents)
         elif isinstance(pattern, tuple):
-            _require(isinstance(value, tuple | list) if extents else type(value) is type(pattern))
-            _require(len(value) == len(pattern))
+            require(isinstance(value, tuple | list) if extents else type(value) is type(pattern))
+            require(len(value) == len(pattern))
             for part, item in zip(tuple.__iter__(pattern), value, strict=True):
                 self.pack(part, item, slots, extents)
         elif isinstance(pattern, Opaque):
-            _require(pattern.cls is None or isinstance(value, pattern.cls))
+            require(pattern.cls is None or isinstance(value, pattern.cls))
             slots.append(self.handle(value))
         elif isinstance(pattern, Variant):
             self._pack_variant(pattern, value, slots, extents)
@@ -135,32 +123,32 @@ class Exchange:
             slots.append(self.place(pattern.layout, value, extents))
         elif isinstance(pattern, Record):
             lenient = extents is not None and isinstance(value, list | tuple) and issubclass(pattern.cls, list)
-            _require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
+            require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
             fields = list(value) if lenient else fields_of(value)
             expected = pattern.fields
-            _require(len(fields) == len(expected) if isinstance(fields, list) else fields.keys() <= expected.keys())
-            _require(extents is not None or not isinstance(value, dict) or _is_in_order(fields, pattern.fields))
+            require(len(fields) == len(expected) if isinstance(fields, list) else fields.keys() <= expected.keys())
+            require(extents is not None or not isinstance(value, dict) or is_in_order(fields, pattern.fields))
             for key in keys_of(pattern.fields):
                 self.pack(pattern.fields[key], fields[key] if key in keys_of(fields) else UNBOUND, slots, extents)
             if pattern.identity:
                 slots.append(int(self.handle(value)) if extents is None else -1)
         else:
-            _require(is_same_constant(pattern, value))
+            require(is_same_constant(pattern, value))
 
     def _pack_array(self, pattern: Array, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
         """A callback in a loop comes here for each result, so the usual case calls as little as it can."""
         if extents is None:
-            _require(type(value) is np.ndarray and value.dtype == pattern.dtype)
+            require(type(value) is np.ndarray and value.dtype == pattern.dtype)
         elif type(value) is not np.ndarray or value.dtype != pattern.dtype:
-            _require(not isinstance(value, np.ma.MaskedArray | np.matrix))  # as a plain array it means something else
+            require(not isinstance(value, np.ma.MaskedArray | np.matrix))  # as a plain array it means something else
             value = np.asarray(value)
-            _require(np.can_cast(value.dtype, pattern.dtype, "same_kind"))
+            require(np.can_cast(value.dtype, pattern.dtype, "same_kind"))
         if value.ndim != len(pattern.shape):
             raise Misfit
         sizes = [0] if type(pattern.offset) is Hole else []
         for extent, found in zip(pattern.shape, value.shape):
             if type(extent) is Hole:
-                _require(found >= extent.low)
+                require(found >= extent.low)
                 sizes.append(found)
             elif found != (next(extents or iter(())) if extent.constant is None else extent.constant):
                 raise Misfit
@@ -194,11 +182,17 @@ class Exchange:
             return
         raise Misfit
 
-    def _buffer(self, values: list[Any], column: Any, references: int) -> int:
-        address: int = self.memory.allocate(8 * len(values), references=references)
-        if values:
-            words = [self._address(value) for value in values] if references else values
-            self.memory.view(address, _COLUMN_DTYPES[column])[:] = words
+    def _slots_of(self, extents: Iterator[int] | None, pattern: Any, value: Any) -> list[Any]:
+        slots: list[Any] = []
+        self.pack(pattern, value, slots, extents)
+        return slots
+
+    def _buffer(self, holes: list[Any], length: int, column: Any) -> int:
+        """The items' slots in turn, from a sequence of that length for each hole."""
+        address: int = self.memory.allocate(8 * len(holes) * length, references=-(column is POINTER))
+        for position, values in enumerate(holes if length else ()):
+            words = list(map(self._address, values)) if column is POINTER else values
+            self.memory.view(address, _COLUMN_DTYPES[column])[position :: len(holes)] = words
         return address
 
     def _address(self, value: Any) -> Any:
@@ -207,9 +201,9 @@ class Exchange:
     def place(self, layout: Layout, value: Any, extents: Iterator[int] | None = None) -> int:
         """Copy a list, dict or instance into memory, once."""
         is_sequence = extents is not None and layout.is_list and isinstance(value, list | tuple)
-        _require(type(value) is layout.cls or is_sequence)
+        require(type(value) is layout.cls or is_sequence)
         if id(value) in self.imported and extents is None:
-            _require(self.imported[id(value)][2] is layout.root())
+            require(self.imported[id(value)][2] is layout.root())
             self.shared = True
             return self.imported[id(value)][1]
         places, counts = layout.slots()
@@ -219,27 +213,21 @@ class Exchange:
             self.imported[id(value)], self.originals[address] = (value, address, layout.root()), value
         words = self.memory.view(address, INTEGER)
         if layout.is_list:
-            pattern, slots = layout.pattern(ITEM), []
-            if _is_float(pattern) and set(map(type, value)) == {float}:
-                slots = list(value)
-            else:
-                for item in value:
-                    self.pack(pattern, item, slots, extents)
+            pattern = layout.pattern(ITEM)
+            holes = Packer(functools.partial(self._slots_of, extents), self.objects, extents).pack(pattern, list(value))
             kinds = [stored_type(hole.type) for hole in holes_of(pattern)]
             for position, column in enumerate(COLUMNS):
                 if counts[column]:
-                    of_column = (slot for at, slot in enumerate(slots) if kinds[at % len(kinds)] is column)
-                    own = slots if len(kinds) == 1 else list(of_column)
-                    words[position] = self._buffer(own, column, -(column is POINTER))
+                    own = [hole for hole, kind in zip(holes, kinds, strict=True) if kind is column]
+                    words[position] = self._buffer(own, len(value), column)
             words[LENGTH] = len(value)
             return address
         fields = fields_of(value)
-        _require(fields.keys() <= places.keys())
+        require(fields.keys() <= places.keys())
         if extents is None and isinstance(value, dict) and not layout.root().takes_any_order:
-            _require(_is_in_order(fields, places))
+            require(is_in_order(fields, places))
         for key, positions in places.items():
-            slots = []
-            self.pack(layout.pattern(key), fields.get(key, UNBOUND), slots, extents)
+            slots = self._slots_of(extents, layout.pattern(key), fields.get(key, UNBOUND))
             for hole, position, slot in zip(holes_of(layout.pattern(key)), positions, slots, strict=True):
                 (words.view(np.float64) if hole.type.is_float else words)[position] = self._address(slot)
         return address
@@ -341,37 +329,5 @@ class Exchange:
                 self.read(layout, address)
 
 
-def placeholders(pattern: Any) -> list[Any]:
-    return [] if pattern is NOTHING else [max(hole.low, 0) for hole in holes_of(pattern)]
-
-
-def _is_in_order(keys: Any, assumed: Any) -> bool:
-    return list(keys) == [key for key in assumed if key in keys]
-
-
-def _require(holds: bool) -> None:
-    if not holds:
-        raise Misfit
-
-
 def _is_float(pattern: Any) -> bool:
     return isinstance(pattern, Scalar) and type_of(pattern) is float and not pattern.mixture
-
-
-def _number_slots(pattern: Scalar, value: Any, lenient: bool) -> list[Any]:
-    """A callback's result is `lenient`: it may be any number that the dtype can hold."""
-    codes = pattern.mixture.codes if pattern.mixture else (class_code(pattern),)
-    if type(value) not in _CLASS_CODES:
-        _require(is_number(value) or (lenient and isinstance(value, np.ndarray) and value.ndim == 0))
-        value = value[()] if isinstance(value, np.ndarray) else value
-        _require(is_number(value))
-    code = _CLASS_CODES.get(type(value)) or class_code(value)
-    if code not in codes:
-        _require(lenient and _KINDS.index(NUMBER_KINDS[code][0].kind) <= _KINDS.index(pattern.dtype.kind))
-        code = max(codes, key=lambda each: _KINDS.index(NUMBER_KINDS[each][0].kind))
-    number = PYTHON_TYPES[pattern.dtype.kind](value)
-    if ELEMENT_TYPES[pattern.dtype] is INT and not -(2**63) <= number < 2**63:
-        _require(type(value) is np.uint64 and pattern.dtype == np.uint64)
-        number -= 2**64
-    parts = [number.real, number.imag] if pattern.dtype.kind == "c" else [number]
-    return [*parts, code] if pattern.mixture else parts

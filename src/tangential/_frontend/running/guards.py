@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tangential._declarations import declared_sets, has_rules
 from tangential._diagnostics import DifferentiationError, Location
-from tangential._frontend.running import exchange
+from tangential._frontend.running.packing import Misfit
 
 
 def span(*arrays: np.ndarray) -> list[Any]:
@@ -27,7 +27,7 @@ def span(*arrays: np.ndarray) -> list[Any]:
     for array in arrays:
         places = (array.__array_interface__["data"][0] - low, *array.strides)
         if any(place % size for place in places) or not array.flags.aligned:
-            raise exchange.Misfit
+            raise Misfit
         found.append([place // size for place in places])
     return found
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.running import exchange
+from tangential._frontend.running.packing import Misfit, placeholders
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.running.recordings import Unrecorded
 from tangential._frontend.values.queries import keys_of, type_name
@@ -70,14 +71,14 @@ class Callback:
                 result = recording.run(self.place, call, self.writes and (arguments, values)) if recording else call()
         except tuple(self.classes) as error:
             code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
-            return [code, current.handle(error), *exchange.placeholders(self.pattern)]
+            return [code, current.handle(error), *placeholders(self.pattern)]
         if self.writes or self.rechecks or current.watched:
             self._check_effects(current)
         slots: list[Any] = [0, 0.0] * bool(self.classes)
         try:
             if self.pattern is not NOTHING:
                 current.pack(self.pattern, result, slots, iter(extents))
-        except exchange.Misfit:
+        except Misfit:
             if recording and recording.lacks(self.place):
                 raise Unrecorded(self.location) from None
             found = f"a `{type(result).__name__}`"

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,10 @@ class Unrecorded(Exception):
         self.location = location
 
 
+class _Batch(NamedTuple):
+    values: np.ndarray
+
+
 class Recording:
     """For each place in the source, what each of its calls returned or raised, and wrote to its arrays."""
 
@@ -31,9 +35,36 @@ class Recording:
         self.taken = Counter[str]()  # how many calls this attempt has made at each place
         self._sources: dict[Any, Callable[[], None]] = {}
         self._winds: dict[tuple[str, int], list[Callable[[], None]]] = {}  # to where a call left the generators
+        self._take_log: Callable[[], list[tuple[str, np.ndarray]]] = list
+        self._has_batches = False
+
+    def follows(self, place: str, take_log: Callable[[], list[tuple[str, np.ndarray]]]) -> bool:
+        """Whether native code may make the next draws at this place by itself. They will be found in its log."""
+        self._read_log()
+        if self.keeps_draws:
+            self._take_log = take_log
+        return self.taken[place] >= len(self.calls.get(place, ()))
+
+    def _read_log(self) -> None:
+        """A batch of draws stays one record until it is needed."""
+        for place, values in self._take_log():
+            self.calls[place].append((_Batch(values), False, None))
+            self.taken[place] += 1
+            self._has_batches = True
+
+    def _spread_batches(self) -> None:
+        self._read_log()
+        for records in self.calls.values() if self._has_batches else ():
+            records[:] = [
+                (each, raised, changes)
+                for result, raised, changes in records
+                for each in (result.values.tolist() if type(result) is _Batch else (result,))
+            ]
+        self._has_batches = False
 
     def resumed(self) -> Recording:
         """For another attempt at the same call, which runs only the foreign code that has not yet been run."""
+        self._spread_batches()
         self.taken.clear()
         for rewind in self._sources.values():
             rewind()
@@ -41,10 +72,12 @@ class Recording:
 
     @contextmanager
     def replay(self) -> Iterator[Recording]:
+        self._spread_batches()
         with ExitStack() as rewinds:
             yield _Replay(self, rewinds)
 
     def run(self, place: str, call: partial[Any], writable: Any) -> Any:
+        self._read_log()
         if not (self.keeps_draws and self.has_draws) and (source := _source_of(call)) is not None:
             self.has_draws = True
             if not self.keeps_draws:
@@ -95,6 +128,9 @@ class _Replay(Recording):
             return None
         self.taken[place] += 1
         return _repeated(self.calls[place][(self.taken[place] - 1) % len(self.calls[place])], writable)
+
+    def follows(self, place: str, take_log: Any) -> bool:
+        return False
 
     def lacks(self, place: str) -> bool:
         return place not in self.calls

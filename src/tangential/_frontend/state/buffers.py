@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from tangential._frontend.state.plan import Decision
@@ -25,6 +25,7 @@ class Buffers:
         # One that has been copied into registers must not be written or aliased, or these sites pass pointers.
         self.frozen: dict[Value, set[object]] = {}
         self.contents: dict[Value, tuple[Region, list[Value]]] = {}  # what a small one was made with, and where
+        self._results: dict[object, tuple[Region, int, Any]] = {}  # each with where and when it was computed
         self._watched: dict[object, str] = {}
 
     def watch(self, keys: Iterable[object], name: str) -> None:
@@ -71,6 +72,15 @@ class Buffers:
         """What a small buffer was made with, unless it has been written, or a loop may yet write it."""
         found = self.contents.get(pointer)
         return found[1] if found and self.is_same_iteration(found[0]) else []
+
+    def remembered(self, pointer: Value, key: object, compute: Callable[[], Any]) -> Any:
+        """What depends only on the key and on the buffer's contents."""
+        region, time, result = self._results.get((pointer, key), (None, 0, None))
+        is_unchanged = is_new(pointer) and self.is_sole_pointer(pointer) and not self.written_since(pointer, time)
+        if not (region and is_unchanged and self.is_same_iteration(region)):
+            result = compute()
+            self._results[pointer, key] = self._trace.builder.region, self.clock, result
+        return result
 
     def is_sole_pointer(self, pointer: Value) -> bool:
         """Whether no other value in the IR can refer to this buffer."""

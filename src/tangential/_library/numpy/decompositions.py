@@ -12,6 +12,7 @@ import numpy as np
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._intrinsics import Array, at, call_python, generate, implements, jitter, known, primitive, refuse
 from tangential._library.numpy.elimination import solve_triangle
+from tangential._library.numpy.lapack import LOOPS, factored
 from tangential._library.numpy.matrices import (
     adjoint,
     as_matrices,
@@ -116,7 +117,10 @@ def eigh(a: Array, UPLO: str = "L") -> Any:
 
 def eigenpairs(a: Array, lower: bool, driver: Callable[..., Any]) -> tuple[Array, Array]:
     """The driver is the caller's, because drivers differ in the signs of their vectors."""
-    return call_python(driver, a, lower, like=(np.empty(a.shape[:-1], real_dtype(a)), a))
+    like = np.empty(a.shape[:-1], real_dtype(a)), a
+    if driver is _eigh_by_numpy:
+        return factored(LOOPS.eigh_lo if lower else LOOPS.eigh_up, a, like, driver, lower)
+    return call_python(driver, a, lower, like=like)
 
 
 @derivative(of=eigenpairs, wrt="a")
@@ -140,7 +144,8 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
 
 
 def _hermitian_values(a: Array, lower: bool) -> Array:
-    return call_python(np.linalg.eigvalsh, a, "L" if lower else "U", like=np.empty(a.shape[:-1], real_dtype(a)))
+    loop, like = LOOPS.eigvalsh_lo if lower else LOOPS.eigvalsh_up, np.empty(a.shape[:-1], real_dtype(a))
+    return factored(loop, a, (like,), np.linalg.eigvalsh, "L" if lower else "U")[0]
 
 
 @derivative(of=_hermitian_values, wrt="a")
@@ -168,7 +173,8 @@ def svd_by_numpy(a: Array, full: bool) -> tuple[Array, ...]:
 def _svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
     stack, (m, n), k = a.shape[:-2], a.shape[-2:], min(a.shape[-2:])
     u, vh = np.empty((*stack, m, m if full else k), a.dtype), np.empty((*stack, n if full else k, n), a.dtype)
-    return call_python(svd_by_numpy, a, full, like=(u, np.empty((*stack, k), real_dtype(a)), vh))
+    like = u, np.empty((*stack, k), real_dtype(a)), vh
+    return factored(LOOPS.svd_f if full else LOOPS.svd_s, a, like, svd_by_numpy, full)
 
 
 @derivative(of=_svd, wrt="a")
@@ -207,7 +213,7 @@ def svdvals(x: Array, /) -> Array:
 
 
 def _singular_values(a: Array) -> Array:
-    return call_python(np.linalg.svdvals, a, like=np.empty((*a.shape[:-2], min(a.shape[-2:])), real_dtype(a)))
+    return factored(LOOPS.svd, a, (np.empty((*a.shape[:-2], min(a.shape[-2:])), real_dtype(a)),), np.linalg.svdvals)[0]
 
 
 @derivative(of=_singular_values)

@@ -10,12 +10,14 @@ import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._intrinsics import Array, at, call_python, generate, hidden, put, reduce_axes
-from tangential._library.numpy.matrices import adjoint, detached, hermitian, identity, is_tiny, triangle
+from tangential._library.numpy.lapack import LOOPS, factored
+from tangential._library.numpy.matrices import adjoint, detached, hermitian, identity, is_tiny, real_dtype, triangle
 from tangential._library.numpy.products import conjugated, product
 
 # Up to this size, a call into Python costs more than LAPACK saves.
 NATIVE_LIMIT = 32
 BLOCK = 16
+PANEL = 32  # the columns of a factor that are differentiated together
 
 # For each column: which of the rows below took over as the pivot, the pivot's row, and the multipliers.
 Steps = tuple[Any, ...]
@@ -193,7 +195,9 @@ def cholesky_of(a: Array) -> Array:
 
 
 def _cholesky(a: Array) -> Array:
-    return _cholesky_natively(a) if len(a) <= NATIVE_LIMIT else call_python(np.linalg.cholesky, a, like=a)
+    if len(a) <= BLOCK:
+        return _cholesky_natively(a)
+    return factored(LOOPS.cholesky_lo, a, (a,), np.linalg.cholesky)[0]
 
 
 def _cholesky_natively(a: Array) -> Array:
@@ -217,7 +221,26 @@ def _cholesky_rule(a: Array) -> ValueWithDifferential:
     factor = _cholesky(a)
 
     def differential(da: Array) -> Array:
-        inner = substitute(factor, adjoint(substitute(factor, hermitian(da), True)), True)
-        return product(factor, triangle(inner, True) - 0.5 * identity(len(a), a.dtype) * inner)
+        """Panel by panel, which takes a sixth of the arithmetic of the closed form."""
+        n, change = _size(a), np.zeros(a.shape, a.dtype)
+        for start in range(0, n, PANEL):
+            stop = min(start + PANEL, n)
+            width, corner = stop - start, factor[start:stop, start:stop]
+            rest = da[start:, start:stop].copy()
+            if start:
+                rest -= product(change[start:, :start], adjoint(factor[start:stop, :start]))
+                rest -= product(factor[start:, :start], adjoint(change[start:stop, :start]))
+            inverse = substitute(corner, identity(width, a.dtype), True)
+            inner = product(inverse, product(hermitian(rest[:width]), adjoint(inverse)))
+            change[start:stop, start:stop] = top = product(corner, _halved_triangle(inner))
+            if stop < n:
+                below = rest[width:] - product(factor[stop:, start:stop], adjoint(top))
+                change[stop:, start:stop] = product(below, adjoint(inverse))
+        return change
 
     return ValueWithDifferential(factor, differential)
+
+
+def _halved_triangle(a: Array) -> Array:
+    weight = real_dtype(a).type
+    return a * generate(a.shape, weight, lambda i, j: weight(0.5 * (i >= j) + 0.5 * (i > j)))

@@ -1,22 +1,20 @@
-"""`np.fft`. NumPy does each transform along one axis, and the transpose of one is another."""
+"""`np.fft`. NumPy's C loop does each transform along one axis, and the transpose of one is another."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
 from numpy.lib.array_utils import normalize_axis_index
 
 from tangential._declarations import transpose
-from tangential._intrinsics import Array, at, at_compile_time, call_python, generate, implements, known, refuse
+from tangential._intrinsics import Array, at, at_compile_time, call_loop, generate, implements, known, refuse
 from tangential._library.numpy.axes import require_divisor
 from tangential._library.numpy.matrices import inexact, real_dtype
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 ADJOINT_KIND = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
-
-
-def _by_numpy(x: Array, kind: str, n: int, axis: int, norm: str) -> Array:
-    return getattr(np.fft, kind)(x, n, axis, norm)
 
 
 def _with_extent(shape: tuple[int, ...], axis: int, extent: int) -> tuple[int, ...]:
@@ -25,9 +23,26 @@ def _with_extent(shape: tuple[int, ...], axis: int, extent: int) -> tuple[int, .
 
 def _transform(x: Array, kind: str, n: int, axis: int, norm: str) -> Array:
     """Of a signal of length `n`. The input already has the length and dtype that this kind takes."""
-    shape = _with_extent(x.shape, axis, n // 2 + 1 if kind == "rfft" else n)
-    like = np.empty(shape, real_dtype(x) if kind == "irfft" else np.result_type(x, 1j))
-    return call_python(_by_numpy, x, kind, n, axis, norm, like=like)
+    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    extent, dtype = n // 2 + 1 if kind == "rfft" else n, real_dtype(x) if kind == "irfft" else np.result_type(x, 1j)
+    if axis == x.ndim - 1:
+        result = _of_rows(x.reshape(before, x.shape[axis]), kind, n, norm, np.empty((before, extent), dtype))
+    elif axis == 0:
+        result = _of_rows(x.reshape(len(x), after).T, kind, n, norm, np.empty((extent, after), dtype).T).T
+    else:
+        return np.swapaxes(_transform(np.swapaxes(x, axis, -1), kind, n, x.ndim - 1, norm), axis, -1).copy()
+    return result.reshape(_with_extent(x.shape, axis, extent))
+
+
+def _of_rows(rows: Array, kind: str, n: int, norm: str, like: Array) -> Array:
+    size = real_dtype(rows).type(n)
+    divisor = np.sqrt(size) if norm == "ortho" else size ** int((norm == "backward") == kind.startswith("i"))
+    factors = np.broadcast_to(np.full(1, 1 / divisor), len(rows))
+    if kind != "rfft":
+        return call_loop(getattr(_pocketfft_umath, kind), rows, factors, like=(like,))[0]
+    if n % 2:
+        return call_loop(_pocketfft_umath.rfft_n_odd, rows, factors, like=(like,))[0]
+    return call_loop(_pocketfft_umath.rfft_n_even, rows, factors, like=(like,))[0]
 
 
 @transpose(of=_transform, wrt="x")

@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import Array, call_python, implements, implements_member
+from tangential._intrinsics import Array, call_python, draw, hidden, implements, implements_member, is_in_loop, put
 from tangential._library.numpy.axes import safely
+
+_STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential"}
+# How many single draws cost less than one callback: with a C function, and with a method.
+_MOST_QUICK, _MOST_SLOW = 1024, 32
 
 
 def _from_source(source: Any, name: str, shape: tuple[int, ...] | None) -> Array:
@@ -19,12 +23,34 @@ def _from_source(source: Any, name: str, shape: tuple[int, ...] | None) -> Array
 def _standard(source: Any, name: str, size: Any, *parameters: Array) -> Array:
     """Draws with the method's default parameters, from the global state if there is no source."""
     natural = np.broadcast_shapes(*[np.shape(parameter) for parameter in parameters])
+    name = _STANDARD.get(name, name)
     if size is None and not natural:
-        return call_python(_from_source, source, name, None, like=0.0, pure=False)
+        return draw(source, name)
     shape = natural if size is None else (size,) if np.isscalar(size) else tuple(size)
     if np.broadcast_shapes(shape, natural) != shape:
         raise ValueError("shape mismatch: the parameters cannot be broadcast to `size`")
-    return call_python(_from_source, source, name, shape, like=np.empty(shape), pure=False)
+    result = np.empty(shape)
+    is_quick = name == "random" or (name in _STANDARD.values() and isinstance(source, np.random.Generator))
+    if not is_in_loop() or result.size > (_MOST_QUICK if is_quick else _MOST_SLOW):
+        return call_python(_from_source, source, name, shape, like=result, pure=False)
+    flat = result.reshape(-1)
+    for position in range(hidden(len(flat))):
+        put(flat, draw(source, name), position)
+    return result
+
+
+def _plain(name: str) -> Callable[..., Array]:
+    def method(source: Any, /, size: Any = None) -> Array:
+        return _standard(source, name, size)
+
+    return method
+
+
+def _by_extents(name: str) -> Callable[..., Array]:
+    def method(source: Any, /, *extents: int) -> Array:
+        return _standard(source, name, extents or None)
+
+    return method
 
 
 def _real(parameter: Array) -> Array:
@@ -39,17 +65,17 @@ def _spread(parameter: Array, name: str) -> Array:
 
 
 def _located(name: str) -> Callable[..., Array]:
-    def draw(source: Any, /, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
+    def method(source: Any, /, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
         return _real(loc) + _spread(scale, "scale") * _standard(source, name, size, loc, scale)
 
-    return draw
+    return method
 
 
 def _scaled(name: str) -> Callable[..., Array]:
-    def draw(source: Any, /, scale: Array = 1.0, size: Any = None) -> Array:
+    def method(source: Any, /, scale: Array = 1.0, size: Any = None) -> Array:
         return _spread(scale, "scale") * _standard(source, name, size, scale)
 
-    return draw
+    return method
 
 
 def lognormal(source: Any, /, mean: Array = 0.0, sigma: Array = 1.0, size: Any = None) -> Array:
@@ -125,15 +151,16 @@ def choice(source: Any, /, a: Array, size: Any = None, replace: bool = True, p: 
 
 
 def _from_global_state(method: Callable[..., Array]) -> Callable[..., Array]:
-    def draw(*arguments: Any, **keywords: Any) -> Array:
+    def function(*arguments: Any, **keywords: Any) -> Array:
         return method(None, *arguments, **keywords)
 
-    return draw
+    return function
 
 
 _METHODS = {
     **{name: _located(name) for name in ("normal", "laplace", "logistic", "gumbel")},
     **{name: _scaled(name) for name in ("exponential", "rayleigh")},
+    **{name: _plain(name) for name in ("random", *_STANDARD.values())},
     "lognormal": lognormal,
     "uniform": uniform,
     "permutation": permutation,
@@ -141,5 +168,8 @@ _METHODS = {
 }
 for _name, _method in _METHODS.items():
     implements_member(np.random.Generator, _name)(ordered_uniform if _name == "uniform" else _method)
+    implements_member(np.random.RandomState, _name)(_method)
+    implements(getattr(np.random, _name))(_from_global_state(_method))
+for _name, _method in {"rand": _by_extents("random"), "randn": _by_extents("normal")}.items():
     implements_member(np.random.RandomState, _name)(_method)
     implements(getattr(np.random, _name))(_from_global_state(_method))

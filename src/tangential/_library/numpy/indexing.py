@@ -8,7 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import Array, at, at_compile_time, generate, implements, implements_member, put, refuse
+from tangential._intrinsics import (
+    Array,
+    at,
+    at_compile_time,
+    check,
+    generate,
+    implements,
+    implements_member,
+    once,
+    put,
+    refuse,
+)
 from tangential._library.numpy.axes import (
     Shape,
     as_mask,
@@ -26,8 +37,8 @@ from tangential._library.numpy.positions import as_indices, nonzero, unraveled
 def check_bounds(indices: Array, extent: int, axis: int) -> None:
     def visit(*place: int) -> None:
         index = at(indices, *place)
-        if index < -extent or index >= extent:
-            raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+        is_within = (index >= -extent) & (index < extent)
+        check(is_within, IndexError, "index {} is out of bounds for axis {} with size {}", index, axis, extent)
 
     for_each(indices.shape, visit)
 
@@ -100,7 +111,7 @@ def select(array: Array, index: tuple[Any, ...], writing: bool = False) -> tuple
         elif item.dtype.kind == "b":
             _check_mask(item, array.shape, start)
             basic += (slice(None),) * item.ndim if item.ndim > 0 else (None,)
-            arrays += nonzero(item if item.ndim > 0 else item[None])
+            arrays += once(nonzero, item if item.ndim > 0 else item[None])
         else:
             check_bounds(item, array.shape[start], start)
             basic += (slice(None),)

@@ -1,0 +1,177 @@
+"""Real values as the slots of their patterns: one number, or the many items of a list at once."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from itertools import accumulate, chain, repeat
+from operator import is_, itemgetter
+from typing import Any
+
+import numpy as np
+
+from tangential._frontend.running.real_objects import fields_of
+from tangential._frontend.values.holes import Record, holes_of
+from tangential._frontend.values.numbers import (
+    ELEMENT_TYPES,
+    NUMBER_CLASSES,
+    NUMBER_KINDS,
+    PYTHON_TYPES,
+    class_code,
+    is_number,
+)
+from tangential._frontend.values.queries import is_same_constant
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Abstract, Opaque, Scalar, Variant
+from tangential._ir.nodes import INT, POINTER
+
+_KINDS = "buifc"
+_CLASS_CODES = {cls: code for code, cls in enumerate(NUMBER_CLASSES)}
+_FEWEST, _MOST_GROUPS = 8, 64
+
+
+class Misfit(Exception):
+    """A value is not of the type that the code was compiled for."""
+
+
+class Packer:
+    """Packs many values of one pattern, a field at a time, so that Python's own loops do the work.
+
+    It gives a sequence for each hole. What it has no quick way for goes to `pack_one`, as all of a callback's result
+    does. `objects` are the foreign ones, by their handles.
+    """
+
+    def __init__(self, pack_one: Callable[[Any, Any], list[Any]], objects: list[Any], extents: Any) -> None:
+        self.pack_one, self.objects, self.is_result = pack_one, objects, extents is not None
+
+    def pack(self, pattern: Any, values: list[Any]) -> list[Any]:
+        if len(values) >= _FEWEST and (holes := self._quickly(pattern, values, set(map(type, values)))) is not None:
+            return holes
+        rows = [self.pack_one(pattern, value) for value in values]
+        return list(zip(*rows)) if rows else [() for _ in holes_of(pattern)]
+
+    def _quickly(self, pattern: Any, values: list[Any], classes: set[type]) -> list[Any] | None:
+        if isinstance(pattern, Scalar):
+            return _numbers(pattern, values, classes)
+        if self.is_result:
+            return None
+        if isinstance(pattern, Variant):
+            return self._variants(pattern, values, classes)
+        if isinstance(pattern, Opaque):
+            require(pattern.cls is None or all(isinstance(value, pattern.cls) for value in values))
+            return [self._handles(values)]
+        if isinstance(pattern, tuple):
+            if classes != {type(pattern)} or type(pattern).__getitem__ is not tuple.__getitem__:
+                return None
+            require(set(map(len, values)) == {len(pattern)})
+            parts = enumerate(pattern)
+            return [hole for at, part in parts for hole in self.pack(part, list(map(itemgetter(at), values)))]
+        if isinstance(pattern, Record):
+            return self._records(pattern, values) if classes == {pattern.cls} and type(pattern.fields) is dict else None
+        if isinstance(pattern, Abstract):
+            return None
+        is_same = is_ if pattern is None or pattern is UNBOUND else is_same_constant
+        require(all(map(is_same, repeat(pattern), set(values) if classes == {str} else values)))
+        return []
+
+    def _handles(self, values: list[Any]) -> np.ndarray:
+        self.objects += values
+        return np.arange(len(self.objects) - len(values), len(self.objects))
+
+    def _records(self, pattern: Record, values: list[Any]) -> list[Any]:
+        tables, orders = _tables(pattern.cls, values)
+        for keys in orders:
+            require(pattern.fields.keys() >= set(keys))
+            require(not issubclass(pattern.cls, dict) or is_in_order(keys, pattern.fields))
+        holes = []
+        for key, field in pattern.fields.items():
+            holes += self.pack(field, list(map(dict.get, tables, repeat(key), repeat(UNBOUND))))
+        return [*holes, self._handles(values)] if pattern.identity else holes
+
+    def _variants(self, pattern: Variant, values: list[Any], classes: set[type]) -> list[Any] | None:
+        """An attempt at the wrong alternative must import nothing, so there can be no pointers."""
+        parts = [list(holes_of(alternative)) for alternative in pattern.alternatives.values()]
+        every = [pattern.tag, *chain.from_iterable(parts)]
+        if any(hole.type is POINTER for hole in every) or (groups := _groups(values, classes)) is None:
+            return None
+        holes = [np.full(len(values), max(x.low, 0), np.float64 if x.type.is_float else np.int64) for x in every]
+        starts = list(accumulate(map(len, parts), initial=1))
+        for positions in groups:
+            for at, filled in self._alike(pattern, starts, list(map(values.__getitem__, positions.tolist()))):
+                holes[at][positions] = filled
+        return holes
+
+    def _alike(self, pattern: Variant, starts: list[int], values: list[Any]) -> Iterable[tuple[int, Any]]:
+        """The holes that they fill, by position. They are likely to be of one alternative."""
+        for (tag, alternative), start in zip(pattern.alternatives.items(), starts):
+            with contextlib.suppress(Misfit):
+                self.pack_one(alternative, values[0])
+                return [(0, tag), *enumerate(self.pack(alternative, values), start)]
+        return enumerate(zip(*[self.pack_one(pattern, value) for value in values]))
+
+
+def _tables(cls: type, values: list[Any]) -> tuple[list[Any], Iterable[tuple[Any, ...]]]:
+    """The fields of each, and the orders in which they have their keys."""
+    if cls is dict:
+        return values, set(map(tuple, values))
+    if not issubclass(cls, dict) and hasattr(values[0], "__dict__") and not hasattr(cls, "__slots__"):
+        tables = list(map(vars, values))
+        examples = dict(zip(map(tuple, tables), values))
+        if all(fields_of(example).keys() == set(keys) for keys, example in examples.items()):
+            return tables, examples
+    tables = list(map(fields_of, values))
+    return tables, set(map(tuple, tables))
+
+
+def _groups(values: list[Any], classes: set[type]) -> list[np.ndarray] | None:
+    """The positions of those that look alike."""
+    looks: list[Any] = list(map(tuple if classes == {dict} else type, values))
+    if str in classes:
+        looks = [value if look is str else look for value, look in zip(values, looks)]
+    numbers = {look: number for number, look in enumerate(dict.fromkeys(looks))}
+    if len(numbers) > _MOST_GROUPS:
+        return None
+    numbered = np.fromiter(map(numbers.__getitem__, looks), np.int8, len(looks))
+    return [np.flatnonzero(numbered == number) for number in numbers.values()]
+
+
+def _numbers(pattern: Scalar, values: list[Any], classes: set[type]) -> list[Any] | None:
+    codes = pattern.mixture.codes if pattern.mixture else (class_code(pattern),)
+    if any(_CLASS_CODES.get(cls) not in codes for cls in classes) or pattern.dtype.kind in "uc":
+        return None
+    try:
+        numbers = np.fromiter(values, np.float64 if pattern.dtype.kind == "f" else np.int64, len(values))
+    except OverflowError:
+        return None
+    return [numbers, list(map(_CLASS_CODES.__getitem__, map(type, values)))] if pattern.mixture else [numbers]
+
+
+def placeholders(pattern: Any) -> list[Any]:
+    return [] if pattern is NOTHING else [max(hole.low, 0) for hole in holes_of(pattern)]
+
+
+def is_in_order(keys: Any, assumed: Any) -> bool:
+    return list(keys) == [key for key in assumed if key in keys]
+
+
+def require(holds: bool) -> None:
+    if not holds:
+        raise Misfit
+
+
+def number_slots(pattern: Scalar, value: Any, lenient: bool) -> list[Any]:
+    """A callback's result is `lenient`: it may be any number that the dtype can hold."""
+    codes = pattern.mixture.codes if pattern.mixture else (class_code(pattern),)
+    if type(value) not in _CLASS_CODES:
+        require(is_number(value) or (lenient and isinstance(value, np.ndarray) and value.ndim == 0))
+        value = value[()] if isinstance(value, np.ndarray) else value
+        require(is_number(value))
+    code = _CLASS_CODES.get(type(value)) or class_code(value)
+    if code not in codes:
+        require(lenient and _KINDS.index(NUMBER_KINDS[code][0].kind) <= _KINDS.index(pattern.dtype.kind))
+        code = max(codes, key=lambda each: _KINDS.index(NUMBER_KINDS[each][0].kind))
+    number = PYTHON_TYPES[pattern.dtype.kind](value)
+    if ELEMENT_TYPES[pattern.dtype] is INT and not -(2**63) <= number < 2**63:
+        require(type(value) is np.uint64 and pattern.dtype == np.uint64)
+        number -= 2**64
+    parts = [number.real, number.imag] if pattern.dtype.kind == "c" else [number]
+    return [*parts, code] if pattern.mixture else parts

@@ -1,0 +1,86 @@
+"""Outer loops that run in lanes, and loops that are skipped for a zero."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tangential as tg
+from support.numeric import assert_close
+from tangential._optimize import lanes, zero_skipping
+
+
+def polynomial(x):
+    return np.sum((np.polyval(x[:20] / 9, x / 2) - x) ** 2)
+
+
+def growth(x):
+    ends = np.empty(len(x))
+    for member in range(len(x)):
+        level = 0.1
+        for _ in range(len(x) // 2):
+            level += 0.01 * x[member] * level * (1 - level)
+        ends[member] = level
+    return np.sum(ends**2)
+
+
+def swapping(x):
+    total = 0.0
+    for member in range(len(x)):
+        first, second = x[member], x[0]
+        for step in range(30):
+            first, second = second, math.sin(first) if first > second else 0.5 * first + x[step % 9]
+            total += 0.1 * first * second
+    return total
+
+
+def nested(x):
+    total = 0.0
+    for member in range(len(x)):
+        level = x[member]
+        for _ in range(20):
+            inner = level
+            for _ in range(18):
+                inner = 0.9 * inner + 0.1 * math.sqrt(1.0 + inner * x[1])
+            level = 0.5 * (level + inner)
+        total += level * x[member]
+    return total
+
+
+def nearest(x):
+    centres = np.outer(x[:12], x[:10])
+    return np.sum((np.outer(x, np.sin(x[-10:]))[:, None] - centres) ** 2, axis=2).min(axis=1).sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "rewriter"),
+    [*((each, lanes._Lanes) for each in (polynomial, growth, swapping, nested)), (nearest, zero_skipping._Skipping)],
+)
+def test_the_pass_applies_and_keeps_the_gradient(function, rewriter, monkeypatch):
+    runs, run = [], rewriter.run
+    monkeypatch.setattr(rewriter, "run", lambda *given: runs.append(run(*given)))
+    for count in (20, 32, 33, 129, 260):
+        x, direction = np.random.default_rng(count).uniform(0.5, 1.5, (2, count))
+        value, gradient = tg.value_with_gradient(function)(x)
+        assert value == pytest.approx(function(x), 1e-11)
+        assert_close(
+            gradient @ direction, (function(x + 1e-7 * direction) - function(x - 1e-7 * direction)) / 2e-7, 1e-5
+        )
+    assert runs
+
+
+def test_the_error_is_that_of_the_earliest_turn():
+    def decays(x):
+        total = 0.0
+        for member in range(len(x)):
+            level = x[member]
+            for _ in range(40):
+                level = math.sqrt(level - 0.3) + 1e-9 * math.exp(level)
+            total += level
+        return total
+
+    x = np.full(50, 1.0)
+    x[7] = 1e4
+    for function in (decays, tg.gradient(decays)):
+        with pytest.raises(ValueError, match=r"domain|nonnegative"):
+            function(x)
