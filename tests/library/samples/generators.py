@@ -4,6 +4,7 @@ from support.awkward import INFINITE
 from support.samples import Excuse, Sample, floats, positives
 
 NAMES = ["normal", "uniform", "lognormal", "laplace", "logistic", "gumbel", "exponential", "rayleigh"]
+NAMES += ["random", "standard_normal", "standard_exponential"]
 
 
 def draws(source, loc, scale):
@@ -12,7 +13,13 @@ def draws(source, loc, scale):
         (source.uniform(loc, loc + scale), source.uniform(size=2), source.lognormal(loc, scale)),
         (source.laplace(loc, scale), source.logistic(loc, scale), source.gumbel(loc, scale)),
         (source.exponential(scale), source.rayleigh(scale), source.normal()),
+        (loc * source.random(), loc * source.standard_normal(len(loc)), loc * source.standard_exponential((2, 1))),
     )
+
+
+def by_extents(x):
+    np.random.seed(3)
+    return [(x * each.rand(), x * each.randn(2, len(x))) for each in (np.random, np.random.RandomState(2))]
 
 
 def from_global_state(loc, scale):
@@ -60,6 +67,12 @@ SAMPLES = [
         lambda a, b: draws(np.random.RandomState(2), a, b),
         floats(3),
         positives(3),
+        variants=False,
+    ),
+    Sample(
+        [np.random.rand, np.random.randn, (np.random.RandomState, "rand"), (np.random.RandomState, "randn")],
+        by_extents,
+        floats(3),
         variants=False,
     ),
     Sample([getattr(np.random, name) for name in NAMES], from_global_state, floats(3), positives(3), variants=False),
