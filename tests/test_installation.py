@@ -44,13 +44,9 @@ def run(*command, cwd, **variables):
 
 @pytest.fixture
 def snapshot(tmp_path):
-    """A copy of the working tree without its ignored files, so that changes are tested before they are committed."""
-    copy = tmp_path / "snapshot"
-    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
-        if (ROOT / name).is_file():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name)
-    return copy
+    """A copy of the working tree, so that changes are tested before they are committed."""
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "build", "dist")
+    return shutil.copytree(ROOT, tmp_path / "snapshot", ignore=ignored)
 
 
 def as_wheel(snapshot):
@@ -66,13 +62,27 @@ def as_git_url(snapshot):
     return f"git+{snapshot.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_differentiates_without_a_compiler(package, snapshot, tmp_path):
-    venv.create(tmp_path / "environment", with_pip=True, symlinks=True)
-    python = tmp_path / "environment" / "bin" / "python"
-    run(python, "-m", "pip", "install", "--no-compile", package(snapshot), cwd=tmp_path)
-    shutil.rmtree(snapshot)
+def install(requirement, snapshot):
+    """The Python of a new environment, which cannot lean on the sources."""
+    home = snapshot.parent / "environment"
+    venv.create(home, with_pip=True, symlinks=os.name != "nt")
+    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    run(python, "-m", "pip", "install", "--no-compile", requirement, cwd=snapshot.parent)
+    snapshot.rename(snapshot.with_name("elsewhere"))
+    return python
 
+
+def test_the_opening_example_runs_from_a_wheel_without_a_compiler(snapshot, tmp_path):
+    python = install(f"{as_wheel(snapshot)}[example]", snapshot)
+    assert_differentiates(python, tmp_path)
+    assert "sum of squares of 2.0187" in run(python, ROOT / "examples" / "predator_prey.py", "fit.png", cwd=tmp_path)
+
+
+def test_it_installs_from_a_repository(snapshot, tmp_path):
+    assert_differentiates(install(as_git_url(snapshot), snapshot), tmp_path)
+
+
+def assert_differentiates(python, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     printed = run(
         python, "program.py", cwd=tmp_path, PATH=str(python.parent), TANGENTIAL_CACHE_DIR=str(tmp_path / "cache")

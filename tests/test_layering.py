@@ -1,4 +1,6 @@
-"""A package or folder imports only from those before it in LAYERS. Public modules import only public names."""
+"""A package or folder imports only from those before it in LAYERS. Public modules import only public names,
+and `_platform`.
+"""
 
 import ast
 import importlib.util
@@ -15,6 +17,7 @@ FRONTEND = (
 )
 LAYERS = [
     *(
+        "_platform",
         "_diagnostics",
         "_findings",
         "_sparsity",
@@ -57,7 +60,7 @@ def may_import(importer, name):
     if root != "tangential" or importer[0] in ENTRY_POINTS:
         return True
     if (layer := layer_of(importer)) is None:
-        return parts[:1] == [importer[0]] or not any(part.startswith("_") for part in parts)
+        return parts[:1] in ([importer[0]], ["_platform"]) or not any(part.startswith("_") for part in parts)
     return layer_of(parts) in LAYERS[: LAYERS.index(layer) + 1]
 
 

@@ -79,7 +79,7 @@ def test_importing_the_package_loads_next_to_nothing():
         "import sys, tangential; print(*(name for name in sys.modules if name.startswith(('tang', 'llvm', 'scipy'))))"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert all(name == "tangential" or name.startswith("tangential._source") for name in loaded)
+    assert all(re.match(r"tangential($|\._source|\._platform)", name) for name in loaded)
 
 
 def test_no_other_module_adds_a_public_name():

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import tangential as tg
 from support.structures import Layer
+from support.system import IS_WINE
 
 SCRIPT = Path(__file__).parent / "support" / "sharded_script.py"
 AS_A_CELL = """
@@ -41,6 +42,8 @@ def test_threads_give_the_gradient_of_the_whole():
     ("host", "executor"), [([], "processes"), (["-c", AS_A_CELL], "dask")], ids=["script-processes", "notebook-dask"]
 )
 def test_code_rules_globals_and_errors_cross_processes(host, executor, tmp_path, monkeypatch):
+    if host and IS_WINE:
+        pytest.skip("Dask waits for ever for the coarse ticks of a real Windows clock")
     for package in ("IPython", "distributed") if host else ():
         pytest.importorskip(package)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))

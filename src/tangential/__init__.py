@@ -2,6 +2,11 @@
 
 import importlib as _importlib
 
+from tangential import _platform
+
+if _obstacle := _platform.obstacle():
+    raise ImportError(_obstacle, name=__name__)
+
 # This notes what NumPy and the standard modules hold, before anything patches them.
 from tangential._source import patches as _patches  # noqa: F401
 

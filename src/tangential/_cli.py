@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import importlib.util
+import io
 import os
 import sys
 import traceback
@@ -55,6 +56,8 @@ def _python_files(path: Path) -> Iterator[Path]:
 
 def _check_files(files: list[Path]) -> int:
     print(f"tangential check imports {_count(len(files), 'file')}, which runs top-level code", file=sys.stderr)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows may lack the letters of the user's source
+        sys.stdout.reconfigure(errors="backslashreplace")
     findings: dict[Finding, str] = {}
     declarations = 0
     for file in files:

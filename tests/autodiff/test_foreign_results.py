@@ -1,11 +1,11 @@
 import ctypes
-import ctypes.util
 
 import pytest
 
 import tangential as tg
+from support.system import C_LIBRARY
 
-cbrt = ctypes.CDLL(ctypes.util.find_library("m")).cbrt
+cbrt = ctypes.CDLL(C_LIBRARY).cbrt
 cbrt.argtypes, cbrt.restype = [ctypes.c_double], ctypes.c_double
 
 

@@ -28,6 +28,7 @@ from support.native import (
     repeat_while,
     reserve,
 )
+from support.system import interrupted_after, needs_fork
 from tangential._backend import Memory, load
 from tangential._backend.compiler import compile_program
 from tangential._backend.support import core
@@ -270,6 +271,7 @@ def test_a_long_run_releases_the_gil():
         assert running.result() == (1, None)
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_fork_while_another_thread_runs_and_compiles(squares_entry):
     done = threading.Event()
@@ -331,13 +333,8 @@ def endless_nothing(b, x, count):
 @pytest.mark.parametrize("fill", [endless_while, endless_count, endless_sweeps, endless_calls, endless_nothing])
 def test_a_signal_stops_a_run(fill):
     entry = entry_of(fill, FLOAT64, INT)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with no_leak(), pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.02)
-            entry(0.3, 2**60)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with no_leak(), interrupted_after(0.02):
+        entry(0.3, 2**60)
 
 
 @pytest.fixture(scope="module")

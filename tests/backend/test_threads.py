@@ -7,6 +7,7 @@ import pytest
 
 from support.native import agree, integer, native, no_leak, program_of, real, repeat_while, share_every_loop
 from support.random_graphs import check_random_program
+from support.system import interrupted_after, needs_fork
 from tangential._backend import splitting
 from tangential._backend.compiler import llvm_text
 from tangential._ir.nodes import FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Failure
@@ -134,6 +135,7 @@ def test_a_bad_setting_is_refused(setting, monkeypatch):
         native(loop_of(histogram, 0.0))
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_teams_from_many_threads_and_after_a_fork():
     entry, x = native(loop_of(histogram, 0.0)).entry, np.random.default_rng(0).normal(size=400_000)
@@ -188,11 +190,6 @@ def test_a_signal_stops_every_thread(endless, eager):
     x[list(endless)] = 0.3
     entry = native(program).entry
     assert is_shared(program)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for _ in range(3):
-            with no_leak(), pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, 0.02)
-                entry(x, np.zeros(64), 64)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    for _ in range(3):
+        with no_leak(), interrupted_after(0.02):
+            entry(x, np.zeros(64), 64)

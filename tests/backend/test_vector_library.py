@@ -2,27 +2,15 @@ import numpy as np
 import pytest
 import scipy.special
 
-from support.native import native, program_of
+from support.native import elementwise, native
 from tangential._backend.compiler import llvm_text
 from tangential._backend.target import current_target
 from tangential._backend.vector_library import variant_of
-from tangential._ir.nodes import FLOAT32, FLOAT64, INT, POINTER
+from tangential._ir.nodes import FLOAT32, FLOAT64
 from tangential._ir.scalars import PRIMITIVES
 
 NAMES = [name for name, each in PRIMITIVES.items() if each.vectorizes and name not in ("exp", "log", "tanh")]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-30, 1e22, -3e9]
-
-
-def elementwise(name, type):
-    def fill(b, x, y, out, n):
-        def step(i, _):
-            operands = [b.load(each, i, type) for each in (x, y)[: 1 + (name in ("power", "atan2"))]]
-            b.store(out, i, b.scalar(name, *operands))
-            return []
-
-        b.repeat(n, [], step, independent=True)
-
-    return program_of(fill, POINTER, POINTER, POINTER, INT)
 
 
 def check(name, type):
@@ -44,13 +32,16 @@ def test_values_and_special_values(name, type):
     check(name, type)
 
 
+@pytest.mark.parametrize("name", ["sin", "power", "atan"])
 @pytest.mark.parametrize("processor", ["", "x86-64", "x86-64-v3"])
-def test_a_loop_calls_the_vector_function(processor, monkeypatch):
-    if variant_of("sin", "double", 1, current_target()) is None:
-        pytest.skip("the C library has no vector functions")
-    if processor == "x86-64-v3" and not current_target().has_avx2:
+def test_a_loop_calls_the_vector_function(processor, name, monkeypatch):
+    if processor and not current_target().has_avx2:
         pytest.skip("needs AVX2")
     monkeypatch.setenv("TANGENTIAL_CPU", processor)
-    lines = llvm_text(elementwise("sin", FLOAT64), optimized=True).splitlines()
-    assert any("call <" in line and "v_sin(" in line for line in lines)
-    check("sin", FLOAT64)
+    variant = variant_of(PRIMITIVES[name].external, "double", 1 + (name == "power"), current_target())
+    if variant is None:
+        assert name == "atan" or not current_target().has_fma
+        pytest.skip("the C library has no vector functions")
+    lines = llvm_text(elementwise(name, FLOAT64), optimized=True).splitlines()
+    assert any("call <" in line and f"{variant.symbol}(" in line for line in lines)
+    check(name, FLOAT64)

@@ -1,4 +1,3 @@
-import os
 import signal
 import threading
 
@@ -19,7 +18,7 @@ def test_ctrl_c_does_not_wait_for_llvm_and_the_next_call_works(monkeypatch, tmp_
 
     def slow(*arguments):
         try:
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
             released.wait(60)
         finally:
             finished.set()

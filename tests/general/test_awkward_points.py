@@ -1,7 +1,6 @@
 """Where the path taken misleads, the derivative is the function's, and the effects are those of one call."""
 
 import ctypes
-import ctypes.util
 import math
 import random
 
@@ -11,6 +10,7 @@ import scipy.optimize
 
 import tangential as tg
 from support.rules import forget_rules  # noqa: F401
+from support.system import C_LIBRARY
 
 
 def relative(x):
@@ -97,9 +97,9 @@ def test_effects_happen_once(tmp_path, capsys):
 
 
 def test_foreign_code_that_only_a_point_nearby_would_call_is_not_called():
-    process = ctypes.CDLL(ctypes.util.find_library("c")).getpid
+    draw = ctypes.CDLL(C_LIBRARY).rand
     with pytest.raises(tg.DifferentiationError, match="singular-point"):
-        tg.gradient(lambda x: 0.0 if x == 0 else x * bool(process()))(0.0)
+        tg.gradient(lambda x: 0.0 if x == 0 else x * bool(draw()))(0.0)
 
 
 def test_keys_whose_hash_needs_what_the_call_has_made():

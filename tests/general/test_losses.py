@@ -4,7 +4,6 @@ import array
 import concurrent.futures
 import copy
 import ctypes
-import ctypes.util
 import decimal
 import fractions
 import functools
@@ -23,10 +22,11 @@ import pytest
 from scipy import ndimage, spatial
 
 import tangential as tg
+from support.system import C_LIBRARY
 from support.tiers import named
 
 SAME = eval("lambda y: y * 1.0")
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+LIBM = ctypes.CDLL(C_LIBRARY)
 LIBM.fabs.argtypes, LIBM.fabs.restype = [ctypes.c_double], ctypes.c_double
 
 

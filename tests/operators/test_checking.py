@@ -1,5 +1,4 @@
 import ctypes
-import ctypes.util
 import math
 from dataclasses import dataclass
 
@@ -7,8 +6,9 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from support.system import C_LIBRARY
 
-lookup = ctypes.CDLL(ctypes.util.find_library("m")).exp2
+lookup = ctypes.CDLL(C_LIBRARY).exp2
 lookup.argtypes, lookup.restype = [ctypes.c_double], ctypes.c_double
 
 

@@ -79,7 +79,7 @@ def test_explain_says_what_runs_where_and_has_no_effects(tmp_path):
         return total
 
     text = tg.explain(function, 2.0)
-    assert "a class cannot be defined" in text and "1 × numpy.linalg.det: compiled" in text
+    assert "a class cannot be defined" in text and "1 x numpy.linalg.det: compiled" in text
     assert f"test_tiers.py:{function.__code__.co_firstlineno + 3}" in text.splitlines()[-1]
     assert not calls and not list(tmp_path.iterdir())
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from tangential._platform.memory import free_on_linux
 from tangential._runtime import budget
 from tangential._runtime.specializations import Versions
 
@@ -287,7 +288,7 @@ def test_a_containers_limit_counts(groups, files, free, tmp_path):
     for name, text in (files | {"proc/meminfo": "MemAvailable: 1000 kB", "proc/self/cgroup": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert budget.free_memory(tmp_path) == free
+    assert free_on_linux(tmp_path) == free
 
 
 def test_the_default_follows_what_is_free(monkeypatch, overflows):

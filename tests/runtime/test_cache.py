@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tangential as tg
+from tangential._platform import files
 from tangential._runtime import cache
 
 
@@ -28,16 +29,18 @@ def test_what_is_written_is_read(key, folder):
     assert len(list(folder.iterdir())) == 1
 
 
-def test_the_default_folder(tmp_path, monkeypatch):
+def test_the_default_folder(monkeypatch):
     monkeypatch.delenv("TANGENTIAL_CACHE_DIR")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("sys.platform", "linux")
-    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
-    assert cache.folder() == tmp_path / ".cache" / "tangential"
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "chosen"))
-    assert cache.folder() == tmp_path / "chosen" / "tangential"
+    assert cache.folder() == files.cache_folder()
 
 
+def test_an_entry_that_was_signed_with_another_secret_is_missing(folder, monkeypatch):
+    cache.write("key", b"data")
+    monkeypatch.setattr(files, "secret", lambda: b"someone else's")
+    assert cache.read("key") is None
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a file's status says nothing of its owner")
 def test_it_is_private(folder, monkeypatch):
     cache.write("key", b"data")
     (path,) = folder.iterdir()
@@ -105,10 +108,12 @@ def test_concurrent_writers_never_mix():
     def work(data):
         for _ in range(20):
             cache.write("key", data)
-            assert cache.read("key") in versions
+            # Windows cannot open a file in the instant that it is replaced.
+            assert cache.read("key") in [*versions, *[None] * (sys.platform == "win32")]
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, versions))
+    assert cache.read("key") in versions
 
 
 def test_entries_follow_the_text_of_the_compiler_even_in_a_zip_file(tmp_path):

@@ -1,7 +1,6 @@
 """A call that is examined still has the effects of one plain call, and an idle doubt costs one run of the value."""
 
 import ctypes
-import ctypes.util
 import math
 import random
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import pytest
 
 import tangential as tg
 from support.limits import assert_close, assert_right
+from support.system import C_LIBRARY
 from tangential._findings import Rehearsal
 from tangential._runtime.rehearsals import Rehearser
 from tangential.manifolds import Rotation, Sphere
@@ -125,7 +125,7 @@ def test_a_loop_that_needs_more_draws_than_it_made(start):
 
 
 def test_a_function_with_a_rule_runs_again():
-    sine = ctypes.CDLL(ctypes.util.find_library("m")).sin
+    sine = ctypes.CDLL(C_LIBRARY).sin
     sine.argtypes, sine.restype = [ctypes.c_double], ctypes.c_double
 
     @tg.derivative(of=sine)

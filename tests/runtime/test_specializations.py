@@ -4,7 +4,6 @@ import gc
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from support.system import interrupted_after, needs_fork
 
 
 def energy(x, k):
@@ -58,13 +58,9 @@ def test_other_threads_run_during_a_long_call():
     assert sum(start < moment < middle for moment in ticks) > 1
 
 
-def test_ctrl_c_stops_a_long_loop(request):
-    # A shell starts its background jobs with the signal ignored, and Python leaves it so.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+def test_ctrl_c_stops_a_long_loop():
     tg.compiled(spin)(1.0, 10)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted_after(0.2):
         tg.compiled(spin)(1.0, 10**15)
     assert tg.compiled(spin)(1.0, 1) == pytest.approx(np.sin(1) + 1)
 
@@ -73,6 +69,7 @@ def in_child(queue):
     queue.put((tg.gradient(spin)(1.0, 1), tg.gradient(lambda x: x**3)(2.0)))
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_calls_after_a_fork_are_right():
     tg.gradient(spin)(1.0, 1)

@@ -55,7 +55,7 @@ PAIRS = [
     (-(10**400), 0),
     (5, 10**30),
     (np.longdouble(1) / 3, np.longdouble(0)),
-    (np.array([1j], np.clongdouble) / 3, np.zeros(1, np.clongdouble)),
+    (np.array([1j / np.clongdouble(3)], np.clongdouble), np.zeros(1, np.clongdouble)),
     (np.arange(2, dtype=">f4"), np.zeros(2, ">f4")),
     (Phase.COOLING, Phase.WARMING),
     (Level.HIGH, Level.LOW),

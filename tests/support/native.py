@@ -35,6 +35,18 @@ def program_of(fill, *types):
     return Program(fill_function(Function("entry"), fill, *types))
 
 
+def elementwise(name, type):
+    def fill(b, x, y, out, n):
+        def step(i, _):
+            operands = [b.load(each, i, type) for each in (x, y)[: 1 + (name in ("power", "atan2"))]]
+            b.store(out, i, b.scalar(name, *operands))
+            return []
+
+        b.repeat(n, [], step, independent=True)
+
+    return program_of(fill, POINTER, POINTER, POINTER, INT)
+
+
 def call(builder, function, operands, *types):
     return builder.emit(Op.CALL, operands, types, Attributes(function=function)).results
 

@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from tangential._backend.native.layout import OFFSETS
-from tangential._backend.symbols import LINKED, SUPPORT
+from tangential._backend.symbols import LINKED, SUPPORT, holder_of
 
 _ELEMENTS = {"word": "i64", "int32": "i32", "byte": "i8", "float64": "double", "float32": "float"}
 _INTEGER = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "sdiv"}
@@ -24,7 +24,7 @@ _COMPARISONS |= {ast.NotEq: ("ne", "une"), ast.Gt: ("sgt", "ogt"), ast.GtE: ("sg
 # Any other C function is taken to return a word.
 _RETURN_INT = "_setjmp pthread_create pthread_getattr_np Py_GetRecursionLimit PyArray_DescrConverter PyObject_IsTrue"
 _RETURN_INT += " PyArray_SetBaseObject PyErr_CheckSignals PyObject_GenericSetAttr PyObject_RichCompareBool"
-_RETURN_INT += " PyErr_ExceptionMatches PyType_IsSubtype PyUnicode_CompareWithASCIIString"
+_RETURN_INT += " PyErr_ExceptionMatches PyType_IsSubtype PyUnicode_CompareWithASCIIString GetCurrentThreadId"
 _RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(_RETURN_INT.split(), "i32")
 _LOOP_METADATA = """!0 = !{!"llvm.loop.unroll.disable"}
 !1 = !{!"llvm.loop.vectorize.width", i32 1}
@@ -210,7 +210,9 @@ class _Function:
             case str():
                 name = self.library.string(value)
             case Symbol():
-                name = self.library.declare(f"@{LINKED}{value.name}")
+                name, definition = holder_of(self.library.declare(f"@{LINKED}{value.name}"))
+                self.library.declarations[name] = definition
+                return self.emit(f"load i64, ptr {name}")
             case FunctionType():
                 name = self.library.function(value)
             case _:

@@ -302,8 +302,8 @@ class MemoryWriter(InstructionWriter):
         for position, word in enumerate([*(f"ptr {place}" for place in places), *map(self.typed, operands)]):
             self.do(f"store {word}, ptr {self.slot('%slots', position)}")
         dimensions, steps = (self.slot("%slots", len(places) + skipped) for skipped in (0, kernel.dimensions))
-        found = self.module.loop_of(kernel.symbol)
-        loop, data = (self.emit(f"load ptr, ptr getelementptr (ptr, ptr {found}, i64 {at})") for at in (0, 1))
+        found = self.emit(f"load ptr, ptr {self.module.loop_of(kernel.symbol)}")
+        loop, data = (self.emit(f"load ptr, ptr {self.slot(found, at)}") for at in (0, 1))
         self.do(f"call void {loop}(ptr %slots, ptr {dimensions}, ptr {steps}, ptr {data}) nounwind")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from tangential._backend import vector_math
 from tangential._backend.native.layout import OFFSETS
 from tangential._backend.plan import Plan
-from tangential._backend.symbols import KERNEL, LINKED, OPTIMIZED, SPECIAL, SUPPORT
+from tangential._backend.symbols import C_FUNCTIONS, KERNEL, LINKED, OPTIMIZED, SPECIAL, SUPPORT, holder_of
 from tangential._backend.target import Target
 from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
@@ -36,12 +36,6 @@ _SUPPORT_FUNCTIONS = {
 }
 _PURE = "nounwind willreturn nosync nofree memory(none)"
 _TOTAL = f"{_PURE} speculatable"
-# fmt: off
-_C_FUNCTIONS = frozenset({
-    "fmod", "pow", "hypot", "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "erf", "erfc",
-    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh",
-})
-# fmt: on
 
 
 def literal(value: Value) -> str:
@@ -135,9 +129,12 @@ class Module:
         return f"@{SUPPORT}{name}"
 
     def loop_of(self, kernel: str) -> str:
-        """Two words: the address of a ufunc's loop, and its data."""
-        name = f"@{LINKED}{KERNEL}{kernel}"
-        self._globals[name] = f"{name} = external constant [2 x ptr]"
+        """A word that points to two more: the address of a ufunc's loop, and its data."""
+        return self._holder(f"@{LINKED}{KERNEL}{kernel}")
+
+    def _holder(self, symbol: str) -> str:
+        name, definition = holder_of(symbol)
+        self._globals[name] = f"{symbol} = external constant [2 x ptr]\n{definition}"
         return name
 
     def signature(self, values: Iterable[Value]) -> str:
@@ -163,7 +160,7 @@ class Module:
             self._globals.update({part: part for part in formulas.needed_by(name)})
         elif is_special(name):
             symbol = f"@special.{name}"
-            self._globals[symbol] = _special_function(symbol, f"@{LINKED}{SPECIAL}{name}", arity)
+            self._globals[symbol] = _special_function(symbol, self._holder(f"@{LINKED}{SPECIAL}{name}"), arity)
         else:
             symbol = f"@{name}{'f' * (type is FLOAT32)}"
             self._globals[symbol] = f"declare {TYPES[type]} {symbol}({', '.join([TYPES[type]] * arity)}) {_TOTAL}"
@@ -181,7 +178,7 @@ class Module:
 
 
 def is_special(name: str) -> bool:
-    return name not in vector_math.NAMES and name not in _C_FUNCTIONS
+    return name not in vector_math.NAMES and name not in C_FUNCTIONS
 
 
 def _special_function(symbol: str, ufunc: str, arity: int) -> str:
@@ -199,10 +196,12 @@ def _special_function(symbol: str, ufunc: str, arity: int) -> str:
         ]
     lines += [f"store double %x{index}, ptr %number{index}" for index in range(arity)]
     lines += [
-        f"%loop = load ptr, ptr {ufunc}",
-        f"%data = load ptr, ptr getelementptr (ptr, ptr {ufunc}, i64 1)",
+        f"%pair = load ptr, ptr {ufunc}",
+        "%loop = load ptr, ptr %pair",
+        "%second = getelementptr ptr, ptr %pair, i64 1",
+        "%data = load ptr, ptr %second",
         "call void %loop(ptr %places, ptr %ones, ptr %ones, ptr %data)",
         f"%result = load double, ptr %number{arity}",
         "ret double %result",
     ]
-    return "\n  ".join(lines) + f"\n}}\n{ufunc} = external constant [2 x ptr]"
+    return "\n  ".join(lines) + "\n}"

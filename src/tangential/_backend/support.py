@@ -6,7 +6,6 @@ import ctypes
 import functools
 import importlib
 import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,15 @@ import llvmlite.binding as llvm
 
 from tangential._backend import symbols
 from tangential._backend.native.layout import MEMORY_SIZE, MOST_CHUNKS, OFFSETS, POOL_SIZE
-from tangential._backend.target import LOCK, Effort, count_cores, load_object_code, target_description, to_object_code
+from tangential._backend.target import (
+    LOCK,
+    Effort,
+    current_target,
+    load_object_code,
+    target_description,
+    to_object_code,
+)
+from tangential._platform.processes import count_cores, register_at_fork
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -22,13 +29,14 @@ if TYPE_CHECKING:
 # The files and the effort for each part, by the suffix of its names. Better code for the first would save nanoseconds
 # on a call, and take three times as long to make.
 _PARTS = {
-    "": (("control", "pools", "buffers", "objects", "boundary", "calls", "teams"), Effort(0, 0)),
+    "": (("system", "control", "pools", "buffers", "objects", "boundary", "calls", "teams"), Effort(0, 0)),
     symbols.OPTIMIZED: (("pools", "buffers"), Effort(1, 1)),
     "_draws": (("draws",), Effort(1, 1)),
+    **{f"{symbols.VECTORS}{width}": ((), Effort(1, 2)) for width in (128, 256, 512)},
     "_float64": (("products",), Effort(1, 1)),
     "_float32": (("products",), Effort(1, 1)),
 }
-_RARE = ("_float32", "_draws")
+_USUAL = ("", symbols.OPTIMIZED, "_float64")
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
@@ -40,7 +48,7 @@ _cache: tuple[Callable[[str], bytes | None], Callable[[str, bytes], None]] = (la
 _engines: dict[str, Any] = {}
 _prepared: dict[str, Future[bytes] | None] = {}
 _core: Core | None = None
-os.register_at_fork(after_in_child=_prepared.clear)
+register_at_fork(after_in_child=_prepared.clear)
 
 
 def use_cache(read: Callable[[str], bytes | None], write: Callable[[str, bytes], None]) -> None:
@@ -66,12 +74,16 @@ def _permanent_text(text: str) -> int:
 
 
 def _translate(suffix: str) -> str:
-    from tangential._backend.dialect import Symbol, translate  # which a warm start does without
+    from tangential._backend import vector_functions  # a warm start does without these
+    from tangential._backend.dialect import Symbol, translate
 
-    constants: dict[str, Any] = {}
+    if suffix.startswith(symbols.VECTORS):
+        return vector_functions.definitions(int(suffix.removeprefix(symbols.VECTORS)))
+    system = current_target().system
+    constants: dict[str, Any] = {"WINDOWS": system == "windows", "MACOS": system == "macos"}
     if suffix in _PRODUCTS:
         letter, shift = _PRODUCTS[suffix]
-        constants = {"real": suffix[1:], "SHIFT": shift}
+        constants |= {"real": suffix[1:], "SHIFT": shift}
         constants |= {"GEMM": Symbol(letter + "gemm"), "GEMV": Symbol(letter + "gemv")}
     return translate(
         [importlib.import_module(f"{__package__}.native.{name}") for name in _PARTS[suffix][0]], constants, suffix
@@ -93,7 +105,7 @@ def prepare() -> None:
     from tangential._backend import workers
 
     with LOCK:
-        wanted = [each for each in _PARTS if each not in (*_RARE, *_engines, *_prepared)]
+        wanted = [each for each in _USUAL if each not in (*_engines, *_prepared)]
         missing = [suffix for suffix in wanted if _cache[0](_key(suffix)) is None]
         jobs = [functools.partial(_compile, suffix, _translate(suffix)) for suffix in missing]
         _prepared.update(dict.fromkeys(wanted) | dict(zip(missing, workers.start(jobs), strict=True)))
@@ -117,8 +129,6 @@ class Core:
     """The support code that every program needs."""
 
     def __init__(self) -> None:
-        if "t" in sys.abiflags:
-            raise RuntimeError("Tangential needs a build of Python that has the global interpreter lock")
         self._engine = _load("")
         self.memory_type = self._make_memory_type()
         self._entry = _permanent(*self._method("entry", "enter", _FASTCALL))
@@ -128,9 +138,9 @@ class Core:
         self._state = symbols.address("state")
         _field(self._state, "idle").value = ctypes.addressof(symbols.permanent_words(POOL_SIZE // 8))
         _field(self._state, "memory_type").value = id(self.memory_type)
-        create_key = _python_function("pthread_key_create", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
-        if code := create_key(ctypes.addressof(_field(self._state, "floor_key")), None):
-            raise OSError(code, "cannot create thread-local storage")
+        key = _field(self._state, "floor_key").value = _python_function("PyThread_tss_alloc", ctypes.c_void_p)()
+        if _python_function("PyThread_tss_create", ctypes.c_int, ctypes.c_void_p)(key):
+            raise OSError("cannot create thread-local storage")
 
     def builtin(self, sites: Sequence[Callable[..., Any]], description: int, engine: object) -> Callable[..., Any]:
         return self._new_builtin(self._entry, (tuple(sites), description, engine), None)
@@ -186,8 +196,7 @@ def core() -> Core:
 def provide_extras(object_code: bytes) -> None:
     """Load the parts that this code calls. Other code does not wait for them."""
     with LOCK:
-        if symbols.OPTIMIZED.encode() in object_code:
-            _load(symbols.OPTIMIZED)
-        for stem in ("matmul", "draw"):
-            for suffix in symbols.names_in(object_code, symbols.SUPPORT + stem):
+        names = symbols.names_in(object_code, symbols.SUPPORT)
+        for suffix in _PARTS:
+            if suffix and any(name.endswith(suffix) for name in names):
                 _load(suffix)

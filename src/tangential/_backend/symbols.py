@@ -11,13 +11,24 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from tangential._platform.libraries import find, libraries_of_numpy, system_symbol, vector_library
+
 SUPPORT = "tangential.support."  # defined by the code in `native/`
 OPTIMIZED = "_optimized"  # after one of those names, for the version that is called in loops
+VECTORS = "_vectors"  # likewise, and then a number of bits, for a function of whole vectors
 LINKED = "tangential.linked."  # found here
 SPECIAL = "special_"  # after LINKED, for a function of `scipy.special`
 KERNEL = "kernel_"  # after LINKED, for a generalized ufunc of NumPy, with the letters of its types last
 VECTOR = "vector"  # after LINKED, for a function of libmvec
 SCALAR = "scalar_"  # after LINKED, for a function of the C library that a program may also declare in its own way
+
+# fmt: off
+C_FUNCTIONS = frozenset({
+    "fmod", "pow", "hypot", "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "erf", "erfc",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh",
+})
+# fmt: on
+_IMPLIED = ("floor", "ceil", "trunc", "rint", "sqrt", "fma", "ldexp", "exp", "log")  # LLVM may call these too
 
 _NUMPY_API = {"PyArray_Type": 2, "PyArray_NewFromDescr": 94}
 _NUMPY_API |= {"PyArray_DescrConverter": 174, "PyArray_SetBaseObject": 282}
@@ -29,12 +40,23 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _raise_pending = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyErr_Occurred", ctypes.pythonapi))
-_raw_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("calloc", ctypes.pythonapi))
+_raw_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+    ("PyMem_RawCalloc", ctypes.pythonapi)
+)
 
 
 def permanent_words(count: int) -> ctypes.Array[ctypes.c_uint64]:
     """Zeros that are never freed, since native code may still use them while the interpreter shuts down."""
     return (ctypes.c_uint64 * count).from_address(_raw_calloc(count, 8))
+
+
+def holder_of(symbol: str) -> tuple[str, str]:
+    """The name and LLVM definition of a word that holds a symbol's address, which code must load to have it.
+
+    On Windows, LLVM takes any address that code uses directly to be within 2 GB.
+    """
+    name = f"@address.{symbol.rpartition('.')[2]}"
+    return name, f"{name} = private externally_initialized constant ptr {symbol}"
 
 
 def names_in(object_code: bytes, prefix: str) -> set[str]:
@@ -45,6 +67,14 @@ def link(object_code: bytes) -> None:
     """LLVM aborts the process at a symbol that it cannot find, so each is looked up here first."""
     for name in names_in(object_code, LINKED):
         llvm.add_symbol(LINKED + name, address(name))
+
+
+def link_c_library() -> None:
+    """These keep their own names, so that LLVM knows them. Left to itself it might take an old C library's."""
+    mathematics = [name + letter for name in (*C_FUNCTIONS, *_IMPLIED) for letter in ("", "f")]
+    for name in (*mathematics, "memcpy", "memmove", "memset", "__chkstk"):
+        if found := system_symbol(name):
+            llvm.add_symbol(name, found)
 
 
 @cache
@@ -64,18 +94,13 @@ def address(name: str) -> int:
         name, _, letters = name.removeprefix(KERNEL).rpartition("_")
         home = "numpy.fft._pocketfft_umath" if "fft" in name else "numpy.linalg._umath_linalg"
         return _loop_of(getattr(importlib.import_module(home), name), letters)
-    library = vector_library() if name.startswith(VECTOR) else None
-    return ctypes.addressof(
-        ctypes.c_char.in_dll(library or ctypes.pythonapi, name.removeprefix(VECTOR).removeprefix(SCALAR))
-    )
-
-
-@cache
-def vector_library() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("libmvec.so.1")
-    except OSError:
-        return None
+    if name.startswith(VECTOR) and (library := vector_library()):
+        found = find([name.removeprefix(VECTOR)], [library])
+    else:
+        found = system_symbol(name.removeprefix(SCALAR))
+    if found is None:
+        raise OSError(f"compiled code needs the function `{name}`, which this system lacks")
+    return found
 
 
 def _unwrap(capsule: object) -> int:
@@ -84,11 +109,9 @@ def _unwrap(capsule: object) -> int:
 
 def _blas(name: str) -> int:
     """NumPy's own if possible: SciPy carries another copy, and their two sets of spinning threads slow each other."""
-    library = ctypes.CDLL(importlib.import_module(_NUMPY_CORE).__file__)
-    for spelling in _BLAS_SPELLINGS:
-        if hasattr(library, spelling.format(name)):
-            return ctypes.addressof(ctypes.c_char.in_dll(library, spelling.format(name)))
-    return _unwrap(importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__[name])
+    libraries = libraries_of_numpy(str(importlib.import_module(_NUMPY_CORE).__file__))
+    found = find([spelling.format(name) for spelling in _BLAS_SPELLINGS], libraries)
+    return found or _unwrap(importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__[name])
 
 
 class _Ufunc(ctypes.Structure):

@@ -15,11 +15,8 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from tangential._backend import symbols
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
+from tangential._platform.libraries import vector_library_version
+from tangential._platform.processes import count_cores, register_at_fork
 
 CORES = min(count_cores(), 8)  # that compile at once
 LOCK = threading.RLock()  # for LLVM's global state. Modules are compiled outside it, each in a context of its own.
@@ -28,7 +25,7 @@ _SLOTS = [threading.Lock() for _ in range(CORES + 1)]  # one is held for each of
 # A fork waits for LLVM to be idle, or the child would inherit locks that no thread is left to release.
 # llvmlite's own lock is also taken outside ours, whenever one of its objects dies. The last one here is taken first.
 for _lock in (llvm.ffi.lib._lock._lock, *_SLOTS, LOCK):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 # The loader reserves an object's memory in advance, but forgets the addresses that its call stubs need, and aborts
 # if they do not fit. It rounds writable data up to a page, so one such byte leaves room for 500 of them.
@@ -46,6 +43,10 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def system(self) -> str:
+        return "windows" if "windows" in self.triple else "macos" if "apple" in self.triple else "linux"
+
+    @property
     def has_fma(self) -> bool:
         return not self.is_x86 or "+fma" in self.features.split(",") or self.cpu in ("x86-64-v3", "x86-64-v4")
 
@@ -59,7 +60,8 @@ class Target:
 
     def machine(self, level: int = 2) -> Any:
         # The large code model, a JIT's default, spends an instruction and a register on every constant's address.
-        model = {"reloc": "pic", "codemodel": "small"} if self.is_x86 else {}
+        # But the loader makes no stubs for Mach-O, and without it a call to a distant library would go astray.
+        model = {"reloc": "pic", "codemodel": "large" if self.system == "macos" else "small"}
         # Gathers and scatters are seldom faster than scalar code, and with some microcode they are many times slower.
         features = ",".join(filter(None, [self.features, "+prefer-no-gather,+prefer-no-scatter" * self.is_x86]))
         return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, features, opt=level, **model)
@@ -74,7 +76,10 @@ def _host() -> Target:
         llvm.set_option("tangential", "-hoist-runtime-checks=false")
         # LLVM 22 can pad a vector's lanes with identity operations, and sometimes aborts when it schedules them.
         llvm.set_option("tangential", "-slp-copyable-elements=false")
-        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+        symbols.link_c_library()
+        # The loader reads a negative addend in COFF as a huge one, and aborts. It can load ELF on Windows too.
+        triple = llvm.get_process_triple() + "-elf" * (llvm.get_object_format() == "COFF")
+        return Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
 def current_target() -> Target:
@@ -91,7 +96,7 @@ def current_target() -> Target:
 def target_description() -> str:
     target = current_target()
     # The C library's version decides which vector functions there are.
-    library = os.confstr("CS_GNU_LIBC_VERSION") if symbols.vector_library() else ""
+    library = vector_library_version()
     return f"{target.triple} {target.cpu} {target.features} {library} {llvmlite.__version__} {llvm.llvm_version_info}"
 
 

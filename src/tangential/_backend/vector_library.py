@@ -1,17 +1,18 @@
-"""The vector versions of the C library's functions, where there are any: glibc's libmvec, on x86-64.
+"""The vector versions of the C library's functions: our own `sin`, `cos` and `pow`, and the rest of glibc's libmvec.
 
-They are within 4 ULP, and NumPy uses the same code on AVX-512. Functions that users expect exact values of, such as
-`log10` and `cbrt`, are left to the scalar versions.
+The latter are within 4 ULP, and NumPy uses the same code on AVX-512. Functions that users expect exact values of, such
+as `log10` and `cbrt`, are left to the scalar versions.
 """
 
 from __future__ import annotations
 
-import ctypes
 from functools import cache
 from typing import NamedTuple
 
-from tangential._backend.symbols import LINKED, VECTOR, vector_library
+from tangential._backend import vector_functions
+from tangential._backend.symbols import LINKED, VECTOR
 from tangential._backend.target import Target
+from tangential._platform.libraries import vector_library
 
 
 class Variant(NamedTuple):
@@ -23,14 +24,15 @@ class Variant(NamedTuple):
 @cache
 def variant_of(name: str, type: str, arity: int, target: Target) -> Variant | None:
     """`name` is the scalar function's in C, and `type` is LLVM's."""
-    library: ctypes.CDLL | None = vector_library() if target.is_x86 else None
-    letter, bits = ("e", 512) if target.has_masks else ("d", 256) if target.has_avx2 else ("b", 128)
-    lanes = bits // (64 if type == "double" else 32)
-    layout = f"N{lanes}{'v' * arity}"
-    shape = f"{layout}_{name}"
-    if library is None or not hasattr(library, f"_ZGV{letter}{shape}"):
+    letter, width = ("e", 512) if target.has_masks else ("d", 256) if target.has_avx2 else ("b", 128)
+    lanes = width // (64 if type == "double" else 32)
+    layout, vector = f"N{lanes}{'v' * arity}", f"<{lanes} x {type}>"
+    if name in vector_functions.NAMES and target.has_fma:
+        symbol = vector_functions.symbol(name, width).removeprefix("@")
+    elif target.is_x86 and target.system == "linux" and hasattr(vector_library(), f"_ZGV{letter}{layout}_{name}"):
+        symbol = f"{LINKED}{VECTOR}_ZGV{letter}{layout}_{name}"
+    else:
         return None
-    symbol, vector = f"{LINKED}{VECTOR}_ZGV{letter}{shape}", f"<{lanes} x {type}>"
     declaration = f"declare {vector} @{symbol}({', '.join([vector] * arity)}) nounwind willreturn memory(none)"
     return Variant(
         f"@{symbol}", declaration, f' "vector-function-abi-variant"="_ZGV_LLVM_{layout}_{LINKED}{name}({symbol})"'

@@ -13,10 +13,9 @@ derive every coefficient again. Lowest power first, they approximate:
 """
 
 import math
-import struct
-from collections.abc import Sequence
-from decimal import Context, Decimal
 from functools import cache
+
+from tangential._backend.float_writer import FloatWriter
 
 NAMES = ("exp", "log", "tanh")
 TANH_SERIES_LIMIT = 0.625
@@ -47,105 +46,44 @@ COEFFICIENTS = {
 }
 # fmt: on
 
-_Operand = str | float  # a register's name, or a constant
 
-
-class _Writer:
-    """Writes one function of one float, an instruction for each call. A repeated instruction is written once."""
-
-    def __init__(self, bits: int, fused: bool) -> None:
-        self.bits = bits
-        self.fused = fused
-        self.type, self.mantissa_bits, self.bias = {64: ("double", 52, 1023), 32: ("float", 23, 127)}[bits]
-        self.registers: dict[str, str] = {}
-
-    def emit(self, instruction: str) -> str:
-        return self.registers.setdefault(instruction, f"%v{len(self.registers)}")
-
-    def encoding(self, value: float) -> int:
-        return int.from_bytes(struct.pack(">d" if self.bits == 64 else ">f", value))
-
-    def text(self, value: _Operand) -> str:
-        if isinstance(value, str):
-            return value
-        # LLVM spells a constant of either width as the bits of the double that equals it.
-        rounded = value if self.bits == 64 else struct.unpack("f", struct.pack("f", value))[0]
-        return "0x" + struct.pack(">d", rounded).hex()
-
-    def real(self, opcode: str, left: _Operand, right: _Operand) -> str:
-        return self.emit(f"{opcode} {self.type} {self.text(left)}, {self.text(right)}")
-
-    def integer(self, opcode: str, left: str, right: str | int) -> str:
-        return self.emit(f"{opcode} i{self.bits} {left}, {right}")
-
-    def to_bits(self, value: str) -> str:
-        return self.emit(f"bitcast {self.type} {value} to i{self.bits}")
-
-    def from_bits(self, value: str) -> str:
-        return self.emit(f"bitcast i{self.bits} {value} to {self.type}")
-
-    def select(self, condition: str, chosen: _Operand, otherwise: _Operand) -> str:
-        return self.emit(f"select i1 {condition}, {self.type} {self.text(chosen)}, {self.type} {self.text(otherwise)}")
-
-    def intrinsic(self, name: str, *operands: _Operand) -> str:
-        arguments = ", ".join(f"{self.type} {self.text(operand)}" for operand in operands)
-        return self.emit(f"call {self.type} @llvm.{name}.f{self.bits}({arguments})")
-
-    def multiply_add(self, left: _Operand, right: _Operand, addend: _Operand) -> str:
-        if self.fused:
-            return self.intrinsic("fma", left, right, addend)
-        return self.real("fadd", self.real("fmul", left, right), addend)
-
-    def polynomial(self, x: str, coefficients: Sequence[_Operand]) -> _Operand:
-        """Estrin's scheme: join neighbouring terms with `x`, and go on in `x²`."""
-        terms = list(coefficients)
-        while len(terms) > 1:
-            unpaired = terms[-1:] if len(terms) % 2 else []
-            terms = [*(self.multiply_add(x, high, low) for low, high in zip(terms[::2], terms[1::2])), *unpaired]
-            if len(terms) > 1:
-                x = self.real("fmul", x, x)
-        return terms[0]
-
-    def power_of_two(self, biased_exponent: str) -> str:
-        return self.from_bits(self.integer("shl", biased_exponent, self.mantissa_bits))
-
-    def split_log_two(self) -> tuple[float, float]:
-        """log(2) as a sum, whose first part is short enough that its product with any exponent is exact."""
-        scale = 2 ** (self.mantissa_bits - self.bias.bit_length() - 1)
-        high = round(math.log(2) * scale) / scale
-        context = Context(prec=50)
-        return high, float(context.subtract(context.ln(2), Decimal(high)))
-
-
-def _reduce_exp(w: _Writer, x: str, bias: int) -> tuple[str, str]:
-    """Write exp(x) as 2^k (1 + q). Return an integer whose low bits are k + bias, and q."""
+def nearest_power_of_two(w: FloatWriter, x: str, bias: int) -> tuple[str, str]:
+    """The k for which 2^k is nearest exp(x), and an integer whose low bits are k + bias."""
     # Adding this rounds to an integer and leaves it in the low bits. Before AVX-512, no vector instruction
     # converts between doubles and 64-bit integers.
     shifter = 1.5 * 2**w.mantissa_bits + bias
     shifted = w.multiply_add(x, 1 / math.log(2), shifter)
-    k = w.real("fsub", shifted, shifter)
+    return w.real("fsub", shifted, shifter), w.to_bits(shifted)
+
+
+def _reduce_exp(w: FloatWriter, x: str, bias: int) -> tuple[str, str]:
+    """Write exp(x) as 2^k (1 + q). Return an integer whose low bits are k + bias, and q."""
+    k, exponent = nearest_power_of_two(w, x, bias)
     high, low = w.split_log_two()
     r = w.multiply_add(k, -low, w.multiply_add(k, -high, x))
     square, coefficients = w.real("fmul", r, r), COEFFICIENTS["exp", w.bits]
     leading = w.multiply_add(square, w.polynomial(r, coefficients[:2]), r)
-    q = w.multiply_add(w.real("fmul", square, square), w.polynomial(r, coefficients[2:]), leading)
-    return w.to_bits(shifted), q
+    return exponent, w.multiply_add(w.real("fmul", square, square), w.polynomial(r, coefficients[2:]), leading)
 
 
-def _exp(w: _Writer, x: str) -> str:
+def assemble_exp(w: FloatWriter, x: str, exponent: str, small: str, large: str | None = None) -> str:
+    """exp(x), which is 2^k (large + small) unless it is out of range. `exponent` has twice the usual bias."""
     # 2^k is applied in two halves, so that overflow and subnormals come from an ordinary multiplication.
-    exponent, q = _reduce_exp(w, x, 2 * w.bias)
     half = w.integer("lshr", exponent, 1)
     first, second = w.power_of_two(half), w.power_of_two(w.integer("sub", exponent, half))
     beyond = w.real("fcmp ogt", w.intrinsic("fabs", x), (w.bias + w.mantissa_bits + 1) * math.log(2))
     # Some processors take a hundred cycles to underflow, so a result that is discarded must not.
     first = w.select(beyond, 0.0, first)
-    scaled = w.real("fmul", w.multiply_add(q, first, first), second)
+    scaled = w.real("fmul", w.multiply_add(small, first, w.real("fmul", large, first) if large else first), second)
     return w.select(beyond, w.select(w.real("fcmp ogt", x, 0.0), math.inf, 0.0), scaled)
 
 
-def _log(w: _Writer, x: str) -> str:
-    # Write x as 2^k (1 + f), with 1 + f in [√½, √2). A subnormal is first scaled up by 2^mantissa_bits.
+def _exp(w: FloatWriter, x: str) -> str:
+    return assemble_exp(w, x, *_reduce_exp(w, x, 2 * w.bias))
+
+
+def reduce_log(w: FloatWriter, x: str) -> tuple[str, str]:
+    """Write x as 2^k (1 + f), with 1 + f in [√½, √2). Return k and f."""
     whole = 2.0**w.mantissa_bits
     subnormal = w.real("fcmp olt", x, 2.0 ** (1 - w.bias))
     normal = w.to_bits(w.select(subnormal, w.real("fmul", x, whole), x))
@@ -153,8 +91,11 @@ def _log(w: _Writer, x: str) -> str:
     offset = w.integer("add", normal, w.encoding(1.0) - lowest)
     f = w.real("fsub", w.from_bits(w.integer("add", w.integer("and", offset, int(whole) - 1), lowest)), 1.0)
     shifted = w.from_bits(w.integer("or", w.integer("lshr", offset, w.mantissa_bits), w.encoding(whole)))
-    k = w.real("fsub", shifted, w.select(subnormal, whole + w.bias + w.mantissa_bits, whole + w.bias))
+    return w.real("fsub", shifted, w.select(subnormal, whole + w.bias + w.mantissa_bits, whole + w.bias)), f
 
+
+def _log(w: FloatWriter, x: str) -> str:
+    k, f = reduce_log(w, x)
     high, low = w.split_log_two()
     small = w.multiply_add(w.real("fmul", f, f), w.polynomial(f, COEFFICIENTS["log", w.bits]), w.real("fmul", k, low))
     total = w.real("fadd", w.multiply_add(k, high, f), small)
@@ -164,7 +105,7 @@ def _log(w: _Writer, x: str) -> str:
     return w.select(ordinary, total, special)
 
 
-def _tanh(w: _Writer, x: str) -> str:
+def _tanh(w: FloatWriter, x: str) -> str:
     # Past 20 the result rounds to 1. A NaN fails both comparisons, and comes out through the exponential.
     size = w.intrinsic("fabs", x)
     size = w.select(w.real("fcmp ogt", size, 20.0), 20.0, size)
@@ -184,8 +125,7 @@ def definition(name: str, bits: int, fused: bool) -> str:
 
     It needs no `declare` lines: LLVM's parser declares the intrinsics that it meets.
     """
-    writer = _Writer(bits, fused)
+    writer = FloatWriter(bits, fused)
     result = {"exp": _exp, "log": _log, "tanh": _tanh}[name](writer, "%x")
-    body = "".join(f"  {register} = {instruction}\n" for instruction, register in writer.registers.items())
-    header = f"define internal {writer.type} @tg.{name}.f{bits}({writer.type} %x) alwaysinline"
-    return f"{header} {{\n{body}  ret {writer.type} {result}\n}}\n"
+    header = f"define internal {writer.type} @tg.{name}.f{bits}({writer.type} %x) alwaysinline nounwind"
+    return f"{header} {{\n{writer.body()}  ret {writer.type} {result}\n}}\n"

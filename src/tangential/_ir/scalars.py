@@ -193,7 +193,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "floor": Primitive(np.floor, Slope.ZERO, _intrinsic("floor")),
     "ceil": Primitive(np.ceil, Slope.ZERO, _intrinsic("ceil")),
     "trunc": Primitive(np.trunc, Slope.ZERO, _intrinsic("trunc")),
-    "rint": Primitive(np.rint, Slope.ZERO, _intrinsic("roundeven")),
+    "rint": Primitive(np.rint, Slope.ZERO, _intrinsic("rint")),
     "sqrt": Primitive(np.sqrt, (lambda r, _: 0.5 / r,), _intrinsic("sqrt"), cost=6),
     "fmod": _function("fmod", np.fmod, lambda *_: 1.0, lambda r, x, y: ((r - x) / y).apply("rint")),
     # `scale` makes x**0 at 0, and 0**y, come out as the finite true values.

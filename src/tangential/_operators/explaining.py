@@ -32,7 +32,7 @@ def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
             raise
         reason = str(error).splitlines()
     counts, end = general_tier().survey(asked, function, args)
-    ran = [f"{count:,} × {what}: {where}" for (where, what), count in sorted(counts.items()) if count]
+    ran = [f"{count:,} x {what}: {where}" for (where, what), count in sorted(counts.items()) if count]
     ran += [f"and what follows the foreign call at {end}"] * (end is not None)
     return _page(asked, function, {"Runs in the general tier, because": reason, "What runs where": ran})
 

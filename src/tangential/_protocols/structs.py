@@ -5,12 +5,12 @@ import copy
 import dataclasses
 import functools
 import inspect
-import sys
-import sysconfig
 import types
 import weakref
 from collections.abc import Mapping
 from typing import Any
+
+from tangential._platform.files import is_standard
 
 from .hints import class_annotations, describe
 from .lifetimes import per_class
@@ -49,11 +49,7 @@ def _is_users_own(cls: type) -> bool:
     if not written_in_python or isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType):
         return False
     package = cls.__module__.partition(".")[0]
-    if package in sys.stdlib_module_names and package != "builtins":
-        # A user's `wave.py` is not the standard library's.
-        source = getattr(sys.modules.get(package), "__file__", None)
-        return source is not None and not source.startswith(sysconfig.get_path("stdlib"))
-    return package not in _LIBRARIES
+    return package == "builtins" or not (is_standard(package) or package in _LIBRARIES)
 
 
 @per_class

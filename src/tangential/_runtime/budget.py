@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import os
 import re
 import time
-from collections.abc import Hashable, Iterator
-from pathlib import Path
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from tangential._backend.native.layout import NO_ROOM
+from tangential._platform.memory import free_memory
 
 _SHARE, _LAST_SHARE = 0.6, 0.9  # of what is free. The C library and Python need some of any budget.
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-# For each version of control groups: their folder, and the names of the limit, the use, and the part that is idle.
-_GROUPS = {
-    "": ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
-    "memory": ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-}
 _free, _next_look = 0, 0.0
 
 
@@ -47,29 +41,6 @@ def _parsed(text: str) -> int:
         raise ValueError(f"TANGENTIAL_MEMORY is {text!r}; leave it unset, or give a size such as 200MB or 1.5GiB")
     unit = (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower())
     return min(math.ceil(float(match[1]) * unit), 2**60)  # type: ignore[no-any-return]
-
-
-def _table(path: Path) -> dict[str, int]:
-    return {words[0]: int(words[1]) for words in map(str.split, path.read_text("ascii").splitlines())}
-
-
-def _free_in_groups(root: Path) -> Iterator[int]:
-    """A container or a batch system may limit this process's control group, or any above it."""
-    for _, controllers, group in (line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()):
-        for top, most, used, idle in (_GROUPS[each] for each in controllers.split(",") if each in _GROUPS):
-            for folder in (root / top[1:] / each for each in (Path(group[1:]), *Path(group[1:]).parents)):
-                with contextlib.suppress(OSError, ValueError):  # it is not there, or has no limit
-                    room = int((folder / most).read_text()) - int((folder / used).read_text())
-                    yield room + _table(folder / "memory.stat").get(idle, 0)
-
-
-def free_memory(root: Path = Path("/")) -> int:
-    if not (root / "proc/meminfo").exists():
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    amounts = [1024 * _table(root / "proc/meminfo")["MemAvailable:"]]
-    with contextlib.suppress(OSError):
-        amounts += _free_in_groups(root)
-    return min(amounts)
 
 
 def is_overflow(error: BaseException) -> bool:

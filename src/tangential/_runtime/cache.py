@@ -7,6 +7,7 @@ Only the compiler that wrote an entry finds it.
 from __future__ import annotations
 
 import hashlib
+import hmac
 import os
 import re
 import sys
@@ -19,6 +20,8 @@ from pathlib import Path
 
 import numpy as np
 import scipy
+
+from tangential._platform import files
 
 LARGEST_SIZE = 256 * 2**20
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -42,10 +45,7 @@ _COMPILER = hashlib.sha256(b"\0".join([_VERSIONS, *_sources(resources.files("tan
 def folder() -> Path:
     if chosen := os.environ.get("TANGENTIAL_CACHE_DIR"):
         return Path(chosen).expanduser()
-    if sys.platform == "darwin":
-        return Path.home() / "Library" / "Caches" / "tangential"
-    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".cache") / "tangential"
+    return files.cache_folder()
 
 
 def read(key: str) -> bytes | None:
@@ -53,14 +53,13 @@ def read(key: str) -> bytes | None:
     try:
         path = folder() / f"{name}.code"
         with path.open("rb") as file:
-            # What is read will be run, and a checksum does not stop someone who can write the file.
-            status = os.fstat(file.fileno())
-            if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+            # What is read will be run, and a checksum with no secret does not stop someone who can write the file.
+            if files.others_may_write(file):
                 return None
             checksum, data = file.read(_CHECKSUM_SIZE), file.read()
+        if checksum != _checksum(name, data):
+            return None
     except (OSError, RuntimeError):  # the latter if there is no home folder
-        return None
-    if checksum != _checksum(name, data):
         return None
     with suppress(OSError):
         os.utime(path)
@@ -89,7 +88,7 @@ def _name(key: str) -> str:
 
 
 def _checksum(name: str, data: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + data).digest()
+    return hmac.digest(files.secret(), name.encode() + data, "sha256")
 
 
 def _evict(home: Path) -> None:

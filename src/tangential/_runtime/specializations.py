@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import os
 import threading
 import types
 import warnings
@@ -19,6 +18,7 @@ from tangential._declarations import registry
 from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.running.guards import MISS, PROBE
+from tangential._platform.processes import register_at_fork
 from tangential._protocols.batches import map_in_python
 from tangential._protocols.lifetimes import Lease
 from tangential._source import patches
@@ -41,7 +41,7 @@ def _forget_other_threads() -> None:
     _lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_forget_other_threads)
+register_at_fork(after_in_child=_forget_other_threads)
 
 
 def lock() -> threading.RLock:

@@ -50,7 +50,9 @@ def key_for(options: object, call: Call) -> str:
 
 def _outline(value: Any) -> tuple[object, list[Any]]:
     if isinstance(value, types.FunctionType):
-        return (value.__code__.co_filename, value.__code__.co_qualname, value.__code__.co_firstlineno), []
+        code = value.__code__
+        # A script is `__main__`, and also `__mp_main__` in the processes that it spawns.
+        return (value.__module__, code.co_filename, code.co_qualname, code.co_firstlineno), []
     if isinstance(value, np.ndarray):
         return (value.dtype.char, [min(extent, _LARGEST_STATIC) for extent in value.shape]), []
     if isinstance(value, int):

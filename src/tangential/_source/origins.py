@@ -6,6 +6,8 @@ import sys
 import types
 from typing import Any
 
+from tangential._platform.files import is_standard
+
 _SCIENTIFIC = frozenset({"numpy", "scipy"})
 _OTHER_LIBRARIES = frozenset({"IPython", "jax", "jaxlib", "matplotlib", "numba", "pandas", "sklearn", "torch", "tqdm"})
 
@@ -24,15 +26,6 @@ def module_of(thing: Any) -> str:
     if type(thing).__name__ == "cython_function_or_method":
         return str(thing.__module__)
     return type(thing).__module__
-
-
-def is_standard(module: str) -> bool:
-    package = module.partition(".")[0]
-    if package not in sys.stdlib_module_names:
-        return False
-    # A user's `wave.py` is not the standard library's.
-    path = getattr(sys.modules.get(package), "__file__", None)
-    return path is None or (path.startswith(sys.base_prefix) and "site-packages" not in path)
 
 
 def is_scientific(module: str) -> bool:

@@ -3,7 +3,6 @@
 import dis
 import functools
 import random
-import sys
 import types
 from collections import deque
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import tangential as tg
+from tangential._platform.files import is_standard
 
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
 _LIBRARIES = frozenset({"jax", "jaxlib", "numpy", "pandas", "scipy", "tangential", "torch"})
@@ -39,9 +39,7 @@ def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
 
 def _is_library(module: Any) -> bool:
     package = str(module).partition(".")[0]
-    if package in sys.stdlib_module_names:  # a user's `wave.py` is not the standard library's
-        return (getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix).startswith(sys.base_prefix)
-    return package in _LIBRARIES
+    return is_standard(package) or package in _LIBRARIES
 
 
 def attributes(x: Any) -> dict[str, Any]:

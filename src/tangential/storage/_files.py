@@ -4,20 +4,17 @@ import json
 import os
 import re
 import shutil
-import sys
 import tempfile
 import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-if sys.platform != "win32":
-    import fcntl
+from tangential._platform import files
 
 RESERVED = "__metadata__"
 _VERSION_KEY, _CHECKSUM_KEY = "tangential_format", "tangential_crc32"
@@ -42,7 +39,7 @@ def _checksum(tensors: dict[str, np.ndarray]) -> str:
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], int]:
     """The tensors and the version. A file from another program has none, and is judged as version 1."""
-    with open(path, "rb") as raw:
+    with files.patiently(open, path, "rb") as raw:
         start = raw.read(9)
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -68,31 +65,26 @@ def write(path: str | os.PathLike[str], tensors: dict[str, np.ndarray]) -> None:
     destination = Path(path).resolve()
     _remove_abandoned_drafts(destination.parent)
     for remaining in reversed(range(_ATTEMPTS)):
-        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".saving-") as folder:
-            try:
-                return _replace(destination, Path(folder, destination.name), contents)
-            except FileNotFoundError:  # another save took the draft for abandoned, in the instant that it was unlocked
-                if not remaining:
-                    raise
+        folder = tempfile.TemporaryDirectory(dir=destination.parent, prefix=".saving-")
+        try:
+            return _replace(destination, Path(folder.name, destination.name), contents)
+        except FileNotFoundError:  # another save took the draft for abandoned, in the instant that it was unlocked
+            if not remaining:
+                raise
+        finally:
+            files.patiently(folder.cleanup)
 
 
 def _replace(destination: Path, draft: Path, contents: bytes) -> None:
-    with draft.open("wb") as file:
+    with files.patiently(draft.open, "wb") as file:
         with suppress(OSError):
-            _lock(file)
+            files.lock(file)
         file.write(contents)
         file.flush()
         os.fsync(file.fileno())
     if destination.exists():
-        shutil.copymode(destination, draft)
-    os.replace(draft, destination)
-
-
-def _lock(file: BinaryIO) -> None:
-    """Until the file is closed, or its process dies. Raises BlockingIOError if it is held."""
-    if sys.platform == "win32":
-        raise OSError("there are no advisory locks")
-    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        files.patiently(shutil.copymode, destination, draft)
+    files.patiently(os.replace, draft, destination)
 
 
 def _remove_abandoned_drafts(parent: Path) -> None:
@@ -109,7 +101,7 @@ def _remove_abandoned_drafts(parent: Path) -> None:
 def _is_abandoned(draft: Path) -> bool:
     with draft.open("r+b") as file:
         try:
-            _lock(file)
+            files.lock(file)
         except BlockingIOError:
             return False
         except OSError:  # a file system with no locks

@@ -85,6 +85,7 @@ class Numbers(Node):
             return {self.name + RECORD: _records.encode(int(self.value))}
         if array.real.dtype.itemsize > 8:
             return {self.name + RECORD: _records.encode(array)}
+        array = array.view(array.dtype.str)  # on Windows and on Apple's processors, a long double is a double
         return {self.name: np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array}
 
 

@@ -1,5 +1,4 @@
 import ctypes
-import ctypes.util
 import logging
 import math
 import queue
@@ -25,6 +24,7 @@ from scipy.cluster import hierarchy
 import tangential as tg
 from support.numeric import assert_close, slopes
 from support.rules import sourceless
+from support.system import C_LIBRARY
 
 DATA = np.linspace(0.5, 2.0, 12)
 SPLINE = scipy.interpolate.CubicSpline(DATA, np.sin(DATA))
@@ -168,7 +168,7 @@ def test_any_other_use_of_an_opaque_value_is_refused(use):
 
 
 def test_a_c_function_on_constants_and_off_the_path_to_the_result():
-    cosh = ctypes.CDLL(ctypes.util.find_library("m")).cosh
+    cosh = ctypes.CDLL(C_LIBRARY).cosh
     cosh.argtypes, cosh.restype = [ctypes.c_double], ctypes.c_double
     assert tg.gradient(lambda x, y: x * cosh(y) if cosh(x) > 1 else x)(2.0, 1.0) == math.cosh(1.0)
     assert error_of(tg.gradient(lambda x: x * cosh(x)), 1.0).code == "opaque-call"

@@ -1,7 +1,6 @@
 """Rules at work in compiled code. Many say something else than their original's body, to show which was used."""
 
 import ctypes
-import ctypes.util
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +16,13 @@ import scipy.stats
 import tangential as tg
 from support.numeric import assert_close, assert_derivatives, slopes
 from support.rules import VECTOR, forget_rules, refusal, sourceless  # noqa: F401
+from support.system import C_LIBRARY
 
 S = TypeVar("S")
 
 
 def c_function(name, count=1):
-    function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), name)
+    function = getattr(ctypes.CDLL(C_LIBRARY), name)
     function.argtypes, function.restype = [ctypes.c_double] * count, ctypes.c_double
     return function
 
@@ -49,13 +49,13 @@ def test_a_c_function_has_every_order_from_one_rule(kind):
 
 
 def test_the_rule_of_the_manual():
-    bessel = c_function("j0")
+    erf = c_function("erf")
 
-    @tg.derivative(of=bessel)
-    def bessel_rule(x: float) -> tg.ValueWithDifferential[float, Callable[[float], float]]:
-        return tg.ValueWithDifferential(bessel(x), lambda dx: -scipy.special.j1(x) * dx)
+    @tg.derivative(of=erf)
+    def erf_rule(x: float) -> tg.ValueWithDifferential[float, Callable[[float], float]]:
+        return tg.ValueWithDifferential(erf(x), lambda dx: 2 / math.sqrt(math.pi) * math.exp(-x * x) * dx)
 
-    assert_derivatives(lambda x: bessel(x) ** 2, 1.2)
+    assert_derivatives(lambda x: erf(x) ** 2, 1.2)
 
 
 def test_a_rule_for_a_set_serves_its_parts():

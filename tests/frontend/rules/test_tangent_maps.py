@@ -13,6 +13,7 @@ import scipy.special
 import tangential as tg
 from support.numeric import assert_close, assert_derivatives, curvatures
 from support.rules import VECTOR, forget_rules, refusal, sourceless  # noqa: F401
+from support.system import C_LIBRARY
 
 KINDS = [tg.ValueWithDifferential, tg.ValueWithPullback]
 MATRIX = 3 * np.eye(10) + 0.2 * np.cos(np.add.outer(np.arange(10.0), np.arange(10.0)))
@@ -90,7 +91,7 @@ def test_masks_writes_and_the_original_in_a_map(kind):
 
 
 def test_only_the_original_runs_in_python_when_only_it_must():
-    copy = ctypes.CDLL(None).memcpy
+    copy = ctypes.CDLL(C_LIBRARY).memcpy
     copy.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
     bell = sourceless("lambda t: math.exp(-t * t)")
 

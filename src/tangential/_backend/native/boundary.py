@@ -21,10 +21,10 @@ WEAK_LIST_OFFSET = 26  # the word of a type that is its `tp_weaklistoffset`
 
 
 def memory_dense(memory: Word, arguments: Word, count: Word) -> Word:
-    header = c.PyLong_AsLong(word[arguments, 0])
+    header = c.PyLong_AsLongLong(word[arguments, 0])
     shape = stack(count)
     for axis in range(count - 2):
-        word[shape, axis] = c.PyLong_AsLong(word[arguments, axis + 2])
+        word[shape, axis] = c.PyLong_AsLongLong(word[arguments, axis + 2])
     if c.PyErr_Occurred():
         return 0
     dtype = word[arguments, 1]
@@ -82,7 +82,7 @@ def _open_extents(arguments: Word, count: Word, open_count: Word) -> Word:
         shape, rank = word[word[arguments, index + 1], ARRAY_SHAPE], word[expected, 2]
         for axis in range(rank):
             if word[expected, 3 + axis] < 0:
-                word[place, 0] = c.PyLong_FromLong(word[shape, axis])
+                word[place, 0] = c.PyLong_FromLongLong(word[shape, axis])
                 if not word[place, 0]:
                     c.Py_DecRef(result)
                     return 0

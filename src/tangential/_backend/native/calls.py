@@ -26,12 +26,13 @@ from tangential._backend.native.layout import (
 )
 from tangential._backend.native.objects import await_turn, collect, dispose_all, is_array, new_memory, reset, wrap_array
 from tangential._backend.native.pools import return_pool, spend, take_pool
+from tangential._backend.native.system import current_thread
 from tangential._backend.native.words import Word, byte, c, float64, inline, stack, word
 
 
 def enter(closure: Word, arguments: Word, count: Word) -> Word:
     """The builtin behind every entry. Its `closure` is a tuple of the sites and the address of a description."""
-    description = c.PyLong_AsLong(word[closure, TUPLE_ITEMS + 1])
+    description = c.PyLong_AsLongLong(word[closure, TUPLE_ITEMS + 1])
     given = 0
     if count == description.parameter_count + 1 and word[arguments, count - 1].python_type == c.state.memory_type:
         given = word[arguments, count - 1]
@@ -50,7 +51,7 @@ def enter(closure: Word, arguments: Word, count: Word) -> Word:
             return 0
 
     memory.entered += 1
-    memory.thread = c.pthread_self()
+    memory.thread = current_thread()
     slots = stack(description.slot_count)
     kept = given or description.traits & RETURNS_POINTERS
     result = 0
@@ -151,7 +152,7 @@ def _unbox(memory: Word, items: Word, signature: Word, slots: Word, array_count:
                 if not array_count:
                     memory.used += value.capacity
             else:
-                value = c.PyLong_AsLong(item)
+                value = c.PyLong_AsLongLong(item)
             word[slots, index] = value
             suspect = value == -1
         if suspect and c.PyErr_Occurred():
@@ -169,7 +170,7 @@ def box(slots: Word, signature: Word, items: Word) -> Word:
         elif letter == BOOL_LETTER:
             item = c.PyBool_FromLong(word[slots, index])
         else:
-            item = c.PyLong_FromLong(word[slots, index])
+            item = c.PyLong_FromLongLong(word[slots, index])
         if not item:
             return 0
         word[items, index] = item

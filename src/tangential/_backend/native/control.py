@@ -3,14 +3,12 @@
 A run's memory owns all that it allocates, so an error needs no unwinding: it sets the exception and jumps out.
 """
 
-import time
-
-from tangential._backend.native.layout import FIRST_LOCK, INTERRUPTED, JUMP_OFFSET, LINUX, NO_MEMORY, NO_ROOM
+from tangential._backend.native.layout import FIRST_LOCK, INTERRUPTED, JUMP_OFFSET, NO_MEMORY, NO_ROOM
+from tangential._backend.native.system import clock, find_stack
 from tangential._backend.native.words import Word, c, inline, invoke, stack, word
 
 FUEL = 2**18  # roughly, the iterations between looks at the clock
 SIGNAL_INTERVAL = 50_000_000  # nanoseconds
-CLOCK, THREAD_CLOCK = time.CLOCK_MONOTONIC, time.CLOCK_THREAD_CPUTIME_ID
 STACK_MARGIN = 2**18  # left for the last frame, and for the Python and BLAS code that it calls
 
 
@@ -29,7 +27,7 @@ def unlock(run: Word) -> None:
 
 def attempt(run: Word, body: Word, slots: Word) -> Word:
     """Whether the body ran to its end. The GIL is held afterwards either way."""
-    if c._setjmp(run + JUMP_OFFSET):
+    if c._setjmp(run + JUMP_OFFSET, 0):
         return 0
     unlock(run)
     invoke(body, run, slots)
@@ -79,12 +77,6 @@ def close_desk(run: Word) -> None:
         desk.locks, desk.room = 0, 0
 
 
-def nanoseconds(clock: Word) -> Word:
-    reading = stack(2)
-    c.clock_gettime(clock, reading)
-    return word[reading, 0] * 1_000_000_000 + word[reading, 1]
-
-
 def poll(run: Word) -> None:
     """Called when the fuel runs out. Waiting for the GIL can take milliseconds, so the clock is consulted first."""
     run.fuel = FUEL
@@ -93,7 +85,7 @@ def poll(run: Word) -> None:
             leave_team(run, 0)
         if not run.leads:
             return
-    now = nanoseconds(CLOCK)
+    now = clock()
     if not run.polled:
         run.polled = now
     elif now - run.polled > SIGNAL_INTERVAL:
@@ -110,19 +102,12 @@ def poll(run: Word) -> None:
 
 def stack_floor() -> Word:
     """The address below which this thread makes no further call."""
-    floor = c.pthread_getspecific(c.state.floor_key)
+    floor = c.PyThread_tss_get(c.state.floor_key)
     if floor:
         return floor
     extent = stack(2)
-    if LINUX:
-        attributes = stack(16)
-        if c.pthread_getattr_np(c.pthread_self(), attributes):
-            return extent - STACK_MARGIN
-        c.pthread_attr_getstack(attributes, extent, extent + 8)
-        c.pthread_attr_destroy(attributes)
-    else:
-        word[extent, 1] = c.pthread_get_stacksize_np(c.pthread_self())
-        word[extent, 0] = c.pthread_get_stackaddr_np(c.pthread_self()) - word[extent, 1]
+    if not find_stack(extent):
+        return extent - STACK_MARGIN
     floor = word[extent, 0] + min(STACK_MARGIN, word[extent, 1] >> 1)
-    c.pthread_setspecific(c.state.floor_key, floor)
+    c.PyThread_tss_set(c.state.floor_key, floor)
     return floor

@@ -35,7 +35,7 @@ def _call_method(run: Word, method: Word, slots: Word, signature: Word, results:
     if result and byte[results, 0] == FLOAT_LETTER:
         float64[slots, 0] = c.PyFloat_AsDouble(result)
     elif result:
-        word[slots, 0] = c.PyLong_AsLong(result)
+        word[slots, 0] = c.PyLong_AsLongLong(result)
     c.Py_DecRef(result)
     if c.PyErr_Occurred():
         if result or not c.PyErr_ExceptionMatches(word[c.PyExc_ValueError, 0]):

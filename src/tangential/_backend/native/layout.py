@@ -1,7 +1,5 @@
 """The layout of the structures that the support code shares with programs, and its limits and codes."""
 
-import sys
-
 STRUCTURES = {
     # What a pointer of the IR points to. Lengths are in bytes.
     "header": (
@@ -27,7 +25,7 @@ STRUCTURES = {
     "run": (
         *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled", "desk"),
         "team",  # null, unless this is one thread's part in a shared loop; the rest are only for that
-        *("leads", "helper", "handle", "current", "taken", "outcome", "site", "details", "letters"),
+        *("leads", "helper", "current", "taken", "outcome", "site", "details", "letters"),
     ),
     # A loop that threads share. No chunk after `last_wanted` has to finish.
     "team": ("helping", "claimed", "chunks", "last_wanted", "stopped", "chunk", "trips", "inputs", "copies", "spacing"),
@@ -43,8 +41,8 @@ OFFSETS = {field: offset for fields in STRUCTURES.values() for offset, field in 
 HEADER_SIZE = 8 * len(STRUCTURES["header"])
 MEMORY_SIZE = 8 * len(STRUCTURES["memory"])
 FIRST_LIST = len(STRUCTURES["pool"])
-JUMP_OFFSET = 8 * len(STRUCTURES["run"])
-RUN_WORDS = len(STRUCTURES["run"]) + 64
+JUMP_OFFSET = (8 * len(STRUCTURES["run"]) + 15) & -16  # Windows saves vector registers there
+RUN_WORDS = JUMP_OFFSET // 8 + 64
 TEAM_WORDS = len(STRUCTURES["team"])
 TICKETS, TICKET_WORDS, MOST_LOCKS = 256, len(STRUCTURES["ticket"]), 16
 FIRST_LOCK = len(STRUCTURES["desk"])
@@ -63,7 +61,6 @@ LARGEST_BUFFER = 2**47
 EVERY_SLOT = 2**62
 PINNED = 2**62  # a count that no program brings down to zero
 
-LINUX = sys.platform == "linux"
 TUPLE_ITEMS = tuple.__basicsize__ // 8
 
 FEWEST_CHUNKS, MOST_CHUNKS = 16, 64

@@ -4,6 +4,7 @@ from tangential._backend.native.buffers import exchange_blocks, link, move_data,
 from tangential._backend.native.control import complain
 from tangential._backend.native.layout import BARE, EVERY_SLOT, LARGEST_BUFFER, PINNED
 from tangential._backend.native.pools import bound_pools, obtain, recycle, size_class
+from tangential._backend.native.system import current_thread, nap
 from tangential._backend.native.words import Word, c, inline, int32, stack, word
 
 # NumPy 2's binary interface: the words of an array and of a dtype, then the array's 32-bit fields and its flags.
@@ -18,7 +19,7 @@ def new_memory(memory_type: Word, arguments: Word, keywords: Word) -> Word:
         memory.next = memory
         memory.previous = memory
         if arguments and c.PyTuple_Size(arguments):
-            memory.limit = c.PyLong_AsLong(c.PyTuple_GetItem(arguments, 0))
+            memory.limit = c.PyLong_AsLongLong(c.PyTuple_GetItem(arguments, 0))
     return memory
 
 
@@ -90,9 +91,9 @@ def dispose_all(header: Word) -> None:
 
 def await_turn(memory: Word) -> Word:
     """Wait until no other thread is running in this memory."""
-    while memory.entered and memory.thread != c.pthread_self():
+    while memory.entered and memory.thread != current_thread():
         saved = c.PyEval_SaveThread()
-        c.usleep(100)
+        nap()
         c.PyEval_RestoreThread(saved)
         if c.PyErr_CheckSignals():
             return 0
@@ -132,7 +133,7 @@ def memory_wrap(memory: Word, array: Word) -> Word:
     header = wrap_array(memory, array, PINNED)
     if not header:
         return 0
-    return c.PyLong_FromLong(header)
+    return c.PyLong_FromLongLong(header)
 
 
 def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) -> Word:
@@ -145,10 +146,10 @@ def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) 
             count = 0
     if count < 1 or count > 2:
         return complain(c.PyExc_TypeError, "allocate() takes a size in bytes and, optionally, `references`")
-    size = c.PyLong_AsLong(word[arguments, 0])
+    size = c.PyLong_AsLongLong(word[arguments, 0])
     references = 0
     if count == 2 and not c.PyErr_Occurred():
-        references = c.PyLong_AsLong(word[arguments, 1])
+        references = c.PyLong_AsLongLong(word[arguments, 1])
     if c.PyErr_Occurred() or not await_turn(memory):
         return 0
     if size < 0 or size > LARGEST_BUFFER:
@@ -157,11 +158,11 @@ def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) 
     if not header:
         return c.PyErr_NoMemory()
     header.count = PINNED
-    return c.PyLong_FromLong(header)
+    return c.PyLong_FromLongLong(header)
 
 
 def memory_source(memory: Word, address: Word) -> Word:
-    header = c.PyLong_AsLong(address)
+    header = c.PyLong_AsLongLong(address)
     if c.PyErr_Occurred() or not await_turn(memory):
         return 0
     source = c._Py_NoneStruct
@@ -174,7 +175,7 @@ def memory_source(memory: Word, address: Word) -> Word:
 def memory_view(memory: Word, arguments: Word, count: Word) -> Word:
     if count != 2:
         return complain(c.PyExc_TypeError, "view() takes an address and a dtype")
-    header = c.PyLong_AsLong(word[arguments, 0])
+    header = c.PyLong_AsLongLong(word[arguments, 0])
     if c.PyErr_Occurred() or not await_turn(memory):
         return 0
     if not header:

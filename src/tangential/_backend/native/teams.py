@@ -2,21 +2,14 @@
 
 The loop is cut into chunks by its size alone, and their sums are added in order, so the result is the same for any
 number of threads. Each member of the team has a run of its own, with its own pool and ring of buffers.
+
+Nothing relies on the order of plain reads and writes, which ARM does not keep. Members claim chunks atomically, and
+their results are read only once they are joined. `stopped` and `last_wanted` only save work, so they may be stale.
 """
 
 from tangential._backend.native.buffers import allocate, release, unlink
 from tangential._backend.native.calls import fail
-from tangential._backend.native.control import (
-    CLOCK,
-    FUEL,
-    THREAD_CLOCK,
-    abandon,
-    lock,
-    nanoseconds,
-    out_of_memory,
-    poll,
-    unlock,
-)
+from tangential._backend.native.control import FUEL, abandon, lock, out_of_memory, poll, unlock
 from tangential._backend.native.layout import (
     CHECK_FAILED,
     FEWEST_CHUNKS,
@@ -31,6 +24,7 @@ from tangential._backend.native.layout import (
     TEAM_WORDS,
 )
 from tangential._backend.native.pools import ALIGNMENT, empty, recycle
+from tangential._backend.native.system import clock, give_way, join_thread, nap, start_thread, thread_clock
 from tangential._backend.native.words import Word, c, fetch_add, float32, float64, inline, invoke, stack, word
 
 MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
@@ -39,9 +33,9 @@ EAGER_WAITS = 2000
 LONG_WORK = 32 * FEWEST_CHUNKS  # outlasts a time slice, so it gains even from a core that it has to share
 MOST_LOSSES = 4  # net of wins; fewer may be chance
 REST_FACTOR, LONGEST_REST = 200, 250_000_000  # times what a team has lost, and in nanoseconds
-HANDLE, HELPING, CLAIMED = (8 * OFFSETS[name] for name in ("handle", "helping", "claimed"))
+HELPING, CLAIMED = (8 * OFFSETS[name] for name in ("helping", "claimed"))
 RING, POOL, DETAILS = 8 * RUN_WORDS, 8 * RUN_WORDS + MEMORY_SIZE, 8 * RUN_WORDS + MEMORY_SIZE + POOL_SIZE
-MEMBER_SIZE = DETAILS + 8 * MOST_DETAILS + ALIGNMENT
+MEMBER_SIZE = (DETAILS + 8 * MOST_DETAILS + 2 * ALIGNMENT) & -ALIGNMENT
 
 
 def share(run: Word, chunk: Word, trips: Word, work: Word, slots: Word, sums: Word, arrays: Word) -> None:
@@ -66,7 +60,7 @@ def share(run: Word, chunk: Word, trips: Word, work: Word, slots: Word, sums: Wo
             # An even number keeps two threads busy to the end.
             team.chunks, team.claimed, team.last_wanted = chunks & -2, 0, chunks
             team.spacing = _padded(8 * (sums + arrays)) + copied
-            is_crowded = work < LONG_WORK and nanoseconds(CLOCK) < c.state.crowded_until
+            is_crowded = work < LONG_WORK and clock() < c.state.crowded_until
             _share_chunks(run, team, slots, sums, arrays, 1 if is_crowded else min(c.state.threads, team.chunks))
             return
     invoke(chunk, run, 0, trips, slots, shapes + 16 * arrays)
@@ -112,7 +106,7 @@ def _merge(target: Word, copy: Word, size: Word, element_size: Word) -> None:
 
 def _run_team(run: Word, team: Word, count: Word) -> None:
     """The calling thread is the first member, and the only one that looks for signals."""
-    started = nanoseconds(CLOCK)
+    started = clock()
     members = allocate(run, count * MEMBER_SIZE, 0, 1, 0)
     leader = members.data
     for index in range(count):
@@ -128,13 +122,12 @@ def _run_team(run: Word, team: Word, count: Word) -> None:
         member = leader + (index + 1) * MEMBER_SIZE
         fetch_add(team + HELPING, 1)
         # The others do the work of a thread that cannot be started.
-        if c.pthread_create(member + HANDLE, 0, _help, member):
+        member.helper = start_thread(_help, member)
+        if not member.helper:
             fetch_add(team + HELPING, -1)
-        else:
-            member.helper = 1
-    before = nanoseconds(THREAD_CLOCK)
+    before = thread_clock()
     _take_chunks(leader)
-    alone = (nanoseconds(THREAD_CLOCK) - before) * team.chunks // max(leader.taken, 1)
+    alone = (thread_clock() - before) * team.chunks // max(leader.taken, 1)
     if not team.stopped:
         _await_helpers(leader)
     if team.stopped:
@@ -144,7 +137,7 @@ def _run_team(run: Word, team: Word, count: Word) -> None:
     for index in range(count):
         member = leader + index * MEMBER_SIZE
         if member.helper:
-            c.pthread_join(member.handle, 0)
+            join_thread(member.helper)
         _free_buffers(member)
         if member.outcome and (not failed or member.current < failed.current):
             failed = member
@@ -164,7 +157,7 @@ def _run_team(run: Word, team: Word, count: Word) -> None:
 
 def _note_crowding(started: Word, alone: Word) -> None:
     """A team is slower than one thread while others hold the cores, as those of BLAS do by spinning after a product."""
-    now = nanoseconds(CLOCK)
+    now = clock()
     lost = now - started - alone
     c.state.losses = min(c.state.losses + 1, MOST_LOSSES) if lost > 0 else max(c.state.losses - 1, 0)
     if c.state.losses == MOST_LOSSES:
@@ -178,7 +171,7 @@ def _help(member: Word) -> None:
 
 def _take_chunks(member: Word) -> None:
     team = member.team
-    if c._setjmp(member + JUMP_OFFSET):
+    if c._setjmp(member + JUMP_OFFSET, 0):
         _note_end(member)
         return
     while True:
@@ -208,16 +201,16 @@ def _await_helpers(leader: Word) -> None:
     watcher = stack(RUN_WORDS)
     c.memset(watcher, 0, 8 * RUN_WORDS)
     watcher.saved, watcher.unlocks = leader.saved, leader.unlocks
-    if c._setjmp(watcher + JUMP_OFFSET):
+    if c._setjmp(watcher + JUMP_OFFSET, 0):
         leader.saved, leader.team.stopped = 0, 1
         return
     waits = 0
     while fetch_add(leader.team + HELPING, 0):
         waits += 1
         if waits < EAGER_WAITS:
-            c.sched_yield()
+            give_way()
         else:
-            c.usleep(200)
+            nap()
             poll(watcher)
 
 

@@ -37,7 +37,8 @@ from tangential._frontend.values.stand_ins import NOTHING, SEALED, Array, Keywor
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
-from tangential._source.origins import is_scientific, is_standard, module_of
+from tangential._platform.files import is_standard
+from tangential._source.origins import is_scientific, module_of
 
 # These compute from their arguments alone.
 _PURE = {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath"}

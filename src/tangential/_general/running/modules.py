@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 
-from tangential._source.origins import is_standard
+from tangential._platform.files import is_standard
 
 
 class Trust(enum.Enum):

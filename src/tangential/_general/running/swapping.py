@@ -24,8 +24,9 @@ from tangential._general.running.modules import is_written_in_c, runs_as_it_is
 from tangential._general.running.table import handler_of
 from tangential._general.state.caches import remembered
 from tangential._general.state.run import Run, current, suspended
+from tangential._platform.files import is_standard
 from tangential._runtime import specializations
-from tangential._source.origins import inner_function, is_generated, is_library, is_standard, module_of
+from tangential._source.origins import inner_function, is_generated, is_library, module_of
 from tangential._source.syntax_trees import SourceError, find_definition
 
 READY: set[types.FunctionType] = set()  # those that can be called as they are

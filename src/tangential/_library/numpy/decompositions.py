@@ -320,7 +320,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Arr
     dtype, (m, n) = np.result_type(a, b), a.shape
     a, b, spacing = np.asarray(a, dtype), np.asarray(b, dtype), float(np.finfo(np.float64).eps)
     cutoff = spacing * max(m, n) if rcond is None else float(rcond) if 0 < rcond < 1 else spacing / 2
-    like: tuple[Any, ...] = np.empty((n, *b.shape[1:]), dtype), np.int32(0), np.empty(min(m, n), real_dtype(a))
+    like: tuple[Any, ...] = np.empty((n, *b.shape[1:]), dtype), np.intc(0), np.empty(min(m, n), real_dtype(a))
     like += (np.empty(b.shape[1] if b.ndim == 2 else 1, real_dtype(a)),)
     value, rank, values, squares = call_python(_lstsq_by_numpy, detached(a), detached(b), cutoff, like=like)
     x = with_derivative_of(product(pseudoinverse(a, cutoff), b), value)
@@ -333,7 +333,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Arr
 def _lstsq_by_numpy(a: Array, b: Array, cutoff: float) -> tuple[Array, Any, Array, Array]:
     """The sums of squares are zeros where NumPy gives none."""
     x, squares, rank, values = np.linalg.lstsq(a, b, cutoff)
-    return x, np.int32(rank), values, np.resize(squares, b.shape[1] if b.ndim == 2 else 1)
+    return x, np.intc(rank), values, np.resize(squares, b.shape[1] if b.ndim == 2 else 1)
 
 
 @implements(np.linalg.matrix_rank)

@@ -131,20 +131,24 @@ def _positions(source: Any, name: str, count: int, *options: Any) -> Array:
     return getattr(np.random if source is None else source, name)(count, *options)
 
 
+def _integers(source: Any) -> type:
+    """The older interface gives C's `long`, which has 32 bits on Windows."""
+    return np.int64 if isinstance(source, np.random.Generator) else np.long
+
+
 def permutation(source: Any, x: Array, /) -> Array:
     if np.ndim(x) == 0 and not isinstance(x, (int, np.integer)):
         raise IndexError("x must be an integer or at least 1-dimensional")
-    items = np.arange(x) if np.ndim(x) == 0 else np.asarray(x)
-    return items[
-        call_python(_positions, source, "permutation", len(items), like=np.empty(len(items), np.int64), pure=False)
-    ]
+    items = np.arange(x, dtype=_integers(source)) if np.ndim(x) == 0 else np.asarray(x)
+    like: Array = np.empty(len(items), _integers(source))
+    return items[call_python(_positions, source, "permutation", len(items), like=like, pure=False)]
 
 
 def choice(source: Any, /, a: Array, size: Any = None, replace: bool = True, p: Array = None) -> Array:
     """What is drawn depends on `p`, as a branch does on its condition: with no derivative."""
     if np.ndim(a) > 1 and not isinstance(source, np.random.Generator):
         raise ValueError("a must be 1-dimensional")
-    like = 0 if size is None else np.empty(size, np.int64)
+    like = 0 if size is None else np.empty(size, _integers(source))
     count = a if np.ndim(a) == 0 else len(a)
     chosen = call_python(_positions, source, "choice", count, size, replace, p, like=like, pure=False)
     return chosen if np.ndim(a) == 0 else np.asarray(a)[chosen]
