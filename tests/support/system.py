@@ -11,7 +11,9 @@ import pytest
 
 C_LIBRARY = "ucrtbase" if sys.platform == "win32" else None  # for `ctypes.CDLL`
 IS_WINE = sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+needs_fork = pytest.mark.skipif(
+    not hasattr(os, "fork") or "QEMU_CPU" in os.environ, reason="Windows cannot fork, and QEMU may hang in the child"
+)
 
 
 @contextlib.contextmanager

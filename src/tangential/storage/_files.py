@@ -39,7 +39,7 @@ def _checksum(tensors: dict[str, np.ndarray]) -> str:
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], int]:
     """The tensors and the version. A file from another program has none, and is judged as version 1."""
-    with files.patiently(open, path, "rb") as raw:
+    with files.patiently(lambda: Path(path).open("rb")) as raw:
         start = raw.read(9)
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -76,7 +76,7 @@ def write(path: str | os.PathLike[str], tensors: dict[str, np.ndarray]) -> None:
 
 
 def _replace(destination: Path, draft: Path, contents: bytes) -> None:
-    with files.patiently(draft.open, "wb") as file:
+    with files.patiently(lambda: draft.open("wb")) as file:
         with suppress(OSError):
             files.lock(file)
         file.write(contents)
