@@ -10,11 +10,11 @@ import numpy as np
 
 from tangential._general.formulas import (
     draws,
+    equations,
     frames,
     interpolation,
     linear_algebra,
     rotations,
-    signals,
     solvers,
     sparse,
 )
@@ -33,7 +33,7 @@ from tangential._source.origins import is_sparse
 # Importing these registers their hooks and leaves.
 _REGISTERED = access, builtin_functions, containers, loops, text
 _LEAVES = factorizations, kernels, looking, quadrature, reductions, roots
-_FORMULAS = draws, frames, interpolation, linear_algebra, rotations, signals, solvers, sparse
+_FORMULAS = draws, equations, frames, interpolation, linear_algebra, rotations, solvers, sparse
 # Given the function's result, it returns the value for the caller, and the part of it that is differentiated.
 Finish = Callable[[Any], tuple[Any, Chart]]
 

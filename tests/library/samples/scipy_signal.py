@@ -5,6 +5,7 @@ from support.awkward import INFINITE, NOT_FINITE
 from support.samples import Excuse, Sample, complexes, fixed, floats, named
 
 SLIDING = named("convolve correlate fftconvolve", signal)
+FILTERS = named("lfilter filtfilt sosfilt sosfiltfilt", signal)
 
 
 def slid(a, b):
@@ -21,6 +22,29 @@ def planar(a, b):
     )
 
 
+def with_state(x, b, a, state):
+    return signal.lfilter(b, np.r_[2.0, a], x, zi=state), signal.lfilter(b, [2.0], x.T, 0, state.T[:, :1])
+
+
+def both_ways(x, b, a):
+    a = np.r_[2.0, a]
+    padded = (signal.filtfilt(b, a, x.T, 0, kind, 2) for kind in ("even", "constant", None))
+    return signal.filtfilt(b, a, x), *padded
+
+
+def smoothed(x):
+    return (
+        signal.savgol_filter(x, 5, 2),
+        signal.savgol_filter(x.T, 4, 3, 1, 0.5, 0),
+        signal.savgol_filter(x, 3, 1, mode="wrap"),
+    )
+
+
+def in_sections(x, b, a):
+    sos = np.concatenate([b, np.ones((len(b), 1), b.dtype), a], axis=1)
+    return signal.sosfilt(sos, x), signal.sosfilt(sos[0], x, 0), signal.sosfiltfilt(sos, x)
+
+
 SAMPLES = [
     fixed(SLIDING, slid, floats(4), complexes(7)),
     fixed(SLIDING, slid, floats(4, 5), floats(2, 3)),
@@ -33,6 +57,10 @@ SAMPLES = [
         floats(3),
         floats(2) / 4,
     ),
+    fixed(signal.lfilter, with_state, floats(4, 6), floats(3), floats(2) / 4, floats(4, 2)),
+    fixed(signal.savgol_filter, smoothed, floats(2, 9)),
+    fixed(signal.filtfilt, both_ways, floats(2, 12), floats(3), floats(2) / 4),
+    fixed([signal.sosfilt, signal.sosfiltfilt], in_sections, floats(2, 18), floats(2, 3), floats(2, 2) / 4),
     fixed(
         [signal.correlate, signal.convolve],
         lambda x, y: (signal.correlate(x, y, "same", "direct"), signal.convolve(y, x, "same", "fft")),
@@ -43,6 +71,11 @@ SAMPLES = [
 EXCUSES = [
     Excuse([*SLIDING, signal.convolve2d], "empty, empty rows, empty square", "an empty operand raises here"),
     Excuse(SLIDING, NOT_FINITE, "how far a NaN spreads depends on the method that SciPy picks, and on its padding"),
-    Excuse(signal.lfilter, INFINITE, "SciPy pads the coefficients with zeros, which turn an infinity into NaN"),
-    Excuse(signal.lfilter, "inf or nan", "the same zeros turn an overflow into NaN"),
+    Excuse(FILTERS, f"{INFINITE}, inf or nan", "the order of SciPy's sums decides where an infinity becomes NaN"),
+    Excuse([*FILTERS, signal.savgol_filter], "empty, empty rows, empty square", "SciPy fails by accident"),
+    Excuse(signal.lfilter, lambda b, a, *_, **__: np.size(a) == 1 and not np.any(a), "a denominator of 0 raises here"),
+    Excuse(signal.savgol_filter, NOT_FINITE, "whether the fit at the ends raises depends on the version of SciPy"),
+    Excuse(signal.savgol_filter, "complex", "SciPy drops imaginary parts, with a warning"),
+    Excuse(signal.filtfilt, "bool", "SciPy negates the coefficients, which bools do not allow"),
+    Excuse(FILTERS[1::2], "mixed scales, offset", "an unstable filter magnifies the rounding of its steady state"),
 ]

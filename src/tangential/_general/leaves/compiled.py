@@ -109,7 +109,8 @@ def _essential(function: Any, arguments: Any, keywords: Any) -> dict[Any, Any]:
 @leaf("scipy.linalg: cho_factor cho_solve cholesky det eigh eigh_tridiagonal eigvals eigvalsh expm inv lu_factor")
 @leaf("scipy.linalg: lu_solve norm qr solve solve_banded solve_triangular svd svdvals")
 @leaf("scipy.ndimage: convolve convolve1d correlate correlate1d uniform_filter1d map_coordinates shift spline_filter1d")
-@leaf("scipy.signal: convolve2d correlate")
+@leaf("scipy.signal: convolve2d correlate lfilter sosfilt sosfiltfilt")
+@leaf("scipy.fft: dct idct dst idst dctn idctn dstn idstn")
 @leaf("scipy.spatial.distance: cdist pdist squareform")
 def compiled(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """The value is that of the function itself."""
@@ -151,13 +152,6 @@ def call_operator(run: Run, operator: Any, /, *arguments: Any, **keywords: Any) 
         with swapping.paused():
             return unknown(run, operator, *arguments, **keywords)
     return _through(run, operator, dict(enumerate(arguments)) | keywords, len(arguments))
-
-
-@leaf("scipy.signal: lfilter")
-def linear_filter(run: Run, function: Any, /, b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
-    if zi is None:
-        return compiled(run, function, b, a, x, axis)
-    return (swapping.with_hooks(function) or function)(b, a, x, axis, zi)
 
 
 def _through(run: Run, function: Any, given: dict[Any, Any], count: int) -> Any:

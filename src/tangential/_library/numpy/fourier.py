@@ -68,11 +68,11 @@ def _along(kind: str, x: Array, n: int | None, axis: int, norm: str | None) -> A
     if length < 1:
         raise ValueError(f"Invalid number of FFT data points ({length}) specified.")
     if n is not None:
-        x = _fitted(x, axis, length // 2 + 1 if kind == "irfft" else length)
+        x = fitted(x, axis, length // 2 + 1 if kind == "irfft" else length)
     return _transform(x if kind == "rfft" else np.asarray(x, np.result_type(x, 1j)), kind, length, axis, norm)
 
 
-def _fitted(x: Array, axis: int, extent: int) -> Array:
+def fitted(x: Array, axis: int, extent: int) -> Array:
     def element(*index: int) -> Any:
         return at(x, *index) if index[axis] < x.shape[axis] else x.dtype.type(0)
 

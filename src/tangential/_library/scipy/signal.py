@@ -1,4 +1,4 @@
-"""Convolution and recursive filters from `scipy.signal`."""
+"""Convolution from `scipy.signal`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from tangential._intrinsics import Array, at, generate, implements, put, refuse
-from tangential._library.numpy.axes import Shape, for_each, one_axis
+from tangential._intrinsics import Array, at, generate, implements, refuse
+from tangential._library.numpy.axes import Shape
 
 
 def _window(first: Shape, second: Shape, mode: str, broadcasts: bool = False) -> tuple[Shape, Shape]:
@@ -103,29 +103,3 @@ def convolve2d(in1: Array, in2: Array, mode: str = "full", boundary: str = "fill
     else:
         padded = np.pad(a, widths, "wrap" if boundary == "wrap" else "symmetric")
     return _directly(padded, b, (starts[0] + rows, starts[1] + columns), shape)
-
-
-@implements(signal.lfilter)
-def lfilter(b: Array, a: Array, x: Array, axis: int = -1) -> Array:
-    b, a, x = np.atleast_1d(b), np.atleast_1d(a), np.asarray(x)
-    if b.ndim != 1 or a.ndim != 1 or len(b) == 0 or len(a) == 0:
-        raise ValueError("the coefficients must be vectors that are not empty")
-    if not a[0]:
-        raise ValueError("the first coefficient of the denominator must not be zero")
-    dtype, axis = np.result_type(b, a, x), one_axis(axis, x.ndim)
-    if dtype.kind not in "fc":
-        refuse("a filter of integers has no derivative", "convert the signal to floats")
-    result = np.empty(x.shape, dtype)
-    inputs, outputs = np.moveaxis(x, axis, -1), np.moveaxis(result, axis, -1)
-    b, a = np.asarray(b, dtype) / dtype.type(a[0]), np.asarray(a, dtype) / dtype.type(a[0])
-
-    def visit(*place: int) -> None:
-        lane, now, total = place[:-1], place[-1], dtype.type(0)
-        for k in range(min(len(b), now + 1)):
-            total += dtype.type(at(b, k) * at(inputs, *lane, now - k))
-        for k in range(1, min(len(a), now + 1)):
-            total -= dtype.type(at(a, k) * at(outputs, *lane, now - k))
-        put(outputs, total, *place)
-
-    for_each(inputs.shape, visit)
-    return result
