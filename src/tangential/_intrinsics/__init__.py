@@ -168,6 +168,11 @@ def draw(source: Any, name: str) -> float:
     return float(getattr(np.random if source is None else source, name)())
 
 
+def text_number(text: str) -> int:
+    """A number that equal strings share, and that lasts only for this call."""
+    return abs(hash(text))
+
+
 def is_in_loop() -> bool:
     """Whether the code that calls this is being compiled inside a loop."""
     return False

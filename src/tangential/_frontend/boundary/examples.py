@@ -27,6 +27,7 @@ from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Op, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_struct
 
+_MOST_STRINGS = 16
 LONGEST_STATIC_EXTENT = 8
 _GUESSED_EXTENT = 5
 _HARMLESS_METHODS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce__", "__getnewargs__")
@@ -88,7 +89,8 @@ class Describer:
     def __init__(self, trace: Trace, is_result: bool, fixed_shapes: bool = False, any_keys: bool = False) -> None:
         self.trace, self.is_result, self.fixed_shapes, self.any_keys = trace, is_result, fixed_shapes, any_keys
         self._enclosing: dict[int, Any] = {}
-        self._strings: set[str] = set()
+        self._strings: dict[object, set[str]] = {}
+        self._texts: set[object] = set()  # the sites that have too many strings for each to be a constant
 
     def pattern(self, value: Any, site: object) -> Any:
         if is_plain_number(value):
@@ -101,8 +103,10 @@ class Describer:
         if is_mutable_structure(value) and not (self.any_keys and isinstance(value, dict)):
             return self._structure(value, site)
         if isinstance(value, str):
-            self._strings.add(value)
-            return opaque_like(value) if self.is_result or len(self._strings) > 16 else value
+            self._strings.setdefault(site, set()).add(value)
+            if len(self._strings[site]) > _MOST_STRINGS:
+                self._texts.add(site)
+            return opaque_like(value) if self.is_result or site in self._texts else value
         if value is None or (not self.is_result and (is_constant(value) or isinstance(value, types.FunctionType))):
             return value
         return opaque_like(value)
@@ -133,8 +137,12 @@ class Describer:
                 if self.is_result and not value and layout.pattern(ITEM) is NOTHING:
                     patterns.widen(trace, layout, ITEM, Opaque(Hole(FLOAT64)))
                 numbers = all(map(is_plain_number, value))
-                for item in {type(item): item for item in value}.values() if numbers else value:
-                    patterns.widen(trace, layout, ITEM, self.pattern(item, (site, ITEM)))
+                items, texts = {type(item): item for item in value}.values() if numbers else value, len(self._texts)
+                found = [self.pattern(item, (site, ITEM)) for item in items]
+                if len(self._texts) > texts:
+                    found = [self.pattern(item, (site, ITEM)) for item in items]
+                for pattern in found:
+                    patterns.widen(trace, layout, ITEM, pattern)
             else:
                 for key in dict.fromkeys([*layout.names(), *fields]):
                     patterns.widen(

@@ -38,11 +38,12 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
     guard_classes(inputs)
     records = bool(script.recording) and boundary.has_foreign_effects
     has_state = trace.observed.needs_exchange and (bool(inputs.handles) or trace.observed.rechecks)
-    exchanges = has_state or boundary.exporter.needs_exchange or bool(inputs.linked) or records
+    exchanges = has_state or boundary.exporter.needs_exchange or bool(inputs.linked or inputs.texts) or records
     with code.block("def run(function, arguments, keywords, settings)"):
         if exchanges:
             writes = boundary.writes_linked or any(isinstance(each.stand_in, Reference) for each in boundary.changed)
             given = f"Memory({script.limit}), [None] * {len(inputs.handles)}, {writes}"
+            given += f", {inputs.name_of(tuple(inputs.texts))}" if inputs.texts else ""
             code.add(f"exchange = {inputs.name_of(exchange.Exchange)}({given})")
         with code.block("try"):
             code.add(*inputs.guards)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tangential._frontend.data_model import dicts, iteration, objects, opaque, operators
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import evaluate_now, fold
-from tangential._frontend.machine import failures, flow, heap, specializing
+from tangential._frontend.machine import arrays, failures, flow, heap, specializing
 from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.numeric import conversion, indexing
 from tangential._frontend.state.plan import Decision
@@ -70,6 +73,10 @@ def item_at(trace: Trace, sequence: Any, position: Value) -> Any:
         raise Stopped
     if position.constant is not None:
         return items[position.constant]
+    if is_spelled(items):
+        letters, codes = _spelling(items)
+        code = arrays.load(trace, trace.inputs.constant(codes, is_ours=True), [position]).value
+        return _by_cases(trace, code, len(letters), letters.__getitem__)
     if len(items) > _MOST_CHOICES and isinstance(sequence, Object):
         if all(map(is_number, items)) or len(set(map(type_of, items))) == 1:
             _index_in_memory(trace, sequence)
@@ -77,6 +84,18 @@ def item_at(trace: Trace, sequence: Any, position: Value) -> Any:
         trace.plan.decide(Decision.IN_MEMORY, trace.site("list"))
         return item_at(trace, new_list(trace, items), position)
     return _by_cases(trace, position, len(items), items.__getitem__)
+
+
+def is_spelled(items: Any) -> bool:
+    """Whether it is a long string over a short alphabet, as a gene is, so that only each letter needs code."""
+    return type(items) is str and len(items) > 32 and 2 * len(_spelling(items)[0]) < len(items)
+
+
+@functools.lru_cache(16)
+def _spelling(text: str) -> tuple[list[str], np.ndarray]:
+    """Its alphabet, and the position there of each letter."""
+    positions = {letter: position for position, letter in enumerate(dict.fromkeys(text))}
+    return list(positions), np.array([positions[letter] for letter in text])
 
 
 def _index_in_memory(trace: Trace, items: Object) -> None:

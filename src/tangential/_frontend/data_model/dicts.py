@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from tangential._frontend.data_model import containers, iteration, objects, opaque, operators
+from tangential._frontend.foreign import texts
 from tangential._frontend.machine import failures, flow, heap, patterns, specializing
 from tangential._frontend.machine.new_containers import TABLES, new_dict, require_order, try_as_table
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised, View
-from tangential._frontend.values.numbers import boolean
+from tangential._frontend.values.numbers import boolean, is_number
 from tangential._frontend.values.queries import is_dict, is_known, is_list, type_name, type_of
 from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Array, Marker, Scalar, Variant
 from tangential._intrinsics.registry import native
-from tangential._ir.nodes import INT, Value, constant
+from tangential._ir.nodes import FALSE, INT, Value, constant
 from tangential._library.python import mappings, prelude, tables
 from tangential._source.origins import is_foreign, owner_of
 
 UNPACKED = Marker("unpacked")  # in place of the key, for a mapping after `**`
-_MOST_COMPARED = 16
+_MOST_COMPARED, _MOST_NAMED = 16, 1024
 _SET_OPERATORS = ("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "sub", "xor")
 
 
@@ -97,7 +99,47 @@ def ordered_entries(trace: Trace, owner: Any) -> dict[Any, Any]:
     return entries(trace, owner)
 
 
+def _takes_any_text(trace: Trace, owner: Any) -> bool:
+    """Whether a string that the data choose can pick an entry: each needs code, and the results have to be alike."""
+    names = heap.names(owner)
+    if len(names) > _MOST_NAMED or not all(type(name) is str for name in names):
+        return False
+    values = [heap.read(trace, owner, name) for name in names]
+    return all(map(is_number, values)) or (len(set(map(type_of, values))) == 1 and not any(map(callable, values)))
+
+
+def _by_text(trace: Trace, owner: Any, key: Any, found: Callable[[str], Any], otherwise: Callable[[], Any]) -> Any:
+    """A binary search, by the strings' numbers."""
+    builder, number = trace.builder, texts.number_of(trace, key)
+    rows = sorted((texts.number_of(trace, name).constant, name) for name in heap.names(owner))
+
+    def search(low: int, high: int) -> Any:
+        if high - low == 1:
+            return found(rows[low][1])
+        middle = (low + high) // 2
+        is_below = builder.scalar("less", number, constant(rows[middle][0], INT))
+        return flow.branch(trace, is_below, lambda: search(low, middle), lambda: search(middle, high))
+
+    return flow.branch(
+        trace, _is_among(trace, number, [row[0] for row in rows]), lambda: search(0, len(rows)), otherwise
+    )
+
+
+def _is_among(trace: Trace, number: Value, ascending: list[int]) -> Value:
+    builder = trace.builder
+    result: Value = FALSE
+    for _, pairs in itertools.groupby(enumerate(ascending), lambda pair: pair[1] - pair[0]):
+        run = [constant(each, INT) for _, each in pairs]
+        bounds = builder.scalar("less_equal", run[0], number), builder.scalar("less_equal", number, run[-1])
+        result = builder.scalar("or", result, builder.scalar("and", *bounds))
+    return result
+
+
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
+    if texts.is_chosen(key):
+        if _takes_any_text(trace, owner):
+            return _by_text(trace, owner, key, lambda name: _lookup(trace, owner, name, otherwise), otherwise)
+        try_as_table(trace, heap.site_of(owner))
     if isinstance(key, Scalar | tuple) and not is_known(key):
         if FACTORY in heap.names(owner) or len(heap.names(owner)) > _MOST_COMPARED:
             try_as_table(trace, heap.site_of(owner))

@@ -74,7 +74,9 @@ def is_structural(value: Any) -> bool:
     if isinstance(value, Composite):
         return getattr(value.label, "is_structural", False) or any(map(is_structural, value.parts))
     items = value.fields if isinstance(value, Object) else value
-    return isinstance(items, tuple | list | str | bytes) and not (len(items) > 32 and all(map(is_number, items)))
+    if not isinstance(items, tuple | list | str | bytes):
+        return False
+    return len(items) <= 32 or not (containers.is_spelled(items) or all(map(is_number, items)))
 
 
 def as_iterable(trace: Trace, value: Any) -> Any:

@@ -11,12 +11,13 @@ import numpy as np
 
 from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.data_model import objects, operators
-from tangential._frontend.foreign import columns, foreign
+from tangential._frontend.foreign import columns, foreign, texts
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.running.handlers import MethodCall, Reported, reported
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Native
 from tangential._frontend.values.holes import Hole
+from tangential._frontend.values.numbers import boolean
 from tangential._frontend.values.queries import type_name, type_of
 from tangential._frontend.values.stand_ins import Opaque
 from tangential._ir.nodes import FLOAT64
@@ -82,11 +83,19 @@ def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
     callbacks.call_back(trace, function, (owner, *arguments), writes=True, world=world, keeps=True, **options)
 
 
+def _is_elementwise(value: Any) -> bool:
+    return isinstance(value, Opaque) and hasattr(value.cls, "__array__") and not issubclass(value.cls, str)
+
+
 def operate(trace: Trace, name: str, *operands: Any) -> Any:
     """An operator with a foreign operand."""
     function = getattr(operator, f"__{name}__")
+    if name in ("eq", "ne") and all(map(texts.is_text, operands)) and any(map(texts.is_chosen, operands)):
+        numbers = (texts.number_of(trace, operand) for operand in operands)
+        return boolean(trace.builder.scalar("equal" if name == "eq" else "not_equal", *numbers))
     if str in map(type_of, operands):
-        if name not in ("add", "mod", "mul", "lt", "le", "gt", "ge", "eq", "ne", "contains"):  # such as a path's `/`
+        is_usual = name in ("add", "mod", "mul", "lt", "le", "gt", "ge", "eq", "ne")  # unlike a path's `/`
+        if name != "contains" and (not is_usual or any(map(_is_elementwise, operands))):
             return foreign.call(trace, function, operands, {})
         return foreign.convert(trace, str if name in ("add", "mod", "mul") else bool, *operands, by=function)
     opaque = [operand for operand in operands if isinstance(operand, Opaque)]

@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.running.packing import Misfit, Packer, is_in_order, number_slots, placeholders, require
+from tangential._frontend.running.packing import (
+    Handles,
+    Misfit,
+    Packer,
+    is_in_order,
+    number_slots,
+    placeholders,
+    require,
+)
 from tangential._frontend.running.real_objects import assemble, construct, fields_of, overwrite
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole, Record, holes_of
@@ -58,8 +66,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
 class Exchange:
     """`objects` are the foreign ones, by their handles. If `writes`, the call may change what is imported."""
 
-    def __init__(self, memory: Any, objects: list[Any], writes: bool = False) -> None:
-        self.memory, self.objects, self.writes = memory, objects, writes
+    def __init__(self, memory: Any, objects: list[Any], writes: bool = False, texts: tuple[str, ...] = ()) -> None:
+        self.memory, self.objects, self.writes = memory, Handles(objects, texts), writes
         self.imported: dict[int, tuple[Any, int, Any]] = {}  # by identity: the object, its address and its layout
         self.originals: dict[int, Any] = {}  # by address
         self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
@@ -83,6 +91,10 @@ class Exchange:
     def handle(self, value: Any) -> float:
         self.objects.append(value)
         return float(len(self.objects) - 1)
+
+    def number(self, text: str) -> int:
+        assert self.objects.numbers
+        return self.objects.numbers[text]
 
     def foreign(self, handle: float) -> Any:
         value = self.objects[int(handle)]
@@ -115,8 +127,7 @@ class Exchange:
             for part, item in zip(tuple.__iter__(pattern), value, strict=True):
                 self.pack(part, item, slots, extents)
         elif isinstance(pattern, Opaque):
-            require(pattern.cls is None or isinstance(value, pattern.cls))
-            slots.append(self.handle(value))
+            slots.append(self.objects.add_one(pattern, value))
         elif isinstance(pattern, Variant):
             self._pack_variant(pattern, value, slots, extents)
         elif isinstance(pattern, Reference):

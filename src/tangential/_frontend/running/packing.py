@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterable
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, count, repeat
 from operator import is_, itemgetter
 from typing import Any
 
@@ -27,10 +28,44 @@ from tangential._ir.nodes import INT, POINTER
 _KINDS = "buifc"
 _CLASS_CODES = {cls: code for code, cls in enumerate(NUMBER_CLASSES)}
 _FEWEST, _MOST_GROUPS = 8, 64
+MOST_TEXTS = 2**24
 
 
 class Misfit(Exception):
     """A value is not of the type that the code was compiled for."""
+
+
+class Handles(list[Any]):
+    """The foreign objects of one call, each at the whole part of its handle.
+
+    If the program compares strings, equal ones get the same number, and a handle's fraction is one more than that over
+    `MOST_TEXTS`. Zero says nothing. `texts` are the constants, which have the first numbers.
+    """
+
+    def __init__(self, objects: list[Any], texts: tuple[str, ...]) -> None:
+        super().__init__(objects)
+        self.numbers = collections.defaultdict(count(len(texts)).__next__, zip(texts, count())) if texts else None
+
+    def add_one(self, pattern: Opaque, value: Any) -> float:
+        if pattern.cls is str and self.numbers:
+            return float(self.add(pattern, [value], {type(value)})[0])
+        require(pattern.cls is None or isinstance(value, pattern.cls))
+        self.append(value)
+        return float(len(self) - 1)
+
+    def add(self, pattern: Opaque, values: list[Any], classes: set[type]) -> np.ndarray:
+        require(pattern.cls is None or all(issubclass(cls, pattern.cls) for cls in classes))
+        handles = np.arange(len(self), len(self) + len(values), dtype=np.float64)
+        if pattern.cls is str and self.numbers:
+            require(all(map(_compares_as_text, classes)))
+            marks = np.fromiter(map(self.numbers.__getitem__, values), np.float64, len(values)) + 1
+            handles += np.where((marks < MOST_TEXTS) & (handles < 2**53 // MOST_TEXTS), marks / MOST_TEXTS, 0.0)
+        self.extend(values)
+        return handles
+
+
+def _compares_as_text(cls: Any) -> bool:
+    return cls is np.str_ or all(getattr(cls, name) is getattr(str, name) for name in ("__eq__", "__ne__", "__hash__"))
 
 
 class Packer:
@@ -40,7 +75,7 @@ class Packer:
     does. `objects` are the foreign ones, by their handles.
     """
 
-    def __init__(self, pack_one: Callable[[Any, Any], list[Any]], objects: list[Any], extents: Any) -> None:
+    def __init__(self, pack_one: Callable[[Any, Any], list[Any]], objects: Handles, extents: Any) -> None:
         self.pack_one, self.objects, self.is_result = pack_one, objects, extents is not None
 
     def pack(self, pattern: Any, values: list[Any]) -> list[Any]:
@@ -57,8 +92,7 @@ class Packer:
         if isinstance(pattern, Variant):
             return self._variants(pattern, values, classes)
         if isinstance(pattern, Opaque):
-            require(pattern.cls is None or all(isinstance(value, pattern.cls) for value in values))
-            return [self._handles(values)]
+            return [self.objects.add(pattern, values, classes)]
         if isinstance(pattern, tuple):
             if classes != {type(pattern)} or type(pattern).__getitem__ is not tuple.__getitem__:
                 return None

@@ -53,6 +53,7 @@ class Preamble(ABC):
         self.tried: dict[Value, Any] = {}  # for the pointers and extents of foreign results, what a trial gave
         self.parameters: list[str] = []
         self.handles: list[str] = []
+        self.texts: dict[str, int] = {}  # the numbers of constant strings, if any string's is needed
         self.stable: list[str] = []  # conditions that foreign code must leave true
         self.facts: dict[object, Any] = {}
         self.integers: dict[Value, tuple[object, int]] = {}

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tangential._library.python.prelude import growing
+from tangential._intrinsics import text_number
+from tangential._library.python.prelude import growing, is_same
 
 _MODULUS = 2**31 - 1
 
@@ -17,6 +18,8 @@ def _hash(item: Any) -> int:
         return int(item) % _MODULUS
     if isinstance(item, (float, np.floating)):
         return int(np.floor(item)) % _MODULUS if abs(float(item)) < 2.0**62 else 0
+    if isinstance(item, str):
+        return text_number(item) % _MODULUS
     if isinstance(item, tuple):
         total = 0
         for part in item:
@@ -42,7 +45,7 @@ class Hashed:
 
     def _find(self, key: Any) -> int:
         position = int(self.heads[_hash(key) % len(self.heads)])
-        while position >= 0 and not (self.entries[position] is key or self.entries[position] == key):
+        while position >= 0 and not is_same(self.entries[position], key):
             position = self.links[position]
         return position if position >= 0 and self.present[position] else -1
 

@@ -117,11 +117,16 @@ def repeated(items: list[Any], count: int) -> list[Any]:
     return [item for _ in range(count) for item in items]
 
 
+def is_same(item: Any, wanted: Any) -> Any:
+    """As a container compares them. Whether two strings are one object would be a question for Python."""
+    return (not isinstance(wanted, str) and item is wanted) or item == wanted
+
+
 def contains(iterable: Any, wanted: Any) -> bool:
     if isinstance(iterable, range) and isinstance(wanted, (int, np.integer)):
         offset = wanted - iterable.start
         return bool(offset % iterable.step == 0 and 0 <= offset // iterable.step < len(iterable))
-    return any(item is wanted or item == wanted for item in iterable)
+    return any(is_same(item, wanted) for item in iterable)
 
 
 def compare_sequences(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -129,7 +134,7 @@ def compare_sequences(compare: Callable[[Any, Any], Any], left: Any, right: Any)
     if is_equality and len(left) != len(right):
         return compare is operator.ne
     for first, second in zip(left, right):
-        if not (first is second or first == second):
+        if not is_same(first, second):
             return compare is operator.ne if is_equality else compare(first, second)
     return compare(len(left), len(right))
 
@@ -138,14 +143,14 @@ def compare_sequences(compare: Callable[[Any, Any], Any], left: Any, right: Any)
 def index(items: Any, wanted: Any, start: int = 0, stop: int = 2**62) -> int:
     places = range(len(items))[start:stop]
     for position, item in enumerate(items):
-        if places.start <= position < places.stop and (item is wanted or item == wanted):
+        if places.start <= position < places.stop and is_same(item, wanted):
             return position
     raise ValueError("the item is not in the sequence")
 
 
 @replaces(list.count, tuple.count)
 def count_of(items: Any, wanted: Any) -> int:
-    return sum(1 if item is wanted or item == wanted else 0 for item in items)
+    return sum(1 if is_same(item, wanted) else 0 for item in items)
 
 
 @replaces(list.remove)
