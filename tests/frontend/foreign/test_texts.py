@@ -118,7 +118,22 @@ class Careless(str):
         return hash(self.lower())
 
 
-@pytest.mark.parametrize("odd", [np.str_("team 5"), Careless("TEAM 5"), enum.StrEnum("Club", {"A": "team 5"}).A])
+ODD = [np.str_("team 5"), Careless("TEAM 5"), enum.StrEnum("Club", {"A": "team 5"}).A]
+
+
+@pytest.mark.parametrize("odd", ODD)
+def test_a_constant_of_a_subclass_is_the_same_key(odd):
+    def function(x):
+        totals = {}
+        for at, each in enumerate(x):
+            totals[at % 2] = each
+            totals[odd] = totals.get("team 5", 1.0) * each
+        return sum(totals.values())
+
+    assert_gradient_agrees(function, np.linspace(0.9, 1.2, 20))
+
+
+@pytest.mark.parametrize("odd", ODD)
 @pytest.mark.parametrize("function", [compared, tallied])
 @pytest.mark.filterwarnings("ignore:.*general-tier")
 def test_a_subclass_keeps_its_meaning(function, odd, monkeypatch):

@@ -11,7 +11,7 @@ from tangential import _intrinsics
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.machine import flow
 from tangential._frontend.running.exchange import CURRENT, Exchange
-from tangential._frontend.running.packing import MOST_TEXTS
+from tangential._frontend.running.packing import MOST_TEXTS, compares_as_text
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import as_scalar, integer
 from tangential._frontend.values.stand_ins import Opaque, Variant
@@ -30,12 +30,14 @@ def is_chosen(value: Any) -> bool:
 
 def number_of(trace: Trace, text: Any) -> Value:
     numbers = trace.inputs.texts = trace.inputs.texts or {"": 0}
-    if type(text) is str:
-        return constant(numbers.setdefault(text, len(numbers)), INT)
+    if isinstance(text, str) and compares_as_text(type(text)):
+        return constant(numbers.setdefault(str.__str__(text), len(numbers)), INT)
 
     def ask() -> Any:
         return callbacks.call_back(trace, Exchange.number, (CURRENT, text), description="a string", pure=True, like=0)
 
+    if not isinstance(text, Opaque):
+        return as_scalar(ask()).value  # type: ignore[no-any-return]
     builder, handle = trace.builder, trace.builder.scalar("detach", text.handle)
     fraction = builder.subtract(handle, builder.scalar("floor", handle))
     mark = builder.convert(builder.multiply(fraction, constant(MOST_TEXTS, FLOAT64)), INT)

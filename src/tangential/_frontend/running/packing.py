@@ -57,14 +57,14 @@ class Handles(list[Any]):
         require(pattern.cls is None or all(issubclass(cls, pattern.cls) for cls in classes))
         handles = np.arange(len(self), len(self) + len(values), dtype=np.float64)
         if pattern.cls is str and self.numbers:
-            require(all(map(_compares_as_text, classes)))
+            require(all(map(compares_as_text, classes)))
             marks = np.fromiter(map(self.numbers.__getitem__, values), np.float64, len(values)) + 1
             handles += np.where((marks < MOST_TEXTS) & (handles < 2**53 // MOST_TEXTS), marks / MOST_TEXTS, 0.0)
         self.extend(values)
         return handles
 
 
-def _compares_as_text(cls: Any) -> bool:
+def compares_as_text(cls: Any) -> bool:
     return cls is np.str_ or all(getattr(cls, name) is getattr(str, name) for name in ("__eq__", "__ne__", "__hash__"))
 
 
