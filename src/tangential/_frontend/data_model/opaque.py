@@ -18,7 +18,7 @@ from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Native
 from tangential._frontend.values.holes import Hole
 from tangential._frontend.values.numbers import boolean
-from tangential._frontend.values.queries import type_name, type_of
+from tangential._frontend.values.queries import is_known, type_name, type_of
 from tangential._frontend.values.stand_ins import Opaque
 from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
@@ -38,6 +38,10 @@ def _call_attribute(trace: Trace, receiver: Any, name: str, /, *arguments: Any, 
 def _call_method(trace: Trace, receiver: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if worlds.is_table(receiver) and name == "to_numpy" and not arguments and not keywords:
         return columns.numbers_of(trace, receiver)
+    if name == "itertuples" and worlds.is_table(receiver):
+        options = [*arguments, *keywords.values()]
+        if len(options) <= 2 and keywords.keys() <= {"index", "name"} and all(map(is_known, options)):
+            return columns.rows_of(trace, receiver, *arguments, **keywords)
     if columns.is_pandas(receiver) and columns.changes_in_place(name, keywords):
         foreign.note_change(trace, receiver)
     return foreign.call(trace, MethodCall(name), (receiver, *arguments), keywords)

@@ -1,10 +1,12 @@
-"""Telling a column, which is a numeric pandas `Series`, and taking its numbers or handing it to Python.
+"""Telling a column, which is a numeric pandas `Series`; taking its numbers, or a frame's rows; handing it to Python.
 
 A real one is opaque. One that compiled code has computed is an instance of the library's stand-in.
 """
 
 from __future__ import annotations
 
+import collections
+import functools
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,26 @@ def numbers_of(trace: Trace, column: Any) -> Any:
     if not isinstance(values, Array):
         foreign.refuse_opaque(trace, values, "as numbers")
     return values
+
+
+def rows_of(trace: Trace, frame: Opaque, index: bool = True, name: str | None = "Pandas") -> Any:
+    """`itertuples` of a frame that the function is given, which is read before the call as a list of records."""
+    inputs, index = trace.inputs, bool(index)
+    site, given = f"{frame.source}.itertuples{index, name}", inputs.handles[int(frame.handle.constant)]
+    expression = f"{inputs.name_of(_rows)}({given}, {index}, {inputs.name_of(name)})"
+    rows = inputs.at_site(site, expression, lambda: _rows(frame.example, index, name), is_stable=False)
+    return trace.interpreter.call(iter, (rows,))
+
+
+def _rows(frame: Any, index: bool, name: str | None) -> list[Any]:
+    rows = frame.itertuples(index, None)
+    return list(rows if name is None else map(_row_class(name, *["Index"] * index, *frame.columns)._make, rows))
+
+
+@functools.lru_cache(256)
+def _row_class(name: str, *fields: Any) -> Any:
+    """pandas makes a new one each time, for which code would be compiled again."""
+    return collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
 
 
 def unlabelled(trace: Trace, value: Any) -> Any:
