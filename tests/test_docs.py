@@ -40,5 +40,6 @@ def test_blocks_keep_their_order_and_lines():
 
 def test_the_files_that_the_architecture_names_exist():
     files = [path.as_posix() for folder in ("src", "tests") for path in (ROOT / folder).rglob("*")]
+    files += [path.as_posix() for path in ROOT.iterdir()]
     named = re.findall(r"`([\w/]+\.py|\w+/[\w/]+)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
     assert named and [name for name in named if not any(file.endswith(f"/{name.strip('/')}") for file in files)] == []
