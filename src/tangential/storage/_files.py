@@ -72,7 +72,8 @@ def write(path: str | os.PathLike[str], tensors: dict[str, np.ndarray]) -> None:
             if not remaining:
                 raise
         finally:
-            files.patiently(folder.cleanup)
+            with suppress(OSError):  # another save is removing it, or the next one will
+                files.patiently(folder.cleanup)
 
 
 def _replace(destination: Path, draft: Path, contents: bytes) -> None:
