@@ -6,6 +6,8 @@ test_docs.py runs the fixes.
 import ast
 import re
 import runpy
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -72,6 +74,11 @@ def test_the_mistake_is_reported(code, script, monkeypatch):
     assert not getattr(found, "__notes__", None)
     if isinstance(found, tg.DifferentiationError) and code not in FOUND_WHILE_RUNNING:
         assert sum("tangential" in Path(entry.path).parts[-3:-1] for entry in caught.traceback) <= 2
+
+
+def test_a_rule_is_checked_before_the_names_that_it_uses_are_loaded(script):
+    write(script, "rule-linear-map")
+    assert "rule-linear-map" in subprocess.run([sys.executable, script], capture_output=True, text=True).stderr
 
 
 def test_a_failed_import_is_reported(script, monkeypatch, capsys):

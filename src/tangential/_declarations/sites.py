@@ -5,6 +5,7 @@ import functools
 import inspect
 import itertools
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator
 from types import FrameType
@@ -63,11 +64,13 @@ def _is_class_body(frame: FrameType) -> bool:
 
 
 def look_up(node: ast.expr, names: dict[str, Any]) -> Any:
-    """What a dotted name refers to, or None. No code runs."""
+    """What a dotted name refers to, or None. None of the user's code runs."""
     if isinstance(node, ast.Name):
         return names.get(node.id)
     if isinstance(node, ast.Attribute):
-        return inspect.getattr_static(look_up(node.value, names), node.attr, None)
+        owner = look_up(node.value, names)
+        # Our own names are loaded on their first use.
+        return (getattr if owner is sys.modules["tangential"] else inspect.getattr_static)(owner, node.attr, None)
     return None
 
 
