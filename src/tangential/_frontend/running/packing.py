@@ -54,7 +54,7 @@ class Handles(list[Any]):
         return float(len(self) - 1)
 
     def add(self, pattern: Opaque, values: list[Any], classes: set[type]) -> np.ndarray:
-        require(pattern.cls is None or all(issubclass(cls, pattern.cls) for cls in classes))
+        require(pattern.cls is None or all(isinstance(value, pattern.cls) for value in values))
         handles = np.arange(len(self), len(self) + len(values), dtype=np.float64)
         if pattern.cls is str and self.numbers:
             require(all(map(compares_as_text, classes)))
