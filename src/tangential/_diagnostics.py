@@ -66,6 +66,7 @@ class Diagnostic(Exception):
         self._location = location
         self._fix = fix
         self._request = ""
+        self._others: list[Diagnostic] = []  # that the same compilation has found
 
     @property
     def filename(self) -> str | None:

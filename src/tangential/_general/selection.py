@@ -25,6 +25,15 @@ def location_of(function: Any) -> Location | None:
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
 
 
+def method_and_receiver(function: Any) -> tuple[Any, tuple[Any, ...]]:
+    """What carries out a call, and the arguments that come before the caller's."""
+    if type(function) is types.FunctionType:
+        return function, ()
+    if type(inspect.getattr_static(type(function), "__call__", None)) is types.FunctionType:
+        function = function.__call__ if not hasattr(function, "_request") else function
+    return (function.__func__, (function.__self__,)) if isinstance(function, types.MethodType) else (function, ())
+
+
 def _signature(function: Any) -> Signature:
     try:
         return inspect.signature(function)
@@ -36,16 +45,13 @@ class Selected:
     """A call, and the `points` at which it is differentiated. Its values are by position, or by keyword."""
 
     def __init__(self, wrt: Any, function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> None:
-        if type(inspect.getattr_static(type(function), "__call__", None)) is types.FunctionType:
-            function = function.__call__ if not hasattr(function, "_request") else function
-        bound = int(isinstance(function, types.MethodType))
-        self.function = function.__func__ if bound else function
-        given = (function.__self__, *arguments) if bound else arguments
+        self.function, receiver = method_and_receiver(function)
+        bound, given = len(receiver), (*receiver, *arguments)
         self.values: dict[Any, Any] = {**dict(enumerate(given)), **keywords}
         self.count, self.location = len(given), location_of(function)
         signature = _signature(self.function)
         self.parameters = list(signature.parameters.values())
-        named = None if isinstance(function, functools.partial) else self.function
+        named = None if isinstance(self.function, functools.partial) else self.function
         selection = resolve_wrt(named, signature, wrt, bound, self.location)
         self.bare, is_named = selection.bare, selection.positions is not None
         slots = self._every_slot(bound) if selection.positions is None else map(self._slot, selection.positions)

@@ -173,6 +173,7 @@ def _can_run_twice(traced: Traced) -> bool:
 
 def combined(errors: list[DifferentiationError]) -> DifferentiationError:
     """The first error, with the others as notes."""
+    errors[0]._others += errors[1:]
     for other in errors[1:]:
         errors[0].add_note(f"\n{other}")
     return errors[0]

@@ -113,14 +113,14 @@ class Versions:
                 if lease is not runs[0] and self.runs is runs:
                     self.runs = (lease, *(other for other in runs if other is not lease))
                 return result
-        call, run = Call(function, arguments, keywords), self.fallback
+        call = Call(function, arguments, keywords)
         try:
-            if not (self.fallback and self.fallback.knows(call)):
+            if not (run := self.fallback and self.fallback.route(call)):
                 with exclusively():
                     is_new = self.runs is runs or self.version != registry.version or not self.runs
                     run = self._add(call) if is_new else self.call
         except Exception as error:
-            if not (self.fallback and self.fallback.accepts(error, call)):
+            if not (run := self.fallback and self.fallback.accept(error, call)):
                 raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
         if (result := run(function, arguments, keywords, settings)) is MISS:
             message = "an argument or a global changes each time that it is read, so it cannot be compiled for"

@@ -12,6 +12,7 @@ from typing import Any
 
 Names = frozenset[str]
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+READ_THE_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 # These exhaust a generator expression before they return.
 _CONSUMERS = frozenset({"sum", "min", "max", "any", "all", "tuple", "list", "dict", "sorted", "prod", "fsum"})

@@ -8,6 +8,7 @@ comparison, so an edit elsewhere in the file does no harm.
 import __future__
 
 import ast
+import contextlib
 import copy
 import dis
 import linecache
@@ -51,13 +52,15 @@ def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definitio
 
 def define(code: CodeType, definition: Definition) -> None:
     """For code that has been compiled from this tree, and the functions inside it."""
-    _definitions[id(code)] = definition
-    weakref.finalize(code, _definitions.pop, id(code), None)
-    for inner in code.co_consts:
-        nodes = (node for node in ast.walk(definition) if isinstance(node, Definition) and node is not definition)
-        for node in nodes if isinstance(inner, CodeType) else ():
-            if (node.lineno, getattr(node, "name", "<lambda>")) == (inner.co_firstlineno, inner.co_name):
-                define(inner, node)
+    found, parents, tree = [(code, definition)], [code], ast.Module(list(ast.iter_child_nodes(definition)), [])  # type: ignore[arg-type]
+    for parent in parents:
+        for inner in (each for each in parent.co_consts if isinstance(each, CodeType)):
+            parents.append(inner)
+            with contextlib.suppress(SourceError):  # a class or a comprehension
+                found.append((inner, _node_of(tree, _Compiled(inner, parent))))
+    for each, node in found:
+        _definitions[id(each)] = node
+        weakref.finalize(each, _definitions.pop, id(each), None)
 
 
 def source_line(filename: str, lineno: int) -> str:

@@ -8,13 +8,13 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tangential._source.scopes import READ_THE_FRAME
 from tangential._source.syntax_trees import define
 
 Loop = ast.For | ast.While
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp
 _DECLARATIONS = ast.Global, ast.Nonlocal
 _EXITS = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Delete, ast.Import, ast.ImportFrom
-_READ_THE_FRAME = {"locals", "vars", "dir", "eval", "exec", "super"}
 _WORK = {ast.BinOp: 1, ast.AugAssign: 1, ast.Subscript: 1, ast.Call: 3}
 _INNER_TURNS = 10
 
@@ -45,7 +45,7 @@ def can_be_outlined(loop: Loop, function: ast.AST) -> bool:
     return not (
         loop.orelse
         or any(isinstance(node, (*_EXITS, *_DECLARATIONS, *_SCOPES[:-1], ast.Match, ast.Try)) for node in inside)
-        or _names(inside) & _READ_THE_FRAME
+        or _names(inside) & READ_THE_FRAME
         or _names(inside, ast.Store) & (in_closures | declared)
         or any(name.startswith("__") and not name.endswith("__") for name in attributes)
     )
@@ -129,7 +129,7 @@ def _helpers(function: Any, loop: Loop, used: set[str]) -> list[ast.stmt]:
 
 def _read_after(function: ast.AST, loop: Loop) -> set[str]:
     outside = list(_walk([function], loop))
-    if _names(outside) & _READ_THE_FRAME - {"super"}:
+    if _names(outside) & READ_THE_FRAME - {"super"}:
         return _names(ast.walk(loop))
     around = [node for node in outside if isinstance(node, Loop) and loop in ast.walk(node)]
     later = [node for node in outside if getattr(node, "lineno", 0) >= loop.lineno]

@@ -4,17 +4,15 @@ A call stays in its own frame, so `super()`, `locals()` and tracebacks are as th
 own code, and gets its hooks when it is called.
 """
 
-import __future__
-
 import ast
 import copy
 import itertools
 import types
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tangential._general.running.outlining import Loop, Part, can_be_outlined
+from tangential._source.recompiling import INNER, codes_in, compiled, enclosing_class, identity, recompiled
 from tangential._source.syntax_trees import Definition, define
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,7 +24,7 @@ BINARY |= {ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "a
 BINARY |= {ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift"}
 UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
-_PLACEHOLDER, _INNER, _OUTER = "\0hooks", "<rewritten>", "<cells>"
+_PLACEHOLDER = "\0hooks"
 PARTS: list[Part] = []
 _STRETCHES = """
 if True:
@@ -248,81 +246,44 @@ def _pattern_of(target: ast.expr) -> Any:
     return ... if isinstance(target, ast.Starred) else None
 
 
-def _enclosing_class(qualified_name: str) -> str | None:
-    pairs = itertools.pairwise(qualified_name.split("."))
-    classes = [name for name, following in pairs if "<" not in name and following != "<locals>"]
-    return classes[-1] if classes else None
-
-
-def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    for child in code.co_consts:
-        if isinstance(child, types.CodeType):
-            yield child
-            yield from _codes_in(child)
-
-
-def _compiled(tree: Any, filename: str, mode: str, flags: int = 0) -> types.CodeType:
-    with warnings.catch_warnings(action="ignore"):
-        return compile(ast.fix_missing_locations(tree), filename, mode, flags, dont_inherit=True)
-
-
 def _linked(code: types.CodeType, originals: dict[Any, types.CodeType], name: str) -> types.CodeType:
     """With the hooks in the place of their placeholder, and the inner functions and names of the original."""
 
     def link(constant: Any) -> Any:
         if isinstance(constant, types.CodeType):
-            original = None if _is_rewritten(constant) else originals.get(_identity(constant))
+            original = None if _is_rewritten(constant) else originals.get(identity(constant))
             return original or _linked(constant, originals, name)
         if type(constant) is str:
-            return HOOKS if constant == _PLACEHOLDER else constant.replace(_INNER, name)
+            return HOOKS if constant == _PLACEHOLDER else constant.replace(INNER, name)
         return constant
 
     constants = tuple(map(link, code.co_consts)) + (HOOKS,) * _is_rewritten(code)
-    return code.replace(co_consts=constants, co_qualname=code.co_qualname.replace(_INNER, name))
+    return code.replace(co_consts=constants, co_qualname=code.co_qualname.replace(INNER, name))
 
 
 def _is_rewritten(code: types.CodeType) -> bool:
-    return code.co_name in (_INNER, "<genexpr>") or _PLACEHOLDER in code.co_consts
-
-
-def _identity(code: types.CodeType) -> Any:
-    return code.co_name, code.co_freevars, frozenset(code.co_positions())
+    return code.co_name in (INNER, "<genexpr>") or _PLACEHOLDER in code.co_consts
 
 
 def rewritten(code: types.CodeType, definition: Definition, hands_over: bool) -> types.CodeType:
     """Code with the same parameters and cells, which can take the place of the original."""
-    class_name = _enclosing_class(code.co_qualname)
     body: Any = definition.body
     body = [ast.copy_location(ast.Return(body), body)] if isinstance(definition, ast.Lambda) else body
-    parameters = copy.deepcopy(definition.args)
-    parameters.defaults, parameters.kw_defaults = [], [None] * len(parameters.kwonlyargs)
-    for each in ast.walk(parameters):
-        if isinstance(each, ast.arg):
-            each.annotation = None
-    module: Any = ast.parse("class owner:\n def outer():\n  global inner\n  def inner(): pass")
-    owner = module.body[0]
-    outer = owner.body[0]
-    declaration, inner = outer.body
-    owner.name, outer.name, inner.name, declaration.names = class_name or "_", _OUTER, _INNER, [_INNER]
-    outer.args.args = [ast.arg(name) for name in code.co_freevars]
-    inner.args, inner.body = parameters, _Rewriter(class_name, (definition, code) if hands_over else None).visit(body)
-    ast.copy_location(inner, definition)
-    module.body = [owner if class_name else outer]
+    body = _Rewriter(enclosing_class(code.co_qualname), (definition, code) if hands_over else None).visit(body)
     try:
-        whole = _compiled(module, code.co_filename, "exec", code.co_flags & __future__.annotations.compiler_flag)
+        new = recompiled(code, definition.args, body, definition)
     except SyntaxError:
         if not hands_over:
             raise
         return rewritten(code, definition, False)  # Python limits how deeply loops nest
-    new = next(each for each in _codes_in(whole) if each.co_name == _INNER)
-    originals = {_identity(each): each for each in _codes_in(code)}
+    originals = {identity(each): each for each in codes_in(code)}
     return _linked(new, originals, code.co_qualname).replace(co_name=code.co_name)
 
 
 def rewritten_text(text: str | bytes, filename: str, mode: str) -> types.CodeType:
     """For `eval` or `exec`."""
     tree = ast.parse(text.strip() if mode == "eval" else text, filename, mode)
-    code = _linked(_compiled(_Rewriter(None).visit(tree), filename, mode), {}, "")
+    code = _linked(compiled(_Rewriter(None).visit(tree), filename, mode), {}, "")
     define(code, tree)  # type: ignore[arg-type]  # so that its functions have source
     return code
 
@@ -331,6 +292,6 @@ def forwarding(code: types.CodeType, target: Callable[..., Any]) -> types.CodeTy
     """Code that can take the place of the original, and only passes its arguments to `target`."""
     cells = ", ".join(f"cell{at}" for at in range(len(code.co_freevars)))
     text = f"def outer({cells}):\n def inner(*a, **k):\n  return {_PLACEHOLDER!r}.__call__(*a, **k)\n  ({cells})"
-    new = list(_codes_in(_compiled(ast.parse(text), code.co_filename, "exec")))[1]
+    new = list(codes_in(compiled(ast.parse(text), code.co_filename, "exec")))[1]
     constants = tuple(target if each == _PLACEHOLDER else each for each in new.co_consts)
     return new.replace(co_consts=constants, co_name=code.co_name, co_qualname=code.co_qualname)
