@@ -46,7 +46,7 @@ def _is_real(value: Any) -> bool:
 
 def _binary(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
     operation, ufunc, slopes = getattr(operator, f"__{'i' * in_place}{name}__"), OPERATORS[name], _SLOPES.get(name)
-    is_simple = name in ("add", "sub", "mul") and not in_place
+    is_simple = name in ("add", "sub", "mul", "matmul") and not in_place
 
     def binary(left: Any, right: Any) -> Any:
         if (run := current.run) is None:
@@ -63,8 +63,10 @@ def _binary(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
                 return shadows.derive_scalar(operation(left, right), first, 2.0 * float(left))
         if is_simple and _is_real(left) and _is_real(right) and not shadows.taints:
             return elementwise.combine(run, ufunc, operation, left, right)
+        out = left if in_place and type(left) is np.ndarray else None
+        if name == "pow" and type(right) is int and right == 2 and _is_real(left) and not shadows.taints:
+            return elementwise.apply(run, np.square, (left,), lambda: operation(left, 2), out)
         if type(left) in _NUMERIC and type(right) in _NUMERIC:
-            out = left if in_place and type(left) is np.ndarray else None
             return elementwise.apply(run, ufunc, (left, right), lambda: operation(left, right), out)
         return by_protocol(name, operation, left, right, in_place)
 

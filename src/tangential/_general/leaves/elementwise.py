@@ -33,11 +33,13 @@ OPERATORS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
 OPERATORS |= {"rshift": np.right_shift, "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 _ON_OBJECTS = {ufunc: name for name, ufunc in OPERATORS.items()} | {np.maximum: max, np.minimum: min}
+_FEW_ELEMENTS = 8
 _EXTREMES = {np.maximum, np.minimum, np.fmax, np.fmin}
 _STEPS = {np.floor, np.ceil, np.trunc, np.rint}
 _LOGICAL = {np.logical_and, np.logical_or, np.logical_not, np.logical_xor}
 _KINKS = {np.absolute, np.fabs, np.sign, np.signbit, np.copysign, np.hypot, np.heaviside}
 _REGULAR = {np.add, np.subtract, np.multiply, np.negative, np.positive, np.square, np.sin, np.cos, np.exp}
+_UNARY = {ufunc for ufunc in REAL if getattr(ufunc, "nin", 0) == 1}
 
 
 def watch(run: Run, site: Hashable, left: Any, right: Any, outcome: Any, ends_loop: bool = False) -> Any:
@@ -136,16 +138,19 @@ def _wrapped(run: Run, ufunc: Any, values: list[Any], compute: Callable[[], Any]
 
 
 def combine(run: Run, ufunc: Any, operation: Any, left: Any, right: Any) -> Any:
-    """`apply`, for the sum, difference or product of real arrays and numbers."""
-    first, second, result = run.shadows.port(left), run.shadows.port(right), operation(left, right)
+    """`apply`, for the sum, difference or either product of real arrays and numbers."""
+    shadows = run.shadows
+    first, second, result = shadows.port(left), shadows.port(right), operation(left, right)
     if not (first or second):
         return result
+    if ufunc is np.matmul:
+        return shadows.attach(result, products.record(run, result, [left, right], [first, second]))
     if ufunc is np.multiply:
-        slopes = [_own(other) for other, port in ((right, first), (left, second)) if port]
+        slopes = [first and _own(right), second and _own(left)]
     else:
-        slopes = [slope for slope, port in ((1.0, first), (1.0 if ufunc is np.add else -1.0, second)) if port]
-    ports = [first, second] if first and second else [first or second]
-    return run.shadows.attach(result, record_slopes(run, result, ports, slopes.copy))
+        slopes = [1.0, 1.0 if ufunc is np.add else -1.0]
+    used = slice(not first, 2 if second else 1)
+    return shadows.attach(result, record_slopes(run, result, [first, second][used], slopes[used]))
 
 
 def _own(value: Any) -> Any:
@@ -195,7 +200,8 @@ def _record(run: Run, ufunc: Any, result: Any, values: list[Any], ports: list[An
     if not positions:
         return None
     if partials is not None:
-        slopes: Any = _slopes(run, ufunc, [partials[at] for at in positions], result, values).copy
+        slopes: Any = _slopes(run, ufunc, [partials[at] for at in positions], result, values)
+        slopes = slopes.copy if is_complex else slopes
     elif is_complex or ufunc.signature:
         return NotImplemented
     else:
@@ -215,7 +221,14 @@ def _slopes(run: Run, ufunc: Any, partials: list[Any], result: Any, values: list
     return [slope.copy() if is_shared(slope) else slope for slope in slopes]
 
 
-def record_slopes(run: Run, result: Any, ports: list[Any], slopes: Callable[[], list[Any]]) -> Port:
+def record_slopes(run: Run, result: Any, ports: list[Any], slopes: Any) -> Port:
+    """The slopes are a list if they are real, or a function that gives the list."""
+    if type(slopes) is list:
+        is_short = type(result) is np.ndarray and result.size <= _FEW_ELEMENTS
+        if is_short and (port := run.tape.record_elements(result, ports, slopes)):
+            return port
+        slopes = slopes.copy
+
     def push(*tangents: np.ndarray) -> Any:
         return functools.reduce(np.add, map(scaled, slopes(), tangents))
 
@@ -273,6 +286,8 @@ def _of_float(run: Run, ufunc: Any, function: Any, x: Any) -> Any:
 def call_ufunc(run: Run, ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if len(arguments) == 1 and type(arguments[0]) in run.shadows.reals and ufunc in OF_FLOATS and not keywords:
         return _of_float(run, ufunc, ufunc, arguments[0])
+    if len(arguments) == 1 and type(arguments[0]) is np.ndarray and ufunc in _UNARY and not keywords:
+        return apply(run, ufunc, arguments, functools.partial(ufunc, *arguments))
     if not isinstance(ufunc, np.ufunc):
         return callee(arguments[0])(*arguments[1:], **keywords)
     operands, outs = arguments[: ufunc.nin], arguments[ufunc.nin :] or keywords.get("out")

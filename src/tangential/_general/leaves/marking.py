@@ -56,7 +56,8 @@ def following(run: Run, result: Any, formula: Any) -> Any:
 def note_zeros(run: Run, value: Any) -> None:
     """A choice is being made by whether numbers are zero."""
     if (nodes := run.shadows.of(value)) is not None and is_inexact(value):
-        zeros = int(np.add.reduce((np.asarray(value) == 0) & (nodes != 0), None))
+        numbers = np.asarray(value)
+        zeros = int(np.count_nonzero(numbers) < numbers.size and np.count_nonzero((numbers == 0) & (nodes != 0)))
         run.doubts.follow(zeros)
         if zeros:
             run.doubts.note("zero")

@@ -14,10 +14,11 @@ from tangential._general.running.calls import callee, seen, unknown
 from tangential._general.running.iteration import iterate
 from tangential._general.running.table import leaf, method, passes
 from tangential._general.state.places import refusal
-from tangential._general.state.run import Run
+from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import SCALARS, is_inexact, root_of
 
 _KEEPERS = np.asarray, np.asanyarray
+_FLOATS = frozenset({float, np.float64})
 
 
 def _move(
@@ -102,10 +103,23 @@ def convert(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any
     """The result has the same numbers in the same order."""
     if len(arguments) == 2 and isinstance(function, type) and issubclass(function, np.complexfloating):
         arguments = (callee(complex)(*arguments),)
-    source = arguments[0] if arguments else keywords.get("object", keywords.get("a"))
-    if type(source) is np.ndarray and function in _KEEPERS and len(arguments) + len(keywords) == 1:
+    source: Any = arguments[0] if arguments else keywords.get("object", keywords.get("a"))
+    is_alone = len(arguments) + len(keywords) == 1
+    if type(source) is np.ndarray and function in _KEEPERS and is_alone:
         return source
+    is_listed = function is np.array and is_alone and type(source) in (list, tuple)
+    if is_listed and _FLOATS.issuperset(map(type, source)) and not run.shadows.taints:
+        return run.shadows.gather(np.array(source), source)
     return _move(run, function, arguments, keywords, [seen(source)], np.asarray)
+
+
+@leaf(np.eye, np.identity, np.ones, np.tri, np.indices)
+def constant(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Their Python would find, slowly, that nothing in it is differentiated."""
+    if run.shadows.taints:
+        return unknown(run, function, *arguments, **keywords)
+    with suspended():
+        return function(*arguments, **keywords)
 
 
 @leaf(np.fromiter)

@@ -11,7 +11,7 @@ from tangential._frontend.running.captures import shared_copy
 from tangential._general.leaves.compiled import compiled
 from tangential._general.running.table import leaf
 from tangential._general.state.run import Run, suspended
-from tangential._general.state.tape import Port
+from tangential._general.state.tape import Port, may_have_nan
 
 _LARGEST_OWN_COPY = 256  # a larger operand may be the same on every turn of a loop
 
@@ -43,7 +43,7 @@ def solve(run: Run, function: Any, /, a: Any, b: Any) -> Any:
         right = np.linalg.solve(matrix.conj().T, tangent)
         return ([-right.reshape(columns.shape) @ columns.conj().T] if ports[0] else []) + [right] * bool(ports[1])
 
-    return run.shadows.derive(result, [port for port in ports if port], push, pull)
+    return run.shadows.derive(result, [*filter(None, ports)], push, pull)
 
 
 @leaf(np.linalg.inv)
@@ -71,15 +71,15 @@ def log_determinant(run: Run, function: Any, /, a: Any) -> Any:
 
 def _product(left: np.ndarray, right: np.ndarray) -> Any:
     """In which zero times infinity or NaN is zero."""
-    if (total := np.add.reduce(product := left @ right, None)) == total:
+    if not may_have_nan(product := left @ right):
         return product
     counts = (left != 0) @ ~np.isfinite(right) | ~np.isfinite(left) @ (right != 0)
     return np.where(counts, product, np.where(np.isfinite(left), left, 0) @ np.where(np.isfinite(right), right, 0))
 
 
 def record(run: Run, result: Any, operands: list[np.ndarray], ports: list[Port | None]) -> Port:
-    left, right = (_kept(operand) if other else None for operand, other in zip(operands, ports[::-1], strict=True))
-    is_row, is_column = (operand.ndim == 1 for operand in operands)
+    left, right = _kept(operands[0]) if ports[1] else None, _kept(operands[1]) if ports[0] else None
+    is_row, is_column = operands[0].ndim == 1, operands[1].ndim == 1
 
     def push(*tangents: np.ndarray) -> Any:
         terms = [] if right is None else [_product(tangents[0], right)]
@@ -96,4 +96,4 @@ def record(run: Run, result: Any, operands: list[np.ndarray], ports: list[Port |
             parts.append(part[..., 0] if is_column else part)
         return parts
 
-    return run.tape.record(result, [port for port in ports if port], push, pull)
+    return run.tape.record(result, [*filter(None, ports)], push, pull)

@@ -16,7 +16,7 @@ from tangential._general.running.rewriting import HOOKS
 from tangential._general.running.table import leaf, method
 from tangential._general.state.run import Run
 from tangential._general.state.shadows import is_inexact, plain
-from tangential._general.state.tape import scaled
+from tangential._general.state.tape import may_have_nan, scaled
 
 _NOTHING: Any = object()
 
@@ -30,6 +30,12 @@ def _others(x: np.ndarray, _: Any, total: Callable[..., Any], product: Callable[
 
 def _shares(x: np.ndarray, result: Any, total: Callable[..., Any], _: Any) -> np.ndarray:
     return (x == result) / np.maximum(total(x == result), 1)
+
+
+def _sole_winners(x: np.ndarray, extremes: np.ndarray) -> np.ndarray | None:
+    """The shares, where there is no tie to count."""
+    wins = x == extremes
+    return wins if np.count_nonzero(wins) == extremes.size and not may_have_nan(extremes) else None
 
 
 _WEIGHTS: dict[np.ufunc, Callable[..., Any]] = {
@@ -82,7 +88,13 @@ def reduce(run: Run, function: Any, ufunc: np.ufunc, /, array: Any, *arguments: 
     total = lambda terms: np.add.reduce(terms, axis, keepdims=True, where=where)  # noqa: E731
     weights: Any = 1.0
     shape = _kept_shape(x.shape, axis)
-    if ufunc is not np.add:
+    nodes: Any = port.nodes
+    is_choice = _WEIGHTS[ufunc] is _shares and type(nodes) is slice and initial is None and "where" not in options
+    if is_choice and (wins := _sole_winners(x, np.asarray(result).reshape(shape))) is not None:
+        if type(result) is np.float64:
+            return _into(out, run.shadows.derive_scalar(result, nodes.start + int(wins.argmax()), 1.0))
+        weights = wins
+    elif ufunc is not np.add:
         start, kept = 1.0 if initial is None else initial, np.asarray(result).reshape(shape)
         product = lambda terms: np.multiply.reduce(terms, axis, keepdims=True, initial=start, where=where)  # noqa: E731
         with np.errstate(all="ignore"):
@@ -90,7 +102,7 @@ def reduce(run: Run, function: Any, ufunc: np.ufunc, /, array: Any, *arguments: 
             weights = _WEIGHTS[ufunc](x, kept, counted, product)
         if _WEIGHTS[ufunc] is _shares and (type(port.nodes) is not slice or initial is not None):
             _note_choice(run, array, weights, initial)
-    weights = weights if where.all() else np.where(where, weights, 0.0)
+    weights = weights if "where" not in options else np.where(where, weights, 0.0)
 
     def push(tangent: np.ndarray) -> Any:
         return total(scaled(weights, tangent)).reshape(np.shape(result))
@@ -102,7 +114,9 @@ def reduce(run: Run, function: Any, ufunc: np.ufunc, /, array: Any, *arguments: 
 
 
 def _kept_shape(shape: tuple[int, ...], axis: Any) -> tuple[int, ...]:
-    axes = range(len(shape)) if axis is None else [each % len(shape) for each in np.asarray(axis).flat]
+    if axis is None:
+        return (1,) * len(shape)
+    axes = [each % len(shape) for each in np.asarray(axis).flat]
     return tuple(1 if at in axes else extent for at, extent in enumerate(shape))
 
 

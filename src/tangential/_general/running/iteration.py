@@ -56,7 +56,7 @@ def iterate(value: Any) -> Any:
     """Something to iterate in the place of the value."""
     if type(value) in _PLAIN or (run := current.run) is None or is_own(run, value):
         return value
-    if is_hooked(value, "__iter__"):
+    if type(value) is not np.ndarray and is_hooked(value, "__iter__"):
         iterator = iter(value)
         return iterator if is_hooked(iterator, "__next__") else iterate(iterator)
     if isinstance(value, np.flatiter):

@@ -7,6 +7,7 @@ numbers moves their nodes as well. Anything else that was made from a differenti
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import Any
 
@@ -133,20 +134,21 @@ class Shadows:
 
     def port(self, value: Any) -> Port | None:
         """The nodes that a number or an array has now."""
-        base = value.base if type(value) is np.ndarray else None
-        is_whole = (
-            type(base) is np.ndarray
-            and value.flags.c_contiguous
-            and (value.size, value.dtype) == (base.size, base.dtype)
-        )
-        shadow = self.buffers.get(id(base if is_whole else value))
-        if shadow is not None and shadow.range and not self.taints:
-            return Port(shadow.range, value.shape, value.dtype.kind == "c")
+        if not self.taints:
+            if type(value) is not np.ndarray:
+                if type(node := self.scalars.get(id(value))) is int:
+                    return Port(slice(node, node + 1), ())
+            elif (base := value.base) is None or (
+                type(base) is np.ndarray and value.size == base.size and value.dtype == base.dtype
+            ):
+                shadow = self.buffers.get(id(value if base is None else base))
+                if shadow and shadow.range and (base is None or value.flags.c_contiguous):
+                    return Port(shadow.range, value.shape, value.dtype.kind == "c")
         return None if (nodes := self.of(value)) is None else port_for(nodes)
 
     def _new_shadow(self, root: np.ndarray, unit: int, range_: slice | None = None) -> Shadow:
-        key, buffers = id(root), self.buffers
-        buffers[key] = shadow = Shadow(weakref.ref(root, lambda _: buffers.pop(key, None)), unit, range_)
+        watch = weakref.ref(root, functools.partial(self.buffers.pop, id(root)))
+        self.buffers[id(root)] = shadow = Shadow(watch, unit, range_)
         return shadow
 
     def to_write(self, array: np.ndarray, is_needed: bool = True) -> np.ndarray | None:
@@ -186,6 +188,14 @@ class Shadows:
         if value.size:
             self._new_shadow(value, _unit(value), nodes)
         return value
+
+    def gather(self, array: np.ndarray, numbers: Any) -> np.ndarray:
+        """`mark`, for a new vector of these floats."""
+        nodes = [self.scalars.get(id(number), 0) for number in numbers]
+        if any(nodes):
+            shadow = self._new_shadow(array, 8)
+            shadow.nodes = shadow.whole = np.array(nodes, float)
+        return array
 
     def derive(self, value: Any, inputs: list[Port], push: Any, pull: Any) -> Any:
         return self.attach(value, self.tape.record(value, inputs, push, pull))

@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from tangential._diagnostics import DifferentiationError
 from tangential._general.state.places import Loss
 
 _ROUNDING = 4e-15
+LARGE = 8192  # nodes, from which a pass over them costs more than the Python around it
 
 
-class Port(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Port:
     """The nodes of a number or an array, in C order."""
 
     nodes: slice | np.ndarray
@@ -29,21 +32,28 @@ class Port(NamedTuple):
         numbers = vector[self.nodes]
         return (numbers.view(complex) if self.is_complex else numbers).reshape(self.shape)
 
+    def fitted(self, amounts: Any) -> np.ndarray:
+        """Summed over what was broadcast, and broadcast where it was summed."""
+        if (amounts := np.asarray(amounts)).shape == self.shape:
+            return amounts  # type: ignore[no-any-return]
+        whole = np.broadcast_to(amounts, np.broadcast_shapes(amounts.shape, self.shape))
+        extents = (1,) * (whole.ndim - len(self.shape)) + self.shape
+        axes = tuple(axis for axis, extent in enumerate(extents) if extent != whole.shape[axis])
+        return (np.add.reduce(whole, axes) if axes else whole).reshape(self.shape)  # type: ignore[no-any-return]
+
     def add(self, vector: np.ndarray, amounts: Any) -> None:
-        """Sums over what was broadcast, and broadcasts what was summed."""
-        amounts = np.asarray(amounts)
-        if amounts.shape != self.shape:
-            whole = np.broadcast_to(amounts, np.broadcast_shapes(amounts.shape, self.shape))
-            extents = (1,) * (whole.ndim - len(self.shape)) + self.shape
-            amounts = np.add.reduce(whole, tuple(axis for axis, extent in enumerate(extents) if extent == 1))
+        if type(amounts) is not np.ndarray or amounts.shape != self.shape:
+            amounts = self.fitted(amounts)
         flat = np.asarray(amounts, complex).ravel().view(float) if self.is_complex else amounts.real.ravel()
         if type(self.nodes) is slice:
-            vector[self.nodes] += flat
+            sums = vector[self.nodes]
+            sums += flat
         else:
             np.add.at(vector, self.nodes, flat)
 
 
-class Step(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Step:
     """`push` takes a tangent for each input, and `pull` gives one for each. Neither writes to what it is given."""
 
     output: Port
@@ -57,8 +67,14 @@ def scaled(slope: Any, tangent: np.ndarray) -> Any:
     if type(slope) is float and math.isfinite(slope) and slope:
         return tangent if slope == 1.0 else slope * tangent
     product = slope * tangent
-    total = np.add.reduce(product, None)
-    return product if total == total else np.where((slope == 0) | (tangent == 0), 0.0, product)
+    return np.where((slope == 0) | (tangent == 0), 0.0, product) if may_have_nan(product) else product
+
+
+def may_have_nan(numbers: Any) -> bool:
+    # The product is the quicker, until BLAS would start threads for it.
+    flat = np.asarray(numbers).ravel("K")
+    total = flat.dot(flat) if len(flat) < LARGE else np.add.reduce(flat)
+    return bool(total != total)
 
 
 class Tape:
@@ -68,7 +84,7 @@ class Tape:
         self.steps: list[Any] = []
         self.count = 1  # of the nodes
         self.array_steps = 0
-        self.has_poison = False
+        self.has_poison = self.has_large_results = False
         self.is_reverse_only = False
         self.moves: np.ndarray | None = None  # which nodes do, if that has been needed
 
@@ -78,11 +94,30 @@ class Tape:
         return Port(slice(start, self.count), shape, is_complex)
 
     def record(self, like: Any, inputs: Sequence[Port], push: Callable[..., Any], pull: Callable[..., Any]) -> Port:
-        like = np.asarray(like)
-        output = self.new_port(like.shape, like.dtype.kind == "c")
-        self.steps.append(Step(output, inputs, push, pull))
+        like = like if type(like) is np.ndarray else np.asarray(like)
+        start, is_complex = self.count, like.dtype.kind == "c"
+        self.count = stop = start + (like.size << is_complex)
+        self.steps.append(Step(output := Port(slice(start, stop), like.shape, is_complex), inputs, push, pull))
         self.array_steps += 1
+        self.has_large_results |= stop - start >= LARGE
         return output
+
+    def record_elements(self, like: np.ndarray, inputs: list[Port], slopes: list[Any]) -> Port | None:
+        """A step on scalars for each element of a short real result. None if an input is stretched along an axis."""
+        shape, size, columns = like.shape, like.size, list[Any]()
+        for port, slope in zip(inputs, slopes):
+            nodes: Any = port.nodes
+            is_array = type(slope) is np.ndarray
+            if (port.shape and port.shape != shape) or (is_array and slope.shape != shape):
+                return None
+            nodes = range(nodes.start, nodes.stop) if type(nodes) is slice else nodes.tolist()
+            columns.append(nodes if port.shape else [nodes[0]] * size)
+            columns.append(slope.ravel().tolist() if is_array else [float(slope)] * size)
+        start, rest = self.count, [(0,) * size] * (4 - len(columns))
+        self.count += size
+        self.array_steps += 1
+        self.steps += zip(range(start, self.count), *columns, *rest)
+        return Port(slice(start, self.count), shape)
 
     def poison(self, like: Any, loss: Loss) -> Port:
         """Nodes that raise if a result depends on them. Only a reverse sweep can tell that."""
@@ -94,8 +129,9 @@ class Tape:
         return self.record(like, (), float, complain)
 
     def pull_back(self, source: Port, tangent: Any) -> np.ndarray:
-        """The tangent of every node."""
-        vector = np.zeros(self.count)
+        """The tangent of each node that no step makes. That of a large result stays apart, as it was computed."""
+        vector, apart = np.zeros(self.count), dict[Any, np.ndarray]()
+        large = self._large_results() if self.moves is None and self.has_large_results else ()
         source.add(vector, tangent)
         cells: Any = vector.data
         with np.errstate(all="ignore"):
@@ -107,11 +143,25 @@ class Tape:
                             cells[first] += amount * first_slope
                         if second_slope:
                             cells[second] += amount * second_slope
-                elif _has_any(amounts := step.output.read(vector)):
-                    for port, part in zip(step.inputs, step.pull(amounts), strict=True):
+                    continue
+                amounts = step.output.read(vector)
+                if apart and (whole := apart.pop(_range_of(step.output), None)) is not None:
+                    whole = whole.reshape(amounts.shape)
+                    amounts = whole + amounts if _has_any(amounts) else whole
+                if not _has_any(amounts):
+                    continue
+                for port, part in zip(step.inputs, step.pull(amounts), strict=True):
+                    if large and (key := _range_of(port)) in large and not port.is_complex:
+                        part = np.asarray(port.fitted(part).real, float)
+                        apart[key] = apart[key].reshape(part.shape) + part if key in apart else part
+                    else:
                         port.add(vector, part)
         vector[0] = 0.0
         return vector
+
+    def _large_results(self) -> set[Any]:
+        outputs = (step.output for step in self.steps if type(step) is not tuple)
+        return {_range_of(port) for port in outputs if math.prod(port.shape) >= LARGE and not port.is_complex}
 
     def push_forward(self, source: Port, tangent: Any, target: Port) -> np.ndarray:
         """The tangent of `target`. A step that has no derivative gives NaN, which is an error only if it gets there."""
@@ -169,8 +219,12 @@ class Tape:
         self.moves = vector != 0
 
 
+def _range_of(port: Port) -> tuple[int, int] | None:
+    return (port.nodes.start, port.nodes.stop) if type(port.nodes) is slice else None
+
+
 def _has_any(amounts: np.ndarray) -> bool:
-    return bool(amounts.size and (amounts.item(0) or np.logical_or.reduce(amounts, None)))
+    return bool(amounts.size and (amounts.item(0) or amounts.max() or amounts.min()))
 
 
 def _total(terms: list[Any]) -> Any:
