@@ -4,9 +4,12 @@ Numbers may differ as far as rounding explains. That is measured, not guessed: t
 that are moved in their last place, and the spread of its results shows both the problem's condition and its own noise.
 """
 
+import _thread
 import contextlib
 import functools
 import signal
+import sys
+import threading
 
 import numpy as np
 
@@ -27,13 +30,20 @@ class Endless(BaseException):
 @contextlib.contextmanager
 def _limited(seconds):
     """A solver may never return from NaN."""
-    if not hasattr(signal, "setitimer"):
-        yield
-        return
 
     def stop(*_):
         raise Endless
 
+    if sys.platform == "win32":  # which has no timer that sends a signal
+        signal.signal(signal.SIGBREAK, stop)
+        timer = threading.Timer(seconds, _thread.interrupt_main, [signal.SIGBREAK])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+        return
     previous = signal.signal(signal.SIGVTALRM, stop)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
