@@ -10,7 +10,7 @@ from support.random_graphs import check_random_program
 from support.system import interrupted_after, needs_fork
 from tangential._backend import splitting
 from tangential._backend.compiler import llvm_text
-from tangential._ir.nodes import FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Failure
+from tangential._ir.nodes import FLOAT32, FLOAT64, INT, ONE, POINTER, ZERO, Attributes, Failure, Op
 
 BAD = Failure(ValueError, "element {} is {}")
 
@@ -68,7 +68,17 @@ def check_then_write(b, x, y, i):
     b.store(y, i, real(1))
 
 
+def square_at(step):
+    def fill(b, x, y, i):
+        two, start = integer(2), b.multiply(i, integer(step))
+        matrices = [y, start, two, ONE, x, i, two, ONE, x, ZERO, two, ONE]
+        b.emit(Op.MATMUL, [*matrices, two, two, two], (), Attributes(element=FLOAT64))
+
+    return fill
+
+
 SHARED = {
+    "products side by side": (square_at(4),),
     "map": (lambda b, x, y, i: b.store(y, i, wave(b, x, i)),),
     "in place": (lambda b, x, y, i: b.store(x, i, wave(b, x, i)),),
     "scatter": (histogram, 2.5),
@@ -77,6 +87,7 @@ SHARED = {
     "scratch": (with_scratch,),
 }
 SERIAL = {
+    "products that overlap": (square_at(3),),
     "recurrence": (lambda b, x, y, i: b.store(x, b.add(i, ONE), wave(b, x, i)),),
     "last write wins": (lambda b, x, y, i: b.store(y, ZERO, wave(b, x, i)),),
     "running sum": (running_sum, 0.0),
@@ -91,7 +102,7 @@ SERIAL = {
 def test_only_independent_loops_are_shared(name, eager):
     program, generator = loop_of(*(SHARED | SERIAL)[name]), np.random.default_rng(0)
     assert is_shared(program) == (name in SHARED)
-    agree(program, *[(*generator.normal(size=(2, n + 8)), n) for n in (-1, 0, 1, 2, 3, 65, 150)])
+    agree(program, *[(*generator.normal(size=(2, 4 * n + 8)), n) for n in (-1, 0, 1, 2, 3, 65, 150)])
 
 
 @pytest.mark.parametrize("seed", range(200, 212))

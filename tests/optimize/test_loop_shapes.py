@@ -17,6 +17,7 @@ from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.independence import mark_independent
 from tangential._optimize.loop_splitting import split_loops
+from tangential._optimize.placed_products import place_products
 from tangential._optimize.powers import expand_powers
 from tangential._optimize.scattering import defer_scatters
 from tangential._optimize.segmenting import segment_loops
@@ -223,4 +224,29 @@ def test_a_product_fills_a_new_buffer(spare, is_first_use):
     program = after(fill, overwrite_with_products)
     (product,) = [operation for operation in program.entry.body.walk() if operation.name is Op.MATMUL]
     assert product.attributes.overwrites == is_first_use
+    agree(program, *arguments())
+
+
+@pytest.mark.parametrize("obstacle", [None, "part", "reversed", "factor changes", "into a factor", "not zeroed"])
+def test_a_product_is_made_where_it_is_copied_to(obstacle):
+    def fill(b, x, y, n, m):
+        rows, columns = (b.scalar("minimum", b.scalar("maximum", each, ONE), integer(9)) for each in (n, m))
+        size, factor = b.multiply(rows, columns), b.allocate(integer(100), FLOAT64)
+        b.repeat(integer(100), [], lambda i, _: b.store(factor, i, at(b, x, i)) or [])
+        own, goal = b.allocate(size, FLOAT64, zeroed=True), factor if obstacle == "into a factor" else y
+        if obstacle == "not zeroed":
+            b.store(own, ZERO, real(1))
+        matrices = [own, ZERO, columns, ONE, factor, ZERO, integer(5), ONE, factor, ZERO, columns, ONE]
+        b.emit(Op.MATMUL, [*matrices, rows, columns, integer(5)], (), Attributes(element=FLOAT64))
+        b.store(factor if obstacle == "factor changes" else y, ZERO, real(7))
+
+        def copy(i, _):
+            b.store(goal, b.subtract(size, i) if obstacle == "reversed" else b.add(i, rows), at(b, own, i))
+            return []
+
+        b.repeat(rows if obstacle == "part" else size, [], copy)
+        return [at(b, factor, rows)]
+
+    program = after(fill, place_products)
+    assert count(program, "allocate") == 1 + bool(obstacle)
     agree(program, *arguments())

@@ -25,11 +25,17 @@ _COMPARISONS |= {ast.NotEq: ("ne", "une"), ast.Gt: ("sgt", "ogt"), ast.GtE: ("sg
 _RETURN_INT = "_setjmp pthread_create pthread_getattr_np Py_GetRecursionLimit PyArray_DescrConverter PyObject_IsTrue"
 _RETURN_INT += " PyArray_SetBaseObject PyErr_CheckSignals PyObject_GenericSetAttr PyObject_RichCompareBool"
 _RETURN_INT += " PyErr_ExceptionMatches PyType_IsSubtype PyUnicode_CompareWithASCIIString GetCurrentThreadId"
+_RETURN_INT += " sched_getcpu sched_getaffinity"
 _RETURN_TYPES = {"PyFloat_AsDouble": "double"} | dict.fromkeys(_RETURN_INT.split(), "i32")
+_WIDE = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _LOOP_METADATA = """!0 = !{!"llvm.loop.unroll.disable"}
 !1 = !{!"llvm.loop.vectorize.width", i32 1}
 !2 = !{!"llvm.loop.vectorize.width", i32 8}
-!3 = !{!"llvm.loop.interleave.count", i32 4}"""
+!3 = !{!"llvm.loop.interleave.count", i32 4}
+!4 = !{!"llvm.loop.interleave.count", i32 1}
+!5 = distinct !{}
+!6 = !{!"llvm.loop.parallel_accesses", !5}"""
+_LOOP_HINTS = {"range": "!1", "vector_range": "!2, !3", "short_range": "!2, !4, !6"}
 
 
 @dataclass(frozen=True)
@@ -79,9 +85,9 @@ class _Library:
         self.parts.append(f'{name} = private constant [{len(text) + 1} x i8] c"{text}\\00"')
         return name
 
-    def loop_metadata(self, vectorize: bool) -> str:
-        name = f"!{len(self.parts) + 4}"
-        self.parts.append(f"{name} = distinct !{{{name}, !0, {'!2, !3' if vectorize else '!1'}}}")
+    def loop_metadata(self, kind: str) -> str:
+        name = f"!{len(self.parts) + len(_LOOP_METADATA.splitlines())}"
+        self.parts.append(f"{name} = distinct !{{{name}, !0, {_LOOP_HINTS[kind]}}}")
         return name
 
 
@@ -92,6 +98,7 @@ class _Function:
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self.count = 0
+        self.access_group = ""
 
     def define(self, node: ast.FunctionDef) -> str:
         parameters = [argument.arg for argument in node.args.args]
@@ -102,7 +109,7 @@ class _Function:
         inlining = "alwaysinline" if node.decorator_list else "noinline"
         symbol = self.library.function(self.namespace[node.name])
         signature = ", ".join(f"i64 %{name}.given" for name in parameters)
-        heading = f"define {linkage}i64 {symbol}({signature}) nounwind {inlining} {{"
+        heading = f"define {linkage}i64 {symbol}({signature}) nounwind {inlining} {_WIDE} {{"
         return "\n".join([heading, *self.prologue, *self.lines, "ret i64 0", "}"])
 
     def fresh(self) -> str:
@@ -147,21 +154,23 @@ class _Function:
                 self.jump(end, end)
             case ast.While(test, body, []):
                 self.loop(test, body)
-            case ast.For(ast.Name() as counter, ast.Call(ast.Name("range" | "vector_range" as kind), [count]), body):
+            case ast.For(ast.Name() as counter, ast.Call(ast.Name(kind), [count]), body) if kind in _LOOP_HINTS:
                 limit = ast.Name(self.fresh())
                 self.assign(limit, self.value(count))
                 self.assign(counter, _Typed("0"))
                 step = ast.AugAssign(counter, ast.Add(), ast.Constant(1))
-                self.loop(ast.Compare(counter, [ast.Lt()], [limit]), [*body, step], kind == "vector_range")
+                self.loop(ast.Compare(counter, [ast.Lt()], [limit]), [*body, step], kind)
             case _:
                 raise SyntaxError(f"not in the dialect: {ast.unparse(node)}")
 
-    def loop(self, test: ast.expr, body: Sequence[ast.stmt], vectorize: bool = False) -> None:
+    def loop(self, test: ast.expr, body: Sequence[ast.stmt], kind: str = "range") -> None:
         start, end = self.fresh(), self.fresh()
         self.jump(start, start)
         self.proceed_if(test, end)
+        self.access_group = ", !llvm.access.group !5" * (kind == "short_range")
         self.statements(body)
-        self.jump(start, end, f", !llvm.loop {self.library.loop_metadata(vectorize)}")
+        self.access_group = ""
+        self.jump(start, end, f", !llvm.loop {self.library.loop_metadata(kind)}")
 
     def proceed_if(self, test: ast.expr, otherwise: str) -> None:
         following = self.fresh()
@@ -176,7 +185,7 @@ class _Function:
             value = self.emit(f"fptrunc {value} to float", element)
         if value.type != element:
             raise TypeError(f"{ast.unparse(target)} does not hold a {value.type}")
-        self.lines.append(f"store {value}, ptr {address}")
+        self.lines.append(f"store {value}, ptr {address}{self.access_group}")
 
     # Expressions.
 
@@ -254,7 +263,7 @@ class _Function:
             case ast.Call(function, arguments, []):
                 return self.call(function, [self.value(argument) for argument in arguments])
         address, element = self.place(node)
-        return self.widen(self.emit(f"load {element}, ptr {address}", element))
+        return self.widen(self.emit(f"load {element}, ptr {address}{self.access_group}", element))
 
     def call(self, function: ast.expr, arguments: list[_Typed]) -> _Typed:
         returned, attributes = "i64", ""

@@ -80,7 +80,7 @@ def _translate(suffix: str) -> str:
     if suffix.startswith(symbols.VECTORS):
         return vector_functions.definitions(int(suffix.removeprefix(symbols.VECTORS)))
     system = current_target().system
-    constants: dict[str, Any] = {"WINDOWS": system == "windows", "MACOS": system == "macos"}
+    constants: dict[str, Any] = {name.upper(): system == name for name in ("windows", "macos", "linux")}
     if suffix in _PRODUCTS:
         letter, shift = _PRODUCTS[suffix]
         constants |= {"real": suffix[1:], "SHIFT": shift}

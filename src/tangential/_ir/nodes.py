@@ -130,7 +130,7 @@ class Attributes(NamedTuple):
     references: int = 0  # so many slots at the start hold pointers, as all do if the element is one. They start null.
     only_grows: bool = False  # no element of the new buffer is written twice
     copies: bool = False  # a mirror has the numbers too. It cannot be differentiated.
-    overwrites: bool = False  # a product's target is a whole buffer, and is taken to hold zeros. Only for the backend.
+    overwrites: bool = False  # a product's target has no gaps, and is taken to hold zeros. Only for the backend.
     cells: bool = False  # the tangents are kept in cells
     # Of a loop.
     independent: bool = False  # no iteration reads or writes a place that another writes, `accumulate` aside

@@ -25,6 +25,7 @@ from tangential._optimize.loop_splitting import split_loops
 from tangential._optimize.lowering import lower_builds
 from tangential._optimize.markers import drop_markers
 from tangential._optimize.notes import drop_unread_notes, store_notes
+from tangential._optimize.placed_products import place_products
 from tangential._optimize.powers import expand_powers
 from tangential._optimize.promotion import promote_buffers
 from tangential._optimize.recycling import recycle_arguments
@@ -85,6 +86,8 @@ def finish(program: Program, is_thrifty: bool = False) -> None:
         _promote(program)
         _run(program, hoist_totals)
         _tidy(program)
+    if _run(program, place_products):
+        _run(program, remove_dead_code)
     _run(program, drop_unread_notes, store_notes, overwrite_with_products, recycle_arguments)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tangential._ir.aliases import AliasClass, Aliases
-from tangential._ir.nodes import FALSE, POINTER, ZERO, Op, Operation, Region, Value
+from tangential._ir.nodes import FALSE, ONE, POINTER, ZERO, Op, Operation, Region, Value
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, is_counted
@@ -92,6 +92,20 @@ class Nest:
                 low, high = low - _UNBOUNDED, high + _UNBOUNDED
         return Footprint(outer, low, high, frozenset(inner))
 
+    def footprint_of_product(self, product: Operation) -> Footprint | None:
+        """Of its target."""
+        start, rows, columns = (self.polynomial(product.operands[at]) for at in (1, 12, 13))
+        first, size = self.footprint(start), rows * columns
+        if first is None or not is_in_rows(product) or not self.is_invariant(size, 0):
+            return None
+        return Footprint(first.stride, first.low, first.high + size - UNIT, first.inner)
+
+
+def is_in_rows(product: Operation) -> bool:
+    """Whether its target is one run of elements, in C order."""
+    (down, across), (rows, columns) = product.operands[2:4], product.operands[12:14]
+    return (columns is ONE or across is ONE) and (rows is ONE or down is columns) and min(rows.low, columns.low) >= 0
+
 
 _UNBOUNDED = Polynomial({(Value(ZERO.type, None),): 1})
 
@@ -117,8 +131,8 @@ def accesses_of(
 ) -> Accesses | None:
     """What the loop does to buffers from outside it, or None if it does more than load, store and accumulate.
 
-    It may be allowed to check too. Threads may also multiply matrices into buffers of their own, and are not started
-    for a loop that `fails_every_time`.
+    It may be allowed to check too. Threads may also multiply matrices, and are not started for a loop that
+    `fails_every_time`.
     """
     found: Accesses = defaultdict(set)
     body = loop.regions[0]
@@ -134,7 +148,10 @@ def accesses_of(
             name = operation.name
             if name in PRIMITIVES or name is Op.ALLOCATE or (name is Op.CHECK and with_checks):
                 continue
-            if name is Op.MATMUL and for_threads and is_own(operation.operands[0]):
+            if name is Op.MATMUL and for_threads:
+                if not is_own(target := operation.operands[0]):
+                    footprint = None if body.contains(target) else nest.footprint_of_product(operation)
+                    found[aliases.of(target)].add(Access(Op.MATMUL, target, None, footprint, False))
                 for factor in itertools.filterfalse(is_own, operation.operands[4:12:4]):
                     found[aliases.of(factor)].add(Access(Op.LOAD, factor, None, None, False))
             elif name is Op.LOOP:

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from tangential._backend.native.buffers import allocate, release
-from tangential._backend.native.words import Word, c, inline, invoke, stack, vector_range, word
+from tangential._backend.native.words import Word, c, inline, invoke, short_range, stack, vector_range, word
 
 real: Any = None
 SHIFT: Any = None
@@ -15,6 +15,7 @@ GEMM: Any = None
 GEMV: Any = None
 
 SMALL = 32  # multiplications, below which calling BLAS costs more than it saves
+MOST_ROWS, LARGEST_BY_VECTOR = 256, 2**11  # of a matrix whose product with a vector is sooner made here
 LARGEST_OUTER = 2**16  # beyond which BLAS may use threads
 LARGEST_BLAS_INT = 2**31 - 1
 INFINITY = math.inf
@@ -28,6 +29,13 @@ def matmul(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, li
     run.fuel -= min(work >> 3, LARGEST_BLAS_INT)
     if depth == 1 and work <= LARGEST_OUTER and _outer(target, left, right, rows, columns, linear, overwrites):
         return
+    if work <= LARGEST_BY_VECTOR and depth > 0 and min(rows, columns) == 1:
+        column, matrix, vector = target, left, right
+        if columns > 1:
+            column, matrix = _transpose(target, stack(3)), _transpose(right, stack(3))
+            vector = _transpose(left, stack(3))
+        if _by_vector(column, matrix, vector, rows * columns, depth, linear, overwrites):
+            return
     suits_blas = work > SMALL and max(rows, max(columns, depth)) <= LARGEST_BLAS_INT
     if suits_blas and _by_blas(run, matrices, rows, columns, depth, linear, overwrites):
         return
@@ -41,18 +49,85 @@ def _outer(target: Word, left: Word, right: Word, rows: Word, columns: Word, lin
     """A column times a row, for which BLAS would first pack both and clear the target. Gives up as `_by_blas` does."""
     if word[target, 2] != 1 or word[right, 2] != 1:
         return 0
-    if linear and not (_is_finite(left, rows, 1) and _is_finite(right, 1, columns)):
+    factors, step, terms = word[left, 0], word[left, 1], word[right, 0]
+    if linear and not (_is_finite_vector(factors, step, rows) and _is_finite_vector(terms, 1, columns)):
         return 0
-    terms = word[right, 0]
     for row in range(rows):
-        sums, factor = _row(target, row), real[_row(left, row), 0]
+        sums, factor = _row(target, row), real[factors, row * step]
         if overwrites:
-            for column in vector_range(columns):
+            for column in short_range(columns):
                 real[sums, column] = factor * real[terms, column]
         else:
-            for column in vector_range(columns):
+            for column in short_range(columns):
                 real[sums, column] += factor * real[terms, column]
     return 1
+
+
+@inline
+def _by_vector(
+    target: Word, matrix: Word, vector: Word, rows: Word, depth: Word, linear: Word, overwrites: Word
+) -> Word:
+    """A small matrix times a column. Gives up as `_by_blas` does."""
+    if rows > MOST_ROWS or word[target, 1] != 1 or word[vector, 1] != 1:
+        return 0
+    result, sums = word[target, 0], word[target, 0] if overwrites else stack(MOST_ROWS)
+    if word[matrix, 2] == 1:
+        _along_rows(sums, word[matrix, 0], word[matrix, 1] << SHIFT, word[vector, 0], rows, depth)
+    elif word[matrix, 1] == 1:
+        _along_columns(sums, word[matrix, 0], word[matrix, 2] << SHIFT, word[vector, 0], rows, depth)
+    else:
+        return 0
+    if linear and not _is_finite_vector(sums, 1, rows):
+        return 0
+    if not overwrites:
+        for row in short_range(rows):
+            real[result, row] += real[sums, row]
+    return 1
+
+
+def _along_rows(sums: Word, start: Word, gap: Word, factors: Word, rows: Word, depth: Word) -> None:
+    """Four rows at a time, so that four sums are under way. The last row stands in for any that are missing."""
+    last = rows - 1
+    for block in range((rows + 3) >> 2):
+        at = 4 * block
+        second_at, third_at, fourth_at = min(at + 1, last), min(at + 2, last), min(at + 3, last)
+        first, second = start + at * gap, start + second_at * gap
+        third, fourth = start + third_at * gap, start + fourth_at * gap
+        a, b, d, e = 0.0, 0.0, 0.0, 0.0
+        for inner in short_range(depth):
+            factor = real[factors, inner]
+            a, b = a + real[first, inner] * factor, b + real[second, inner] * factor
+            d, e = d + real[third, inner] * factor, e + real[fourth, inner] * factor
+        real[sums, at], real[sums, second_at], real[sums, third_at], real[sums, fourth_at] = a, b, d, e
+
+
+def _along_columns(sums: Word, start: Word, gap: Word, factors: Word, rows: Word, depth: Word) -> None:
+    for row in short_range(rows):
+        real[sums, row] = 0.0
+    for block in range(depth >> 2):
+        at = 4 * block
+        first, second = start + at * gap, start + (at + 1) * gap
+        third, fourth = second + gap, second + 2 * gap
+        a, b, d, e = real[factors, at], real[factors, at + 1], real[factors, at + 2], real[factors, at + 3]
+        for row in short_range(rows):
+            half = a * real[first, row] + b * real[second, row]
+            real[sums, row] += half + (d * real[third, row] + e * real[fourth, row])
+    for rest in range(depth & 3):
+        first, a = start + (depth - 1 - rest) * gap, real[factors, depth - 1 - rest]
+        for row in short_range(rows):
+            real[sums, row] += a * real[first, row]
+
+
+@inline
+def _is_finite_vector(start: Word, step: Word, count: Word) -> Word:
+    total = 0.0
+    if step == 1:
+        for at in short_range(count):
+            total += real[start, at]
+    else:
+        for at in range(count):
+            total += real[start, at * step]
+    return total < INFINITY and total > -INFINITY
 
 
 def _by_blas(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, linear: Word, overwrites: Word) -> Word:

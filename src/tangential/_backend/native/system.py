@@ -1,4 +1,4 @@
-"""Threads, clocks and the stack, on each operating system. `WINDOWS` and `MACOS` stand for the target's."""
+"""Threads, clocks and the stack, on each operating system. Three names say which is the target's."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ from tangential._backend.native.words import Word, c, inline, stack, word
 
 WINDOWS: Any = None
 MACOS: Any = None
+LINUX: Any = None
 
 BILLION = 1_000_000_000
+CORE_WORDS = 16  # of a set of cores
 THREAD_STACK = 2**23  # bytes, as is usual on Linux. A thread on macOS would get a sixteenth of that.
 ONLY_RESERVE, FOR_EVER = 0x10000, 0xFFFFFFFF  # on Windows
 MONOTONIC, THREAD_TIME, MONOTONIC_ON_MACOS, THREAD_TIME_ON_MACOS = 1, 3, 6, 16  # the numbers of clocks
@@ -29,9 +31,24 @@ def start_thread(function: Word, argument: Word) -> Word:
         attributes, handle = stack(16), stack(1)
         c.pthread_attr_init(attributes)
         c.pthread_attr_setstacksize(attributes, THREAD_STACK)
+        _keep_off_this_core(attributes)
         failed = c.pthread_create(handle, attributes, function, argument)
         c.pthread_attr_destroy(attributes)
         return 0 if failed else word[handle, 0]
+
+
+def _keep_off_this_core(attributes: Word) -> None:
+    """After a pause, Linux would queue a new thread behind its parent, beside an idle core."""
+    if LINUX:
+        cores, here = stack(CORE_WORDS), c.sched_getcpu()
+        if here < 0 or here >= 64 * CORE_WORDS or c.sched_getaffinity(0, 8 * CORE_WORDS, cores):
+            return
+        word[cores, here >> 6] &= -1 - (1 << (here & 63))
+        others = 0
+        for at in range(CORE_WORDS):
+            others |= word[cores, at]
+        if others:
+            c.pthread_attr_setaffinity_np(attributes, 8 * CORE_WORDS, cores)
 
 
 def join_thread(handle: Word) -> None:
@@ -40,6 +57,13 @@ def join_thread(handle: Word) -> None:
         c.CloseHandle(handle)
     else:
         c.pthread_join(handle, 0)
+
+
+def forget_thread(handle: Word) -> None:
+    if WINDOWS:
+        c.CloseHandle(handle)
+    else:
+        c.pthread_detach(handle)
 
 
 def give_way() -> None:

@@ -4,7 +4,8 @@ The loop is cut into chunks by its size alone, and their sums are added in order
 number of threads. Each member of the team has a run of its own, with its own pool and ring of buffers.
 
 Nothing relies on the order of plain reads and writes, which ARM does not keep. Members claim chunks atomically, and
-their results are read only once they are joined. `stopped` and `last_wanted` only save work, so they may be stale.
+their results are read only once they have counted themselves out. `stopped` and `last_wanted` only save work, so they
+may be stale.
 """
 
 from tangential._backend.native.buffers import allocate, release, unlink
@@ -24,7 +25,15 @@ from tangential._backend.native.layout import (
     TEAM_WORDS,
 )
 from tangential._backend.native.pools import ALIGNMENT, empty, recycle
-from tangential._backend.native.system import clock, give_way, join_thread, nap, start_thread, thread_clock
+from tangential._backend.native.system import (
+    clock,
+    forget_thread,
+    give_way,
+    join_thread,
+    nap,
+    start_thread,
+    thread_clock,
+)
 from tangential._backend.native.words import Word, c, fetch_add, float32, float64, inline, invoke, stack, word
 
 MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
@@ -136,8 +145,10 @@ def _run_team(run: Word, team: Word, count: Word) -> None:
     failed: Word = 0
     for index in range(count):
         member = leader + index * MEMBER_SIZE
-        if member.helper:
+        if member.helper and team.stopped:
             join_thread(member.helper)
+        elif member.helper:
+            forget_thread(member.helper)  # it has only to end, which takes longer than a chunk
         _free_buffers(member)
         if member.outcome and (not failed or member.current < failed.current):
             failed = member

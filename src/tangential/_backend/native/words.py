@@ -21,6 +21,7 @@ invoke_for_float: Any = None  # one that returns a double
 leading_zeros: Any = None
 fetch_add: Any = None  # fetch_add(address, amount) adds to a word atomically, and gives what it held before
 vector_range: Any = None  # like range(count), for the few loops that are worth vectorizing
+short_range: Any = None  # likewise, for a few vectors. Its turns must not meet in memory, and it holds no loop.
 
 
 def inline(function: _Function) -> _Function:
