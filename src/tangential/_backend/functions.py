@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from tangential._backend import loops
 from tangential._backend.memory import MemoryWriter
 from tangential._backend.module import TYPES, Module
-from tangential._backend.native.layout import NESTS, RETURNS_POINTERS, RUNS_LONG
+from tangential._backend.native.layout import MEMO_OPERANDS, MEMO_RESULTS, NESTS, RETURNS_POINTERS, RUNS_LONG
 from tangential._backend.plan import BRIEF
 from tangential._ir.nodes import LARGEST_INT, POINTER, ZERO, Function, Operation, Region, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
@@ -252,12 +252,21 @@ class FunctionWriter(MemoryWriter):
         if end := operation.attributes.draws:
             results, arguments = signature([*operation.results, ZERO]), signature(operation.operands[2:end])
             self.call_support("draw_draws", *site, f"ptr {results}", f"ptr {arguments}")
+        elif self.repeats and _can_be_recalled(operation):
+            counts = (f"i64 {len(values)}" for values in (operation.operands, operation.results))
+            self.call_support("recall_memo", *site, f"ptr {signature(operation.results)}", *counts)
         else:
             self.call_support("call_back", *site, f"ptr {signature(operation.results)}")
         self.read_slots("%slots", operation.results)
         for result in operation.results:
             if result.type is POINTER:
                 self.retain(result)
+
+
+def _can_be_recalled(callback: Operation) -> bool:
+    fits = len(callback.operands) <= MEMO_OPERANDS and len(callback.results) <= MEMO_RESULTS
+    are_words = all(value.type is not POINTER for value in (*callback.operands, *callback.results))
+    return callback.attributes.recurs and fits and are_words
 
 
 def _structure(values: Sequence[Value]) -> str:

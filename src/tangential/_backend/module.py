@@ -28,6 +28,7 @@ _SUPPORT_FUNCTIONS = {
     "matmul_float64": ("void", "ptr, ptr, i64, i64, i64, i64, i64", "nounwind"),
     "matmul_float32": ("void", "ptr, ptr, i64, i64, i64, i64, i64", "nounwind"),
     "call_back": ("void", "ptr, i64, ptr, ptr, ptr", "nounwind"),
+    "recall_memo": ("void", "ptr, i64, ptr, ptr, ptr, i64, i64", "nounwind"),
     "draw_draws": ("void", "ptr, i64, ptr, ptr, ptr, ptr", "nounwind"),
     "share": ("void", "ptr, ptr, i64, i64, ptr, i64, i64", "nounwind"),
     "poll": ("void", "ptr", "cold nounwind"),

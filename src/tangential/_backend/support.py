@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _PARTS = {
     "": (("system", "control", "pools", "buffers", "objects", "boundary", "calls", "teams"), Effort(0, 0)),
     symbols.OPTIMIZED: (("pools", "buffers"), Effort(1, 1)),
+    "_memo": (("memo",), Effort(1, 1)),
     "_draws": (("draws",), Effort(1, 1)),
     **{f"{symbols.VECTORS}{width}": ((), Effort(1, 2)) for width in (128, 256, 512)},
     "_float64": (("products",), Effort(1, 1)),

@@ -145,6 +145,7 @@ class Attributes(NamedTuple):
     draws: int = 0  # so many operands, from the first, are for `_backend/native/draws.py`
     description: str = ""
     pure: bool = False  # it may be dropped or repeated
+    recurs: bool = False  # the same operands give the same results, and are likely to come again
     raises: bool = False  # that is all that it does
     writes: bool = False  # it may overwrite the numbers in its arguments
     elements: tuple[Type | None, ...] = ()  # of each operand that is an array

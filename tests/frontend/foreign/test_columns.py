@@ -49,3 +49,41 @@ def test_columns_in_another_order_are_found_by_name():
     compiled, frame = tg.compiled(function), pd.DataFrame({"a": np.arange(50.0), "b": np.ones(50)})
     for each in (frame, frame[["b", "a"]]):
         assert compiled(RATES, each) == pytest.approx(function(RATES, each), rel=1e-12)
+
+
+def records(count=20):
+    table = np.zeros(count, dtype=[("time", float), ("band", np.int32), ("place", float, 2), ("name", "U3")])
+    table["time"], table["band"], table["place"] = np.cos(np.arange(count)), np.arange(count) % 3, [1.0, 2.0]
+    return table
+
+
+def by_fields(rates, table):
+    return np.sum(np.exp(rates[table["band"]] * table["time"]) * table["place"][:, 1])
+
+
+def after_a_change(rates, table):
+    first = by_fields(rates, table)
+    np.random.default_rng(0).shuffle(table)
+    return first + np.sum(rates[0] * table["time"] * np.arange(len(table)))
+
+
+def through_a_field(rates, table):
+    table["time"][0] = 5.0
+    return rates[0] * table[0]["time"] + by_fields(rates, table)
+
+
+@pytest.mark.filterwarnings("ignore:.*general-tier")
+@pytest.mark.parametrize("function", [by_fields, after_a_change, through_a_field])
+def test_the_fields_of_a_structured_array(function, monkeypatch):
+    monkeypatch.delenv("TANGENTIAL_TIER")
+    rates, operator = np.array([0.1, 0.2, 0.3]), tg.value_with_gradient(function, 0)
+    for count in (20, 31):
+        ours, theirs = records(count), records(count)
+        value, gradient = operator(rates, ours)
+        assert value == pytest.approx(function(rates, theirs), 1e-12) and (ours == theirs).all()
+        steps = [[function(rates + sign * step, records(count)) for sign in (1, -1)] for step in 1e-6 * np.eye(3)]
+        np.testing.assert_allclose(gradient, [(up - down) / 2e-6 for up, down in steps], 1e-6)
+
+
+def test_fields_are_read_with_no_callback():
+    assert "Calls back into Python:\n  never" in tg.explain(by_fields, np.ones(3), records(), wrt=0)

@@ -162,3 +162,28 @@ def test_a_column_of_strings_is_compared_element_by_element(column):
         return np.sum(np.where(kinds == "call", x, x**2)) + np.sum(x[np.asarray("put" != kinds)])
 
     assert_gradient_agrees(function, np.arange(1.0, 4.0), column(["call", "put", "call"]))
+
+
+def by_methods(weights, labels):
+    total = 0.0
+    for label in labels:
+        name, _, number = label.upper().partition(" ")
+        total += weights[int(number) % 3] * len(name) * (label.count("1") + label.startswith("team 2")) ** 2
+        total += sum(weights["ACG".index(letter)] for letter in "GATTACA".replace("T", "") if number < "2")
+    return total
+
+
+def test_a_method_is_called_once_for_each_different_string(monkeypatch):
+    labels, calls, call = [home for home, _ in games()], [], Callback.__call__
+    monkeypatch.setattr(Callback, "__call__", lambda *given: calls.append(None) or call(*given))
+    operator, weights = tg.value_with_gradient(by_methods), np.array([0.5, 1.5, -2.0])
+    for given in (labels, [label.replace("team", "side") for label in reversed(labels)]):
+        value, gradient = operator(weights, given)
+        np.testing.assert_allclose([value, *gradient], [by_methods(x, given) for x in (weights, *np.eye(3))], 1e-12)
+    assert len(calls) < len(labels)
+
+
+def test_more_different_strings_than_are_remembered():
+    labels = [f"team {number * number % 5003}" for number in range(6000)]
+    weights = np.array([0.5, 1.5, -2.0])
+    assert tg.compiled(by_methods)(weights, labels) == pytest.approx(by_methods(weights, labels), 1e-12)

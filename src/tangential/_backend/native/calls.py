@@ -1,5 +1,6 @@
 """Calls from Python into a program, and from a program back to Python. Values cross in an array of slots."""
 
+from tangential._backend.native.buffers import release
 from tangential._backend.native.control import (
     FUEL,
     abandon,
@@ -87,8 +88,10 @@ def _run(memory: Word, closure: Word, description: Word, slots: Word) -> Word:
     run.orphans = 0
     run.polled = 0
     run.team = 0
-    run.desk = 0
+    run.desk, run.memo = 0, 0
     finished = attempt(run, description.body, slots)
+    if finished:
+        release(run, run.memo)
     _pause(run)
     memory.limit = 0
     return finished

@@ -24,6 +24,7 @@ STRUCTURES = {
     # One call of an entry. A `jmp_buf` follows.
     "run": (
         *("fuel", "floor", "deepest", "memory", "pool", "sites", "saved", "unlocks", "orphans", "polled", "desk"),
+        "memo",  # a buffer of the answers of callbacks, or null
         "team",  # null, unless this is one thread's part in a shared loop; the rest are only for that
         *("leads", "helper", "current", "taken", "outcome", "site", "details", "letters"),
     ),
@@ -49,6 +50,7 @@ FIRST_LOCK = len(STRUCTURES["desk"])
 FIRST_TICKET = FIRST_LOCK + MOST_LOCKS
 
 CHECK_FAILED, NO_MEMORY, INTERRUPTED = 1, 2, 3  # the outcome of a member of a team that did not finish
+MEMO_OPERANDS, MEMO_RESULTS = 3, 4  # at most
 MOST_DETAILS = 16  # of a check that fails in a team
 FLOAT_LETTER, INT_LETTER, BOOL_LETTER, POINTER_LETTER = b"fibp"
 RUNS_LONG, NESTS, RETURNS_POINTERS = 1, 2, 4  # a description's traits

@@ -39,6 +39,7 @@ def call_back(
     keeps: bool = False,
     repeats: bool | None = None,
     raises: bool = False,
+    recurs: bool = False,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
@@ -78,6 +79,7 @@ def call_back(
     elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
     attributes = Attributes(handler=handler, description=description, diagnostic=diagnostic, pure=pure, raises=raises)
     attributes = attributes._replace(writes=writes, draws=len(direct), elements=tuple(map(elements.get, operands)))
+    attributes = attributes._replace(recurs=recurs and not classes)
     results = builder.emit(Op.CALLBACK, operands, types, attributes).results
     for code, cls in enumerate(classes, 1):
         raised = Raised((cls, CAUGHT), Opaque(results[1], cls))

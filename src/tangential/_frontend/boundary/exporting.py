@@ -30,6 +30,7 @@ from tangential._frontend.values.stand_ins import (
     Scalar,
     Variant,
 )
+from tangential._intrinsics.series import Column
 from tangential._ir.nodes import BOOL, FALSE, ZERO, Value
 from tangential._protocols import is_struct
 
@@ -206,7 +207,8 @@ class Exporter:
             if self.at_end and value.identity is not None:
                 text = self._exchange(f"identified({self.operand(value.identity)}, {text})")
             self._enclosing.remove(value)
-        return text if self.at_end else self._exchange(f"watch({text})")
+        # The fields of a `Series` do not show a change, and every later callback would look at them.
+        return text if self.at_end or issubclass(value.cls, Column) else self._exchange(f"watch({text})")
 
     def _identify(self, sites: set[object]) -> None:
         """The copies of objects from these sites are handed over. One that is the caller's has to go back as itself."""

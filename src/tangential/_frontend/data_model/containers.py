@@ -137,6 +137,8 @@ def get_item(trace: Trace, owner: Any, index: Any) -> Any:
         return owner[index]
     if isinstance(owner, Variant) or isinstance(index, Variant):
         return flow.split_all(trace, (owner, index), lambda *both: get_item(trace, *both))
+    if isinstance(owner, Opaque) and (field := columns.field_of(trace, owner, index)) is not None:
+        return field
     if (method := objects.special_method(trace, owner, "__getitem__")) is not None:
         return method(index)
     if isinstance(owner, Opaque):

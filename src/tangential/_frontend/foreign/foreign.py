@@ -219,6 +219,7 @@ def _call_tried(
     keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
     pure = pure and _is_data(trial.result) and trial.result is not None
     effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
+    effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
     examples.remember(trace, result, trial.result)
     return result
@@ -275,9 +276,9 @@ def convert(trace: Trace, cls: type, *values: Any, by: Any = None) -> Any:
     has_state = any(isinstance(leaf, Opaque) and leaf.cls not in (str, None) for leaf in leaves_of(values))
     pure = not has_state and not trace.here.handlers
     pure = pure and (cls is str or all(type_of(value) is not None for value in values))
-    return callbacks.call_back(
-        trace, function, values, description=f"`{cls.__name__}`", pure=pure, like=like, diagnostic=diagnostic
-    )
+    recurs = pure and all(leaf.cls is str for leaf in leaves_of(values) if isinstance(leaf, Opaque))
+    options: Any = {"description": f"`{cls.__name__}`", "pure": pure, "recurs": recurs, "diagnostic": diagnostic}
+    return callbacks.call_back(trace, function, values, like=like, **options)
 
 
 @dataclass(frozen=True)

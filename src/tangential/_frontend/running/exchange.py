@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -63,6 +64,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return result
 
 
+def _quietly(function: Callable[..., Any], /, *arguments: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*arguments)
+
+
 class Exchange:
     """`objects` are the foreign ones, by their handles. If `writes`, the call may change what is imported."""
 
@@ -72,6 +78,7 @@ class Exchange:
         self.originals: dict[int, Any] = {}  # by address
         self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
         self.shared = False
+        self.quietly: Any = _quietly  # makes a call with no warnings about floats, as compiled code gives none
         self.recording: Any = None
         self.desk: Any = None
         self.unchanged: Callable[[], bool] | None = None
@@ -83,10 +90,14 @@ class Exchange:
 
     def __enter__(self) -> Exchange:
         RUNNING[id(self.memory)] = self
+        self._quiet = np.errstate(all="ignore")  # once for all the callbacks, each of which would feel it
+        self._quiet.__enter__()
+        self.quietly = operator.call
         return self
 
     def __exit__(self, *error: object) -> None:
         del RUNNING[id(self.memory)]
+        self._quiet.__exit__(None, None, None)
 
     def handle(self, value: Any) -> float:
         self.objects.append(value)

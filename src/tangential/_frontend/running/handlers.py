@@ -14,7 +14,7 @@ from tangential._frontend.running import exchange
 from tangential._frontend.running.packing import Misfit, placeholders
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.running.recordings import Unrecorded
-from tangential._frontend.values.queries import keys_of, type_name
+from tangential._frontend.values.queries import keys_of, type_name, type_of
 from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
 from tangential._ir.nodes import Value
 from tangential._source.origins import is_scientific, module_of
@@ -56,25 +56,34 @@ class Callback:
     rechecks: bool = False
     place: str = ""  # in a recording, if it is not to be run again
     _build: Any = None
+    _exact: Any = None
 
     def __call__(self, memory: Any, *operands: Any) -> list[Any]:
         if self._build is None:
+            self._exact = _class_in_one_slot(self.pattern)
             self._build = eval(f"lambda exchange, memory, r: {self.text}", self.namespace)
         if (current := exchange.RUNNING.get(id(memory))) is None:
             current = exchange.RUNNING[id(memory)] = exchange.Exchange(memory, [])
         current.forget()
         function, arguments, values, extents = self._build(current, memory, operands)
-        call = functools.partial(function, *arguments, **dict(zip(self.names, values)))
+        if self.names:
+            function = functools.partial(function, **dict(zip(self.names, values)))
         recording = current.recording if self.place else None
+        result: Any
         try:
-            with np.errstate(all="ignore"):
-                result = recording.run(self.place, call, self.writes and (arguments, values)) if recording else call()
+            if recording:
+                call = functools.partial(function, *arguments)
+                result = current.quietly(recording.run, self.place, call, self.writes and (arguments, values))
+            else:
+                result = current.quietly(function, *arguments)
         except tuple(self.classes) as error:
             code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
             return [code, current.handle(error), *placeholders(self.pattern)]
         if self.writes or self.rechecks or current.watched:
             self._check_effects(current)
-        slots: list[Any] = [0, 0.0] * bool(self.classes)
+        slots: list[Any] = [0, 0.0] if self.classes else []
+        if type(result) is self._exact and (self._exact is not int or int.bit_length(result) < 64):
+            return [*slots, result]
         try:
             if self.pattern is not NOTHING:
                 current.pack(self.pattern, result, slots, iter(extents))
@@ -103,6 +112,12 @@ class Callback:
                 f"{self.description} runs in Python, and changed a variable or an object that compiled code is using"
             )
             raise DifferentiationError("foreign-write", message, self.location, "have it return the new value instead")
+
+
+def _class_in_one_slot(pattern: Any) -> type | None:
+    """The class of the results that need no packing."""
+    cls = type_of(pattern) if isinstance(pattern, Scalar) and not pattern.mixture else None
+    return cls if cls in (float, int, bool, np.float64) else None
 
 
 def _holds(condition: Any) -> bool:

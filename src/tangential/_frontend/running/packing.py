@@ -36,7 +36,7 @@ class Misfit(Exception):
 
 
 class Handles(list[Any]):
-    """The foreign objects of one call, each at the whole part of its handle.
+    """The foreign objects of one call, each at the whole part of its handle. Equal strings share the first one's.
 
     If the program compares strings, equal ones get the same number, and a handle's fraction is one more than that over
     `MOST_TEXTS`. Zero says nothing. `texts` are the constants, which have the first numbers.
@@ -44,6 +44,7 @@ class Handles(list[Any]):
 
     def __init__(self, objects: list[Any], texts: tuple[str, ...]) -> None:
         super().__init__(objects)
+        self._places: dict[str, int] = {}
         self.numbers = collections.defaultdict(count(len(texts)).__next__, zip(texts, count())) if texts else None
 
     def add_one(self, pattern: Opaque, value: Any) -> float:
@@ -51,11 +52,13 @@ class Handles(list[Any]):
             return float(self.add(pattern, [value], {type(value)})[0])
         require(pattern.cls is None or isinstance(value, pattern.cls))
         self.append(value)
-        return float(len(self) - 1)
+        return float(self._places.setdefault(value, len(self) - 1) if type(value) is str else len(self) - 1)
 
     def add(self, pattern: Opaque, values: list[Any], classes: set[type]) -> np.ndarray:
         require(pattern.cls is None or all(isinstance(value, pattern.cls) for value in values))
-        handles = np.arange(len(self), len(self) + len(values), dtype=np.float64)
+        places: Any = count(len(self))
+        places = map(self._places.setdefault, values, places) if classes == {str} else places
+        handles = np.fromiter(places, np.float64, len(values))
         if pattern.cls is str and self.numbers:
             require(all(map(compares_as_text, classes)))
             marks = np.fromiter(map(self.numbers.__getitem__, values), np.float64, len(values)) + 1

@@ -11,7 +11,7 @@ import scipy
 
 from tangential._general.leaves.charts import copied
 from tangential._general.leaves.marking import following
-from tangential._general.running import foreign
+from tangential._general.running import foreign, swapping
 from tangential._general.running.calls import aside, callee, resumed
 from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import HOOKS
@@ -122,13 +122,16 @@ def iterates(*targets: str) -> Callable[[F], F]:
             with suspended():
                 given = dict(inspect.signature(solver).bind(*arguments, **keywords).arguments)
                 plain = {name: for_solver(run, value, reach.is_active) for name, value in given.items()}
+                is_plain = all(plain[name] is given[name] for name in given)
+            # The classes of sparse matrices may have hooks by now, which would slow every iteration.
+            with swapping.paused() if is_plain else suspended():
                 result = solver(**plain)
             if not reach.is_active:
                 return result
             run.calls["by its equations", solver.__name__] += 1
             if (derivative := callee(formula)(solver, copied(result), **given)) is not None:
                 return following(run, copied(result), derivative)
-            if all(plain[name] is given[name] for name in given) and (hooked := with_hooks(solver)):
+            if is_plain and (hooked := with_hooks(solver)):
                 return hooked(*arguments, **keywords)
             message = f"`{solver.__name__}` has not converged, so its result has no derivative"
             return foreign.denied(run, copied(result), (), refusal("solver-derivative", message, "allow more steps"))
