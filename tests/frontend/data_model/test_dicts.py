@@ -207,3 +207,19 @@ def test_python_gets_the_keys_in_the_order_that_the_data_gave(function):
 def test_the_callers_dict_is_not_filled_in_an_assumed_order():
     with pytest.raises(tg.DifferentiationError, match="order of this dict's keys"):
         tg.compiled(filled_in_either_order)(-0.5, {})
+
+
+@pytest.mark.parametrize("width", [0, 1, 3])
+@pytest.mark.parametrize("spread", [3, 10**6, 2**62])
+def test_many_keys_of_ints_are_searched(width, spread):
+    def function(weights, wanted):
+        return sum(weights.get(key, 0.25) * (at + 1) for at, key in enumerate(wanted))
+
+    numbers = np.random.default_rng(0).integers(-spread - 20, spread + 20, (90, max(width, 1)))
+    numbers[60:, -1] = numbers[:30, -1] + 1
+    numbers[-2:, 0] = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+    keys = [tuple(row) if width else row[0] for row in numbers.tolist()]
+    weights = {key: float(at) for at, key in enumerate(keys[:40])}
+    value, gradient = tg.value_with_gradient(function, 0)(weights, keys)
+    assert value == function(weights, keys)
+    assert gradient == {key: sum(at + 1 for at, other in enumerate(keys) if other == key) for key in weights}

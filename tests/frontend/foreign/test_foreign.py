@@ -1,4 +1,5 @@
 import ctypes
+import datetime
 import logging
 import math
 import queue
@@ -346,3 +347,16 @@ def test_a_masked_result_is_not_taken_for_a_plain_array():
 def test_a_path_is_joined_with_a_name(tmp_path):
     (tmp_path / "scale").write_text("2.5")
     assert tg.gradient(lambda x: x * float((tmp_path / "scale").read_text()))(1.0) == 2.5
+
+
+def test_dates_are_constants_and_the_clock_is_not():
+    def discounted(rate, flows):
+        start = min(day for day, _ in flows)
+        stamps = {datetime.datetime.now().microsecond for _ in flows}
+        years = [(day + datetime.timedelta(2) - start).days / 365 for day, _ in flows]
+        return sum(amount * math.exp(-rate * year) for (_, amount), year in zip(flows, years)) * (len(stamps) > 1)
+
+    flows = [(datetime.date(2030 - at % 7, 1 + at % 12, 3), 1.0 + at) for at in range(4000)]
+    value, slope = tg.value_with_gradient(discounted, 0)(0.03, flows)
+    assert value == pytest.approx(discounted(0.03, flows), 1e-12)
+    assert slope == pytest.approx((discounted(0.030001, flows) - discounted(0.029999, flows)) / 2e-6, 1e-6)

@@ -117,7 +117,7 @@ class Boundary:
         plan.revise(Decision.WRITTEN, [record.site for record in relied_on])
         for record in (*self.changed, *self.written):
             plan.decide(Decision.WRITTEN, record.site)
-        # Python may write to a structured array that it is given, which the copies of its fields would not show.
+        # Python may write to an array that it is given, which the copies of its parts would not show.
         plan.revise(Decision.REFUSED, self.trace.observed.read_ahead & self.trace.observed.handed_over)
         for record in self.written:
             if record.site.startswith(tuple(f"{site}." for site in self.trace.observed.handed_over)):

@@ -5,15 +5,14 @@ from __future__ import annotations
 import collections
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tangential._frontend.data_model import dicts, iteration, objects, opaque, operators
-from tangential._frontend.foreign import columns, foreign
+from tangential._frontend.foreign import columns, foreign, records
 from tangential._frontend.foreign.folding import evaluate_now, fold
-from tangential._frontend.machine import arrays, failures, flow, heap, specializing
+from tangential._frontend.machine import arrays, failures, flow, heap, searches, specializing
 from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.numeric import conversion, indexing
 from tangential._frontend.state.plan import Decision
@@ -45,6 +44,8 @@ def _len(trace: Trace, value: Any) -> Any:
         return method()
     if columns.is_column(value):
         value = columns.numbers_of(trace, value)
+    if records.is_readable(trace, value):
+        return trace.inputs.part_of(value, ".shape[0]", value.example.__len__)
     if isinstance(value, Opaque):
         return foreign.convert(trace, int, value, by=len)
     if isinstance(value, View):
@@ -76,14 +77,16 @@ def item_at(trace: Trace, sequence: Any, position: Value) -> Any:
     if is_spelled(items):
         letters, codes = _spelling(items)
         code = arrays.load(trace, trace.inputs.constant(codes, is_ours=True), [position]).value
-        return _by_cases(trace, code, len(letters), letters.__getitem__)
-    if len(items) > _MOST_CHOICES and isinstance(sequence, Object):
-        if all(map(is_number, items)) or len(set(map(type_of, items))) == 1:
-            _index_in_memory(trace, sequence)
-    elif len(items) > _MOST_CHOICES and all(map(is_number, items)):
+        return searches.by_cases(trace, code, range(len(letters)), letters.__getitem__)
+    are_numbers, is_long = all(map(is_number, items)), len(items) > _MOST_CHOICES
+    if is_long and isinstance(sequence, Object) and (are_numbers or len(set(map(type_of, items))) == 1):
+        _index_in_memory(trace, sequence)
+    if searches.are_many_numbers(items):
+        return searches.number_at(trace, position, items)
+    if is_long and are_numbers and not isinstance(sequence, Object):
         trace.plan.decide(Decision.IN_MEMORY, trace.site("list"))
         return item_at(trace, new_list(trace, items), position)
-    return _by_cases(trace, position, len(items), items.__getitem__)
+    return searches.by_cases(trace, position, range(len(items)), items.__getitem__)
 
 
 def is_spelled(items: Any) -> bool:
@@ -113,17 +116,6 @@ def try_to_keep_length(trace: Trace, items: Reference) -> None:
     specializing.try_to_keep_static(trace, items)
 
 
-def _by_cases(trace: Trace, position: Value, count: int, case: Callable[[int], Any]) -> Any:
-    def choose(low: int, high: int) -> Any:
-        if high - low == 1:
-            return case(low)
-        middle = (low + high) // 2
-        below = trace.builder.scalar("less", position, constant(middle, INT))
-        return flow.branch(trace, below, lambda: choose(low, middle), lambda: choose(middle, high))
-
-    return choose(0, count)
-
-
 def _position(trace: Trace, sequence: Any, index: Any, template: str) -> Value:
     return indexing.wrap_index(
         trace, indexing.as_index(trace, index), iteration.as_sequence(trace, sequence)[0], template
@@ -137,8 +129,8 @@ def get_item(trace: Trace, owner: Any, index: Any) -> Any:
         return owner[index]
     if isinstance(owner, Variant) or isinstance(index, Variant):
         return flow.split_all(trace, (owner, index), lambda *both: get_item(trace, *both))
-    if isinstance(owner, Opaque) and (field := columns.field_of(trace, owner, index)) is not None:
-        return field
+    if isinstance(owner, Opaque) and (item := records.item_of(trace, owner, index)) is not None:
+        return item
     if (method := objects.special_method(trace, owner, "__getitem__")) is not None:
         return method(index)
     if isinstance(owner, Opaque):
@@ -191,7 +183,7 @@ def set_item(trace: Trace, owner: Any, index: Any, value: Any) -> None:
             heap.store(trace, owner, ITEM, value, position)
         elif position.constant is None:
             _index_in_memory(trace, owner)
-            _by_cases(trace, position, len(owner.fields), lambda at: set_item(trace, owner, at, value))
+            searches.by_cases(trace, position, range(len(owner.fields)), lambda at: set_item(trace, owner, at, value))
         else:
             trace.store.write(owner)[position.constant] = value
 

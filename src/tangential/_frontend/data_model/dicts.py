@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import collections
 import functools
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tangential._frontend.data_model import containers, iteration, objects, opaque, operators
 from tangential._frontend.foreign import texts
-from tangential._frontend.machine import failures, flow, heap, patterns, specializing
+from tangential._frontend.machine import failures, flow, heap, patterns, searches, specializing
 from tangential._frontend.machine.new_containers import TABLES, new_dict, require_order, try_as_table
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised, View
-from tangential._frontend.values.numbers import boolean, is_number
+from tangential._frontend.values.numbers import as_scalar, boolean, is_mixed, is_number
 from tangential._frontend.values.queries import is_dict, is_known, is_list, type_name, type_of
-from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Array, Marker, Scalar, Variant
+from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Array, Marker, Object, Scalar, Variant
 from tangential._intrinsics.registry import native
-from tangential._ir.nodes import FALSE, INT, Value, constant
+from tangential._ir.nodes import FALSE, INT, ZERO, Value, constant
 from tangential._library.python import mappings, prelude, tables
 from tangential._source.origins import is_foreign, owner_of
 
 UNPACKED = Marker("unpacked")  # in place of the key, for a mapping after `**`
 _MOST_COMPARED, _MOST_NAMED = 16, 1024
+_INTS = int, np.int64, np.int32
 _SET_OPERATORS = ("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "sub", "xor")
 
 
@@ -108,43 +110,48 @@ def _takes_any_text(trace: Trace, owner: Any) -> bool:
     return all(map(is_number, values)) or (len(set(map(type_of, values))) == 1 and not any(map(callable, values)))
 
 
-def _by_text(trace: Trace, owner: Any, key: Any, found: Callable[[str], Any], otherwise: Callable[[], Any]) -> Any:
-    """A binary search, by the strings' numbers."""
-    builder, number = trace.builder, texts.number_of(trace, key)
-    rows = sorted((texts.number_of(trace, name).constant, name) for name in heap.names(owner))
+def _by_number(trace: Trace, owner: Any, number: Value, numbers: list[int], otherwise: Callable[[], Any]) -> Any:
+    """`numbers` stand for the dict's keys, in their order."""
+    rows = sorted(zip(numbers, heap.names(owner), strict=True))
+    position = searches.position_among(trace, number, [row[0] for row in rows])
 
-    def search(low: int, high: int) -> Any:
-        if high - low == 1:
-            return found(rows[low][1])
-        middle = (low + high) // 2
-        is_below = builder.scalar("less", number, constant(rows[middle][0], INT))
-        return flow.branch(trace, is_below, lambda: search(low, middle), lambda: search(middle, high))
+    def found() -> Any:
+        values = [heap.read(trace, owner, name) for _, name in rows] if isinstance(owner, Object) else []
+        if searches.are_many_numbers(values):
+            return searches.number_at(trace, position, values)
+        return searches.by_cases(trace, position, range(len(rows)), entry_at)
 
-    return flow.branch(
-        trace, _is_among(trace, number, [row[0] for row in rows]), lambda: search(0, len(rows)), otherwise
-    )
+    def entry_at(position: int) -> Any:
+        return _lookup(trace, owner, rows[position][1], otherwise)
+
+    is_found = trace.builder.scalar("less_equal", ZERO, position) if rows else FALSE
+    return flow.branch(trace, is_found, found, otherwise)
 
 
-def _is_among(trace: Trace, number: Value, ascending: list[int]) -> Value:
-    builder = trace.builder
-    result: Value = FALSE
-    for _, pairs in itertools.groupby(enumerate(ascending), lambda pair: pair[1] - pair[0]):
-        run = [constant(each, INT) for _, each in pairs]
-        bounds = builder.scalar("less_equal", run[0], number), builder.scalar("less_equal", number, run[-1])
-        result = builder.scalar("or", result, builder.scalar("and", *bounds))
-    return result
+def _as_number(trace: Trace, owner: Any, key: Any) -> tuple[Value, list[int]] | None:
+    """The key and those of the dict, if they are all ints, or all tuples of as many."""
+    given = key, *heap.names(owner)
+    parts, *rows = (tuple(each) if isinstance(each, tuple) else (each,) for each in given)
+    if len(rows) <= _MOST_COMPARED or len({isinstance(each, tuple) and len(each) + 1 for each in given}) > 1:
+        return None
+    if not all(type_of(each) in _INTS and not is_mixed(each) for row in (parts, *rows) for each in row):
+        return None
+    return searches.numbered(trace, [as_scalar(part).value for part in parts], [tuple(map(int, row)) for row in rows])
 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
     if texts.is_chosen(key):
         if _takes_any_text(trace, owner):
-            return _by_text(trace, owner, key, lambda name: _lookup(trace, owner, name, otherwise), otherwise)
+            numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]
+            return _by_number(trace, owner, texts.number_of(trace, key), numbers, otherwise)
         try_as_table(trace, heap.site_of(owner))
     if isinstance(key, Scalar | tuple) and not is_known(key):
         if FACTORY in heap.names(owner) or len(heap.names(owner)) > _MOST_COMPARED:
             try_as_table(trace, heap.site_of(owner))
     else:
         return flow.defined(trace, heap.read(trace, owner, as_key(trace, key)), otherwise)
+    if numbered := _as_number(trace, owner, key):
+        return _by_number(trace, owner, *numbered, otherwise)
     candidates = [
         name for name in heap.names(owner) if name is not FACTORY and isinstance(name, tuple) == isinstance(key, tuple)
     ]

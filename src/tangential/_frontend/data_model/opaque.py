@@ -11,7 +11,7 @@ import numpy as np
 
 from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.data_model import objects, operators
-from tangential._frontend.foreign import columns, foreign, texts
+from tangential._frontend.foreign import columns, foreign, records, texts
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.running.handlers import MethodCall, Reported, reported
 from tangential._frontend.state.trace import Trace
@@ -68,7 +68,8 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
     like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
     like = foreign.opaque_like() if like is None else like
     foreign.seal(like)
-    return callbacks.call_back(trace, getattr, (owner, name), description=f"`.{name}`", like=like)
+    pure = foreign.is_unchanging(owner)
+    return callbacks.call_back(trace, getattr, (owner, name), description=f"`.{name}`", like=like, pure=pure)
 
 
 def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
@@ -110,6 +111,8 @@ def operate(trace: Trace, name: str, *operands: Any) -> Any:
 
 
 def iterable(trace: Trace, value: Opaque) -> Any:
+    if (listed := records.texts_of(trace, value)) is not None:
+        return listed
     if value.cls is None or issubclass(value.cls, np.ndarray):
         foreign.refuse_opaque(trace, value, "in a loop")
     if issubclass(value.cls, ValuesView | ItemsView):  # a turn of the loop may change a later value

@@ -15,7 +15,6 @@ from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import flow, heap
 from tangential._frontend.running.handlers import MethodCall
-from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.queries import is_instance
 from tangential._frontend.values.stand_ins import Array, Keywords, Object, Opaque, Reference, Variant
@@ -62,20 +61,6 @@ def numbers_of(trace: Trace, column: Any) -> Any:
     if not isinstance(values, Array):
         foreign.refuse_opaque(trace, values, "as numbers")
     return values
-
-
-def field_of(trace: Trace, records: Opaque, name: Any) -> Any:
-    """A field of a structured array that the function is given, if it can be read before the call. Otherwise None."""
-    if records.cls is not np.ndarray or type(name) is not str or not worlds.is_table(records):
-        return None
-    fields = records.example.dtype.fields or {}
-    is_numeric = name in fields and fields[name][0].base.kind in "bifc"
-    if not is_numeric or trace.plan.has(Decision.REFUSED, records.source):
-        return None
-    field = trace.inputs.part_of(records, f"[{name!r}]", lambda: records.example[name])
-    trace.observed.read_ahead.add(str(records.source))
-    foreign.seal(field)
-    return field
 
 
 def rows_of(trace: Trace, frame: Opaque, index: bool = True, name: str | None = "Pandas") -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import datetime
 import inspect
 import operator
 import re
@@ -53,6 +54,8 @@ _NEVER_TRIED = re.compile(
     r"^(save|set_|seterr|setbufsize|seed|tofile|dump|sleep|open|input|download|exit|quit|breakpoint|exec|eval$)"
     r"|^to_(?!numpy|list|dict|frame|datetime|numeric|timedelta)|write|memmap|netcdf|FortranFile"
 )
+_UNCHANGING = str, datetime.date, datetime.datetime, datetime.time, datetime.timedelta
+_CLOCKS = "now", "today"
 _IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 _FINGERPRINTS = ".tobytes", ".equals"
 _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
@@ -60,6 +63,10 @@ _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero 
 
 def opaque_like(example: Any = NOTHING) -> Opaque:
     return Opaque(Hole(FLOAT64)) if example is NOTHING else examples.opaque_like(example)
+
+
+def is_unchanging(value: Opaque) -> bool:
+    return value.cls in _UNCHANGING
 
 
 def _is_data(value: Any) -> bool:
@@ -188,12 +195,13 @@ def _call_tried(
     trace: Trace, function: Any, arguments: Any, keywords: Any, trial: trials.Trial, module: str, options: Any
 ) -> Any:
     given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
-    stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and leaf.cls is not str]
+    stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and not is_unchanging(leaf)]
     reads_file = any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
     sees_more = reads_file or _holds_callable(given[1:])
     trace.observed.is_repeatable &= not sees_more
     pure = not (stateful or trial.writes or trial.draws or "random" in module or sees_more)
-    pure = pure and (is_scientific(module) or package in _PURE or package == "builtins")
+    is_of_dates = package == "datetime" and not name_of(function).endswith(_CLOCKS)
+    pure = pure and (is_scientific(module) or package in _PURE or package == "builtins" or is_of_dates)
     if pure and is_known(given) and _is_data(trial.result):
         # Some functions draw from the system's entropy.
         again = trials.try_on_examples(trace, function, arguments, keywords)
@@ -217,7 +225,7 @@ def _call_tried(
     # A container can hand back what it was given earlier.
     world = worlds.of_module(module) if stateful and package in ("builtins", "collections") else None
     keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
-    pure = pure and _is_data(trial.result) and trial.result is not None
+    pure = pure and (_is_data(trial.result) or type(trial.result) in _UNCHANGING) and trial.result is not None
     effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
     effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)

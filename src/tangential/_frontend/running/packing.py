@@ -55,15 +55,20 @@ class Handles(list[Any]):
         return float(self._places.setdefault(value, len(self) - 1) if type(value) is str else len(self) - 1)
 
     def add(self, pattern: Opaque, values: list[Any], classes: set[type]) -> np.ndarray:
-        require(pattern.cls is None or all(isinstance(value, pattern.cls) for value in values))
+        require(pattern.cls is None or classes == {pattern.cls} or all(isinstance(x, pattern.cls) for x in values))
         places: Any = count(len(self))
         places = map(self._places.setdefault, values, places) if classes == {str} else places
         handles = np.fromiter(places, np.float64, len(values))
+        self.extend(values)
         if pattern.cls is str and self.numbers:
             require(all(map(compares_as_text, classes)))
-            marks = np.fromiter(map(self.numbers.__getitem__, values), np.float64, len(values)) + 1
+            if classes == {str} and len(self._places) < len(values):
+                by_place = np.zeros(len(self))
+                by_place[list(self._places.values())] = list(map(self.numbers.__getitem__, self._places))
+                marks = by_place[handles.astype(np.intp)] + 1
+            else:
+                marks = np.fromiter(map(self.numbers.__getitem__, values), np.float64, len(values)) + 1
             handles += np.where((marks < MOST_TEXTS) & (handles < 2**53 // MOST_TEXTS), marks / MOST_TEXTS, 0.0)
-        self.extend(values)
         return handles
 
 

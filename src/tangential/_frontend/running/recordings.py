@@ -151,7 +151,9 @@ def _source_of(call: partial[Any]) -> Any:
     source = call.args[0] if module.startswith("tangential.") and call.args else getattr(call.func, "__self__", None)
     if source is None and module == "tangential._library.numpy.generators":
         source = np.random.random.__self__  # type: ignore[attr-defined]
-    is_source = isinstance(source, np.random.Generator | np.random.RandomState) or type(source) is random.Random
+    if source is None:
+        return None
+    is_source = isinstance(source, (np.random.Generator, np.random.RandomState)) or type(source) is random.Random
     return source if is_source else None
 
 

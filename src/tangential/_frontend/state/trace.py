@@ -42,7 +42,7 @@ class Observations:
     is_repeatable: bool = True  # unless it rests on what another process cannot check, such as a file or a local's hint
     # The calls that were made while compiling and might go otherwise in another process, each with its result.
     evaluations: list[tuple[Any, Any, Any, Any]] = field(default_factory=list)
-    read_ahead: set[str] = field(default_factory=set)  # the sites of the structured arrays whose fields are inputs
+    read_ahead: set[str] = field(default_factory=set)  # the sites of the arrays whose parts are inputs
     handed_over: set[str] = field(default_factory=set)  # the sites of the given objects that Python is to read
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
