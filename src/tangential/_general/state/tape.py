@@ -147,7 +147,7 @@ class Tape:
                 amounts = step.output.read(vector)
                 if apart and (whole := apart.pop(_range_of(step.output), None)) is not None:
                     whole = whole.reshape(amounts.shape)
-                    amounts = whole + amounts if _has_any(amounts) else whole
+                    amounts = whole + amounts if amounts.view(np.uint64).max() else whole
                 if not _has_any(amounts):
                     continue
                 for port, part in zip(step.inputs, step.pull(amounts), strict=True):

@@ -127,28 +127,34 @@ def _slopes(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
     if steps.dtype.kind not in "fiu":
         refuse("`np.gradient` takes real distances here", "convert them to float")
 
-    def element(*place: int) -> Any:
+    def slope_at(place: tuple[int, ...], j: int, side: int) -> Any:
+        """At `j + side`, from the samples around `j`."""
+
         def sample(index: int) -> Any:
             return at(f, *replaced(place, axis, index))
 
-        i = place[axis]
-        if edge_order == 1 and (i == 0 or i == count - 1):
-            j = min(i, count - 2)
-            return f.dtype.type((sample(j + 1) - sample(j)) / (spacing if is_step else at(steps, j)))
-        j = min(max(i, 1), count - 2)
+        if edge_order == 1 and side:
+            j += min(side, 0)
+            return (sample(j + 1) - sample(j)) / (spacing if is_step else at(steps, j))
         before, after = (spacing * 1.0, spacing * 1.0) if is_step else (at(steps, j - 1), at(steps, j))
         low, middle, high = sample(j - 1), sample(j), sample(j + 1)
         if not is_even:
-            a, b, c = _parabola_weights(before, after, i - j)
-            return f.dtype.type(a * low + b * middle + c * high)
-        if i == j:
-            slope = (high - low) / (before + after)
-        else:
-            a, b, c = (-1.5, 2.0, -0.5) if i < j else (0.5, -2.0, 1.5)
+            a, b, c = _parabola_weights(before, after, side)
+            return a * low + b * middle + c * high
+        if side:
+            a, b, c = (-1.5, 2.0, -0.5) if side < 0 else (0.5, -2.0, 1.5)
             slope = a / before * low + b / before * middle + c / before * high
-        if not is_step:
-            slope = _for_uneven_steps(slope, before, after, low, middle, high, i - j)
-        return f.dtype.type(slope)
+        else:
+            slope = (high - low) / (before + after)
+        return slope if is_step else _for_uneven_steps(slope, before, after, low, middle, high, side)
+
+    def element(*place: int) -> Any:
+        # A loop is split at tests of this form, so that the ends do not slow the middle.
+        if place[axis] < 1:
+            return f.dtype.type(slope_at(place, 1, -1))
+        if place[axis] < count - 1:
+            return f.dtype.type(slope_at(place, place[axis], 0))
+        return f.dtype.type(slope_at(place, count - 2, 1))
 
     return generate(f.shape, f.dtype, element)
 

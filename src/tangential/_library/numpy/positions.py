@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,20 @@ def nonzero(a: Array) -> tuple[Array, ...]:
     a = np.asarray(a)
     if a.ndim == 0:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
-    return (flatnonzero(a),) if a.ndim == 1 else _coordinates(flatnonzero(a), a.shape)
+    return _ascending_coordinates(flatnonzero(a), a.shape)
+
+
+def _ascending_coordinates(positions: Array, shape: Shape) -> tuple[Array, ...]:
+    """`_coordinates`, with no division."""
+    if len(shape) == 1:
+        return (positions,)
+    rows, columns, row = np.empty(len(positions), np.intp), np.empty(len(positions), np.intp), 0
+    for place in range(len(positions)):
+        while at(positions, place) >= (row + 1) * shape[-1]:
+            row += 1
+        put(rows, row, place)
+        put(columns, at(positions, place) - row * shape[-1], place)
+    return *_ascending_coordinates(rows, shape[:-1]), columns
 
 
 @implements(np.argwhere)
@@ -121,14 +135,29 @@ def diag_indices_from(arr: Array) -> tuple[Array, ...]:
     return diag_indices(len(arr), arr.ndim)
 
 
+def _row_by_row(n: int, first: Callable[[int], int], stop: Callable[[int], int]) -> tuple[Array, ...]:
+    """The places from column `first(row)` up to `stop(row)`."""
+    count = sum(max(stop(row) - first(row), 0) for row in range(n))
+    rows, columns, done = np.empty(count, np.intp), np.empty(count, np.intp), 0
+    for row in range(n):
+        length = max(stop(row) - first(row), 0)
+        for step in range(length):
+            put(rows, row, done + step)
+            put(columns, first(row) + step, done + step)
+        done += length
+    return rows, columns
+
+
 @implements(np.tril_indices)
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
-    return nonzero(np.tri(n, m, k, np.bool_))
+    (n, m), k = as_shape((max(n, 0), max(n if m is None else m, 0))), math.floor(k)
+    return _row_by_row(n, lambda _: 0, lambda row: min(row + k + 1, m))
 
 
 @implements(np.triu_indices)
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
-    return nonzero(~np.tri(n, m, k - 1, np.bool_))
+    (n, m), k = as_shape((max(n, 0), max(n if m is None else m, 0))), math.floor(k)
+    return _row_by_row(n, lambda row: max(row + k, 0), lambda _: m)
 
 
 @implements(np.tril_indices_from)

@@ -7,8 +7,10 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from tangential._declarations import transpose
-from tangential._intrinsics import Array, call_python, implements, implements_member, is_known, refuse
+from tangential._intrinsics import Array, at, call_python, implements, implements_member, is_known, put, refuse
 from tangential._library.numpy.matrices import inexact
+
+_MALFORMED = "an index of this sparse matrix is out of range"
 
 
 def _dense(other: Array) -> Array:
@@ -35,11 +37,26 @@ def _times(matrix: Any, other: Array, flipped: bool) -> Array:
     result = np.zeros((rows, *x.shape[1:]), x.dtype)
     by_rows = (matrix.format == "csr") != flipped
     starts, indices, data = matrix.indptr, matrix.indices, matrix.data
+    # SciPy does not check the indices, but here a bad one raises.
+    if len(starts) != 1 + (rows if by_rows else columns):
+        raise IndexError(_MALFORMED)
     for line in range(len(starts) - 1):
-        for entry in range(starts[line], starts[line + 1]):
-            # SciPy does not check these indices either, but here a bad one raises.
-            i, j = (line, int(indices[entry])) if by_rows else (int(indices[entry]), line)
-            result[i] += data[entry] * x[j]
+        first, stop, total = int(at(starts, line)), int(at(starts, line + 1)), x.dtype.type(0)
+        if first < 0 or stop > min(len(indices), len(data)):
+            raise IndexError(_MALFORMED)
+        for entry in range(first, stop):
+            other_line, number = int(at(indices, entry)), at(data, entry)
+            if not 0 <= other_line < (columns if by_rows else rows):
+                raise IndexError(_MALFORMED)
+            i, j = (line, other_line) if by_rows else (other_line, line)
+            if x.ndim == 2:
+                result[i] += number * x[j]
+            elif by_rows:
+                total += number * at(x, j)
+            else:
+                put(result, at(result, i) + number * at(x, j), i)
+        if x.ndim == 1 and by_rows:
+            put(result, total, line)
     return result
 
 
