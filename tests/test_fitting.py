@@ -114,3 +114,19 @@ def test_a_tied_weight_beside_a_manifold():
     first = tg.minimize(f, start, method="BFGS", options={"maxiter": 0})
     assert_allclose(first.jac, [-8, -8, 0, -1])
     assert_allclose(tg.minimize(f, start, method="trust-ncg").x[1], 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("start", [[1, 0.5], (1, 1), np.array([1, 1]), [np.int32(1), 0.5]])
+def test_every_number_of_a_vector_is_varied(start):
+    def residuals(x):
+        return np.array([x[0] - 2.5, x[1] - 0.25 * x[0]])
+
+    for fit in (tg.least_squares(residuals, start), tg.minimize(lambda x: np.sum(residuals(x) ** 2), start)):
+        assert type(fit.x) is type(start)
+        np.testing.assert_allclose(fit.x, [2.5, 0.625], 1e-5)
+
+
+def test_an_int_in_a_dict_is_a_setting_and_says_so():
+    with pytest.warns(UserWarning, match="not varied: `turns`") as caught:
+        fit = tg.minimize(lambda p: sum((p["x"] - turn) ** 2 for turn in range(p["turns"])), {"x": 0.0, "turns": 4})
+    assert fit.x == {"x": pytest.approx(1.5), "turns": 4} and caught[0].filename == __file__

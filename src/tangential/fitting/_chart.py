@@ -1,7 +1,9 @@
 """A differentiable value as the vector that SciPy works on."""
 
 import functools
+import numbers
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -17,7 +19,7 @@ class Chart:
     """
 
     def __init__(self, start: Any) -> None:
-        start = float(start) if type(start) is int else start
+        start = _in_floats(start)
         self.zero = tg.zero_tangent_vector_initializer(start)
         self.start = [start]
         self.elements, self.unflatten = tg.flatten([start])
@@ -145,6 +147,22 @@ class Chart:
             else:
                 path.set(value, type(leaf)(elements))
         return tg.flatten(value)[0][self.is_flat]
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, np.ndarray | np.integer) and value.dtype.kind in "iu")
+
+
+def _in_floats(start: Any) -> Any:
+    """SciPy varies every number of a vector such as `[1, 0.5]`. Among named values, an int may well be a setting."""
+    if _is_whole(start):
+        return start * 1.0
+    if type(start) in (list, tuple) and all(isinstance(item, numbers.Real) for item in start):
+        return type(start)(map(_in_floats, start))
+    if names := [f"`{key}`" for key, item in start.items() if type(item) is int] if type(start) is dict else []:
+        message = f"an int in the start is not varied: {', '.join(names)}; make it a float, or pass it in `args`"
+        warnings.warn(message, stacklevel=4)
+    return start
 
 
 def refuse_infinite(tangent: Any) -> NoReturn:
