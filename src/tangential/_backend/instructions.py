@@ -82,6 +82,8 @@ class InstructionWriter:
             return self.convert(operands[0], type, operation.result.type)
         if primitive.external and type.is_float:
             return self._call_math(primitive, operands, type)
+        if name is Op.SCALE and self.repeats:
+            return self._scale(operands, type)
         template = primitive.floats if type.is_float else primitive.integers
         if not template:
             raise NotImplementedError(f"the IR has no `{name}` of {type}")
@@ -89,6 +91,14 @@ class InstructionWriter:
             return self._expand(template, operands, type)
         result = self._expand(template, [self.convert(operand, BOOL, INT) for operand in operands], INT)
         return result if primitive.predicate else self.convert(result, INT, BOOL)
+
+    def _scale(self, operands: Sequence[str], type: Type) -> str:
+        """The guard matters only to a NaN, so a loop need not wait for it."""
+        product, before = self.emit(f"fmul {TYPES[type]} {', '.join(operands)}"), self.block
+        after = self.only_if(self.emit(f"fcmp uno {TYPES[type]} {product}, 0.0"), unlikely=True)
+        guarded, rare = self._expand(PRIMITIVES[Op.SCALE].floats, operands, type), self.block
+        self.fall_into(after)
+        return self.emit(f"phi {TYPES[type]} [{product}, %{before}], [{guarded}, %{rare}]")
 
     def convert(self, name: str, source: Type, target: Type) -> str:
         if source is target:

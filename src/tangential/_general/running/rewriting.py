@@ -6,6 +6,7 @@ own code, and gets its hooks when it is called.
 
 import ast
 import copy
+import functools
 import itertools
 import types
 from collections.abc import Callable
@@ -288,10 +289,15 @@ def rewritten_text(text: str | bytes, filename: str, mode: str) -> types.CodeTyp
     return code
 
 
+@functools.cache
+def _forwarder(count: int) -> types.CodeType:
+    cells = ", ".join(f"cell{at}" for at in range(count))
+    text = f"def outer({cells}):\n def inner(*a, **k):\n  return {_PLACEHOLDER!r}.__call__(*a, **k)\n  ({cells})"
+    return list(codes_in(compiled(ast.parse(text), "", "exec")))[1]
+
+
 def forwarding(code: types.CodeType, target: Callable[..., Any]) -> types.CodeType:
     """Code that can take the place of the original, and only passes its arguments to `target`."""
-    cells = ", ".join(f"cell{at}" for at in range(len(code.co_freevars)))
-    text = f"def outer({cells}):\n def inner(*a, **k):\n  return {_PLACEHOLDER!r}.__call__(*a, **k)\n  ({cells})"
-    new = list(codes_in(compiled(ast.parse(text), code.co_filename, "exec")))[1]
+    new = _forwarder(len(code.co_freevars)).replace(co_filename=code.co_filename)
     constants = tuple(target if each == _PLACEHOLDER else each for each in new.co_consts)
     return new.replace(co_consts=constants, co_name=code.co_name, co_qualname=code.co_qualname)
