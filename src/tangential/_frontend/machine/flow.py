@@ -320,7 +320,7 @@ def join(trace: Trace, arms: Any, site: object, close: Callable[[], list[Value]]
     uses = Counter(source for elements in dict.fromkeys(copied) for source in elements.sources)
     for elements in copied:
         have_moved = (uses[each] == 1 and any(arm.region.contains(each) for arm in arms) for each in elements.sources)
-        elements.exclusive = len(elements.sites) == 1 and all(have_moved)
+        elements.exclusive = len(elements.sites) == 1 and not elements.is_second_hand and all(have_moved)
 
     fill = patterns.filled_from(close())
     for target, fields in updated.items():

@@ -407,6 +407,7 @@ class Extractor:
         if isinstance(pointer, Elements):
             self.values += [part for element in arrays.elements_of(trace, array) for part in element.parts]
             pointer.sources.append(array.pointer)
+            pointer.is_second_hand |= array.pointer in trace.buffers.frozen
             pointer.sites |= trace.buffers.freeze(array.pointer, pointer.sites)
             self.copied.append(pointer)
             return

@@ -32,6 +32,7 @@ class Elements:
         self.holes = [Hole(ELEMENT_TYPES[dtype]) for _ in range(size * (2 if dtype.kind == "c" else 1))]
         self.sources: list[Value] = []
         self.exclusive = False
+        self.is_second_hand = False  # whether a source is itself a copy that must not be written
 
 
 class Record(Abstract):
