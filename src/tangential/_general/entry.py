@@ -49,8 +49,10 @@ def survey(request: Request, function: Any, arguments: Any) -> tuple[collections
     return run.calls, None
 
 
-def call(request: Request, function: Any, arguments: Any, keywords: Mapping[str, Any]) -> Any:
+def call(request: Request, function: Any, arguments: Any, keywords: Mapping[str, Any], instead: Any = None) -> Any:
+    """`instead(function, arguments, keywords)` is run in the place of the function."""
     kind, selected, run = request.kind, Selected(request.wrt, function, arguments, keywords), Run()
+    selected.instead = instead
     is_gradient, finish = kind.endswith("gradient"), _finish(request, selected)
     run.goes_forward = not is_gradient and not kind.endswith("pullback")
     try:

@@ -52,7 +52,10 @@ class Linearization:
             points = [seeds.seed(*each) for each in zip(self.inputs, ports, offsets)]
             arguments, keywords = call.call_at(points)
             try:
-                value, self.output = finish(callee(call.function)(*arguments, **keywords))
+                if call.instead:
+                    value, self.output = finish(call.instead(call.function, arguments, keywords))
+                else:
+                    value, self.output = finish(callee(call.function)(*arguments, **keywords))
             finally:
                 with suspended():
                     seeds.write_back([call.function, *arguments, *keywords.values()])

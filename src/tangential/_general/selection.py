@@ -48,6 +48,7 @@ class Selected:
         self.function, receiver = method_and_receiver(function)
         bound, given = len(receiver), (*receiver, *arguments)
         self.values: dict[Any, Any] = {**dict(enumerate(given)), **keywords}
+        self.instead: Any = None
         self.count, self.location = len(given), location_of(function)
         signature = _signature(self.function)
         self.parameters = list(signature.parameters.values())

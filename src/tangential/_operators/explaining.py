@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tangential._autodiff import Stored
 from tangential._declarations.requests import HasEffects, Request, Tier
 from tangential._declarations.selection import Wrt
 from tangential._diagnostics import DifferentiationError, users_location
 from tangential._frontend.entry import Traced
+from tangential._frontend.running.guards import MISS
 from tangential._ir.nodes import POINTER, Op, Operation, Program, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 from tangential._operators.checking import analyse, subject_of
 from tangential._operators.listing import listing
 from tangential._operators.operators import Operator
-from tangential._operators.setting_up import SetUp
 from tangential._operators.tiers import Fallback, general_tier, try_call
 from tangential._runtime.compiling import combined
 from tangential._runtime.specializations import Call
+
+if TYPE_CHECKING:
+    from tangential._general.setting_up import SetUp
 
 
 def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
@@ -31,12 +33,10 @@ def explain(f: Callable[..., Any], /, *args: Any, wrt: Wrt = None) -> str:
             return _compiled(f, asked, function, args)
         reason, set_up = ["TANGENTIAL_TIER asks for it"], None
     except DifferentiationError as error:
-        fallback = Fallback(asked)
-        set_up = fallback.set_up_of(error, Call(function, args, {}))
-        if asked.tier == Tier.COMPILED or not fallback.can_serve(error, function, set_up is not None):
+        if asked.tier == Tier.COMPILED or not (fallback := Fallback(asked)).can_serve(error, function):
             raise
-        reason = str(error).splitlines()
-    ran = _after_set_up(set_up, Call(function, args, {})) if set_up else _survey(asked, function, args)
+        reason, set_up = str(error).splitlines(), fallback.set_up_of(error, Call(function, args, {}))
+    ran = (set_up and _divided(set_up, Call(function, args, {}))) or _survey(asked, function, args)
     return _page(asked, function, {"Runs in the general tier, because": reason, "What runs where": ran})
 
 
@@ -46,19 +46,16 @@ def _survey(asked: Request, function: Any, args: tuple[Any, ...]) -> list[str]:
     return ran + [f"and what follows the foreign call at {end}"] * (end is not None)
 
 
-def _after_set_up(set_up: SetUp, call: Call) -> list[str]:
-    head, points = set_up.head(*call)
-    first = f"the set-up, as far as line {set_up.division.last_line}: in CPython, with no derivatives"
+def _divided(set_up: SetUp, call: Call) -> list[str]:
+    """Nothing, unless the rest of the function is seen to compile."""
+    head, points = set_up.head(call)
     try:
-        variables = try_call(*head, lambda found: found)[1]
-    except HasEffects as error:
-        return [first, f"and what follows the foreign call at {error.args[0]}"]
-    asked, tail = set_up.request, set_up.tail(call.function, points, variables)
-    if not set_up.makes_classes(variables):
-        with contextlib.suppress(DifferentiationError):
-            _compiled(tail.function, asked, tail.function, tail.arguments)
-            return [first, "the rest: compiled"]
-    return [first, *_survey(asked, tail.function, tail.arguments)]
+        variables = try_call(*head, type)[0]
+    except (HasEffects, TypeError):  # what cannot be copied
+        return []
+    if set_up.attempt(call.function, points, variables, writes_back=False) is MISS:
+        return []
+    return [f"the set-up, as far as line {set_up.division.last_line}: in CPython", "the rest: compiled"]
 
 
 def _compiled(f: Any, asked: Request, function: Any, args: tuple[Any, ...]) -> str:

@@ -13,10 +13,10 @@ from tangential._declarations.requests import NeverReturns, Operator, Request, T
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError, DifferentiationWarning
 from tangential._protocols.batches import map_in_python
-from tangential._runtime.specializations import Call, exclusively, outline, versions_of
+from tangential._runtime.specializations import Call, exclusively, outline
 
 if TYPE_CHECKING:
-    from tangential._operators.setting_up import SetUp
+    from tangential._general.setting_up import SetUp
     from tangential._runtime.linking import Run
 
 # These say that the code does not compile, and not that it is mistaken.
@@ -47,42 +47,42 @@ def _is_declared(function: Any) -> bool:
 
 
 class Fallback:
-    """Remembers the refusals of one operator on one function's code. One that is quiet serves the tail of another."""
+    """Remembers the refusals of one operator on one function's code."""
 
-    def __init__(self, request: Request, is_quiet: bool = False) -> None:
-        self.request, self.is_quiet = request, is_quiet
+    def __init__(self, request: Request) -> None:
+        self.request = request
         self.is_unexplained = False  # whether the warning waits until the call has returned
-        self.refusals: dict[Hashable, SetUp | None] = {}
+        self.refusals: dict[Hashable, Run] = {}
 
     def route(self, call: Call) -> Run | None:
         """What carries out the call, if the compiler is known to refuse it."""
         if self.request.tier == Tier.GENERAL:
             return self._in_general
-        if not self.refusals or (key := _key(call)) not in (refusals := self.refusals):
-            return None
-        return functools.partial(self._after_set_up, set_up) if (set_up := refusals[key]) else self._in_general
+        return self.refusals.get(_key(call)) if self.refusals else None
 
-    def can_serve(self, error: Exception, function: Any, has_set_up: bool = False) -> bool:
+    def can_serve(self, error: Exception, function: Any) -> bool:
         if isinstance(error, Warning | MemoryError) or (_is_declared(function) and self.request.differentiates):
             return False
         if isinstance(error, DifferentiationError) and error.code not in _NOT_COMPILED:
             return False
         is_nested = isinstance(function, Operator) and function._request.differentiates and self.request.differentiates
-        if (self.request.kind in _SECOND_ORDER and not has_set_up) or is_nested:
+        if self.request.kind in _SECOND_ORDER or is_nested:
             error.add_note("note: a second derivative needs code that compiles; the general tier gives only the first")
             return False
         return True
 
     def set_up_of(self, error: Exception, call: Call) -> SetUp | None:
         """The start of the function, if all that is refused lies there, and plain Python can run it."""
-        if not isinstance(error, DifferentiationError) or self.request.kind in ("vmap", "hessian_vector_product"):
+        if not isinstance(error, DifferentiationError) or self.request.kind == "vmap":
             return None
+        general_tier()
         with exclusively():
-            from tangential._operators.setting_up import Indivisible, SetUp
+            from tangential._general.setting_up import SetUp
+            from tangential._source.dividing import Indivisible
 
             try:
                 return SetUp(self.request, call, error)
-            except Indivisible:
+            except (Indivisible, TypeError):  # the general tier will say what is wrong with the call
                 return None
 
     def accept(self, error: Exception, call: Call) -> Run | None:
@@ -90,22 +90,18 @@ class Fallback:
         if isinstance(error, NeverReturns):
             self.is_unexplained = True
             return self._in_general
-        set_up = self.set_up_of(error, call)
-        if not self.can_serve(error, call.function, set_up is not None):
+        if not self.can_serve(error, call.function):
             return None
-        if not self.is_quiet:
-            warning = warning_for(error)
-            warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
-        self.refusals = dict([(_key(call), set_up), *self.refusals.items()][:_MOST_REFUSALS])
-        return functools.partial(self._after_set_up, set_up) if set_up else self._in_general
+        warning = warning_for(error)
+        warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
+        run: Run = self.set_up_of(error, call) or self._in_general
+        self.refusals = dict([(_key(call), run), *self.refusals.items()][:_MOST_REFUSALS])
+        return run
 
-    def _after_set_up(self, set_up: SetUp, function: Any, arguments: Any, keywords: Any, settings: Any = None) -> Any:
-        tail, variables = set_up.run(function, arguments, keywords)
-        versions = versions_of(set_up.request, tail.function)
-        versions.fallback = versions.fallback or Fallback(set_up.request, is_quiet=True)
-        if self.request.kind not in _SECOND_ORDER and set_up.makes_classes(variables):
-            return versions.fallback._in_general(*tail)
-        return versions.call(*tail)
+    def accept_once(self, error: DifferentiationError, call: Call) -> Run | None:
+        """For a call that compiled code has turned down for its values."""
+        refusal = DifferentiationError("unsupported", error.message, error._location, error._fix)
+        return self.route(call) or self.accept(refusal, call)
 
     def _in_general(self, function: Any, arguments: Any, keywords: Any, settings: Any = None) -> Any:
         is_unexplained, self.is_unexplained = self.is_unexplained, False

@@ -123,8 +123,8 @@ class Versions:
             if not (run := self.fallback and self.fallback.accept(error, call)):
                 raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
         if (result := run(function, arguments, keywords, settings)) is MISS:
-            message = "an argument or a global changes each time that it is read, so it cannot be compiled for"
-            raise RuntimeError(message)
+            message = "an argument or a global changes each time that it is read, or two lists share their objects"
+            return self.call_elsewhere(call, DifferentiationError("unsupported", message, None, "pass a plain copy"))
         return result
 
     def _add(self, call: Call) -> Run:
@@ -195,6 +195,12 @@ class Versions:
         self.overflows = dict.fromkeys([(budget.setting(), budget.size_of(call[1:])), *self.overflows][:_MOST_VERSIONS])
         self.thriftier = self.thriftier or Versions(self.request, self.trace_nonfinite, None, self.thrift + 1)
         return self.thriftier.call(*call, recording and recording.resumed())
+
+    def call_elsewhere(self, call: Call, error: DifferentiationError) -> Any:
+        """Compiled code cannot take these values, as when it would write to a copy of what has another path."""
+        if not (run := self.fallback and self.fallback.accept_once(error, Call(*call))):
+            raise error
+        return run(*call)
 
     def call_in_turn(self, call: Call, saved: Saved) -> Any:
         """A member of a batch has a doubt. Alone it can be examined and mended, and among the others it could hide."""

@@ -112,22 +112,21 @@ class Division:
         rebound = {name for statement in self._tail for name in assigned_in(statement)} & second.local
         if first.free & scope.local or first.cells & rebound or _reads_frame(statements):
             raise Indivisible
-        calls = (node for statement in self._tail for node in ast.walk(statement) if isinstance(node, ast.Call))
-        read = Liveness(self._tail, frozenset()).on_entry.union(*map(_words, calls))
-        # What the head binds, which is not all that the classes in it do.
-        self.made = sorted(read & first.local.intersection(code.co_varnames + code.co_cellvars) - set(scope.parameters))
-        self.passed = [*self.made, *sorted(read & set(scope.parameters) - set(points))]
+        # Not all that the classes in the head bind is a variable.
+        self.variables = sorted(first.local.intersection(code.co_varnames + code.co_cellvars) - set(points))
+        self.live = sorted(Liveness(self._tail, frozenset()).on_entry.intersection(self.variables))
+        self.made = [name for name in self.live if name not in scope.parameters]
         # A copy, since the original must be free to die with its function.
-        self._code, self._tails = code.replace(), dict[tuple[str, ...], CodeType]()
-        self.head = self._compile(definition.args, [*head, *_parsed("return locals()", head[-1])])
+        self._code, self._tails = code.replace(), dict[Any, CodeType]()
+        self.head = self._compile(definition.args, [*head, *_parsed("return {**locals()}", head[-1])])
 
-    def tail(self, unbound: tuple[str, ...]) -> CodeType:
-        """It takes the points, and then the variables that are `passed`."""
-        if unbound not in self._tails:
-            text = f"def f({', '.join([*self.points, *self.passed])}): {'del ' + ', '.join(unbound) if unbound else 0}"
+    def tail(self, names: tuple[str, ...], unbound: tuple[str, ...]) -> CodeType:
+        """It takes these variables, and forgets those that the head has left unbound."""
+        if (key := (names, unbound)) not in self._tails:
+            text = f"def f({', '.join(names)}): {'del ' + ', '.join(unbound) if unbound else 0}"
             (heading,) = _parsed(text, self._tail[0])
-            self._tails[unbound] = self._compile(heading.args, [*heading.body * bool(unbound), *self._tail])
-        return self._tails[unbound]
+            self._tails[key] = self._compile(heading.args, [*heading.body * bool(unbound), *self._tail])
+        return self._tails[key]
 
     def _compile(self, parameters: ast.arguments, body: list[ast.stmt]) -> CodeType:
         code, originals = self._code, {identity(each): each for each in codes_in(self._code)}

@@ -71,7 +71,11 @@ def call_back(
     trace.observed.needs_exchange = True
     trace.observed.rechecks |= world is not None
     given = leaves_of((function, arguments, tuple(keywords.values())))
-    trace.observed.handed_over.update(leaf.source for leaf in given if worlds.is_table(leaf))
+    for leaf in given:
+        if worlds.is_table(leaf):
+            trace.observed.handed_over.add(leaf.source)
+        if worlds.is_table(leaf) or worlds.is_given_container(leaf):
+            trace.observed.holders[leaf.source] = trace.inputs.handles[int(leaf.handle.constant)]
     operands = [*direct, *exporter.operands]
     touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
     operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]

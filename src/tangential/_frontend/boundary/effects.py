@@ -117,8 +117,10 @@ class Boundary:
         plan.revise(Decision.WRITTEN, [record.site for record in relied_on])
         for record in (*self.changed, *self.written):
             plan.decide(Decision.WRITTEN, record.site)
-        # Python may write to an array that it is given, which the copies of its parts would not show.
-        plan.revise(Decision.REFUSED, self.trace.observed.read_ahead & self.trace.observed.handed_over)
+        # Python may write to an array that it is given, which the copies of parts of its memory would not show.
+        observed = self.trace.observed
+        if any(isinstance(self.inputs.foreign.get(variable), np.ndarray) for variable in observed.holders.values()):
+            plan.revise(Decision.REFUSED, observed.read_ahead)
         for record in self.written:
             if record.site.startswith(tuple(f"{site}." for site in self.trace.observed.handed_over)):
                 message = "this function writes to an array of an object that it also gives to Python"

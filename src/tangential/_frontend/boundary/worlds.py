@@ -24,6 +24,13 @@ def is_table(value: Any) -> bool:
     return (is_scientific(module) and "random" not in module) or module.startswith("pandas")
 
 
+def is_given_container(value: Any) -> bool:
+    """Whether it is an argument or global that is one of Python's own containers, views or iterators."""
+    if not isinstance(value, Opaque) or value.source is None or value.handle.constant is None:
+        return False
+    return value.cls is not str and value.cls.__module__ in ("builtins", "collections", "itertools")
+
+
 def of_module(module: str) -> str:
     return module.partition(".")[0].lstrip("_")
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tangential._frontend.boundary.class_guards import guard_classes
 from tangential._frontend.boundary.effects import Boundary, can_span
 from tangential._frontend.running import exchange
-from tangential._frontend.running.guards import aliased_write, any_share, overlap, span, table_for_fits
+from tangential._frontend.running.guards import aliased_write, any_share, holds_any, overlap, span, table_for_fits
 from tangential._frontend.running.packing import Misfit
 from tangential._frontend.state.code import Code, tuple_of
 from tangential._frontend.state.plan import Decision
@@ -117,28 +117,43 @@ def _guard_identities(code: Code, boundary: Boundary) -> None:
 
 
 def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
-    """A differentiated value that is written must be reachable by one path only."""
+    """What is written must have no path that would miss the write. One that is differentiated must have only one."""
     inputs, spans, name = boundary.inputs, boundary.trace.plan.sites(Decision.SPANNED), boundary.inputs.name_of
 
-    def refuse(tests: list[str], what: str) -> None:
-        code.add(f"if {' or '.join(tests)}: raise {name(aliased_write)}({name(boundary.location)}, {what!r})")
+    def refuse(tests: list[str], what: str, is_final: bool = False) -> None:
+        error = f"{name(aliased_write)}({name(boundary.location)}, {what!r})"
+        otherwise = f"return versions().call_elsewhere((function, arguments, keywords), {error})"
+        code.add(f"if {' or '.join(tests)}: {f'raise {error}' if is_final else otherwise}")
 
     for record in boundary.written:
         if record.stand_in.pointer in inputs.seeded or boundary.positions[record.stand_in.pointer] in active:
             members = inputs.spans[spans[record.site]][1] if record.site in spans else [record]
             if record.paths > 1 or len(members) > 1:
                 test = "True" if record.paths > 1 else f"{name(any_share)}({_variables(members)})"
-                refuse([test], "a differentiated value")
+                refuse([test], "a differentiated value", is_final=True)
     if inputs.linked and boundary.has_effects:
         imported, items = "[given for given, _ in exchange.arrays]", boundary.writes_items
         records = [each for each in inputs.objects if each.value is not None] if items else boundary.changed
         tests = [f"{name(overlap)}({_variables(inputs.arrays if items else boundary.written)}, {imported})"]
         tests += [f"id({record.variable}) in exchange.imported" for record in records]
+        if changed := [f"id({each.variable})" for each in boundary.changed if each.value is not None]:
+            tests.append(f"not {{{', '.join(changed)}}}.isdisjoint(map(id, exchange.objects.copied))")
+        if boundary.writes_linked:
+            tests.append("not exchange.imported.keys().isdisjoint(map(id, exchange.objects.copied))")
         if items:
             tests.append(f"{name(any_share)}({imported})")
         if items and not active.isdisjoint(inputs.linked):
             tests.append("exchange.shared")
         refuse(tests, "an item of a list")
+    holders = boundary.trace.observed.holders
+    if holders and boundary.has_effects:
+        arrays = _variables(each for each in boundary.written if not each.site.startswith(tuple(holders)))
+        objects = _variables(each for each in boundary.changed if each.value is not None)
+        if boundary.writes_linked:
+            arrays += " + tuple(given for given, _ in exchange.arrays)"
+            objects += " + tuple(each[0] for each in exchange.imported.values())"
+        given = f"{tuple_of(holders.values())}, {arrays}, {objects}"
+        refuse([f"{name(holds_any)}({given})"], "what a foreign object holds")
 
 
 def _enter(code: Code, boundary: Boundary, script: Script, exchanges: bool) -> None:

@@ -42,11 +42,11 @@ from tangential._platform.files import is_standard
 from tangential._source.origins import is_scientific, module_of
 
 # These compute from their arguments alone.
-_PURE = {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap", "posixpath"}
+_PURE = {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap"}
 _PURE |= {"operator", "_operator"}
 # These can be tried without harm, on copies.
 _TRIED = {"builtins", "collections", "_collections", "random", "_random", "time", "datetime", "fractions", "decimal"}
-_TRIED |= {"pandas"}
+_TRIED |= {"pandas", "posixpath"}
 # These take values in, and never give them back.
 _REPORTING = frozenset(["logging", "warnings", "_warnings", "tqdm", "matplotlib", "IPython", "pprint", "_io"])
 # These change files or settings, or wait.

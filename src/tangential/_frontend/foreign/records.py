@@ -1,6 +1,6 @@
 """Structured arrays and arrays of strings that a function is given, whose parts are read before the call.
 
-If Python is handed such an array too, it may write to it. The next attempt then leaves every use to a callback.
+If Python is handed any such array, it may write to that memory. The next attempt then leaves every use to a callback.
 """
 
 from __future__ import annotations
@@ -21,16 +21,13 @@ def is_readable(trace: Trace, value: Any) -> bool:
     return bool(is_given) and not trace.plan.has(Decision.REFUSED, value.source)
 
 
-def _read(trace: Trace, array: Opaque, suffix: str, fetch: Any) -> Any:
-    trace.observed.read_ahead.add(str(array.source))
-    return trace.inputs.part_of(array, suffix, fetch)
-
-
 def texts_of(trace: Trace, array: Opaque) -> Any:
     """The list of a vector's strings, or None."""
     if not is_readable(trace, array) or array.example.dtype.kind != "U" or array.example.ndim != 1:
         return None
-    return _read(trace, array, ".tolist()", array.example.tolist)
+    trace.observed.read_ahead.add(str(array.source))
+    listed = f"list({trace.inputs.handles[int(array.handle.constant)]})"
+    return trace.inputs.at_site(f"{array.source}.list", listed, lambda: list(array.example), is_stable=False)
 
 
 def item_of(trace: Trace, array: Opaque, index: Any) -> Any:
@@ -41,6 +38,7 @@ def item_of(trace: Trace, array: Opaque, index: Any) -> Any:
     fields = type(index) is str and is_readable(trace, array) and array.example.dtype.fields
     if not fields or index not in fields or fields[index][0].base.kind not in "bifcU":
         return None
-    field = _read(trace, array, f"[{index!r}]", lambda: array.example[index])
+    trace.observed.read_ahead.add(str(array.source))
+    field = trace.inputs.part_of(array, f"[{index!r}]", lambda: array.example[index])
     foreign.seal(field)
     return field

@@ -148,6 +148,7 @@ class Exchange:
             require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
             fields = list(value) if lenient else fields_of(value)
             expected = pattern.fields
+            self.objects.copied += [value] * (extents is None)
             require(len(fields) == len(expected) if isinstance(fields, list) else fields.keys() <= expected.keys())
             require(extents is not None or not isinstance(value, dict) or is_in_order(fields, pattern.fields))
             for key in keys_of(pattern.fields):

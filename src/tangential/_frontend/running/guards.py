@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from numpy.lib.stride_tricks import as_strided
 from tangential._declarations import declared_sets, has_rules
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.running.packing import Misfit
+
+_DEEPEST_HOLDER = 6
+_LEAD_NOWHERE = float, int, str, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType
 
 
 def span(*arrays: np.ndarray) -> list[Any]:
@@ -49,6 +53,19 @@ def any_share(arrays: Sequence[np.ndarray]) -> bool:
             return True
         open_.append((high, position))
     return False
+
+
+def holds_any(holders: Sequence[Any], arrays: Sequence[np.ndarray], objects: Sequence[Any]) -> bool:
+    """Whether a foreign container, view or iterator leads to one of the objects, or to the memory of an array."""
+    wanted, found = set(map(id, objects)), {id(each): each for each in holders}
+    wanted |= {id(each.__dict__) for each in objects if hasattr(each, "__dict__")}
+    frontier = list(found.values())
+    for _ in range(_DEEPEST_HOLDER):
+        inner = (each for each in gc.get_referents(*frontier) if not isinstance(each, _LEAD_NOWHERE))
+        frontier = list({id(each): each for each in inner if id(each) not in found}.values())
+        found |= {id(each): each for each in frontier}
+    held = [each for each in found.values() if isinstance(each, np.ndarray)]
+    return not wanted.isdisjoint(found) or overlap(arrays, held)
 
 
 def aliased_write(location: Location | None, what: str = "a differentiated value") -> DifferentiationError:

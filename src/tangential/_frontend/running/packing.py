@@ -44,27 +44,30 @@ class Handles(list[Any]):
 
     def __init__(self, objects: list[Any], texts: tuple[str, ...]) -> None:
         super().__init__(objects)
-        self._places: dict[str, int] = {}
+        self._places: dict[type, dict[str, int]] = {str: {}, np.str_: {}}
+        self.copied: list[Any] = []  # the objects that have gone into memory as their fields
         self.numbers = collections.defaultdict(count(len(texts)).__next__, zip(texts, count())) if texts else None
 
     def add_one(self, pattern: Opaque, value: Any) -> float:
         if pattern.cls is str and self.numbers:
             return float(self.add(pattern, [value], {type(value)})[0])
         require(pattern.cls is None or isinstance(value, pattern.cls))
+        known, place = self._places.get(type(value)), len(self)
         self.append(value)
-        return float(self._places.setdefault(value, len(self) - 1) if type(value) is str else len(self) - 1)
+        return float(place if known is None else known.setdefault(value, place))
 
     def add(self, pattern: Opaque, values: list[Any], classes: set[type]) -> np.ndarray:
         require(pattern.cls is None or classes == {pattern.cls} or all(isinstance(x, pattern.cls) for x in values))
         places: Any = count(len(self))
-        places = map(self._places.setdefault, values, places) if classes == {str} else places
+        known = self._places.get(next(iter(classes))) if len(classes) == 1 else None
+        places = places if known is None else map(known.setdefault, values, places)
         handles = np.fromiter(places, np.float64, len(values))
         self.extend(values)
         if pattern.cls is str and self.numbers:
             require(all(map(compares_as_text, classes)))
-            if classes == {str} and len(self._places) < len(values):
+            if known and len(known) < len(values):
                 by_place = np.zeros(len(self))
-                by_place[list(self._places.values())] = list(map(self.numbers.__getitem__, self._places))
+                by_place[list(known.values())] = list(map(self.numbers.__getitem__, known))
                 marks = by_place[handles.astype(np.intp)] + 1
             else:
                 marks = np.fromiter(map(self.numbers.__getitem__, values), np.float64, len(values)) + 1
@@ -121,6 +124,7 @@ class Packer:
 
     def _records(self, pattern: Record, values: list[Any]) -> list[Any]:
         tables, orders = _tables(pattern.cls, values)
+        self.objects.copied += values
         for keys in orders:
             require(pattern.fields.keys() >= set(keys))
             require(not issubclass(pattern.cls, dict) or is_in_order(keys, pattern.fields))

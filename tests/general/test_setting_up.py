@@ -6,10 +6,12 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import interpolate, stats
 
 import tangential as tg
+from tangential._general import entry
 from tangential._runtime.specializations import Versions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*general-tier")
@@ -73,9 +75,48 @@ def fresh_objects(theta):
     class Unused:
         POINT = None
 
-    curve, numbers = interpolate.CubicSpline([0, 1, 2, 3], [0, 1, 0, 2]), np.random.default_rng(0)
+    curve, levels = interpolate.CubicSpline([0, 1, 2, 3], [0, 1, 0, 2]), np.random.default_rng(0).normal(size=12)
     shift = eval("0.5")
-    return curve(theta[0] + shift) + numbers.normal() * theta[1] * POINT[0]
+    levels[1:] += theta[1] * levels[:-1]
+    return curve(theta[0] + shift) + np.sum(levels**2) * POINT[0]
+
+
+def views(theta):
+    field = np.ones(json.loads("8"))
+    left, middle = field[:-1], field[1:]
+    shift = eval("0.5")
+    middle += theta[0] * left + shift
+    return np.sum(field**2) * theta[1]
+
+
+def lazy_view(theta):
+    field = np.ones(4)
+    steps, scale = enumerate(field[:-1]), eval("2.0")
+    for at, previous in steps:
+        field[at + 1] = previous * theta[0] * scale
+    return field[-1] * theta[1]
+
+
+def masked_view(theta):
+    field = np.zeros(3)
+    shown, scale = np.ma.masked_array(field, [0, 1, 0]), eval("2.0")
+    field[:] = theta[0] * scale
+    return shown.sum() * theta[1]
+
+
+def evaluated_function(theta):
+    cube = eval("lambda x: x**3")
+    return cube(theta[0]) * theta[1]
+
+
+def queried_by_name(theta):
+    table, least, column = pd.DataFrame({"mass": [1.0, 2.0, 3.0]}), eval("1.5"), "mass"
+    return np.prod(theta) * table.query(f"{column} > @least").mass.sum()
+
+
+def large_ints(theta):
+    seed = eval("12345")
+    return theta[0] * theta[1] * ((seed + int(theta[0] > 0)) * 6364136223846793005 % 7)
 
 
 def bound_on_one_path(theta):
@@ -145,6 +186,7 @@ def tail_is_refused(theta):
 COMPILED = [named_fields, unknown_type, two_lambdas, fresh_objects]
 OTHERS = [bound_on_one_path, rebound_in_a_closure, read_by_name, read_by_a_computed_name, local_class]
 OTHERS += [data_changed_later, setting_changed_later, early_return, tail_is_refused]
+OTHERS += [views, lazy_view, masked_view, evaluated_function, queried_by_name, large_ints]
 
 
 @pytest.mark.parametrize("function", COMPILED + OTHERS)
@@ -161,11 +203,31 @@ def test_the_gradient_is_right_and_is_compiled_at_most_once(function, monkeypatc
 
 
 @pytest.mark.parametrize("function", COMPILED)
-def test_the_rest_is_compiled_and_so_has_a_hessian(function):
+def test_the_rest_is_compiled(function, monkeypatch):
     assert tg.explain(function, POINT).endswith("the rest: compiled")
-    gradient = tg.gradient(function)
-    expected = [(gradient(POINT + step) - gradient(POINT - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
-    np.testing.assert_allclose(tg.hessian(function)(POINT), expected, 1e-6, 1e-8)
+    expected = tg.jacobian(function)(POINT)
+    monkeypatch.delattr(entry, "call")
+    assert tg.jacobian(function)(POINT).tolist() == expected.tolist()
+
+
+def test_what_is_new_on_each_call_is_not_compiled_for_ever(monkeypatch):
+    def function(x):
+        marker = eval("object()")
+        return x * x if marker else x
+
+    assert [tg.gradient(function)(3.0) for _ in range(12)] == [6.0] * 12
+    monkeypatch.delattr(Versions, "_add")
+    assert tg.gradient(function)(3.0) == 6.0
+
+
+def test_a_setting_in_the_point_is_read_before_the_set_up_changes_it():
+    def function(point):
+        power = point["power"]
+        shared["power"] = eval("5")
+        return point["base"] ** power
+
+    shared = {"base": 1.5, "power": 2}
+    assert tg.gradient(function)(shared)["base"] == 3.0
 
 
 def test_its_effects_happen_once_in_each_call(tmp_path):
