@@ -36,6 +36,7 @@ UNIT = Range(high=0.999, also=[0.0, 1 - 1e-7, -1 + 1e-7])
 FRACTION = positive(high=0.999, also=[1 - 1e-7, 0.5 + 1e-7])
 WIDE, SIZE, SHAPE = Range(1e-9, 1e9), positive(1e-9, 1e9), positive(1e-3, 300.0)
 ORDER = Range(1e-2, 60.0, also=[0.0, 1.0, 2.0, -3.0, 0.5, 25.0])
+CHANCE = positive(1e-12, 0.999, also=[0.9999, 0.6])
 ARGUMENT = positive(1e-9, 200.0, also=[0.7, 1e-5, 30.0, 2.0, 100.0, 25.0])
 
 
@@ -52,6 +53,31 @@ def inverse(function, guess):
 
 def lower_beta(a, b, x):
     return mp.betainc(a, b, 0, x, True) if x * (a + b) < a else 1 - mp.betainc(b, a, 0, 1 - x, True)
+
+
+def lower_gamma(a, x):
+    return mp.gammainc(a, 0, x, True)
+
+
+def upper_gamma(a, x):
+    return mp.gammainc(a, x, mp.inf, True)
+
+
+def student(df, t):
+    tail = lower_beta(df / 2, mp.mpf(0.5), df / (df + t * t)) / 2
+    return tail if t < 0 else 1 - tail
+
+
+def quantile(function, guess):
+    """By the secant method, from SciPy's answer. The probability is the last argument."""
+
+    def root(*arguments):
+        *shapes, p = arguments
+        start = mp.mpf(guess(*map(float, arguments)))
+        starts = mp.mpf(1), 1 - mp.mpf(1e-14)
+        return start * mp.findroot(lambda share: function(*shapes, start * share) / p - 1, starts, verify=False)
+
+    return root
 
 
 # Under a name in NumPy: the exact function, and the range of each argument.
@@ -142,9 +168,19 @@ SCIPY = {
         Range(1e-3, 300.0, also=[1.0, 0.0, 2.0, 2.5, 1e12, -2.5]),
         Range(1e-3, 30.0, also=[3.0, 2.0, -1.0, 4.5, 2.0, -2.0]),
     ),
-    "gammainc": (lambda a, x: mp.gammainc(a, 0, x, True), SHAPE, positive(1e-9, 300.0)),
-    "gammaincc": (lambda a, x: mp.gammainc(a, x, mp.inf, True), SHAPE, positive(1e-9, 300.0)),
+    "gammainc": (lower_gamma, SHAPE, positive(1e-9, 300.0)),
+    "gammaincc": (upper_gamma, SHAPE, positive(1e-9, 300.0)),
     "betainc": (lower_beta, SHAPE, SHAPE, positive(1e-9, 0.999, also=[1 - 1e-7, 0.9, 0.6])),
+    "betaincc": (lambda a, b, x: lower_beta(b, a, 1 - x), SHAPE, SHAPE, positive(1e-9, 0.999, also=[1 - 1e-7, 0.9])),
+    "stdtr": (
+        student,
+        positive(0.1, 300.0, also=[3.0, 1e4, 201.0, 1e3, 2.0]),
+        Range(1e-9, 1e9, also=[1e-20, -5.0, 1.0, -20.0, -1e30]),
+    ),
+    "stdtrit": (quantile(student, special.stdtrit), positive(0.5, 100.0), CHANCE),
+    "gammaincinv": (quantile(lower_gamma, special.gammaincinv), positive(0.5, 100.0), CHANCE),
+    "gammainccinv": (quantile(upper_gamma, special.gammainccinv), positive(0.5, 100.0), CHANCE),
+    "betaincinv": (quantile(lower_beta, special.betaincinv), positive(0.5, 30.0), positive(0.5, 30.0), CHANCE),
     "zeta": (mp.zeta, positive(1e-6, 30.0, origin=1.0), positive(1e-3, 1e3, also=[1.0])),
     "j0": (lambda x: mp.besselj(0, x), WAVES),
     "j1": (lambda x: mp.besselj(1, x), WAVES),
@@ -196,7 +232,7 @@ REAL |= {
     f"math.{name}": (one_by_one(getattr(math, name)), *entry) for name, entry in IN_MATH.items() if hasattr(math, name)
 }
 # mpmath takes long over these. The Bessel functions have short tests of their own.
-SLOW = ("special.k", "special.y", "special.gammainc")
+SLOW = ("special.k", "special.y", "special.gammainc", "special.stdtrit", "special.betaincinv")
 ALWAYS = ("tanh", "arcsinh", "arccosh", "hypot", "special.expit", "special.erfcx", "special.binom", "log_softmax")
 
 

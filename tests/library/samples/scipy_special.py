@@ -82,6 +82,11 @@ SAMPLES = [
         lambda a: (special.softmax(a), special.softmax(a, 1), special.log_softmax(a, 0)),
         floats(3, 4),
     ),
+    each("stdtr", np.array([[0.6], [4.0], [900.0]]), np.array([-6.0, -0.4, 0.0, 1.1, 2.5]), variants=False),
+    each("stdtrit gammaincinv gammainccinv", positives(3, 1), FRACTIONS),
+    each(
+        "betaincc betaincinv betainccinv", np.array([[0.6], [3.0]]), np.array([[2.0], [0.8]]), FRACTIONS, variants=False
+    ),
 ]
 if hasattr(special, "softplus"):
     SAMPLES.append(each("softplus", floats(3)))
@@ -91,5 +96,6 @@ EXCUSES = [
     Excuse(special.logsumexp, "empty, empty rows, empty square", "SciPy fails on an empty matrix with no axis"),
     Excuse([special.softmax, special.log_softmax], "int8, uint8, bool", "SciPy wraps round, and gives float16"),
     Excuse(special.betainc, "float32 tiny", "SciPy gives 1 where the product of the two shapes underflows"),
+    Excuse(special.stdtrit, "float32 tiny", "SciPy's search in float32 stops far short of a quantile that overflows"),
     Excuse(special.factorial, "int8, uint8", "SciPy 1.18 overflows in float32, though it returns float64"),
 ]

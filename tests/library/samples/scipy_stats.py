@@ -6,6 +6,8 @@ from support.samples import Excuse, Sample, floats, positives
 
 FRACTIONS = floats(4, low=0.05, high=0.95)
 LOCATED = "expon", "logistic", "cauchy", "laplace", "uniform", "halfnorm", "halfcauchy", "gumbel_r"
+ALL = "pdf logpdf cdf logcdf sf logsf ppf isf"
+SIDES = "cdf sf logcdf logsf"
 COUNTS = np.array([-1, 0, 2, 5, 7])
 
 
@@ -42,6 +44,22 @@ def counts(rate):
     )
 
 
+def counts_so_far(rate):
+    return [
+        (
+            each.cdf(k, *shapes),
+            each.sf(k, *shapes, loc=1),
+            np.exp(each.logcdf(k, *shapes)),
+            np.exp(each.logsf(k, *shapes)),
+        )
+        for each, k, shapes in (
+            (stats.poisson, COUNTS + 0.5, (rate,)),
+            (stats.binom, COUNTS, (5, rate)),
+            (stats.bernoulli, COUNTS + 0.5, (rate,)),
+        )
+    ]
+
+
 def multivariate(x, mean, root):
     cov = root @ root.T + np.eye(3)
     return stats.multivariate_normal.logpdf(x, mean, cov), stats.multivariate_normal.pdf(x[0], mean=mean, cov=2.0)
@@ -71,7 +89,7 @@ DISCRETE = [
     target for name in ("poisson", "binom", "bernoulli") for target in members(getattr(stats, name), "logpmf pmf")
 ]
 SAMPLES = [
-    each(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf isf", FRACTIONS),
+    each(stats.norm, ALL, FRACTIONS),
     Sample(
         members(stats.norm, "pdf cdf ppf"),
         lambda x: (stats.norm.pdf(x), stats.norm.cdf(x), stats.norm.ppf(x, 1, 2)),
@@ -84,7 +102,7 @@ SAMPLES = [
         differentiable=False,
     ),
     Sample(members(stats.norm, "__call__ rvs"), made_inside, FRACTIONS, 0.2, 1.3, variants=False),
-    Sample(members(PRIOR, "pdf logpdf cdf logcdf sf logsf ppf isf"), lambda x: all_of(PRIOR, x), FRACTIONS),
+    Sample(members(PRIOR, ALL), lambda x: all_of(PRIOR, x), FRACTIONS),
     Sample(
         [
             (type(getattr(stats, name)), "__call__")
@@ -95,23 +113,23 @@ SAMPLES = [
         1.3,
         variants=False,
     ),
-    each(stats.lognorm, "pdf logpdf cdf sf ppf", FRACTIONS, 0.8),
+    each(stats.lognorm, ALL, FRACTIONS, 0.8),
     each(stats.lognorm, "pdf cdf", floats(6), 0.8),
-    each(stats.expon, "pdf logpdf cdf sf ppf", FRACTIONS),
-    each(stats.gamma, "pdf logpdf cdf sf", positives(4), 2.5),
+    each(stats.expon, ALL, FRACTIONS),
+    each(stats.gamma, "pdf logpdf cdf logcdf sf logsf", positives(4), 2.5),
     each(stats.gamma, "pdf cdf", floats(6), 2.5),
-    each(stats.logistic, "pdf logpdf cdf sf ppf", FRACTIONS),
-    each(stats.beta, "pdf logpdf cdf", FRACTIONS, 2.5, 0.7),
-    each(stats.t, "pdf logpdf", floats(4), 4.5),
-    each(stats.cauchy, "pdf logpdf", floats(4)),
-    each(stats.laplace, "pdf logpdf", floats(4)),
-    each(stats.uniform, "pdf logpdf", FRACTIONS),
-    each(stats.halfnorm, "pdf logpdf", positives(4)),
-    each(stats.halfcauchy, "pdf logpdf", positives(4)),
-    each(stats.gumbel_r, "pdf logpdf cdf", floats(4)),
-    each(stats.chi2, "pdf logpdf", positives(4), 2.5),
-    each(stats.invgamma, "pdf logpdf", positives(4), 2.5),
-    each(stats.weibull_min, "pdf logpdf cdf sf logsf", positives(4), 1.4),
+    each(stats.logistic, ALL, FRACTIONS),
+    each(stats.beta, ALL, FRACTIONS, 2.5, 0.7),
+    each(stats.t, "pdf logpdf cdf logcdf sf logsf", floats(4), 4.5),
+    each(stats.cauchy, "pdf logpdf cdf logcdf sf logsf", floats(4)),
+    each(stats.laplace, "pdf logpdf cdf logcdf sf logsf", floats(4)),
+    each(stats.uniform, ALL, FRACTIONS),
+    each(stats.halfnorm, "pdf logpdf cdf logcdf sf logsf", positives(4)),
+    each(stats.halfcauchy, "pdf logpdf cdf logcdf sf logsf", positives(4)),
+    each(stats.gumbel_r, "pdf logpdf cdf logcdf sf logsf", floats(4)),
+    each(stats.chi2, "pdf logpdf cdf logcdf sf logsf", positives(4), 2.5),
+    each(stats.invgamma, "pdf logpdf cdf logcdf sf logsf", positives(4), 2.5),
+    each(stats.weibull_min, "pdf logpdf cdf logcdf sf logsf", positives(4), 1.4),
     Sample(DISCRETE, counts, 0.4),
     Sample(
         members(stats.multivariate_normal, "logpdf pdf"),
@@ -121,8 +139,8 @@ SAMPLES = [
         floats(3, 3),
         variants=False,
     ),
-    each(stats.erlang, "pdf logpdf cdf sf", positives(4), 3),
-    each(stats.t, "pdf logpdf", floats(4), 80.0),
+    each(stats.erlang, "pdf logpdf cdf logcdf sf logsf", positives(4), 3),
+    each(stats.t, "pdf logpdf cdf logcdf sf logsf", floats(4), 80.0),
     Sample(members(stats.t, "logpdf"), lambda x: stats.t.logpdf(x, np.inf), floats(3)),
     Sample(
         members(stats.binom, "pmf") + members(stats.beta, "pdf"),
@@ -150,6 +168,19 @@ SAMPLES = [
         np.array([[1.0, 1.0], [1.0, 1 + 1e-12]]),
         raises=np.linalg.LinAlgError,
     ),
+    *[
+        each(getattr(stats, name), "ppf isf", FRACTIONS)
+        for name in "cauchy laplace halfnorm halfcauchy gumbel_r".split()
+    ],
+    *[
+        each(getattr(stats, name), "ppf isf", FRACTIONS, 3.0)
+        for name in "gamma erlang t chi2 invgamma weibull_min".split()
+    ],
+    Sample(
+        [target for name in ("poisson", "binom", "bernoulli") for target in members(getattr(stats, name), SIDES)],
+        counts_so_far,
+        0.4,
+    ),
 ]
 EXCUSES = [
     Excuse(
@@ -158,12 +189,12 @@ EXCUSES = [
         "SciPy computes with a parameter in its own precision, which is float16 for 8-bit ints",
     ),
     Excuse(
-        members(stats.laplace, "logpdf __call__"),
+        members(stats.laplace, "logpdf logcdf logsf __call__"),
         "small, huge, tiny, offset, mixed scales",
         "SciPy's density underflows before its log",
     ),
     Excuse(
-        members(stats.beta, "pdf"),
+        members(stats.beta, "pdf logcdf logsf"),
         lambda _, x, a, b, **__: is_extreme(a) and is_extreme(b),
         "SciPy gives 0 where the product of the two shapes underflows",
     ),

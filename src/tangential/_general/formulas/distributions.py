@@ -46,12 +46,6 @@ def poisson_tail(result: Any, count: Any, mean: Any, /) -> Any:
     return -poisson(result, count, mean)
 
 
-@special("betaincc")
-def beta_tail(_: Any, a: Any, b: Any, x: Any, /) -> Any:
-    at = constant(x)
-    return scipy.special.betainc(b, a, 1 - at) + along(x, -beta_density(constant(a), constant(b), at))
-
-
 @special("fdtr")
 def fisher(_: Any, upper: Any, lower: Any, x: Any, /) -> Any:
     scaled = np.multiply(upper, x)
@@ -63,36 +57,17 @@ def fisher_tail(_: Any, upper: Any, lower: Any, x: Any, /) -> Any:
     return scipy.special.betainc(np.divide(lower, 2), np.divide(upper, 2), lower / (np.multiply(upper, x) + lower))
 
 
-@special("stdtr")
-def student(_: Any, freedom: Any, t: Any, /) -> Any:
-    at = constant(t)
-    tail = scipy.special.betainc(np.divide(freedom, 2), 0.5, freedom / (freedom + at * at))
-    return along(t, _student_density(constant(freedom), at)) - np.sign(at) / 2 * tail
-
-
-@special("gammaincinv")
 def gamma_quantile(x: Any, shape: Any, p: Any, /) -> Any:
     return (p - scipy.special.gammainc(shape, x)) / gamma_density(constant(shape), x)
 
 
-@special("gammainccinv")
-def gamma_tail_quantile(x: Any, shape: Any, p: Any, /) -> Any:
-    return (scipy.special.gammaincc(shape, x) - p) / gamma_density(constant(shape), x)
-
-
 @special("chdtri")
-def chi_square_quantile(x: Any, freedom: Any, p: Any, /) -> Any:
-    return 2 * gamma_tail_quantile(x / 2, np.divide(freedom, 2), p)
+def chi_square_quantile(_: Any, freedom: Any, p: Any, /) -> Any:
+    return 2 * scipy.special.gammainccinv(np.divide(freedom, 2), p)
 
 
-@special("betaincinv")
 def beta_quantile(x: Any, a: Any, b: Any, p: Any, /) -> Any:
     return (p - scipy.special.betainc(a, b, x)) / beta_density(constant(a), constant(b), x)
-
-
-@special("betainccinv")
-def beta_tail_quantile(x: Any, a: Any, b: Any, p: Any, /) -> Any:
-    return (beta_tail(None, a, b, x) - p) / beta_density(constant(a), constant(b), x)
 
 
 @special("_beta_ppf")
@@ -100,9 +75,8 @@ def beta_percent_point(x: Any, p: Any, a: Any, b: Any, /) -> Any:
     return beta_quantile(x, a, b, p)
 
 
-@special("stdtrit")
 def student_quantile(t: Any, freedom: Any, p: Any, /) -> Any:
-    return (p - student(None, freedom, t)) / _student_density(constant(freedom), t)
+    return (p - scipy.special.stdtr(freedom, t)) / _student_density(constant(freedom), t)
 
 
 @special("ndtri_exp")

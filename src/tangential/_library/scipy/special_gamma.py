@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from tangential._intrinsics import Array, implements, primitive, refuse
-from tangential._library.scipy.special_elements import direct, following, in_doubles, ufunc_named
+from tangential._library.scipy.special_elements import direct, following, in_doubles, ufunc_named, values_only
 
 # B(2k) / 2k, from k = 1.
 _DIGAMMA_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12, -3617 / 8160)
@@ -18,6 +18,7 @@ for _name in ("gamma", "digamma", "gammasgn"):
     direct(_name)
 direct("gammaln", "log_gamma")
 direct("_zeta", "zeta")
+values_only("betaincc")
 _hurwitz, _riemann = ufunc_named("_zeta"), ufunc_named("_riemann_zeta")
 
 
@@ -154,17 +155,22 @@ def _gamma_slope_in_shape(a: Any, x: Any) -> Any:
     return -front / divisor * (1 + a * (rate + (1 - slope) / divisor))
 
 
-def _incomplete_gamma(name: str, side: float, a: Any, x: Any) -> Any:
+def incomplete_gamma_slopes(a: Any, x: Any) -> tuple[Any, Any]:
+    """The slopes of `gammainc` in each of its arguments."""
     density = _power_times_exp(x, a - 1, -x - primitive("log_gamma", a)) if a > 0 and x >= 0 else _NAN * (a + x)
-    slopes = a, side * _gamma_slope_in_shape(a, x), x, side * (_ZERO if x == math.inf else density)
-    return primitive("with_slopes", primitive(name, a, x), *slopes)
+    return _gamma_slope_in_shape(a, x), _ZERO if x == math.inf else density
+
+
+def _incomplete_gamma(name: str, side: float, a: Any, x: Any) -> Any:
+    by_a, by_x = incomplete_gamma_slopes(a, x)
+    return primitive("with_slopes", primitive(name, a, x), a, side * by_a, x, side * by_x)
 
 
 in_doubles("gammainc")(lambda a, x: _incomplete_gamma("gammainc", 1.0, a, x))
 in_doubles("gammaincc")(lambda a, x: _incomplete_gamma("gammaincc", -1.0, a, x))
 
 
-def _beta_fraction_slopes(a: Any, b: Any, x: Any, log_x: Any, log_rest: Any) -> tuple[Any, Any]:
+def beta_fraction_slopes(a: Any, b: Any, x: Any, log_x: Any, log_rest: Any) -> tuple[Any, Any]:
     """The slopes of `betainc` in a and b, from its continued fraction, for x on the side where that converges."""
     tail, by_a, by_b = _ZERO + 1, _ZERO, _ZERO
     for n in range(24 + math.floor(4 * np.sqrt(max(a, b))), -1, -1):
@@ -190,14 +196,22 @@ def _beta_slopes_in_shapes(a: Any, b: Any, x: Any) -> tuple[Any, Any]:
         return slope, slope
     is_left, logs = x < (a + 1) / (a + b + 2), (np.log(x), np.log1p(-x))
     oriented = (a, b, x, logs[0], logs[1]) if is_left else (b, a, 1 - x, logs[1], logs[0])
-    first, second = _beta_fraction_slopes(*oriented)
+    first, second = beta_fraction_slopes(*oriented)
     return (first, second) if is_left else (-second, -first)
 
 
-@in_doubles("betainc")
-def betainc(a: Any, b: Any, x: Any) -> Any:
+def incomplete_beta_slopes(a: Any, b: Any, x: Any) -> tuple[Any, Any, Any]:
+    """The slopes of `betainc` in each of its arguments."""
     near, power, other = (x, a - 1, b - 1) if x < 0.5 else (1 - x, b - 1, a - 1)
     density = _power_times_exp(near, power, other * np.log1p(-near) - betaln(a, b))
     by_a, by_b = _beta_slopes_in_shapes(a, b, x)
-    by_x = density if a > 0 and b > 0 and near >= 0 else _NAN * (a + b + x)
-    return primitive("with_slopes", primitive("betainc", a, b, x), a, by_a, b, by_b, x, by_x)
+    return by_a, by_b, density if a > 0 and b > 0 and near >= 0 else _NAN * (a + b + x)
+
+
+def _incomplete_beta(name: str, side: float, a: Any, b: Any, x: Any) -> Any:
+    by_a, by_b, by_x = incomplete_beta_slopes(a, b, x)
+    return primitive("with_slopes", primitive(name, a, b, x), a, side * by_a, b, side * by_b, x, side * by_x)
+
+
+in_doubles("betainc")(lambda a, b, x: _incomplete_beta("betainc", 1.0, a, b, x))
+in_doubles("betaincc")(lambda a, b, x: _incomplete_beta("betaincc", -1.0, a, b, x))

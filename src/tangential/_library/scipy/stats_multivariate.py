@@ -10,7 +10,7 @@ from tangential._intrinsics import Array, implements_member, refuse
 from tangential._library.numpy.elimination import cholesky_of, solve_triangle
 from tangential._library.numpy.matrices import detached, identity
 from tangential._library.scipy.real_operands import real
-from tangential._library.scipy.stats import LOG_ROOT_TWO_PI
+from tangential._library.scipy.special_distributions import LOG_ROOT_TWO_PI
 
 # SciPy takes a covariance for singular if its eigenvalues are in a smaller ratio than this.
 _LEAST_RATIO = 1e6 * sys.float_info.epsilon
