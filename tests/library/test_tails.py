@@ -226,6 +226,16 @@ REAL |= {
     "log_softmax": (lambda *x: special.log_softmax(np.stack(x), 0)[0], lambda *x: x[0] - log_sum(*x), *LOGITS),
     "layers.sigmoid": (tg.layers.sigmoid, SCIPY["expit"][0], Range(1e-2, 800.0)),
 }
+HALF_ORDERS = {"jn": mp.besselj, "yn": mp.bessely, "in": mp.besseli, "kn": mp.besselk}
+REAL |= {
+    f"special.spherical_{kind}({n})": (
+        lambda x, n=n, function=getattr(special, f"spherical_{kind}"): function(n, x),
+        lambda x, n=n, bessel=bessel: mp.sqrt(mp.pi / 2 / x) * bessel(n + 0.5, x),
+        ARGUMENT,
+    )
+    for kind, bessel in HALF_ORDERS.items()
+    for n in (0, 1, 7)
+}
 IN_MATH = {name.replace("arc", "a").replace("power", "pow"): entry for name, entry in NUMPY.items()}
 IN_MATH |= {"erf": SCIPY["erf"], "erfc": SCIPY["erfc"], "gamma": SCIPY["gamma"], "lgamma": SCIPY["gammaln"]}
 REAL |= {
@@ -239,7 +249,7 @@ ALWAYS = ("tanh", "arcsinh", "arccosh", "hypot", "special.expit", "special.erfcx
 def cases(names, dtypes):
     for name in names:
         turn = zlib.crc32(name.encode())
-        own = dtypes[:1] if name.startswith(("math.", "cmath.")) else dtypes
+        own = dtypes[:1] if name.startswith(("math.", "cmath.", "special.spherical")) else dtypes
         if FULL:
             yield from ((name, dtype) for dtype in own)
         elif name in ALWAYS or (turn % 12 == 0 and not name.startswith(SLOW)):

@@ -5,6 +5,7 @@ from support.awkward import INFINITE, NOT_FINITE
 from support.samples import Excuse, Sample, complexes, fixed, floats, named
 
 SLIDING = named("convolve correlate fftconvolve", signal)
+SPECTRA = named("welch periodogram", signal)
 FILTERS = named("lfilter filtfilt sosfilt sosfiltfilt", signal)
 
 
@@ -45,6 +46,22 @@ def in_sections(x, b, a):
     return signal.sosfilt(sos, x), signal.sosfilt(sos[0], x, 0), signal.sosfiltfilt(sos, x)
 
 
+def spectra(x, rate, weights):
+    return (
+        signal.welch(x, rate, nperseg=6),
+        signal.welch(x.T, rate, weights, noverlap=3, nfft=7, detrend="linear", scaling="spectrum", axis=0),
+        signal.welch(x, window=("tukey", 0.5), nperseg=5, detrend=False, return_onesided=False, average="median"),
+    )
+
+
+def periodograms(x, rate):
+    return (
+        signal.periodogram(x, rate),
+        signal.periodogram(x, rate, "hamming", 5, "linear"),
+        signal.periodogram(x.T, window="hann", nfft=12, scaling="spectrum", axis=0),
+    )
+
+
 SAMPLES = [
     fixed(SLIDING, slid, floats(4), complexes(7)),
     fixed(SLIDING, slid, floats(4, 5), floats(2, 3)),
@@ -67,8 +84,17 @@ SAMPLES = [
         floats(6),
         floats(4),
     ),
+    fixed(signal.welch, spectra, floats(2, 17), 2.5, floats(5, low=0.2)),
+    fixed(signal.welch, lambda x: signal.welch(x, nperseg=4), complexes(11)),
+    fixed(signal.periodogram, periodograms, floats(2, 9), 2.5),
+    fixed(signal.periodogram, lambda x: signal.periodogram(x), floats(8)),
+    Sample(signal.hilbert, lambda x: (signal.hilbert(x), signal.hilbert(x, 5), signal.hilbert(x, 8, 0)), floats(3, 6)),
 ]
 EXCUSES = [
+    Excuse(SPECTRA, "empty, empty rows, empty square", "an empty signal raises here"),
+    Excuse(SPECTRA, lambda x, fs=1.0, *_, **__: np.any(np.isinf(fs)), "SciPy divides by zero at an infinite rate"),
+    Excuse(signal.periodogram, "count 0, count below", "a signal that is cut to nothing raises here"),
+    Excuse(signal.welch, "int8, uint8", "SciPy squares a window in its own dtype, which wraps round"),
     Excuse([*SLIDING, signal.convolve2d], "empty, empty rows, empty square", "an empty operand raises here"),
     Excuse(SLIDING, NOT_FINITE, "how far a NaN spreads depends on the method that SciPy picks, and on its padding"),
     Excuse(FILTERS, f"{INFINITE}, inf or nan", "the order of SciPy's sums decides where an infinity becomes NaN"),

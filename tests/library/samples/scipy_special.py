@@ -3,6 +3,7 @@ from scipy import special
 
 from support.samples import Excuse, Sample, floats, integers, positives
 
+SPHERICAL = tuple(getattr(special, f"spherical_{kind}n") for kind in "jyik")
 FRACTIONS = floats(5, low=0.05, high=0.95)
 
 
@@ -26,6 +27,15 @@ def log_sums(a, b):
 def without_reports(x):
     with special.errstate(all="ignore"):
         return special.k0(x)
+
+
+def spherical(n, x):
+    return [(function(n, x), function(n, x, derivative=True)) for function in SPHERICAL]
+
+
+def regular_at_zero(x):
+    orders = np.arange(4)
+    return special.spherical_jn(orders, x), special.spherical_in(orders, x), special.spherical_jn(orders, x, True)
 
 
 SAMPLES = [
@@ -87,11 +97,19 @@ SAMPLES = [
     each(
         "betaincc betaincinv betainccinv", np.array([[0.6], [3.0]]), np.array([[2.0], [0.8]]), FRACTIONS, variants=False
     ),
+    Sample(
+        list(SPHERICAL), spherical, np.array([[0], [1], [4]]), np.array([-5.0, -1.3, 0.9, 2.5, 7.0]), variants=False
+    ),
+    Sample(list(SPHERICAL), lambda x: spherical(2, x), positives(4), variants=False),
+    Sample(list(SPHERICAL[::2]), regular_at_zero, 0.0),
 ]
 if hasattr(special, "softplus"):
     SAMPLES.append(each("softplus", floats(3)))
 
 EXCUSES = [
+    Excuse(list(SPHERICAL[::2]), "tiny", "a term of SciPy's derivative underflows before it is divided by x"),
+    Excuse(special.spherical_jn, "negative integers", "at 0, SciPy's derivative does not check the order"),
+    Excuse(list(SPHERICAL), "inf or nan", "SciPy subtracts one infinity from another"),
     Excuse(special.multigammaln, "count 0, count -1, count below", "a dimension is positive"),
     Excuse(special.logsumexp, "empty, empty rows, empty square", "SciPy fails on an empty matrix with no axis"),
     Excuse([special.softmax, special.log_softmax], "int8, uint8, bool", "SciPy wraps round, and gives float16"),
