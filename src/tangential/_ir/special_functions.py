@@ -110,7 +110,8 @@ _special("expi", lambda _, x: x.apply("exp") / x)
 # These give values only. The library, which can branch and loop, supplies their derivatives.
 for _name in (
     *("log_ndtr", "rgamma", "ellipk", "ellipe", "boxcox"),
-    *("beta", "betaln", "binom", "gammainc", "gammaincc", "betainc"),
+    *("beta", "betaln", "binom", "gammainc", "gammaincc", "betainc", "betaincc"),
+    *("stdtr", "stdtrit", "gammaincinv", "gammainccinv", "betaincinv", "betainccinv"),
 ):
     SPECIAL_FUNCTIONS[_name] = Primitive(None, Slope.UNKNOWN, external=_name, cost=60)
 

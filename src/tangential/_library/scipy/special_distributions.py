@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from tangential._intrinsics import Array, order_of_derivatives, primitive
-from tangential._library.scipy.special_elements import in_doubles, values_only
+from tangential._library.scipy.special_elements import in_doubles
 from tangential._library.scipy.special_gamma import (
     beta_fraction_slopes,
     incomplete_beta_slopes,
@@ -16,8 +16,6 @@ from tangential._library.scipy.special_gamma import (
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 _ZERO = np.float64(0.0)
-
-values_only("stdtr", "stdtrit", "gammaincinv", "gammainccinv", "betaincinv", "betainccinv")
 
 
 def student_log_density(z: Array, df: Array) -> Array:

@@ -8,9 +8,6 @@ import numpy as np
 from scipy import special
 
 from tangential._intrinsics import implements, implements_ufunc, primitive
-from tangential._ir.operations import Kind
-from tangential._ir.primitive import Primitive, Slope
-from tangential._ir.scalars import PRIMITIVES
 from tangential._library.numpy.ufuncs import like
 
 
@@ -40,11 +37,6 @@ def in_doubles(name: str, kinds: str = "f") -> Callable[[Callable[..., Any]], Ca
 def direct(name: str, primitive_name: str = "") -> None:
     """Register the ufunc as a primitive, which has its slopes."""
     in_doubles(name)(lambda *operands: primitive(primitive_name or name, *operands))
-
-
-def values_only(*names: str) -> None:
-    """Make each ufunc's loop for doubles a primitive, whose derivatives its callers supply."""
-    PRIMITIVES.update({Kind(name): Primitive(None, Slope.UNKNOWN, external=name, cost=60) for name in names})
 
 
 def following(formula: Any, name: str, *operands: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from tangential._intrinsics import Array, implements, primitive, refuse
-from tangential._library.scipy.special_elements import direct, following, in_doubles, ufunc_named, values_only
+from tangential._library.scipy.special_elements import direct, following, in_doubles, ufunc_named
 
 # B(2k) / 2k, from k = 1.
 _DIGAMMA_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12, -3617 / 8160)
@@ -18,7 +18,6 @@ for _name in ("gamma", "digamma", "gammasgn"):
     direct(_name)
 direct("gammaln", "log_gamma")
 direct("_zeta", "zeta")
-values_only("betaincc")
 _hurwitz, _riemann = ufunc_named("_zeta"), ufunc_named("_riemann_zeta")
 
 
