@@ -233,7 +233,11 @@ def record_slopes(run: Run, result: Any, ports: list[Any], slopes: Any) -> Port:
         return functools.reduce(np.add, map(scaled, slopes(), tangents))
 
     def pull(tangent: np.ndarray) -> list[Any]:
-        return [scaled(slope.conjugate(), tangent) for slope in slopes()]
+        # What was broadcast is summed first, if one slope serves all its copies.
+        return [
+            scaled(slope, port.fitted(tangent)) if type(slope) is float else scaled(slope.conjugate(), tangent)
+            for port, slope in zip(ports, slopes())
+        ]
 
     return run.tape.record(result, ports, push, pull)
 

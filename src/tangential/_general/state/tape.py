@@ -39,6 +39,8 @@ class Port:
         whole = np.broadcast_to(amounts, np.broadcast_shapes(amounts.shape, self.shape))
         extents = (1,) * (whole.ndim - len(self.shape)) + self.shape
         axes = tuple(axis for axis, extent in enumerate(extents) if extent != whole.shape[axis])
+        if axes and whole.size >= LARGE > whole.shape[-1]:  # `reduce` starts afresh on each row
+            return np.einsum(whole, range(whole.ndim), sorted({*range(whole.ndim)} - {*axes})).reshape(self.shape)  # type: ignore[no-any-return, call-overload]
         return (np.add.reduce(whole, axes) if axes else whole).reshape(self.shape)  # type: ignore[no-any-return]
 
     def add(self, vector: np.ndarray, amounts: Any) -> None:
@@ -73,7 +75,7 @@ def scaled(slope: Any, tangent: np.ndarray) -> Any:
 def may_have_nan(numbers: Any) -> bool:
     # The product is the quicker, until BLAS would start threads for it.
     flat = np.asarray(numbers).ravel("K")
-    total = flat.dot(flat) if len(flat) < LARGE else np.add.reduce(flat)
+    total = flat.dot(flat) if len(flat) < LARGE else flat.min()
     return bool(total != total)
 
 
@@ -131,7 +133,7 @@ class Tape:
     def pull_back(self, source: Port, tangent: Any) -> np.ndarray:
         """The tangent of each node that no step makes. That of a large result stays apart, as it was computed."""
         vector, apart = np.zeros(self.count), dict[Any, np.ndarray]()
-        large = self._large_results() if self.moves is None and self.has_large_results else ()
+        large = self._large_results(source) if self.moves is None and self.has_large_results else ()
         source.add(vector, tangent)
         cells: Any = vector.data
         with np.errstate(all="ignore"):
@@ -145,9 +147,10 @@ class Tape:
                             cells[second] += amount * second_slope
                     continue
                 amounts = step.output.read(vector)
-                if apart and (whole := apart.pop(_range_of(step.output), None)) is not None:
-                    whole = whole.reshape(amounts.shape)
-                    amounts = whole + amounts if amounts.view(np.uint64).max() else whole
+                if large and (key := _range_of(step.output)) in large:
+                    if key not in apart:
+                        continue
+                    amounts = apart.pop(key).reshape(amounts.shape)
                 if not _has_any(amounts):
                     continue
                 for port, part in zip(step.inputs, step.pull(amounts), strict=True):
@@ -159,9 +162,17 @@ class Tape:
         vector[0] = 0.0
         return vector
 
-    def _large_results(self) -> set[Any]:
-        outputs = (step.output for step in self.steps if type(step) is not tuple)
-        return {_range_of(port) for port in outputs if math.prod(port.shape) >= LARGE and not port.is_complex}
+    def _large_results(self, source: Port) -> set[Any]:
+        """The ranges of those that are only ever used whole."""
+        steps = [step for step in self.steps if type(step) is not tuple]
+        outputs = (step.output for step in steps)
+        large = {_range_of(port) for port in outputs if math.prod(port.shape) >= LARGE and not port.is_complex}
+        ports = [port for step in steps for port in step.inputs if port.is_complex or _range_of(port) not in large]
+        spans = [_range_of(port) or _bounds(port.nodes) for port in (source, *ports)]
+        spans += [(node, node + 1) for step in self.steps if type(step) is tuple for node in (step[1], step[3])]
+        lows, highs = np.sort(spans, 0).T
+        # A span overlaps a range if it starts before that ends, and does not end before that starts.
+        return {each for each in large if each and lows.searchsorted(each[1]) == highs.searchsorted(each[0], "right")}
 
     def push_forward(self, source: Port, tangent: Any, target: Port) -> np.ndarray:
         """The tangent of `target`. A step that has no derivative gives NaN, which is an error only if it gets there."""
@@ -221,6 +232,11 @@ class Tape:
 
 def _range_of(port: Port) -> tuple[int, int] | None:
     return (port.nodes.start, port.nodes.stop) if type(port.nodes) is slice else None
+
+
+def _bounds(nodes: Any) -> tuple[int, int]:
+    """Of those that are not constants."""
+    return (nodes.min(where=nodes > 0, initial=high), high + 1) if (high := nodes.max(initial=0)) else (0, 1)
 
 
 def _has_any(amounts: np.ndarray) -> bool:
