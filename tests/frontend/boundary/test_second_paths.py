@@ -30,6 +30,11 @@ def dict_and_view():
     return table, table.values()
 
 
+def rows_and(hold):
+    rows = [[1.0, 1.0] for _ in range(30)]
+    return rows, hold(rows)
+
+
 def records_and_batch():
     table = np.zeros(20, [("x", float), ("group", int)])
     table["x"] = np.arange(20)
@@ -80,6 +85,17 @@ def through_a_view(x, table, values):
     return sum(values) * x[1]
 
 
+def through_a_row(x, rows, first):
+    for at in ORDER:
+        rows[at][0] *= x[0]
+    return first[0] * x[1]
+
+
+def through_objects(x, nodes, table):
+    nodes[0].level = x[0]
+    return table[0].level * x[1]
+
+
 def shuffled(x, table, batch):
     np.random.default_rng(0).shuffle(table)
     return np.sum(batch["x"]) * x[0] * x[1]
@@ -95,6 +111,9 @@ CASES = [
     (through_a_mask, lambda: array_and(lambda array: np.ma.masked_array(array, [0, 1, 0]))),
     (through_a_queue, lambda: array_and(lambda array: collections.deque([array]))),
     (through_a_view, dict_and_view),
+    (through_a_queue, lambda: array_and(lambda array: (array,))),
+    (through_a_row, lambda: rows_and(lambda rows: rows[0])),
+    (through_objects, lambda: nodes_and(np.array)),
     (shuffled, records_and_batch),
 ]
 

@@ -130,10 +130,12 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
             members = inputs.spans[spans[record.site]][1] if record.site in spans else [record]
             if record.paths > 1 or len(members) > 1:
                 test = "True" if record.paths > 1 else f"{name(any_share)}({_variables(members)})"
-                refuse([test], "a differentiated value", is_final=True)
+                refuse([test], "a differentiated value", is_final=record.stand_in.pointer in inputs.seeded)
     if inputs.linked and boundary.has_effects:
         imported, items = "[given for given, _ in exchange.arrays]", boundary.writes_items
-        records = [each for each in inputs.objects if each.value is not None] if items else boundary.changed
+        given = [each for each in inputs.objects if each.value is not None]
+        lists = [each for each in given if isinstance(each.value, list) and boundary.writes_linked]
+        records = given if items else [*boundary.changed, *lists]
         tests = [f"{name(overlap)}({_variables(inputs.arrays if items else boundary.written)}, {imported})"]
         tests += [f"id({record.variable}) in exchange.imported" for record in records]
         if changed := [f"id({each.variable})" for each in boundary.changed if each.value is not None]:
@@ -152,8 +154,8 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
         if boundary.writes_linked:
             arrays += " + tuple(given for given, _ in exchange.arrays)"
             objects += " + tuple(each[0] for each in exchange.imported.values())"
-        given = f"{tuple_of(holders.values())}, {arrays}, {objects}"
-        refuse([f"{name(holds_any)}({given})"], "what a foreign object holds")
+        test = f"{name(holds_any)}({tuple_of(holders.values())}, {arrays}, {objects})"
+        refuse([test], "what a foreign object holds")
 
 
 def _enter(code: Code, boundary: Boundary, script: Script, exchanges: bool) -> None:

@@ -6,6 +6,7 @@ import gc
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,9 @@ def holds_any(holders: Sequence[Any], arrays: Sequence[np.ndarray], objects: Seq
     wanted |= {id(each.__dict__) for each in objects if hasattr(each, "__dict__")}
     frontier = list(found.values())
     for _ in range(_DEEPEST_HOLDER):
-        inner = (each for each in gc.get_referents(*frontier) if not isinstance(each, _LEAD_NOWHERE))
+        tables = [each.flat for each in frontier if isinstance(each, np.ndarray) and each.dtype == object]
+        children = chain(gc.get_referents(*frontier), *tables)
+        inner = (each for each in children if not isinstance(each, _LEAD_NOWHERE))
         frontier = list({id(each): each for each in inner if id(each) not in found}.values())
         found |= {id(each): each for each in frontier}
     held = [each for each in found.values() if isinstance(each, np.ndarray)]
