@@ -32,3 +32,13 @@ def assert_right(function, x, tolerance=1e-6, may_be_constant=False, rounding=0.
 def named(**cases):
     """Arguments for `pytest.mark.parametrize`."""
     return {"argnames": "function", "argvalues": list(cases.values()), "ids": list(cases)}
+
+
+def assert_right_with_arguments(function, point, arguments):
+    """Twice, against CPython and central differences. Each call has new `arguments()` after the point."""
+    steps = [[function(point + sign * step, *arguments()) for sign in (1, -1)] for step in 1e-6 * np.eye(len(point))]
+    expected = [function(point, *arguments()), *((up - down) / 2e-6 for up, down in steps)]
+    operator = tg.value_with_gradient(function, 0)
+    for _ in range(2):
+        value, gradient = operator(point, *arguments())
+        np.testing.assert_allclose([value, *gradient], expected, 1e-6)

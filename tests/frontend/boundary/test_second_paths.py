@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import pytest
 
-import tangential as tg
+from support.tiers import assert_right_with_arguments
 
 POINT, ORDER = np.array([0.3, 0.8]), np.array([0, 1, 0])
 
@@ -122,9 +122,4 @@ CASES = [
 @pytest.mark.parametrize("function, arguments", CASES)
 def test_the_write_is_seen(function, arguments, monkeypatch):
     monkeypatch.delenv("TANGENTIAL_TIER")
-    steps = [[function(POINT + sign * step, *arguments()) for sign in (1, -1)] for step in 1e-6 * np.eye(2)]
-    expected = [function(POINT, *arguments()), *((up - down) / 2e-6 for up, down in steps)]
-    operator = tg.value_with_gradient(function, 0)
-    for _ in range(2):
-        value, gradient = operator(POINT, *arguments())
-        np.testing.assert_allclose([value, *gradient], expected, 1e-6)
+    assert_right_with_arguments(function, POINT, arguments)

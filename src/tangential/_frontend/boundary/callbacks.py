@@ -70,13 +70,18 @@ def call_back(
         handler.place = f"{description} {trace.location and trace.location.place()}"
     trace.observed.needs_exchange = True
     trace.observed.rechecks |= world is not None
-    given = leaves_of((function, arguments, tuple(keywords.values())))
-    for leaf in given:
+    if writes and arguments and isinstance(receiver := arguments[0], Opaque):
+        trace.observed.writes_parts |= receiver.source is None or receiver.cls is memoryview
+    operands = [*direct, *exporter.operands]
+    for leaf in leaves_of((function, arguments, tuple(keywords.values()))):
+        held = trace.buffers.held.get(leaf.handle, ()) if isinstance(leaf, Opaque) else ()
+        operands += [pointer for pointer in held if _is_in_scope(builder.region, pointer)]
         if worlds.is_table(leaf):
             trace.observed.handed_over.add(leaf.source)
-        if worlds.is_table(leaf) or worlds.is_given_container(leaf):
+        # A log that is only added to would take longer to search on each call.
+        only_takes = isinstance(function, MethodCall) and like is None and leaf is arguments[0]
+        if worlds.is_table(leaf) or (worlds.is_given_container(leaf) and not only_takes):
             trace.observed.holders[leaf.source] = trace.inputs.handles[int(leaf.handle.constant)]
-    operands = [*direct, *exporter.operands]
     touched = worlds.of_objects((function, arguments, tuple(keywords.values()))) + ([] if world is None else [world])
     operands += [worlds.operand(trace, each, keeps) for each in dict.fromkeys(touched)]
     types = [INT, FLOAT64] * bool(classes) + [hole.type for hole in holes_of(pattern)]
@@ -92,6 +97,12 @@ def call_back(
     if pattern is NOTHING:
         return None
     return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
+
+
+def _is_in_scope(region: Any, value: Value) -> bool:
+    while region is not None and region is not value.region:
+        region = region.parent
+    return region is not None
 
 
 def _for_draw(function: Any, arguments: tuple[Any, ...], result: Any) -> list[Value]:

@@ -179,6 +179,8 @@ class Inventor:
         self.trace, self.style, self.with_data = trace, style, with_data
         self.arrays: list[np.ndarray] = []
         self.pointers: list[Any] = []  # of the stand-in for each
+        self.structures: list[tuple[Any, Any]] = []  # each stand-in with its example
+        self.opaques: list[Any] = []  # the examples of foreign objects
         self._enclosing: list[Any] = []
         self._numbers = 0
 
@@ -215,25 +217,29 @@ class Inventor:
         if isinstance(value, Array):
             return self._array(value)
         if isinstance(value, Opaque):
-            if not self.with_data or type(value.example).__module__.startswith(("pandas", "scipy.sparse.linalg")):
-                return value.example
-            if value.cls is None:
-                raise LookupError("the type of a foreign value is not known")
-            if isinstance(value.example, types.MappingProxyType | collections.abc.MappingView):
-                return value.example
-            return copy.deepcopy(value.example)
+            self.opaques.append(self._opaque(value))
+            return self.opaques[-1]
         if isinstance(value, Variant):
             return self.example(
                 max(value.alternatives.values(), key=lambda one: one is not None and one is not UNBOUND)
             )
         if isinstance(value, Object | Record | Reference):
-            return self._structure(value)
+            self.structures.append((value, self._structure(value)))
+            return self.structures[-1][1]
         if (parts := parts_of(value)) is None:
             return value
         if isinstance(value, Compound) and not (self.with_data and can_assemble(value)):
             return print
         built = [self.example(part) for part in parts]
         return assemble(type(value), value.label, *built) if isinstance(value, Compound) else with_parts(value, built)
+
+    def _opaque(self, value: Opaque) -> Any:
+        if not self.with_data or type(value.example).__module__.startswith(("pandas", "scipy.sparse.linalg")):
+            return value.example
+        if value.cls is None:
+            raise LookupError("the type of a foreign value is not known")
+        is_view = isinstance(value.example, types.MappingProxyType | collections.abc.MappingView)
+        return value.example if is_view else copy.deepcopy(value.example)
 
     def _structure(self, value: Any) -> Any:
         identity = value.layout.root() if isinstance(value, Reference) else value

@@ -28,7 +28,7 @@ def is_given_container(value: Any) -> bool:
     """Whether it is an argument or global that is one of Python's own containers, views or iterators."""
     if not isinstance(value, Opaque) or value.source is None or value.handle.constant is None:
         return False
-    return value.cls is not str and value.cls.__module__ in ("builtins", "collections", "itertools")
+    return value.cls is not str and value.cls.__module__ in ("builtins", "collections", "itertools", "weakref")
 
 
 def of_module(module: str) -> str:

@@ -147,13 +147,14 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
         if items and not active.isdisjoint(inputs.linked):
             tests.append("exchange.shared")
         refuse(tests, "an item of a list")
-    holders = boundary.trace.observed.holders
-    if holders and boundary.has_effects:
-        arrays = _variables(each for each in boundary.written if not each.site.startswith(tuple(holders)))
-        objects = _variables(each for each in boundary.changed if each.value is not None)
-        if boundary.writes_linked:
+    holders, any_may_change = boundary.trace.observed.holders, boundary.trace.observed.writes_parts
+    if holders and (boundary.has_effects or any_may_change):
+        written, altered = (inputs.arrays, inputs.objects) if any_may_change else (boundary.written, boundary.changed)
+        arrays = _variables(each for each in written if not each.site.startswith(tuple(holders)))
+        objects = _variables(each for each in altered if each.value is not None)
+        if boundary.writes_linked or (any_may_change and inputs.linked):
             arrays += " + tuple(given for given, _ in exchange.arrays)"
-            objects += " + tuple(each[0] for each in exchange.imported.values())"
+            objects += " + (*exchange.objects.copied, *(each[0] for each in exchange.imported.values()))"
         test = f"{name(holds_any)}({tuple_of(holders.values())}, {arrays}, {objects})"
         refuse([test], "what a foreign object holds")
 

@@ -219,9 +219,8 @@ def _call_tried(
     is_in_place = trial.result is None if isinstance(function, MethodCall) else function in _IN_PLACE
     if is_in_place and is_scientific(module) and isinstance(arguments[0], Opaque):
         note_change(trace, arguments[0])
-    for leaf in leaves_of(given) if is_sparse(type(trial.result)) else ():
-        if isinstance(leaf, Array) and leaf.pointer in trial.held:
-            trace.kept.keep(leaf.pointer)
+    for pointer in trial.sharing.pointers if is_sparse(type(trial.result)) else ():
+        trace.kept.keep(pointer)
     # A container can hand back what it was given earlier.
     world = worlds.of_module(module) if stateful and package in ("builtins", "collections") else None
     keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
@@ -230,6 +229,7 @@ def _call_tried(
     effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
     examples.remember(trace, result, trial.result)
+    trial.sharing.note(trace, result, options["description"].strip("`"))
     return result
 
 

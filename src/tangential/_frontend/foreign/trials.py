@@ -18,10 +18,11 @@ import numpy as np
 
 from tangential._declarations.requests import HasEffects
 from tangential._frontend.boundary import examples
+from tangential._frontend.foreign.sharing import Sharing
 from tangential._frontend.running import captures
+from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.stand_ins import Keywords
-from tangential._ir.nodes import Value
 from tangential._source.origins import is_library, module_of
 
 
@@ -31,7 +32,7 @@ class Trial:
     writes: bool
     is_view: bool
     draws: bool
-    held: set[Value]  # the buffers that the result has as attributes
+    sharing: Sharing
 
 
 def _position(state: Any) -> Any:
@@ -66,18 +67,13 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                     array.flags.writeable = writable
                 named = dict(zip(keywords, values, strict=True))
                 sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
+                before = held_by([*inventor.opaques, *(example for _, example in inventor.structures)])
                 with _harmless() as has_drawn:
                     if any(map(_is_users, captures.reachable((callee, given, values)))):
                         result, is_view = trace.request.try_call(callee, given, named, partial(_is_view, sources))
                     else:
                         is_view = _is_view(sources, result := callee(*given, **named))
-                    parts = list(getattr(result, "__dict__", {}).values())
-                    held = {
-                        pointer
-                        for pointer, array in zip(inventor.pointers, inventor.arrays)
-                        if _is_view([array], parts)
-                    }
-                    return Trial(result, writable, is_view, has_drawn(), held)
+                    return Trial(result, writable, is_view, has_drawn(), Sharing(inventor, before, result))
             except HasEffects:
                 raise
             except Exception:

@@ -174,7 +174,8 @@ def names(source: Any) -> list[Any]:
     return list(source.fields) if isinstance(source, Object) else source.layout.names()
 
 
-def _reachable(value: Any, found: dict[Layout, None]) -> Iterator[Any]:
+def reachable(value: Any, found: dict[Layout, None] | None = None) -> Iterator[Any]:
+    found = {} if found is None else found
     yield value
     children: Any = parts_of(value) or ()
     if isinstance(value, Reference) and value.layout.root() not in found:
@@ -185,14 +186,14 @@ def _reachable(value: Any, found: dict[Layout, None]) -> Iterator[Any]:
     elif isinstance(value, Record):
         children = [value.fields[key] for key in keys_of(value.fields)]
     for child in children:
-        yield from _reachable(child, found)
+        yield from reachable(child, found)
 
 
 def layouts_in(value: Any) -> list[Layout]:
     """Those that a stand-in or a pattern leads to."""
-    return [each.layout.root() for each in _reachable(value, {}) if isinstance(each, Reference)]
+    return [each.layout.root() for each in reachable(value) if isinstance(each, Reference)]
 
 
 def copied_in(value: Any) -> set[object]:
     """The sites of the objects that it holds as copies of their fields."""
-    return {site for each in _reachable(value, {}) if isinstance(each, Record) for site in each.sites}
+    return {site for each in reachable(value) if isinstance(each, Record) for site in each.sites}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import types
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -17,7 +18,7 @@ from tangential._declarations import declared_sets, has_rules
 from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.running.packing import Misfit
 
-_DEEPEST_HOLDER = 6
+_DEEPEST_HOLDER = 10
 _LEAD_NOWHERE = float, int, str, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType
 
 
@@ -56,17 +57,24 @@ def any_share(arrays: Sequence[np.ndarray]) -> bool:
     return False
 
 
-def holds_any(holders: Sequence[Any], arrays: Sequence[np.ndarray], objects: Sequence[Any]) -> bool:
-    """Whether a foreign container, view or iterator leads to one of the objects, or to the memory of an array."""
-    wanted, found = set(map(id, objects)), {id(each): each for each in holders}
-    wanted |= {id(each.__dict__) for each in objects if hasattr(each, "__dict__")}
+def held_by(holders: Iterable[Any]) -> dict[int, Any]:
+    """By identity, the objects themselves and what they lead to within a few steps."""
+    found = {id(each): each for each in holders}
     frontier = list(found.values())
     for _ in range(_DEEPEST_HOLDER):
         tables = [each.flat for each in frontier if isinstance(each, np.ndarray) and each.dtype == object]
-        children = chain(gc.get_referents(*frontier), *tables)
+        targets = [each() for each in frontier if type(each) is weakref.ref]
+        children = chain(gc.get_referents(*frontier), targets, *tables)
         inner = (each for each in children if not isinstance(each, _LEAD_NOWHERE))
         frontier = list({id(each): each for each in inner if id(each) not in found}.values())
         found |= {id(each): each for each in frontier}
+    return found
+
+
+def holds_any(holders: Sequence[Any], arrays: Sequence[np.ndarray], objects: Sequence[Any]) -> bool:
+    """Whether a foreign container, view or iterator leads to one of the objects, or to the memory of an array."""
+    wanted, found = set(map(id, objects)), held_by(holders)
+    wanted |= {id(each.__dict__) for each in objects if hasattr(each, "__dict__")}
     held = [each for each in found.values() if isinstance(each, np.ndarray)]
     return not wanted.isdisjoint(found) or overlap(arrays, held)
 

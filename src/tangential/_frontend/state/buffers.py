@@ -25,6 +25,7 @@ class Buffers:
         # One that has been copied into registers must not be written or aliased, or these sites pass pointers.
         self.frozen: dict[Value, set[object]] = {}
         self.contents: dict[Value, tuple[Region, list[Value]]] = {}  # what a small one was made with, and where
+        self.held: dict[Value, list[Value]] = {}  # by its handle, the buffers that a foreign object has views of
         self._results: dict[object, tuple[Region, int, Any]] = {}  # each with where and when it was computed
         self._watched: dict[object, str] = {}
 

@@ -45,6 +45,7 @@ class Observations:
     read_ahead: set[str] = field(default_factory=set)  # the sites of the arrays whose parts are inputs
     handed_over: set[str] = field(default_factory=set)  # the sites of the given objects that Python is to read
     holders: dict[str, str] = field(default_factory=dict)  # likewise, the variables of containers, views and iterators
+    writes_parts: bool = False  # whether Python may write to something that it has taken out of one
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
     latest_level: int = 0
