@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import interpolate, spatial
+from scipy import interpolate, sparse, spatial
 
 from support.tiers import assert_right_with_arguments
 
@@ -71,6 +71,14 @@ def a_series_on_an_array(x):
     return series[0] * x[1]
 
 
+def a_matrix_on_a_listed_array(x):
+    rows = [np.ones(2) for _ in range(30)]
+    matrix = sparse.csr_array((rows[0], np.arange(2), np.array([0, 2])))
+    for at in np.array([0, 1, 0]):
+        rows[at][0] *= x[0]
+    return (matrix @ np.ones(2))[0] * x[1]
+
+
 def dicts():
     rows = [{"level": 1.0} for _ in range(30)]
     return collections.deque(rows[:2]), rows
@@ -84,6 +92,7 @@ CASES = [
     (a_field, lambda: [objects([Node(), Node()])]),
     (a_listed_dict, dicts),
     (a_memory_view, lambda: (memoryview(array := np.ones(3)), array)),
+    (a_matrix_on_a_listed_array, tuple),
     (a_kept_dict, tuple),
     (a_kept_array, tuple),
     (a_series_on_an_array, tuple),

@@ -43,6 +43,8 @@ class Kept:
             self._trace.refuse("this loop changes a sparse matrix that an earlier turn has used", _FIX)
 
     def change(self, key: Value | None) -> None:
-        if key in self._kept:
+        is_sole = self._trace.buffers.is_sole_pointer
+        may_be_kept = key is not None and not is_sole(key) and not all(map(is_sole, filter(None, self._kept)))
+        if key in self._kept or may_be_kept:
             self._trace.refuse("this changes a sparse matrix that has been used, or an array that it holds", _FIX)
         self._changed.setdefault(key, set()).update(self._loops(key))
