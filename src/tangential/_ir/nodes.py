@@ -244,6 +244,12 @@ class Region:
             region = region.parent
         return region is self
 
+    def lies_in(self, outer: Region | None) -> bool:
+        region: Region | None = self
+        while region is not None and region is not outer:
+            region = region.parent
+        return region is not None
+
 
 @dataclass(eq=False)
 class Function:

@@ -75,7 +75,7 @@ def call_back(
     operands = [*direct, *exporter.operands]
     for leaf in leaves_of((function, arguments, tuple(keywords.values()))):
         held = trace.buffers.held.get(leaf.handle, ()) if isinstance(leaf, Opaque) else ()
-        operands += [pointer for pointer in held if _is_in_scope(builder.region, pointer)]
+        operands += [pointer for pointer in held if builder.region.lies_in(pointer.region)]
         if worlds.is_table(leaf):
             trace.observed.handed_over.add(leaf.source)
         # A log that is only added to would take longer to search on each call.
@@ -97,12 +97,6 @@ def call_back(
     if pattern is NOTHING:
         return None
     return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
-
-
-def _is_in_scope(region: Any, value: Value) -> bool:
-    while region is not None and region is not value.region:
-        region = region.parent
-    return region is not None
 
 
 def _for_draw(function: Any, arguments: tuple[Any, ...], result: Any) -> list[Value]:

@@ -117,7 +117,7 @@ class Journal:
         for entry in [each for each in {**self._noted, **changes} if each not in except_for]:
             change, noted = changes.get(entry), self._noted.get(entry)
             fingerprint = change and _fingerprint(trace, change.value)
-            if noted is None or noted.fingerprint != fingerprint or not _encloses(noted.region, region):
+            if noted is None or noted.fingerprint != fingerprint or not region.lies_in(noted.region):
                 self._noted[entry] = _Noted(fingerprint, region, change)
                 self._note(entry, change)
 
@@ -233,12 +233,6 @@ def _can_note(trace: Trace) -> bool:
     while region.parent is not None and region.kind not in (Op.FUNCTION, Op.FRAGMENT, Op.ADJOINT):
         region = region.parent
     return region is trace.entry.body
-
-
-def _encloses(outer: Region | None, region: Region | None) -> bool:
-    while region is not None and region is not outer:
-        region = region.parent
-    return region is not None
 
 
 def _contents(value: Any) -> Any:

@@ -29,7 +29,7 @@ def is_usual(trace: Trace, receiver: Any, name: str) -> bool:
         return CONDITIONS.keys().isdisjoint(receiver.cls.__mro__)
     test = _test(receiver.cls, name)
     verdict, inputs = test(receiver.example), trace.inputs
-    if receiver.source is not None and receiver.handle.constant is not None:
+    if receiver.is_given:
         variable = inputs.handles[int(receiver.handle.constant)]
         guard = f"{inputs.name_of(test)}({variable}) is not {verdict}"
         if not any(guard in line for line in inputs.guards):

@@ -18,7 +18,7 @@ from tangential._source.origins import is_scientific
 
 def is_table(value: Any) -> bool:
     """Whether the value is an argument or global whose data can be read before the call."""
-    if not isinstance(value, Opaque) or value.source is None or value.handle.constant is None:
+    if not isinstance(value, Opaque) or not value.is_given:
         return False
     module = value.cls.__module__
     return (is_scientific(module) and "random" not in module) or module.startswith("pandas")
@@ -26,7 +26,7 @@ def is_table(value: Any) -> bool:
 
 def is_given_container(value: Any) -> bool:
     """Whether it is an argument or global that is one of Python's own containers, views or iterators."""
-    if not isinstance(value, Opaque) or value.source is None or value.handle.constant is None:
+    if not isinstance(value, Opaque) or not value.is_given:
         return False
     return value.cls is not str and value.cls.__module__ in ("builtins", "collections", "itertools", "weakref")
 

@@ -118,45 +118,63 @@ def _guard_identities(code: Code, boundary: Boundary) -> None:
 
 def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
     """What is written must have no path that would miss the write. One that is differentiated must have only one."""
-    inputs, spans, name = boundary.inputs, boundary.trace.plan.sites(Decision.SPANNED), boundary.inputs.name_of
+    name = boundary.inputs.name_of
 
     def refuse(tests: list[str], what: str, is_final: bool = False) -> None:
-        error = f"{name(aliased_write)}({name(boundary.location)}, {what!r})"
-        otherwise = f"return versions().call_elsewhere((function, arguments, keywords), {error})"
-        code.add(f"if {' or '.join(tests)}: {f'raise {error}' if is_final else otherwise}")
+        if tests:
+            error = f"{name(aliased_write)}({name(boundary.location)}, {what!r})"
+            otherwise = f"return versions().call_elsewhere((function, arguments, keywords), {error})"
+            code.add(f"if {' or '.join(tests)}: {f'raise {error}' if is_final else otherwise}")
 
     for record in boundary.written:
-        if record.stand_in.pointer in inputs.seeded or boundary.positions[record.stand_in.pointer] in active:
-            members = inputs.spans[spans[record.site]][1] if record.site in spans else [record]
-            if record.paths > 1 or len(members) > 1:
-                test = "True" if record.paths > 1 else f"{name(any_share)}({_variables(members)})"
-                refuse([test], "a differentiated value", is_final=record.stand_in.pointer in inputs.seeded)
-    if inputs.linked and boundary.has_effects:
-        imported, items = "[given for given, _ in exchange.arrays]", boundary.writes_items
-        given = [each for each in inputs.objects if each.value is not None]
-        lists = [each for each in given if isinstance(each.value, list) and boundary.writes_linked]
-        records = given if items else [*boundary.changed, *lists]
-        tests = [f"{name(overlap)}({_variables(inputs.arrays if items else boundary.written)}, {imported})"]
-        tests += [f"id({record.variable}) in exchange.imported" for record in records]
-        if changed := [f"id({each.variable})" for each in boundary.changed if each.value is not None]:
-            tests.append(f"not {{{', '.join(changed)}}}.isdisjoint(map(id, exchange.objects.copied))")
-        if boundary.writes_linked:
-            tests.append("not exchange.imported.keys().isdisjoint(map(id, exchange.objects.copied))")
-        if items:
-            tests.append(f"{name(any_share)}({imported})")
-        if items and not active.isdisjoint(inputs.linked):
-            tests.append("exchange.shared")
-        refuse(tests, "an item of a list")
-    holders, any_may_change = boundary.trace.observed.holders, boundary.trace.observed.writes_parts
-    if holders and (boundary.has_effects or any_may_change):
-        written, altered = (inputs.arrays, inputs.objects) if any_may_change else (boundary.written, boundary.changed)
-        arrays = _variables(each for each in written if not each.site.startswith(tuple(holders)))
-        objects = _variables(each for each in altered if each.value is not None)
-        if boundary.writes_linked or (any_may_change and inputs.linked):
-            arrays += " + tuple(given for given, _ in exchange.arrays)"
-            objects += " + (*exchange.objects.copied, *(each[0] for each in exchange.imported.values()))"
-        test = f"{name(holds_any)}({tuple_of(holders.values())}, {arrays}, {objects})"
-        refuse([test], "what a foreign object holds")
+        is_seeded = record.stand_in.pointer in boundary.inputs.seeded
+        if is_seeded or boundary.positions[record.stand_in.pointer] in active:
+            refuse(_tests_of_paths(boundary, record), "a differentiated value", is_final=is_seeded)
+    refuse(_tests_of_items(boundary, active), "an item of a list")
+    refuse(_tests_of_holders(boundary), "what a foreign object holds")
+
+
+def _tests_of_paths(boundary: Boundary, record: Admitted) -> list[str]:
+    inputs, spans = boundary.inputs, boundary.trace.plan.sites(Decision.SPANNED)
+    members = inputs.spans[spans[record.site]][1] if record.site in spans else [record]
+    if record.paths > 1:
+        return ["True"]
+    return [f"{inputs.name_of(any_share)}({_variables(members)})"] if len(members) > 1 else []
+
+
+def _tests_of_items(boundary: Boundary, active: set[int]) -> list[str]:
+    inputs, name = boundary.inputs, boundary.inputs.name_of
+    if not inputs.linked or not boundary.has_effects:
+        return []
+    imported, items = "[given for given, _ in exchange.arrays]", boundary.writes_items
+    given = [each for each in inputs.objects if each.value is not None]
+    lists = [each for each in given if isinstance(each.value, list) and boundary.writes_linked]
+    records = given if items else [*boundary.changed, *lists]
+    tests = [f"{name(overlap)}({_variables(inputs.arrays if items else boundary.written)}, {imported})"]
+    tests += [f"id({record.variable}) in exchange.imported" for record in records]
+    if changed := [f"id({each.variable})" for each in boundary.changed if each.value is not None]:
+        tests.append(f"not {{{', '.join(changed)}}}.isdisjoint(map(id, exchange.objects.copied))")
+    if boundary.writes_linked:
+        tests.append("not exchange.imported.keys().isdisjoint(map(id, exchange.objects.copied))")
+    if items:
+        tests.append(f"{name(any_share)}({imported})")
+    if items and not active.isdisjoint(inputs.linked):
+        tests.append("exchange.shared")
+    return tests
+
+
+def _tests_of_holders(boundary: Boundary) -> list[str]:
+    inputs, observed = boundary.inputs, boundary.trace.observed
+    holders, any_may_change = observed.holders, observed.writes_parts
+    if not holders or not (boundary.has_effects or any_may_change):
+        return []
+    written, altered = (inputs.arrays, inputs.objects) if any_may_change else (boundary.written, boundary.changed)
+    arrays = _variables(each for each in written if not each.site.startswith(tuple(holders)))
+    objects = _variables(each for each in altered if each.value is not None)
+    if boundary.writes_linked or (any_may_change and inputs.linked):
+        arrays += " + tuple(given for given, _ in exchange.arrays)"
+        objects += " + (*exchange.objects.copied, *(each[0] for each in exchange.imported.values()))"
+    return [f"{inputs.name_of(holds_any)}({tuple_of(holders.values())}, {arrays}, {objects})"]
 
 
 def _enter(code: Code, boundary: Boundary, script: Script, exchanges: bool) -> None:

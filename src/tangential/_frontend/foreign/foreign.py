@@ -156,8 +156,7 @@ def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tu
         (function.name, arguments) if isinstance(function, MethodCall) else ("__call__", (function, *arguments))
     )
     receiver = given[0]
-    is_input = isinstance(receiver, Opaque) and receiver.source is not None and receiver.handle.constant is not None
-    if is_input and has_rules(bound := getattr(receiver.example, name, None)):
+    if isinstance(receiver, Opaque) and receiver.is_given and has_rules(bound := getattr(receiver.example, name, None)):
         inputs = trace.inputs
         inputs.require(inputs.handles[int(receiver.handle.constant)], receiver.example)
         return bound, given[1:]

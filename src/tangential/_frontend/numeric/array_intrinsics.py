@@ -155,7 +155,7 @@ def _hidden(trace: Trace, count: Any) -> Any:
 
 @native(_intrinsics.known_length)
 def _known_length(trace: Trace, container: Any) -> Any:
-    if isinstance(container, Opaque) and container.source is not None and container.handle.constant is not None:
+    if isinstance(container, Opaque) and container.is_given:
         return specializing.known(trace, trace.inputs.part_of(container, ".__len__()", container.example.__len__))
     return specializing.known(trace, trace.interpreter.call(len, (container,)))
 

@@ -144,6 +144,11 @@ class Opaque(Abstract):
     def __init__(self, handle: Any, cls: Any = None, example: Any = None, source: str | None = None) -> None:
         self.handle, self.cls, self.example, self.source = handle, cls, example, source
 
+    @property
+    def is_given(self) -> bool:
+        """Whether it is an argument or a global, so that `example` is the object itself."""
+        return self.source is not None and self.handle.constant is not None
+
 
 def next_serial() -> int:
     return next(_serials)
