@@ -29,15 +29,15 @@ class Record:
         references = sum(value.type is POINTER for value in self.slots)
         record = builder.allocate(constant(len(self.slots), INT), INT, references=references)
         for value, slot in self.slots.items():
-            builder.store(record, constant(slot, INT), builder.convert(current(value), _widened(value)), f"slot{slot}")
+            builder.store(record, constant(slot, INT), builder.convert(current(value), widened(value)), f"slot{slot}")
         return record
 
     def read(self, builder: Builder, record: Value, value: Value) -> Value:
         slot = self.slots[value]
-        return builder.convert(builder.load(record, constant(slot, INT), _widened(value), f"slot{slot}"), value.type)
+        return builder.convert(builder.load(record, constant(slot, INT), widened(value), f"slot{slot}"), value.type)
 
 
-def _widened(value: Value) -> Type:
+def widened(value: Value) -> Type:
     return FLOAT64 if value.type.is_float else INT if value.type is BOOL else value.type
 
 

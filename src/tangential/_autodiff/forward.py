@@ -101,7 +101,7 @@ class Forward(Replay):
 
     def _on_call(self, operation: Operation) -> Sequence[Value]:
         function = operation.attributes.function
-        operands = self.record_of(operation) + self.values(self._kept(operation.operands, function.body.parameters))
+        operands = self.stored_by(operation) + self.values(self._kept(operation.operands, function.body.parameters))
         kept = self._kept(operation.results, operation.results)
         attributes = operation.attributes._replace(function=self.callee(function, self.suffix))
         results = self.builder.emit(Op.CALL, operands, [result.type for result in kept], attributes).results

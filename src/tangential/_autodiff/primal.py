@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tangential._autodiff.draft import Role
 from tangential._autodiff.residuals import Residuals, Tape
+from tangential._autodiff.stacks import Stacks, new_stacks
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import (
     INT,
@@ -28,11 +29,16 @@ _FIRST_ROWS = 8  # of a tape that grows; a power of two
 
 def tape_index(rewriter: Rewriter, tape: Tape) -> Value:
     counters = rewriter.values(loop.regions[0].parameters[0] for loop in tape.loops)
-    return rewriter.builder.linear_index(counters, [ONE, *rewriter.values(loop.operands[0] for loop in tape.loops[1:])])
+    index = rewriter.builder.linear_index(
+        counters, [ONE, *rewriter.values(loop.operands[0] for loop in tape.loops[1:])]
+    )
+    return rewriter.builder.add(rewriter.value(tape.pointer), index) if tape.is_stacked else index
 
 
 class Primal(Rewriter):
     """If the linear part is transposed, shadows that are passed around are made here, where their order is known."""
+
+    stacks: Stacks  # of the function that is being emitted
 
     def __init__(self, residuals: Residuals, builder: Builder, with_shadows: bool) -> None:
         super().__init__(builder)
@@ -44,10 +50,12 @@ class Primal(Rewriter):
         outputs = self._block(self.draft.region, [True] * len(self.draft.region.outputs))
         for old, new in self.functions.items():
             with self.builder.inside(new.body) as body:
+                if held := self.residuals.held[old.body]:
+                    self.stacks = Stacks(self.builder, self.residuals.stack_elements, held)
                 self.add_parameters([parameter for parameter in old.body.parameters if self._keeps(parameter)], body)
                 body.outputs = self._block(old.body, [role in self.roles for role in self.draft.output_roles[old]])
-                if record := self.residuals.records.get(old):
-                    body.outputs.append(record.pack(self.builder, self.value))
+                if held:
+                    body.outputs.append(self.stacks.push_frame(self.value))
         return outputs
 
     def rerun(self, body: Region, builder: Builder, inputs: dict[Value, Value]) -> dict[Value, Value]:
@@ -100,20 +108,28 @@ class Primal(Rewriter):
         tapes = self.residuals.tapes_of[operation]
         grows = bool(tapes) and not is_counted(operation)
         for tape in tapes:
-            rows = ZERO if grows else builder.scalar("maximum", limit, ZERO)
-            self.mapping[tape.pointer] = builder.allocate(self._size(tape, rows), tape.value.type)
+            size = self._size(tape, ZERO if grows else builder.scalar("maximum", limit, ZERO))
+            made = self.stacks.push(tape.value, size) if tape.is_stacked else builder.allocate(size, tape.value.type)
+            self.mapping[tape.pointer] = made
+        if grows or (self.residuals.call_frames and any(map(self._shares_stacks, old.walk()))):
+            attributes = attributes._replace(independent=False)
         with builder.inside(builder.open_loop(limit)) as body:
             self.mapping[old.parameters[0]] = body.parameters[0]
             self.add_parameters([parameter for parameter in old.parameters[1:] if self._keeps(parameter)], body)
             if grows:
                 self._grow(tapes, body.parameters[0])
-                attributes = attributes._replace(independent=False)
             body.outputs = self._block(old, kept)
             for value in self.residuals.held[old]:
                 tape = self.residuals.tapes[value]
-                builder.store(self.value(tape.pointer), tape_index(self, tape), self.value(value))
+                if tape.is_stacked:
+                    self.stacks.store(value, tape_index(self, tape), self.value(value))
+                else:
+                    builder.store(self.value(tape.pointer), tape_index(self, tape), self.value(value))
         builder.location = operation.location
         return builder.close_loop(limit, initial, body, attributes)
+
+    def _shares_stacks(self, operation: Operation) -> bool:
+        return operation in self.residuals.call_frames and operation not in self.residuals.call_stacks
 
     def _size(self, tape: Tape, rows: Value) -> Value:
         for loop in tape.loops[1:]:
@@ -140,10 +156,15 @@ class Primal(Rewriter):
         pairs = zip(operation.operands, function.body.parameters, strict=True)
         operands = self.values(operand for operand, parameter in pairs if self._keeps(parameter))
         kept = [result for result in operation.results if self._keeps(result)]
-        record = self.residuals.call_records.get(operation)
-        types = [result.type for result in kept] + [POINTER] * (record is not None)
+        if own := self.residuals.call_stacks.get(operation):
+            self.bind(own, new_stacks(self.builder, self.residuals.stack_elements))
+        if frame := self.residuals.call_frames.get(operation):
+            operands[:0] = self.values(own) if own else self.stacks.pointers.values()
+            kept.append(frame)
+        types = [result.type for result in kept]
         attributes = operation.attributes._replace(function=self.functions[function])
         results = self.builder.emit(Op.CALL, operands, types, attributes).results
-        if record is not None:
-            self.mapping[record] = results[-1]
-        return [new.bounded(old.low, old.high) for new, old in zip(results, kept, strict=False)]
+        results = [new.bounded(old.low, old.high) for new, old in zip(results, kept, strict=True)]
+        if frame:
+            self.mapping[frame] = results.pop()
+        return results

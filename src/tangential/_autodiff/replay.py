@@ -10,8 +10,22 @@ from tangential._autodiff.buffers import capacity, open_cell
 from tangential._autodiff.primal import Primal, tape_index
 from tangential._autodiff.residuals import Residuals
 from tangential._autodiff.scope import captured_by
+from tangential._autodiff.stacks import Stacks
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import ONE, POINTER, ZERO, Failure, Function, Op, Operation, Region, Type, Value, constant
+from tangential._ir.nodes import (
+    INT,
+    ONE,
+    POINTER,
+    ZERO,
+    Failure,
+    Function,
+    Op,
+    Operation,
+    Region,
+    Type,
+    Value,
+    constant,
+)
 from tangential._ir.rewriter import Rewriter
 
 _NOT_FINITE = Failure(FloatingPointError, "the derivative becomes {} here")
@@ -31,11 +45,13 @@ class Linear:
 
 
 class Replay(Rewriter):
+    stacks: Stacks  # of the function that is being emitted
+
     def __init__(self, linear: Linear, builder: Builder) -> None:
         super().__init__(builder)
         self.linear, self.residuals, self.draft = linear, linear.residuals, linear.residuals.draft
         self.frames: dict[Region, Region] = {self.draft.region: builder.region}  # the counterpart of each region
-        self.records: dict[Region, tuple[Function, Value]] = {}
+        self.call_frames: dict[Region, Value] = {}  # by the body of each function
         self.waiting: list[tuple[Function, Function]] = []
 
     def callee(self, old: Function, suffix: str) -> Function:
@@ -47,12 +63,16 @@ class Replay(Rewriter):
 
     def enter_function(self, old: Function, body: Region) -> None:
         self.frames[old.body] = body
-        if old in self.residuals.records:
-            self.records[old.body] = (old, body.add_parameter(POINTER))
+        if held := self.residuals.held[old.body]:
+            self.stacks = Stacks(self.builder, self.residuals.stack_elements, held)
+            self.call_frames[old.body] = body.add_parameter(INT)
 
-    def record_of(self, call: Operation) -> list[Value]:
-        record = self.residuals.call_records.get(call)
-        return [] if record is None else [self.value(record)]
+    def stored_by(self, call: Operation) -> list[Value]:
+        """The operands that lead the call's counterpart to its stored values."""
+        if (frame := self.residuals.call_frames.get(call)) is None:
+            return []
+        own = self.residuals.call_stacks.get(call)
+        return [*(self.values(own) if own else self.stacks.pointers.values()), self.value(frame)]
 
     def values(self, old: Iterable[Value]) -> list[Value]:
         return [self.value(value) for value in old]
@@ -87,14 +107,15 @@ class Replay(Rewriter):
     def _recover(self, value: Value) -> Value:
         residuals, builder, operation = self.residuals, self.builder, value.operation
         if tape := residuals.tapes.get(value):
+            if tape.is_stacked:
+                return self.stacks.load(value, tape_index(self, tape))
             return builder.load(self.value(tape.pointer), tape_index(self, tape), value.type)
         if value in residuals.passed_out:
             return self.value(residuals.passed_out[value])
         if value in residuals.stored:
-            if value.region not in self.records:
+            if value.region not in self.call_frames:
                 return self.linear.primal.value(value)
-            function, record = self.records[value.region]
-            return residuals.records[function].read(builder, record, value)
+            return self.stacks.read_frame(self.call_frames[value.region], value)
         assert operation is not None
         if operation.name is Op.OPEN_CELL:
             return open_cell(builder, self.value(operation.operands[0]), operation.attributes.element)

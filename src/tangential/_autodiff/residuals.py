@@ -1,7 +1,8 @@
 """What the linear part needs from the primal, which of that is stored rather than recomputed, and where.
 
 A stored value is handed outwards until it reaches the top of its function: out of an `if` as a result, and out of a
-loop on a tape, whose pointer is stored in turn. A called function returns its stored values in a record.
+loop on a tape, whose pointer is stored in turn. A called function leaves its stored values on the `stacks`,
+with the tapes of those loops that call again.
 """
 
 from __future__ import annotations
@@ -11,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tangential._autodiff.buffers import Record
 from tangential._autodiff.cut import SINK, SOURCE, UNBOUNDED, Network
 from tangential._autodiff.dependence import Node, reach
 from tangential._autodiff.draft import Draft, Role
 from tangential._autodiff.request import Request
 from tangential._autodiff.scope import Scope, captured_by
+from tangential._autodiff.stacks import elements_for
 from tangential._diagnostics import Location
-from tangential._ir.nodes import POINTER, Function, Op, Operation, Region, Type, Value, is_counted
+from tangential._ir.nodes import INT, POINTER, Function, Op, Operation, Region, Type, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 
 FORWARD_ROLES = frozenset({Role.TANGENT, Role.SHADOW})
@@ -33,11 +34,18 @@ _USUAL_TRIPS = 16
 
 @dataclass(eq=False)
 class Tape:
-    """An array of one value, with an axis for each of a nest of loops, the outermost first."""
+    """An array of one value, with an axis for each of a nest of loops, the outermost first.
+
+    It is at `pointer`, which is an int if that is a place on a stack.
+    """
 
     value: Value
     pointer: Value
     loops: list[Operation]
+
+    @property
+    def is_stacked(self) -> bool:
+        return self.pointer.type is INT
 
 
 class Stored(NamedTuple):
@@ -61,15 +69,15 @@ class Residuals:
         self.passed_out: dict[Value, Value] = {}
         self.tapes: dict[Value, Tape] = {}
         self.tapes_of: dict[Operation, list[Tape]] = defaultdict(list)  # by the outermost loop
-        self.call_records: dict[Operation, Value] = {}
-        self.records: dict[Function, Record] = {}
+        self.call_frames: dict[Operation, Value] = {}
+        self.call_stacks: dict[Operation, list[Value]] = {}  # of those that make their own
+        self.stack_elements: dict[object, Type] = {}
         if request.interleaved:
             return
         needed = [*self._needs(self.forward, FORWARD_ROLES), *self._needs(self.transposed, TRANSPOSED_ROLES)]
         for value in self._choose(needed):
             self._store(value)
-        self._store_call_records()
-        self.records = {f: Record(self.held[f.body]) for f in self.scope.functions if self.held[f.body]}
+        self._store_calls()
 
     def _find_late(self) -> set[Value]:
         """Shadows that only the reverse pass has: those that it allocates itself, and may pass down to callees."""
@@ -226,7 +234,9 @@ class Residuals:
                 outer = self.passed_out[value] = Value(value.type, region.parent)
             else:
                 loops = self._nest(region)
-                outer = Value(POINTER, loops[0].regions[0].parent)
+                body = loops[0].regions[0]
+                calls = self._has_stacks(body) and any(each.name is Op.CALL for each in body.walk())
+                outer = Value(INT if calls and is_counted(loops[0]) else POINTER, body.parent)
                 self.tapes[value] = Tape(value, outer, loops)
                 self.tapes_of[loops[0]].append(self.tapes[value])
             value = outer
@@ -241,16 +251,31 @@ class Residuals:
             loops.insert(0, self.scope.holder[body])
         return loops
 
-    def _store_call_records(self) -> None:
+    def _has_stacks(self, region: Region) -> bool:
+        """Whether it is in a called function, and what it stores is needed for as long as that function's frame."""
+        while region in self.scope.holder and region.parent:
+            if region in self.draft.reruns or region in self.draft.untaped:
+                return False
+            region = region.parent
+        return region is not self.draft.region
+
+    def _store_calls(self) -> None:
         region_of = {o: region for region in self._regions for o in region.operations if o.name is Op.CALL}
         done: set[Function] = set()
         while waiting := [f for f in self.scope.functions if self.held[f.body] and f not in done]:
             done.update(waiting)
             for function in waiting:
                 for call in self.scope.callers[function]:
-                    self.call_records[call] = Value(POINTER, region_of[call])
+                    self.call_frames[call] = Value(INT, region_of[call])
                     if call not in self._untaped:
-                        self._store(self.call_records[call])
+                        self._store(self.call_frames[call])
+        framed = [value for function in self.scope.functions for value in self.held[function.body]]
+        self.stack_elements = elements_for([*framed, *(tape.value for tape in self.tapes.values() if tape.is_stacked)])
+        for call in self.call_frames:
+            if not self._has_stacks(region_of[call]):
+                self.call_stacks[call] = [Value(POINTER, region_of[call]) for _ in self.stack_elements]
+                for stack in self.call_stacks[call] if call not in self._untaped else ():
+                    self._store(stack)
 
     def taped_nests(self) -> list[list[Operation]]:
         """The loops around each region that stores values, as they were before the draft, the outermost first."""

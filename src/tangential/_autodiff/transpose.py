@@ -231,7 +231,7 @@ class Transposed(Replay):
     def _on_call(self, operation: Operation) -> None:
         function = operation.attributes.function
         pairs = list(zip(operation.operands, function.body.parameters, strict=True))
-        operands = self.record_of(operation)
+        operands = self.stored_by(operation)
         operands += self.values(operand for operand, parameter in pairs if parameter in self.residuals.late)
         for result in filter(self._is_tangent, operation.results):
             operands.append(self.cotangents.pop(result, constant(0, result.type)))

@@ -3,6 +3,7 @@
 from tangential._backend.native.control import out_of_memory, poll
 from tangential._backend.native.layout import FIRST_LIST, LARGEST_BUFFER, SIZE_CLASSES
 from tangential._backend.native.pools import ALIGNMENT, aligned, class_size, obtain, recycle, size_class, spend
+from tangential._backend.native.system import ask_for_huge_pages
 from tangential._backend.native.words import Word, c, inline, word
 
 ZEROING_STEP = 8192  # a growing buffer is zeroed just ahead of its use, while those lines are in cache
@@ -133,6 +134,7 @@ def _reallocate(run: Word, header: Word, kind: Word) -> None:
     base = c.realloc(header.base, class_size(kind) + ALIGNMENT)
     if not base:
         out_of_memory(run)
+    ask_for_huge_pages(base, class_size(kind) + ALIGNMENT)
     header.base = base
     header.data = aligned(base)
     header.kind = kind

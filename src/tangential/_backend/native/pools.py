@@ -5,6 +5,7 @@ uses the top one in place.
 """
 
 from tangential._backend.native.layout import BARE, FIRST_LIST, HEADER_SIZE, POOL_SIZE, SIZE_CLASSES
+from tangential._backend.native.system import ask_for_huge_pages
 from tangential._backend.native.words import Word, c, inline, leading_zeros, word
 
 MOST_HELD = 2**29  # bytes kept for later calls, so that a tape's pages are faulted in only once
@@ -58,6 +59,7 @@ def _create(pool: Word, kind: Word) -> Word:
         if not header.base:
             c.free(header)
             return 0
+        ask_for_huge_pages(header.base, size + ALIGNMENT)
         header.data = aligned(header.base)
         header.kind = kind
         header.size = size

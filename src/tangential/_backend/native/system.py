@@ -11,6 +11,7 @@ LINUX: Any = None
 BILLION = 1_000_000_000
 CORE_WORDS = 16  # of a set of cores
 THREAD_STACK = 2**23  # bytes, as is usual on Linux. A thread on macOS would get a sixteenth of that.
+PAGE, LEAST_IN_HUGE_PAGES, HUGE_PAGES = 4096, 2**22, 14  # on Linux
 ONLY_RESERVE, FOR_EVER = 0x10000, 0xFFFFFFFF  # on Windows
 MONOTONIC, THREAD_TIME, MONOTONIC_ON_MACOS, THREAD_TIME_ON_MACOS = 1, 3, 6, 16  # the numbers of clocks
 
@@ -102,6 +103,13 @@ def thread_clock() -> Word:
         reading = stack(2)
         c.clock_gettime(THREAD_TIME_ON_MACOS if MACOS else THREAD_TIME, reading)
         return word[reading, 0] * BILLION + word[reading, 1]
+
+
+def ask_for_huge_pages(start: Word, size: Word) -> None:
+    """As NumPy does. A sweep over a long tape would otherwise wait for the address of every page."""
+    if LINUX:  # noqa: SIM102, since the dialect folds only a test that stands alone
+        if size >= LEAST_IN_HUGE_PAGES:
+            c.madvise(start & -PAGE, size + (start & (PAGE - 1)), HUGE_PAGES)
 
 
 def find_stack(extent: Word) -> Word:
