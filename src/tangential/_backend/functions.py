@@ -163,9 +163,12 @@ class FunctionWriter(MemoryWriter):
         polls = not is_brief and (inner_work > BRIEF or not is_counted(operation))
         hints = [self.module.no_unrolling if polls else self.module.no_runtime_unrolling]
         innermost = not polls and is_innermost(operation)
+        lanes = 0
         if innermost and self.module.target.has_masks:
             hints.append(self.module.no_interleaving)
-            hints += [self.module.masked_tail] * loops.is_contiguous(body, steps)
+            if loops.is_contiguous(body, steps):
+                hints.append(self.module.masked_tail)
+                lanes = loops.unmasked_lanes(self.plan, operation, steps)
         may_vectorize = innermost and not has_recurrence(body)
         group = ""
         if not polls and loops.is_parallel(self.plan, operation, steps, self.partial_sums):
@@ -173,13 +176,14 @@ class FunctionWriter(MemoryWriter):
             hints.append(self.module.metadata(f'!"llvm.loop.parallel_accesses", {node}'))
             group = f", !llvm.access.group {node}"
 
-        def run_to(stop: str, start: list[str]) -> list[str]:
+        def run(stop: str, start: list[str]) -> list[str]:
             def iteration(current: list[str]) -> tuple[str, list[str]]:
                 self.names.update(zip(body.parameters, current, strict=True))
                 self.access_group, self.may_vectorize = group, may_vectorize
+                self.is_parallel = may_vectorize and operation.attributes.independent
                 self.region(body)
                 again, *carried = map(self.name, body.outputs)
-                self.access_group, self.may_vectorize = "", False
+                self.access_group, self.may_vectorize, self.is_parallel = "", False, False
                 if polls:
                     self.poll(_STEP_FUEL)
                 counter = self.emit(f"add nuw nsw i64 {current[0]}, 1")
@@ -189,6 +193,9 @@ class FunctionWriter(MemoryWriter):
                 return again, [counter, *carried]
 
             return self._repeat(body.parameters, start, iteration, hints)
+
+        def run_to(stop: str, start: list[str]) -> list[str]:
+            return self._in_two(body.parameters, run, stop, start, lanes) if lanes else run(stop, start)
 
         def strip(current: list[str]) -> tuple[str, list[str]]:
             left = self.emit(f"sub nuw nsw i64 {end}, {current[0]}")
@@ -205,6 +212,23 @@ class FunctionWriter(MemoryWriter):
         final = run_to(end, state)
         self._burn(self.emit(f"mul i64 {self.emit(f'sub i64 {end}, {state[0]}')}, {1 + inner_work}"))
         return final
+
+    def _in_two(
+        self,
+        parameters: Sequence[Value],
+        run: Callable[[str, list[str]], list[str]],
+        stop: str,
+        state: list[str],
+        lanes: int,
+    ) -> list[str]:
+        """A multiple of `lanes` iterations, from which LLVM leaves out the masks, and then the rest."""
+        whole = self.emit(f"and i64 {self.emit(f'sub nuw nsw i64 {stop}, {state[0]}')}, {-lanes}")
+        for end in (self.emit(f"add nuw nsw i64 {state[0]}, {whole}"), stop):
+            skipped, after = (state, self.block), self.only_if(self.emit(f"icmp slt i64 {state[0]}, {end}"))
+            incoming = [skipped, (run(end, state), self.block)]
+            self.fall_into(after)
+            state = [end, *self._merge(parameters, incoming)[1:]]
+        return state
 
     def _repeat(
         self,

@@ -23,6 +23,7 @@ class InstructionWriter:
         self.block = "start"
         self.repeats = False  # whether the code being written may run many times in one call
         self.may_vectorize = False  # whether it is in an innermost loop with no recurrence
+        self.is_parallel = False  # and with none through memory
         self._count = 0
 
     def fresh(self, stem: str) -> str:
@@ -82,7 +83,7 @@ class InstructionWriter:
             return self.convert(operands[0], type, operation.result.type)
         if primitive.external and type.is_float:
             return self._call_math(primitive, operands, type)
-        if name is Op.SCALE and self.repeats:
+        if name is Op.SCALE and self.repeats and not self.is_parallel:
             return self._scale(operands, type)
         template = primitive.floats if type.is_float else primitive.integers
         if not template:
@@ -93,7 +94,7 @@ class InstructionWriter:
         return result if primitive.predicate else self.convert(result, INT, BOOL)
 
     def _scale(self, operands: Sequence[str], type: Type) -> str:
-        """The guard matters only to a NaN, so a loop need not wait for it."""
+        """The guard matters only to a NaN, so a recurrence need not wait for it."""
         product, before = self.emit(f"fmul {TYPES[type]} {', '.join(operands)}"), self.block
         after = self.only_if(self.emit(f"fcmp uno {TYPES[type]} {product}, 0.0"), unlikely=True)
         guarded, rare = self._expand(PRIMITIVES[Op.SCALE].floats, operands, type), self.block

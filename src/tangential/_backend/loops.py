@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tangential._backend.plan import Place, Plan
-from tangential._ir.nodes import Op, Operation, Region, Value
+from tangential._ir.nodes import FLOAT32, FLOAT64, POINTER, Op, Operation, Region, Value, is_counted
+from tangential._ir.scalars import PRIMITIVES
 
 _ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
+_PLAIN = frozenset({*PRIMITIVES, *_ACCESSES, Op.IF})
+_FEWEST_UNMASKED, _HEAVIEST_UNMASKED = 32, 60  # turns, and weight: a heavier loop hardly feels its masks
 
 
 def sweeps_memory(body: Region, steps: dict[Value, int | None]) -> bool:
@@ -19,6 +22,20 @@ def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
     """Whether every access stays in place or moves to the next element."""
     indices = [access.operands[1] for access in body.walk() if access.name in _ACCESSES]
     return all(steps.get(index) in (-1, 0, 1) or not body.contains(index) for index in indices)
+
+
+def unmasked_lanes(plan: Plan, loop: Operation, steps: dict[Value, int | None]) -> int:
+    """A length that whole vectors fill, if the loop is worth a second copy in which they need no mask. Otherwise 0."""
+    body, limit = loop.regions[0], loop.operands[0]
+    is_hot = body.depth > 1 or any(each.type.is_float for each in body.parameters)
+    is_long = limit.constant is None and limit.high >= _FEWEST_UNMASKED and is_counted(loop)
+    if not (is_hot and is_long and plan.effects[body].weight <= _HEAVIEST_UNMASKED and sweeps_memory(body, steps)):
+        return 0
+    operations = list(body.walk())
+    types = {value.type for each in operations for value in (*each.operands[1:], *each.results)}
+    if POINTER in types or any(each.name not in _PLAIN for each in operations):
+        return 0
+    return 16 if FLOAT32 in types and FLOAT64 not in types else 8
 
 
 def find_reductions(plan: Plan, body: Region) -> list[Operation]:
@@ -43,9 +60,9 @@ def is_parallel(plan: Plan, loop: Operation, steps: dict[Value, int | None], red
     if not loop.attributes.independent:
         return False
     accumulated: dict[Place, list[Value]] = {}
-    for operation in body.operations:
+    for operation in body.walk():
         # All iterations share a buffer on the stack.
-        if operation.regions or operation.name in (Op.ALLOCATE, Op.CALL):
+        if operation.name in (Op.LOOP, Op.ALLOCATE, Op.CALL):
             return False
         if operation.name is Op.ACCUMULATE and operation not in reductions:
             element, place = operation.operands[:2], plan.place(operation)

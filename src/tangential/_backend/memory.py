@@ -184,7 +184,8 @@ class MemoryWriter(InstructionWriter):
         self._maybe_null.add(result)
 
     def stack_buffer(self, pointer: Value) -> str:
-        return self.local(f"[{stack_size(pointer)} x i8], align 16")
+        size = stack_size(pointer)
+        return self.local(f"[{size} x i8], align {64 if size > 64 else 16}")  # or each vector would span two lines
 
     def _clear_on_stack(self, pointer: Value) -> None:
         data = self.known_data(pointer)

@@ -77,7 +77,7 @@ class Module:
         self.parts: dict[str, str] = {}  # the names of the parts of large functions, by their code
         self.no_runtime_unrolling = self.metadata('!"llvm.loop.unroll.runtime.disable"')
         self.no_unrolling = self.metadata('!"llvm.loop.unroll.disable"')
-        # One masked copy of a loop takes less time to compile than three, and short loops spend no time in a tail.
+        # A masked copy of a loop takes less time to compile than three, and short loops spend no time in a tail.
         self.masked_tail = self.metadata('!"llvm.loop.vectorize.predicate.enable", i1 true')
         self.no_interleaving = self.metadata('!"llvm.loop.interleave.count", i32 1')
         self.unlikely = self.metadata('!"branch_weights", i32 1, i32 2000')
