@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
-from support.numeric import assert_close
+from support.passes import assert_gradient, count_runs
 from tangential._optimize import lanes, zero_skipping
 
 
@@ -57,15 +57,9 @@ def nearest(x):
     [*((each, lanes._Lanes) for each in (polynomial, growth, swapping, nested)), (nearest, zero_skipping._Skipping)],
 )
 def test_the_pass_applies_and_keeps_the_gradient(function, rewriter, monkeypatch):
-    runs, run = [], rewriter.run
-    monkeypatch.setattr(rewriter, "run", lambda *given: runs.append(run(*given)))
+    runs = count_runs(rewriter, monkeypatch)
     for count in (20, 32, 33, 129, 260):
-        x, direction = np.random.default_rng(count).uniform(0.5, 1.5, (2, count))
-        value, gradient = tg.value_with_gradient(function)(x)
-        assert value == pytest.approx(function(x), 1e-11)
-        assert_close(
-            gradient @ direction, (function(x + 1e-7 * direction) - function(x - 1e-7 * direction)) / 2e-7, 1e-5
-        )
+        assert_gradient(function, np.random.default_rng(count).uniform(0.5, 1.5, count))
     assert runs
 
 

@@ -17,6 +17,7 @@ from tangential._optimize.deferred_checks import defer_checks
 from tangential._optimize.distribution import distribute_loops
 from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.fresh_products import overwrite_with_products
+from tangential._optimize.gathering import separate_gathers
 from tangential._optimize.independence import mark_independent
 from tangential._optimize.lanes import run_in_lanes
 from tangential._optimize.latches import count_latches
@@ -34,6 +35,7 @@ from tangential._optimize.scattering import defer_scatters
 from tangential._optimize.segmenting import segment_loops
 from tangential._optimize.stencils import gather_stencils
 from tangential._optimize.unrolling import unroll_for_promotion, unroll_short_loops
+from tangential._optimize.wavefronts import run_in_waves
 from tangential._optimize.zero_filling import fold_zeroing
 from tangential._optimize.zero_skipping import skip_zeros
 
@@ -76,11 +78,13 @@ def finish(program: Program, is_thrifty: bool = False) -> None:
     if _run(program, collapse_nests, unroll_short_loops):
         _promote(program)
         _tidy(program)
+    if _run(program, run_in_waves):
+        _tidy(program)
     if _repeat(program, split_loops) | _run(program, segment_loops):
         _tidy(program)
     if _run(program, skip_zeros, *[run_in_lanes] * (not is_thrifty)):
         _run(program, remove_dead_code)
-    if _run(program, distribute_loops, gather_stencils, defer_scatters):
+    if _run(program, distribute_loops, gather_stencils, defer_scatters, separate_gathers):
         _run(program, remove_dead_code)
     if _run(program, defer_checks):
         _promote(program)

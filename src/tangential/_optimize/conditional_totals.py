@@ -10,6 +10,12 @@ from tangential._optimize.rewriting import Pass, each_function
 from tangential._optimize.totals import after_adding, follow_sum
 
 
+def _addition(branch: Operation, total: Value) -> str:
+    """One that may be reordered, if those that take the total in the branch may be."""
+    users = (each for arm in branch.regions for each in arm.walk() if total in each.operands)
+    return Op.SUM if all(each.name is Op.SUM for each in users) else Op.ADD
+
+
 class _Hoisting(Pass):
     def __init__(self, totals: dict[Operation, dict[Value, Value]]) -> None:
         super().__init__()
@@ -20,7 +26,8 @@ class _Hoisting(Pass):
         before = {result: self.value(total) for total, result in totals.items()}
         self.bind(list(totals), [constant(0, total.type) for total in totals])
         results = zip(operation.results, self.copy(operation), strict=True)
-        return [self.builder.add(before[old], new) if old in before else new for old, new in results]
+        names = {result: _addition(operation, total) for total, result in totals.items()}
+        return [self.builder.scalar(names[old], before[old], new) if old in before else new for old, new in results]
 
 
 @each_function

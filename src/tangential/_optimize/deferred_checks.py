@@ -67,6 +67,6 @@ def defer_checks(body: Region, effects: Analysis) -> Pass | None:
         if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop) and (checks := _waiting_checks(loop)):
             summary = effects().summary(loop)
             can_repeat = len(checks) == 1 or summary.writes.isdisjoint(summary.reads)
-            if can_repeat and summary.writes.isdisjoint(effects().seen_after_failure):
+            if can_repeat and not effects().writes_outlive_failure(loop):
                 plans[loop] = checks
     return _Deferral(plans) if plans else None

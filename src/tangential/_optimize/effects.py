@@ -49,8 +49,7 @@ class Effects:
         self._summaries: dict[Operation, Summary] = {}
         callees = set()
         escaping = list(program.entry.body.parameters)
-        if program.resume:
-            escaping += program.resume.body.parameters + program.resume.body.outputs
+        resumed = [*program.resume.body.parameters, *program.resume.body.outputs] if program.resume else []
         for function in self.functions:
             for operation in function.body.walk():
                 name = operation.name
@@ -65,8 +64,9 @@ class Effects:
                 elif name in (Op.SUSPEND, Op.NOTE) or (name is Op.CALLBACK and not operation.attributes.pure):
                     escaping += operation.operands + operation.results
         # Writes to these matter even if no load follows. A call that fails has no outputs.
-        self.seen_after_failure = set(aliases.reachable(escaping))
-        self.outlives_failure = self.seen_after_failure | self.ports | self._shadowed
+        self._entry, self._seen_at_first = program.entry.body, set(aliases.reachable(escaping))
+        self._seen_later = self._seen_at_first.union(aliases.reachable(resumed))
+        self.outlives_failure = self._seen_later | self.ports | self._shadowed
         self.observable = self.outlives_failure.union(aliases.reachable(program.entry.body.outputs))
         # One summary serves for every callee: only recursive functions are left as calls.
         self._calls = Summary()
@@ -75,6 +75,11 @@ class Effects:
             for operation in callee.body.walk():
                 if operation.name is not Op.CALL and operation.name not in PRIMITIVES:
                     self._add(operation, self._calls)
+
+    def writes_outlive_failure(self, loop: Operation) -> bool:
+        """Once there are no derivatives left. What is kept for `resume` is lost if the entry fails."""
+        seen = self._seen_at_first if loop.regions[0].lies_in(self._entry) else self._seen_later
+        return not self.summary(loop).writes.isdisjoint(seen)
 
     def reads(self, operation: Operation) -> Iterable[AliasClass]:
         """What the operation itself reads, apart from its regions and its callee."""

@@ -282,7 +282,7 @@ def run_in_lanes(body: Region, effects: Analysis) -> Pass | None:
     for loop in reversed(list(filter(_is_candidate, body.walk()))):
         summary = effects().summary(loop)
         # A later turn may have begun when an earlier one fails.
-        is_visible = summary.ordered and not summary.writes.isdisjoint(effects().outlives_failure)
+        is_visible = summary.ordered and effects().writes_outlive_failure(loop)
         if is_visible or summary.opaque or not taken.isdisjoint(loop.regions[0].walk()):
             continue
         if (survey := _Survey(loop, effects())).is_possible and survey.pays():

@@ -96,11 +96,11 @@ def strides_in(body: Region) -> dict[Value, int | None]:
 
 
 def private_buffers(
-    body: Region, makers: Sequence[str] = (Op.ALLOCATE,), or_multiplied: bool = False
+    body: Region, makers: Sequence[str] = (Op.ALLOCATE,), or_multiplied: bool = False, or_returned: bool = False
 ) -> dict[Value, list[Operation]]:
     """The new buffers that are only ever loaded, stored, accumulated and cleared, with those operations in order."""
     uses: dict[Value, list[Operation]] = {}
-    escaped = set(body.outputs)
+    escaped = set(() if or_returned else body.outputs)
     for operation in body.walk():
         name = operation.name
         if name in PRIMITIVES:

@@ -8,12 +8,12 @@ from tangential._optimize.polynomials import NOTHING, UNIT, Polynomial
 from tangential._optimize.rewriting import ACCESSES, Layout, is_counted, private_buffers
 
 
-def _covers(nest: Nest, index: Polynomial, count: Polynomial) -> bool:
-    """Whether the nest visits each of that many elements exactly once."""
+def _covers(nest: Nest, index: Polynomial, count: Polynomial, width: int = 1) -> bool:
+    """Whether the nest visits each of that many elements exactly once, if it takes `width` of them from the index."""
     if (found := nest.strides(index)) is None or not all(nest.is_invariant(limit, 0) for limit in nest.limits):
         return False
     strides, start = found
-    remaining, covered = list(zip(strides, nest.limits, strict=True)), UNIT
+    remaining, covered = list(zip(strides, nest.limits, strict=True)), Polynomial.number(width)
     while remaining:
         matches = [pair for pair in remaining if pair[0] in (covered, -covered) and pair[1].is_never_negative()]
         if not matches:
@@ -39,14 +39,22 @@ def _fold_into(zeroing: Operation, loop: Operation, uses: list[Operation], layou
     home = layout.region[first]
     if not all(map(is_counted, holders)) or not element.is_float or allocation.attributes.references:
         return False
-    for use in uses:
-        if use.operands[1] is not first.operands[1] or holders[-1] not in layout.around(use, None):
-            return False
-    nest = Nest(holders)
-    if not _covers(nest, nest.polynomial(first.operands[1]), Polynomial.of(allocation.operands[0], {})):
+    if any(holders[-1] not in layout.around(use, None) for use in uses):
         return False
-    store = Operation(Op.STORE, (*first.operands[:2], constant(0, element)), first.attributes, (), first.location)
-    home.operations.insert(home.operations.index(first), store)
+    nest, count = Nest(holders), Polynomial.of(allocation.operands[0], {})
+    start = nest.polynomial(first.operands[1])
+    if all(use.operands[1] is first.operands[1] for use in uses):
+        if not _covers(nest, start, count):
+            return False
+        store = Operation(Op.STORE, (*first.operands[:2], constant(0, element)), first.attributes, (), first.location)
+        home.operations.insert(home.operations.index(first), store)
+    else:
+        gaps = {nest.polynomial(use.operands[1]) - start for use in uses}
+        lowest = min(gap.shift for gap in gaps)
+        is_row = gaps == {Polynomial.number(lowest + at) for at in range(len(gaps))}
+        are_certain = all(use.name is Op.STORE and layout.region[use] is home for use in uses)
+        if not (is_row and are_certain and _covers(nest, start + Polynomial.number(lowest), count, len(gaps))):
+            return False
     if zeroing is allocation:
         allocation.attributes = allocation.attributes._replace(zeroed=False)
     else:
@@ -59,7 +67,7 @@ def fold_zeroing(program: Program) -> bool:
     for function in program.functions():
         layout = Layout(function.body)
         suspensions = [layout.position[each] for each in function.body.operations if each.name is Op.SUSPEND]
-        for pointer, uses in private_buffers(function.body, or_multiplied=True).items():
+        for pointer, uses in private_buffers(function.body, or_multiplied=True, or_returned=True).items():
             assert pointer.operation is not None
             events = [pointer.operation, *uses]
             for position, (zeroing, following) in enumerate(zip(events, uses, strict=False)):

@@ -1,0 +1,181 @@
+"""Lets the arithmetic of a loop vectorize where its indices come from data, as those of bonds or of groups do.
+
+The indices are checked beforehand. The turns then go in strips, first through a loop of all that is independent, and
+then through one of what has to keep its order, such as `force[i] += pull`.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tangential._ir.nodes import INT, ONE, ZERO, Op, Operation, Region, Value, constant, uses_of
+from tangential._ir.scalars import PRIMITIVES
+from tangential._optimize.effects import Analysis, Effects
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost, strides_in
+from tangential._optimize.totals import total_chains
+from tangential._optimize.trials import find_trial, is_plain, run_trial
+
+_STRIP, _FEWEST_TRIPS = 128, 32
+_MOST_PASSED = 12
+_LEAST_WORK, _WORK_FOR_A_MOVE = 32, 3  # in additions. A move takes a number to or from one lane.
+
+
+def _within(operation: Operation) -> list[Operation]:
+    return [operation, *(inner for region in operation.regions for inner in region.walk())]
+
+
+class _Stages:
+    """`late` has the operations that keep their order, and `serial` the positions of the carried values that do."""
+
+    def __init__(self, loop: Operation, trial: set[Operation], effects: Effects) -> None:
+        self.loop, self.body, self.trial = loop, loop.regions[0], trial
+        self.strides = strides_in(self.body)
+        self.operations = [each for each in self.body.operations if each.name is not Op.CHECK or each not in trial]
+        chains, positions = total_chains(self.body), range(1, len(self.body.parameters))
+        sums = {at for at, chain in chains.items() if all(each.name is Op.SUM for each in chain)}
+        ordered = self._ordered_accesses(effects)
+        self.serial = [at for at in positions if at not in sums]
+        self.late = self._depending_on(ordered)
+        self.serial += [at for at in sums if not self.late.isdisjoint(chains[at])]
+        self.late = self._depending_on(ordered)
+        self.early = [each for each in self.operations if each not in self.late]
+        self.sums = [at for at in positions if at not in self.serial]
+        needed = dict.fromkeys(self.body.outputs[at] for at in self.serial)
+        for operation in reversed(self.operations):
+            is_index = operation.name in (Op.ADD, Op.MULTIPLY) and operation.result.type is INT
+            if operation in self.late or (is_index and operation.result in needed):
+                self.late.add(operation)
+                needed |= dict.fromkeys(uses_of(operation))
+        self.passed = [x for each in self.early if each not in self.late for x in each.results if x in needed]
+
+    def _ordered_accesses(self, effects: Effects) -> set[Operation]:
+        """Those to a buffer in which turns may meet."""
+        groups = defaultdict(list)
+        for access in (each for each in self.body.walk() if each.name in ACCESSES):
+            groups[effects.of(access.operands[0])].append(access)
+        found: set[Operation] = set()
+        for group in groups.values():
+            names, places = {each.name for each in group}, {tuple(each.operands[:2]) for each in group}
+            is_apart = len(places) == 1 and self.strides.get(group[0].operands[1])
+            is_promised = self.loop.attributes.independent and Op.ACCUMULATE not in names
+            if not (names == {Op.LOAD} or is_apart or is_promised):
+                found.update(group)
+        return found
+
+    def _depending_on(self, ordered: set[Operation]) -> set[Operation]:
+        """Once a turn has written late, or read so, the rest of what it does to that buffer is late too."""
+        values, found = {self.body.parameters[at] for at in self.serial}, set()
+        for operation in self.operations:
+            accesses = [each for each in _within(operation) if each.name in ACCESSES]
+            if not ordered.isdisjoint(accesses) or not values.isdisjoint(uses_of(operation)):
+                found.add(operation)
+                values.update(operation.results)
+        return found
+
+    def pays(self) -> bool:
+        early = [inner for each in self.early for inner in _within(each)]
+        records = [PRIMITIVES[each.name] for each in early if each.name in PRIMITIVES and each.result.type.is_float]
+        if any(each.external and not each.vectorizes for each in records) or len(self.passed) > _MOST_PASSED:
+            return False
+        moves = len(self.passed) + sum(each.name in ACCESSES and self._is_scattered(each) for each in early)
+        return sum(each.cost for each in records) >= max(_LEAST_WORK, _WORK_FOR_A_MOVE * moves)
+
+    def _is_scattered(self, access: Operation) -> bool:
+        return self.body.contains(access.operands[1]) and self.strides.get(access.operands[1]) not in (1, -1)
+
+    def is_safe(self, effects: Effects) -> bool:
+        """Whether the two stages share no buffer that either writes, and the order of failures is kept."""
+        stages = [{inner for each in stage for inner in _within(each)} for stage in (self.early, self.late)]
+        early, late = ({effects.of(x.operands[0]) for x in stage if x.name in ACCESSES} for stage in stages)
+        written = effects.summary(self.loop).writes
+        is_visible = effects.summary(self.loop).ordered and effects.writes_outlive_failure(self.loop)
+        return not (is_visible or early & late & written or any(map(can_wait, stages[1])))
+
+
+class _Checks(Pass):
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        return () if operation.name in (Op.STORE, Op.ACCUMULATE) else self.copy(operation)
+
+
+class _Gathering(Pass):
+    def __init__(self, plans: dict[Operation, _Stages]) -> None:
+        super().__init__()
+        self.plans = plans
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        if (stages := self.plans.get(operation)) is None:
+            return self.copy(operation)
+        builder, (limit, *initial) = self.builder, self.values(operation.operands)
+        trips = builder.scalar("maximum", limit, ZERO)
+        if not stages.trial:
+            return [trips, *self._in_strips(stages, trips, initial)]
+        tried, passed = run_trial(self, operation, stages.trial)
+        good = builder.select(passed, trips, builder.subtract(tried, ONE)).bounded(0)
+        final = self._in_strips(stages, good, initial)
+
+        def fail() -> list[Value]:
+            checks = _Checks(builder)
+            checks.mapping = self.mapping
+            checks.bind(stages.body.parameters, [good, *final])
+            return checks.inline(stages.body)[:0]
+
+        builder.branch(passed, list, fail)
+        return [trips, *final]
+
+    def _in_strips(self, stages: _Stages, trips: Value, initial: list[Value]) -> list[Value]:
+        builder, old, size = self.builder, stages.body, constant(_STRIP, INT)
+
+        def strip(start: Value, length: Value, carried: list[Value]) -> list[Value]:
+            buffers = {value: builder.allocate(size, value.type) for value in stages.passed}
+            state = dict(enumerate(carried, 1))
+
+            def run(operations: list[Operation], positions: list[int], is_early: bool) -> None:
+                def step(lane: Value, current: list[Value]) -> list[Value]:
+                    self.bind([old.parameters[at] for at in (0, *positions)], [builder.add(start, lane), *current])
+                    for value, buffer in () if is_early else buffers.items():
+                        self.mapping[value] = builder.load(buffer, lane, value.type)
+                    self.inline_operations(operations)
+                    for value, buffer in buffers.items() if is_early else ():
+                        builder.store(buffer, lane, self.value(value))
+                    return self.values(old.outputs[at] for at in positions)
+
+                state.update(zip(positions, builder.repeat(length, [state[at] for at in positions], step, is_early)))
+
+            run(stages.early, stages.sums, True)
+            run([each for each in stages.operations if each in stages.late], stages.serial, False)
+            return list(state.values())
+
+        def numbered(number: Value, carried: list[Value]) -> list[Value]:
+            start = builder.multiply(number, size)
+            return strip(start, builder.scalar("minimum", builder.subtract(trips, start), size), carried)
+
+        if not stages.passed:
+            return strip(ZERO, trips, initial)
+        strips = builder.add(builder.scalar("floor_divide", builder.subtract(trips, ONE), size), ONE)
+        return builder.repeat(strips, initial, numbered, stages.loop.attributes.independent)
+
+
+def _follows_data(body: Region) -> bool:
+    """Whether an int that is read from memory decides where the loop reads or writes."""
+    found: set[Value] = set()
+    for operation in body.walk():
+        if operation.name in ACCESSES and operation.operands[1] in found:
+            return True
+        if operation.name is Op.LOAD or not found.isdisjoint(operation.operands):
+            found.update(each for each in operation.results if each.type is INT)
+    return False
+
+
+@each_function
+def separate_gathers(body: Region, effects: Analysis) -> Pass | None:
+    plans = {}
+    for loop in filter(is_counted, body.walk()):
+        inner = loop.regions[0]
+        if loop.operands[0].high < _FEWEST_TRIPS or not is_innermost(loop) or not _follows_data(inner):
+            continue
+        if is_plain(list(inner.walk())) and (trial := find_trial(loop, inner.operations, effects())) is not None:
+            stages = _Stages(loop, trial, effects())
+            if (trial or stages.late) and stages.pays() and stages.is_safe(effects()):
+                plans[loop] = stages
+    return _Gathering(plans) if plans else None
