@@ -29,6 +29,7 @@ class FunctionWriter(MemoryWriter):
         super().__init__(module)
         self.function = function
         self.depth = "0"
+        self._prepaid: set[Operation] = set()  # loops whose fuel the loop around them burns
 
     def export(self, symbol: str) -> None:
         """Define the function for `native/calls.py`, which passes its parameters and outputs in slots."""
@@ -160,8 +161,10 @@ class FunctionWriter(MemoryWriter):
         limit, body = operation.operands[0], operation.regions[0]
         inner_work, steps = self.plan.effects[body].iterations, strides_in(body)
         is_brief = limit.high * (1 + inner_work) <= BRIEF
-        polls = not is_brief and (inner_work > BRIEF or not is_counted(operation))
-        hints = [self.module.no_unrolling if polls else self.module.no_runtime_unrolling]
+        rows = loops.rows_of(self.plan, operation) if inner_work > BRIEF else []
+        self._prepaid.update(rows)
+        polls = not is_brief and not rows and (inner_work > BRIEF or not is_counted(operation))
+        hints = [self.module.no_unrolling if polls or rows else self.module.no_runtime_unrolling]
         innermost = not polls and is_innermost(operation)
         lanes = 0
         if innermost and self.module.target.has_masks:
@@ -199,19 +202,30 @@ class FunctionWriter(MemoryWriter):
 
         def strip(current: list[str]) -> tuple[str, list[str]]:
             left = self.emit(f"sub nuw nsw i64 {end}, {current[0]}")
-            length = self.emit(f"call i64 @llvm.umin.i64(i64 {left}, i64 {_STRIP // (1 + inner_work)})")
+            length = self.emit(f"call i64 @llvm.umin.i64(i64 {left}, i64 {longest})")
             stop = self.emit(f"add nuw nsw i64 {current[0]}, {length}")
             _, *carried = run_to(stop, current)
-            self.poll(self.emit(f"mul i64 {length}, {1 + inner_work}"))
+            self.poll(self.emit(f"mul i64 {length}, {work}"))
             return self.emit(f"icmp slt i64 {stop}, {end}"), [stop, *carried]
 
         if is_brief or polls:
             return run_to(end, state)
-        if not loops.sweeps_memory(body, steps):
+        work, longest = self._measure(rows) if rows else (str(1 + inner_work), str(_STRIP // (1 + inner_work)))
+        if rows or not loops.sweeps_memory(body, steps):
             return self._repeat(body.parameters, state, strip, [self.module.no_unrolling])
         final = run_to(end, state)
-        self._burn(self.emit(f"mul i64 {self.emit(f'sub i64 {end}, {state[0]}')}, {1 + inner_work}"))
+        if operation not in self._prepaid:
+            self._burn(self.emit(f"mul i64 {self.emit(f'sub i64 {end}, {state[0]}')}, {work}"))
         return final
+
+    def _measure(self, rows: Sequence[Operation]) -> tuple[str, str]:
+        """The fuel for a turn that runs these loops, and how many such turns make a strip."""
+        work = _STEP_FUEL
+        for loop in rows:
+            trips = self.emit(f"call i64 @llvm.smax.i64({self.typed(loop.operands[0])}, i64 0)")
+            work = self.emit(f"add i64 {work}, {self.emit(f'call i64 @llvm.umin.i64(i64 {trips}, i64 {2**40})')}")
+        digits = self.emit(f"sub i64 64, {self.emit(f'call i64 @llvm.ctlz.i64(i64 {work}, i1 true)')}")
+        return work, self.emit(f"add i64 {self.emit(f'lshr i64 {_STRIP}, {digits}')}, 1")
 
     def _in_two(
         self,

@@ -18,6 +18,16 @@ def sweeps_memory(body: Region, steps: dict[Value, int | None]) -> bool:
     return any(access.name in _ACCESSES and steps.get(access.operands[1], 0) != 0 for access in body.operations)
 
 
+def rows_of(plan: Plan, loop: Operation) -> list[Operation]:
+    """The loops within it, if those are all its work, and each is an innermost one that every turn runs in full."""
+    body = loop.regions[0]
+    effects, inner = plan.effects[body], [each for each in body.walk() if each.name is Op.LOOP]
+    if not all(map(is_counted, (loop, *inner))) or effects.calls or effects.calls_back or effects.swept:
+        return []
+    are_steady = all(each.regions[0].parent is body and not body.contains(each.operands[0]) for each in inner)
+    return inner if are_steady else []
+
+
 def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
     """Whether every access stays in place or moves to the next element."""
     indices = [access.operands[1] for access in body.walk() if access.name in _ACCESSES]

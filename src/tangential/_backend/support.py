@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 # The files and the effort for each part, by the suffix of its names. Better code for the first would save nanoseconds
 # on a call, and take three times as long to make.
 _PARTS = {
-    "": (("system", "control", "pools", "buffers", "objects", "boundary", "calls", "teams"), Effort(0, 0)),
-    symbols.OPTIMIZED: (("pools", "buffers"), Effort(1, 1)),
+    "": (("system", "control", "pools", "buffers", "objects", "boundary", "calls"), Effort(0, 0)),
+    symbols.OPTIMIZED: (("pools", "buffers", "teams"), Effort(1, 1)),
     "_memo": (("memo",), Effort(1, 1)),
     "_draws": (("draws",), Effort(1, 1)),
     **{f"{symbols.VECTORS}{width}": ((), Effort(1, 2)) for width in (128, 256, 512)},

@@ -7,6 +7,7 @@ from tangential._backend.functions import FunctionWriter
 from tangential._backend.module import TYPES, Tags, literal
 from tangential._backend.native.teams import FEWEST_CHUNKS
 from tangential._backend.sharing import Sharing, find_sharing, own_cost
+from tangential._backend.symbols import OPTIMIZED
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Op, Operation, Region, Value, constant
 
 LEAST_SHARED_WORK = 2**22  # in additions: several times what it takes to start a thread
@@ -35,9 +36,8 @@ class SharingWriter(FunctionWriter):
             work = self.emit(f"select {self.typed(condition)}, double 0.0, double {work}")
         counts = [f"i64 {len(initial)}", f"i64 {len(sharing.private)}"]
         chunk = _Chunk(self, operation, sharing).define_for(inputs)
-        self.call_support(
-            "share", f"ptr {chunk}", self.typed(limit), f"i64 {self.convert(work, FLOAT64, INT)}", "ptr %slots", *counts
-        )
+        chunks = f"i64 {self.convert(work, FLOAT64, INT)}"
+        self.call_support(f"share{OPTIMIZED}", f"ptr {chunk}", self.typed(limit), chunks, "ptr %slots", *counts)
         self.names[operation.result] = self.emit(f"call i64 @llvm.smax.i64({self.typed(limit)}, i64 0)")
         self.read_slots("%slots", operation.results[1:])
 

@@ -1,14 +1,18 @@
-"""Skips a loop that would only accumulate zeros, as the adjoint of a selection does for all that was not chosen."""
+"""Skips a loop that would only accumulate zeros, as the adjoint of a selection does for all that was not chosen.
+
+If a loop holds little else, its turns are first searched for the earliest and the latest that have anything to add.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tangential._ir.nodes import ZERO, Op, Operation, Region, Value, constant
+from tangential._ir.nodes import ONE, ZERO, Op, Operation, Region, Value, constant, uses_of
 from tangential._ir.scalars import PRIMITIVES
-from tangential._optimize.effects import Analysis
-from tangential._optimize.rewriting import Pass, each_function, is_counted, private_buffers
+from tangential._optimize.effects import Analysis, Effects
+from tangential._optimize.rewriting import ACCESSES, Pass, each_function, is_counted, private_buffers
+from tangential._optimize.trials import is_steady
 
 _PRODUCTS = (Op.SCALE, Op.QUICK_SCALE)
 _SUMS = (Op.ADD, Op.SUBTRACT, Op.SUM, Op.NEGATE)
@@ -46,20 +50,54 @@ def _vanishes_with(factor: Value, operations: list[Operation]) -> bool:
 
 
 class _Skipping(Pass):
-    def __init__(self, factors: dict[Operation, Value]) -> None:
+    def __init__(self, factors: dict[Operation, Value], searched: dict[Operation, Operation]) -> None:
         super().__init__()
-        self.factors = factors
+        self.factors, self.searched = factors, searched
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
+        if operation in self.searched:
+            return [self._search(operation, self.searched[operation])]
         if operation not in self.factors:
             return self.copy(operation)
         builder, factor = self.builder, self.value(self.factors[operation])
         builder.branch(builder.scalar("not_equal", factor, constant(0, factor.type)), lambda: self.copy(operation)[1:])
         return [builder.scalar("maximum", self.value(operation.operands[0]), ZERO)]
 
+    def _search(self, outer: Operation, inner: Operation) -> Value:
+        builder, old, factor = self.builder, outer.regions[0], self.factors[inner]
+        limit = builder.scalar("maximum", self.value(outer.operands[0]), ZERO)
+
+        def look(turn: Value, found: list[Value]) -> list[Value]:
+            self.mapping[old.parameters[0]] = turn
+            self.inline_operations(each for each in old.operations if each is not inner)
+            adds = builder.scalar("not_equal", self.value(factor), constant(0, factor.type))
+            spans = (builder.select(adds, x, ZERO) for x in (builder.subtract(limit, turn), builder.add(turn, ONE)))
+            return [builder.scalar("maximum", *pair) for pair in zip(found, spans, strict=True)]
+
+        from_first, stop = (x.bounded(0, limit.high) for x in builder.repeat(limit, [ZERO, ZERO], look, True))
+        start = builder.subtract(limit, from_first)
+
+        def add(turn: Value, _: list[Value]) -> list[Value]:
+            self.mapping[old.parameters[0]] = builder.add(start, turn)
+            self.inline_operations(each for each in old.operations if each.name not in (Op.STORE, Op.ACCUMULATE))
+            return []
+
+        builder.repeat(builder.subtract(stop, start), (), add)
+        return limit
+
+
+def _can_be_searched(outer: Operation, inner: Operation, effects: Effects) -> bool:
+    """Whether the inner loop can run later than the rest, which is straight code that reads nothing written here."""
+    rest = [each for each in outer.regions[0].operations if each is not inner]
+    writes = [each for each in rest if each.name in ACCESSES and each.name is not Op.LOAD]
+    if not all(each in writes or is_steady(each, outer, effects) for each in rest) or inner.result in uses_of(*rest):
+        return False
+    touched = effects.summary(inner).reads | effects.summary(inner).writes
+    return outer.attributes.independent and touched.isdisjoint(effects.of(each.operands[0]) for each in writes)
+
 
 @each_function
-def skip_zeros(body: Region, _: Analysis) -> Pass | None:
+def skip_zeros(body: Region, effects: Analysis) -> Pass | None:
     factors: dict[Operation, Value] = {}
     candidates = [each for each in body.walk() if is_counted(each) and len(each.results) == 1]
     sparse = _often_zero(body) if candidates else set()
@@ -73,4 +111,11 @@ def skip_zeros(body: Region, _: Analysis) -> Pass | None:
             if _vanishes_with(factor, operations):
                 factors[loop] = factor
                 break
-    return _Skipping(factors) if factors else None
+    searched = {
+        outer: inner
+        for outer in (candidates if factors else ())
+        for inner in outer.regions[0].operations
+        if inner in factors and outer not in factors and outer.operands[0].high > _FEWEST_TRIPS
+        if _can_be_searched(outer, inner, effects())
+    }
+    return _Skipping(factors, searched) if factors else None

@@ -34,7 +34,18 @@ from tangential._backend.native.system import (
     start_thread,
     thread_clock,
 )
-from tangential._backend.native.words import Word, c, fetch_add, float32, float64, inline, invoke, stack, word
+from tangential._backend.native.words import (
+    Word,
+    c,
+    fetch_add,
+    float32,
+    float64,
+    inline,
+    invoke,
+    short_range,
+    stack,
+    word,
+)
 
 MOST_COPIED = 2**25  # bytes, in all the copies of private arrays
 COPIED_FOR_A_CHUNK = 2**14  # bytes that can be zeroed and merged in a small part of the time of the least chunk
@@ -104,11 +115,11 @@ def _share_chunks(run: Word, team: Word, slots: Word, sums: Word, arrays: Word, 
 def _merge(target: Word, copy: Word, size: Word, element_size: Word) -> None:
     """Elements that the loop left alone are not written."""
     if element_size == 8:
-        for index in range(size >> 3):
+        for index in short_range(size >> 3):
             if word[copy, index]:
                 float64[target, index] += float64[copy, index]
     else:
-        for index in range(size >> 2):
+        for index in short_range(size >> 2):
             if float32[copy, index] != 0.0:
                 float32[target, index] += float32[copy, index]
 
