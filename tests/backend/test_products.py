@@ -8,7 +8,7 @@ from support.native import agree, entry_of, integer, no_leak, program_of
 from tangential._ir.nodes import FLOAT32, FLOAT64, INT, POINTER, ZERO, Attributes, Op
 
 SHAPES = [(0, 3, 3), (3, 3, 0), (2, 3, 4), (9, 8, 7), (1, 30, 20), (30, 1, 20), (30, 20, 1), (1, 1, 400), (400, 1, 1)]
-SHAPES += [(13, 1, 19), (1, 3, 9), (300, 1, 2)]
+SHAPES += [(13, 1, 19), (1, 3, 9), (300, 1, 2), (7, 25, 3), (13, 31, 2), (5, 50, 9), (70, 66, 3), (2, 17, 70)]
 LAYOUTS = {
     "c": lambda rows, columns: (0, columns, 1),
     "fortran": lambda rows, columns: (1, 1, rows),

@@ -45,6 +45,13 @@ class Symbol:
     name: str
 
 
+@dataclass(frozen=True)
+class Local:
+    """A constant that stands for the address of a function which is written beside the translation."""
+
+    name: str
+
+
 class _Typed(NamedTuple):
     text: str
     type: str = "i64"  # or "double"
@@ -224,6 +231,8 @@ class _Function:
                 return self.emit(f"load i64, ptr {name}")
             case FunctionType():
                 name = self.library.function(value)
+            case Local():
+                name = value.name
             case _:
                 raise TypeError(f"not a constant of the dialect: {value!r}")
         return _Typed(f"ptrtoint (ptr {name} to i64)")

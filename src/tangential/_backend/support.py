@@ -43,7 +43,8 @@ _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_A
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
 _METHODS |= {"instance": _FASTCALL | _STATIC, "unshared": _ONE_ARGUMENT | _STATIC}
 _DEALLOCATE_SLOT, _METHODS_SLOT, _NEW_SLOT = 52, 64, 65
-_PRODUCTS = {"_float64": ("d", 3), "_float32": ("s", 2)}  # the letter in BLAS, and the shift for an element's size
+# The letter in BLAS, the shift for an element's size, and its type in LLVM.
+_PRODUCTS = {"_float64": ("d", 3, "double"), "_float32": ("s", 2, "float")}
 
 _cache: tuple[Callable[[str], bytes | None], Callable[[str, bytes], None]] = (lambda _: None, lambda _, __: None)
 _engines: dict[str, Any] = {}
@@ -75,20 +76,22 @@ def _permanent_text(text: str) -> int:
 
 
 def _translate(suffix: str) -> str:
-    from tangential._backend import vector_functions  # a warm start does without these
-    from tangential._backend.dialect import Symbol, translate
+    from tangential._backend import tiles, vector_functions  # a warm start does without these
+    from tangential._backend.dialect import Local, Symbol, translate
 
     if suffix.startswith(symbols.VECTORS):
         return vector_functions.definitions(int(suffix.removeprefix(symbols.VECTORS)))
-    system = current_target().system
-    constants: dict[str, Any] = {name.upper(): system == name for name in ("windows", "macos", "linux")}
+    target, beside = current_target(), ""
+    constants: dict[str, Any] = {name.upper(): target.system == name for name in ("windows", "macos", "linux")}
     if suffix in _PRODUCTS:
-        letter, shift = _PRODUCTS[suffix]
-        constants |= {"real": suffix[1:], "SHIFT": shift}
+        letter, shift, element = _PRODUCTS[suffix]
+        lanes = (64 if target.has_masks else 32 if target.has_avx2 else 0) >> shift
+        constants |= {"real": suffix[1:], "SHIFT": shift, "LANES": lanes}
         constants |= {"GEMM": Symbol(letter + "gemm"), "GEMV": Symbol(letter + "gemv")}
-    return translate(
-        [importlib.import_module(f"{__package__}.native.{name}") for name in _PARTS[suffix][0]], constants, suffix
-    )
+        constants |= {f"TILE_{width}": Local(tiles.symbol(width)) if lanes else 0 for width in tiles.SHAPES}
+        beside = tiles.definitions(element, lanes) if lanes else ""
+    modules = [importlib.import_module(f"{__package__}.native.{name}") for name in _PARTS[suffix][0]]
+    return beside + translate(modules, constants, suffix)
 
 
 def _key(suffix: str) -> str:

@@ -13,10 +13,15 @@ real: Any = None
 SHIFT: Any = None
 GEMM: Any = None
 GEMV: Any = None
+LANES: Any = None  # of a vector in the tiles of `tiles.py`, or 0 if this processor has none
+TILE_1: Any = None
+TILE_2: Any = None
+TILE_3: Any = None
 
 SMALL = 32  # multiplications, below which calling BLAS costs more than it saves
 MOST_ROWS, LARGEST_BY_VECTOR = 256, 2**11  # of a matrix whose product with a vector is sooner made here
 LARGEST_OUTER = 2**16  # beyond which BLAS may use threads
+NARROW, LARGEST_IN_TILES = 64, 2**22  # for two of the three extents, and for their product
 LARGEST_BLAS_INT = 2**31 - 1
 INFINITY = math.inf
 
@@ -144,7 +149,10 @@ def _by_blas(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, 
     if not is_dense or (look_after and not overwrites):
         product = stack(3)
         scratch = _new_matrix(run, product, rows, columns, 0)
-    _blas(product, left, right, rows, columns, depth, not scratch and not overwrites)
+    if _suits_tiles(rows, columns, depth):
+        _in_tiles(run, product, left, right, rows, columns, depth, not scratch and not overwrites)
+    else:
+        _blas(product, left, right, rows, columns, depth, not scratch and not overwrites)
     # What is not finite in a factor spoils a whole row or column of the product.
     is_right = not look_after or (_is_finite(product, 1, columns) and _is_finite(product, rows, 1))
     if scratch and is_right:
@@ -153,6 +161,37 @@ def _by_blas(run: Word, matrices: Word, rows: Word, columns: Word, depth: Word, 
     release(run, left_copy)
     release(run, right_copy)
     return is_right
+
+
+@inline
+def _suits_tiles(rows: Word, columns: Word, depth: Word) -> Word:
+    is_narrow = (rows <= NARROW) + (columns <= NARROW) + (depth <= NARROW) >= 2
+    return LANES and is_narrow and min(rows, columns) > 1 and rows * columns * depth <= LARGEST_IN_TILES
+
+
+def _in_tiles(
+    run: Word, target: Word, left: Word, right: Word, rows: Word, columns: Word, depth: Word, adds: Word
+) -> None:
+    if word[target, 2] != 1:
+        target, left, right = _transpose(target, stack(3)), _transpose(right, stack(3)), _transpose(left, stack(3))
+        rows, columns = columns, rows
+    copy = 0
+    if word[right, 2] != 1:
+        original, right = right, stack(3)
+        copy = _new_matrix(run, right, depth, columns, 1)
+        _add(right, original, depth, columns)
+    gap, down, across, step = word[target, 1], word[left, 1], word[left, 2], word[right, 1]
+    column = 0
+    while column < columns:
+        count = columns - column
+        count = 2 * LANES if count > 3 * LANES and count <= 4 * LANES else min(count, 3 * LANES)
+        tile = TILE_3 if count > 2 * LANES else TILE_2 if count > LANES else TILE_1
+        row, terms = 0, word[right, 0] + (column << SHIFT)
+        while row < rows:
+            sums = _row(target, row) + (column << SHIFT)
+            row += invoke(tile, sums, gap, _row(left, row), down, across, terms, step, rows - row, count, depth, adds)
+        column += count
+    release(run, copy)
 
 
 @inline
