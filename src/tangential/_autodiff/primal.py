@@ -109,8 +109,7 @@ class Primal(Rewriter):
         grows = bool(tapes) and not is_counted(operation)
         for tape in tapes:
             size = self._size(tape, ZERO if grows else builder.scalar("maximum", limit, ZERO))
-            made = self.stacks.push(tape.value, size) if tape.is_stacked else builder.allocate(size, tape.value.type)
-            self.mapping[tape.pointer] = made
+            self.mapping[tape.pointer] = self._new(tape, size)
         if grows or (self.residuals.call_frames and any(map(self._shares_stacks, old.walk()))):
             attributes = attributes._replace(independent=False)
         with builder.inside(builder.open_loop(limit)) as body:
@@ -127,6 +126,12 @@ class Primal(Rewriter):
                     builder.store(self.value(tape.pointer), tape_index(self, tape), self.value(value))
         builder.location = operation.location
         return builder.close_loop(limit, initial, body, attributes)
+
+    def _new(self, tape: Tape, size: Value) -> Value:
+        if tape.is_stacked:
+            return self.stacks.push(tape.value, size)
+        attributes = Attributes(element=tape.value.type, is_tape=len(tape.loops) > 1)
+        return self.builder.emit(Op.ALLOCATE, [size], [POINTER], attributes).result.bounded(size.low)
 
     def _shares_stacks(self, operation: Operation) -> bool:
         return operation in self.residuals.call_frames and operation not in self.residuals.call_stacks

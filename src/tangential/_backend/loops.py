@@ -28,6 +28,17 @@ def rows_of(plan: Plan, loop: Operation) -> list[Operation]:
     return inner if are_steady else []
 
 
+def tape_accesses(plan: Plan, loop: Operation, steps: dict[Value, int | None]) -> list[Operation]:
+    """Those of floats that move to the next element of a tape in every turn."""
+    body = loop.regions[0]
+    return [
+        each
+        for each in (body.operations if loop.operands[0].constant is None and is_counted(loop) else ())
+        if each.name in _ACCESSES and steps.get(each.operands[1]) == 1 and not body.contains(each.operands[0])
+        if plan.aliases.of(each.operands[0]) in plan.tapes and (*each.operands, *each.results)[-1].type.is_float
+    ]
+
+
 def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
     """Whether every access stays in place or moves to the next element."""
     indices = [access.operands[1] for access in body.walk() if access.name in _ACCESSES]

@@ -165,8 +165,10 @@ def _decaying(count: int, order: float, x: float, shift: float) -> float:
         while level > -_NEGLIGIBLE - 3.0 * float(count) and place + step > -0.5 * width:
             t = place + step
             level = -_real_exponent(order, x, place, height, step)
-            folded = 1.0 + parity + parity * math.expm1(-2.0 * order * t)
-            total += math.exp(level) * folded * math.pow(t, float(count)) * (0.5 if t > 0.5 * width else 0.25)
+            fall = -2.0 * order * t
+            folded = 1.0 + parity + parity * math.expm1(fall) if fall > -0.5 else 1.0 + parity * math.exp(fall)
+            power = t if count == 1 else math.pow(t, float(count))
+            total += math.exp(level) * folded * power * (0.5 if t > 0.5 * width else 0.25)
             step += width if side else -width
     return _scaled(total * width, order * place - excess + shift)
 

@@ -68,6 +68,7 @@ class Plan:
         self.called: dict[Function, None] = {}
         self.sites: list[Operation] = []
         self.growing: set[AliasClass] = set()
+        self.tapes: set[AliasClass] = set()
         self.dereferenced: set[Value] = set()
         self.on_stack: set[Value] = set()
         self.scratch: set[Value] = set()  # made again and again, and put on the stack whenever they are small
@@ -121,6 +122,8 @@ class Plan:
                 effects.calls_back |= name is Op.CALLBACK
                 effects.checks |= name is Op.CHECK
                 self.seen_by_python.update(self.aliases.reachable([*operands, *operation.results]))
+            elif name is Op.ALLOCATE and operation.attributes.is_tape:
+                self.tapes.add(self.aliases.of(operation.result))
             elif name is Op.RESERVE:
                 self.growing.add(self.aliases.of(operands[0]))
             elif name in (Op.CLEAR, Op.MATMUL, Op.MIRROR, Op.CALLBACK):

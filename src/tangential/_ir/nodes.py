@@ -129,6 +129,7 @@ class Attributes(NamedTuple):
     zeroed: bool = False
     references: int = 0  # so many slots at the start hold pointers, as all do if the element is one. They start null.
     only_grows: bool = False  # no element of the new buffer is written twice
+    is_tape: bool = False  # of a nest of loops, which sweep over it row by row
     copies: bool = False  # a mirror has the numbers too. It cannot be differentiated.
     overwrites: bool = False  # a product's target has no gaps, and is taken to hold zeros. Only for the backend.
     cells: bool = False  # the tangents are kept in cells

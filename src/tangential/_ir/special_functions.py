@@ -29,11 +29,15 @@ def _bessel(name: str, below: float, above: float, itself: Callable[[Term], Term
         total = function(order - 1.0) * below + function(order + 1.0) * above
         return total + result * itself(x) if itself else total
 
-    _special(
-        name,
-        lambda _, order, x: x.like(1.0).apply(by_order, order, x),
-        lambda r, order, x: slope(r, lambda other: other.apply(name, x), order, x),
-    )
+    def own_slope(result: Term, order: Term, x: Term) -> Term:
+        if below > 0:
+            return slope(result, lambda other: other.apply(name, x), order, x)
+        # K is even in its order, and its terms have one sign, so one neighbour will do.
+        size = (-order).where(order.apply("less", 0.0), order)
+        total = -(size - 1.0).apply(name, x) - size.apply("scale", result / x)
+        return total + result * itself(x) if itself else total
+
+    _special(name, lambda _, order, x: x.like(1.0).apply(by_order, order, x), own_slope)
     _special(
         by_order,
         Slope.UNKNOWN,
