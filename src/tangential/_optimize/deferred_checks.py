@@ -1,7 +1,8 @@
 """Moves the checks of `math` and of float arithmetic to the end of a loop that would vectorize without them.
 
 The loop counts its failures, and runs on with infinities and NaNs: nothing that it writes outlives a failure. If there
-were any, it runs again with only its checks, to raise the earliest.
+were any, it runs again with only its checks, to raise the earliest. A loop that only reads and checks, as one over
+an array of indices does, is treated alike.
 """
 
 from __future__ import annotations
@@ -15,6 +16,10 @@ from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_functi
 from tangential._optimize.totals import total_chains
 
 _FEWEST_TRIPS = 16
+
+
+def _is_one_failure(checks: list[Operation]) -> bool:
+    return len(checks) == 1 and len(checks[0].operands) == 1
 
 
 class _ChecksAlone(Pass):
@@ -40,7 +45,7 @@ class _Deferral(Pass):
         self.counts.update(dict.fromkeys(checks, count))
         results = self.copy(operation)
         passed = builder.scalar("equal", builder.load(count, ZERO, FLOAT64), none)
-        if len(checks) == 1:
+        if _is_one_failure(checks):
             builder.location = checks[0].location
             builder.check(passed, checks[0].attributes.failure)
         else:
@@ -54,7 +59,9 @@ def _waiting_checks(loop: Operation) -> list[Operation]:
     """None, unless they are all that stands in the way. A check that is the same in every iteration stays."""
     body = loop.regions[0]
     varying = [each for each in body.walk() if each.name is Op.CHECK and any(map(body.contains, each.operands))]
-    if not varying or not all(map(can_wait, varying)):
+    effects = [each for each in body.walk() if each.name not in PRIMITIVES]
+    only_looks = all(each.name is Op.LOAD for each in effects[: len(effects) - len(varying)])
+    if not varying or not (all(map(can_wait, varying)) or (only_looks and effects[-len(varying) :] == varying)):
         return []
     is_plain = all(each.name in PRIMITIVES or each.name in (*ACCESSES, Op.IF, Op.CHECK) for each in body.walk())
     return varying if is_plain and len(total_chains(body)) == len(body.parameters) - 1 else []
@@ -66,7 +73,7 @@ def defer_checks(body: Region, effects: Analysis) -> Pass | None:
     for loop in filter(is_counted, body.walk()):
         if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop) and (checks := _waiting_checks(loop)):
             summary = effects().summary(loop)
-            can_repeat = len(checks) == 1 or summary.writes.isdisjoint(summary.reads)
+            can_repeat = _is_one_failure(checks) or summary.writes.isdisjoint(summary.reads)
             if can_repeat and not effects().writes_outlive_failure(loop):
                 plans[loop] = checks
     return _Deferral(plans) if plans else None

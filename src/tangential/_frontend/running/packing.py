@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, compress, count, repeat
 from operator import is_, itemgetter
 from typing import Any
 
@@ -89,13 +90,17 @@ class Packer:
     def __init__(self, pack_one: Callable[[Any, Any], list[Any]], objects: Handles, extents: Any) -> None:
         self.pack_one, self.objects, self.is_result = pack_one, objects, extents is not None
 
-    def pack(self, pattern: Any, values: list[Any]) -> list[Any]:
-        if len(values) >= _FEWEST and (holes := self._quickly(pattern, values, set(map(type, values)))) is not None:
-            return holes
+    def pack(self, pattern: Any, values: list[Any], are_alike: bool = False) -> list[Any]:
+        """Values that `are_alike` have one class, and if that is `dict`, the same keys in the same order."""
+        if len(values) >= _FEWEST:
+            samples = values[:1] if are_alike else values
+            if (holes := self._quickly(pattern, values, samples)) is not None:
+                return holes
         rows = [self.pack_one(pattern, value) for value in values]
         return list(zip(*rows)) if rows else [() for _ in holes_of(pattern)]
 
-    def _quickly(self, pattern: Any, values: list[Any], classes: set[type]) -> list[Any] | None:
+    def _quickly(self, pattern: Any, values: list[Any], samples: list[Any]) -> list[Any] | None:
+        classes = set(map(type, samples))
         if isinstance(pattern, Scalar):
             return _numbers(pattern, values, classes)
         if self.is_result:
@@ -111,7 +116,8 @@ class Packer:
             parts = enumerate(pattern)
             return [hole for at, part in parts for hole in self.pack(part, list(map(itemgetter(at), values)))]
         if isinstance(pattern, Record):
-            return self._records(pattern, values) if classes == {pattern.cls} and type(pattern.fields) is dict else None
+            is_plain = classes == {pattern.cls} and type(pattern.fields) is dict
+            return self._records(pattern, values, samples) if is_plain else None
         if isinstance(pattern, Abstract):
             return None
         is_same = is_ if pattern is None or pattern is UNBOUND else is_same_constant
@@ -122,8 +128,8 @@ class Packer:
         self.objects += values
         return np.arange(len(self.objects) - len(values), len(self.objects))
 
-    def _records(self, pattern: Record, values: list[Any]) -> list[Any]:
-        tables, orders = _tables(pattern.cls, values)
+    def _records(self, pattern: Record, values: list[Any], samples: list[Any]) -> list[Any]:
+        tables, orders = (values, set(map(tuple, samples))) if pattern.cls is dict else _tables(pattern.cls, values)
         self.objects.copied += values
         for keys in orders:
             require(pattern.fields.keys() >= set(keys))
@@ -141,8 +147,9 @@ class Packer:
             return None
         holes = [np.full(len(values), max(x.low, 0), np.float64 if x.type.is_float else np.int64) for x in every]
         starts = list(accumulate(map(len, parts), initial=1))
-        for positions in groups:
-            for at, filled in self._alike(pattern, starts, list(map(values.__getitem__, positions.tolist()))):
+        for chosen in groups:
+            positions = np.flatnonzero(chosen)
+            for at, filled in self._alike(pattern, starts, list(compress(values, chosen.tobytes()))):
                 holes[at][positions] = filled
         return holes
 
@@ -151,14 +158,12 @@ class Packer:
         for (tag, alternative), start in zip(pattern.alternatives.items(), starts):
             with contextlib.suppress(Misfit):
                 self.pack_one(alternative, values[0])
-                return [(0, tag), *enumerate(self.pack(alternative, values), start)]
+                return [(0, tag), *enumerate(self.pack(alternative, values, are_alike=True), start)]
         return enumerate(zip(*[self.pack_one(pattern, value) for value in values]))
 
 
 def _tables(cls: type, values: list[Any]) -> tuple[list[Any], Iterable[tuple[Any, ...]]]:
     """The fields of each, and the orders in which they have their keys."""
-    if cls is dict:
-        return values, set(map(tuple, values))
     if not issubclass(cls, dict) and hasattr(values[0], "__dict__") and not hasattr(cls, "__slots__"):
         tables = list(map(vars, values))
         examples = dict(zip(map(tuple, tables), values))
@@ -169,15 +174,13 @@ def _tables(cls: type, values: list[Any]) -> tuple[list[Any], Iterable[tuple[Any
 
 
 def _groups(values: list[Any], classes: set[type]) -> list[np.ndarray] | None:
-    """The positions of those that look alike."""
-    looks: list[Any] = list(map(tuple if classes == {dict} else type, values))
+    """Masks for those that look alike."""
+    looks: Iterable[Any] = map(tuple if classes == {dict} else type, values)
     if str in classes:
         looks = [value if look is str else look for value, look in zip(values, looks)]
-    numbers = {look: number for number, look in enumerate(dict.fromkeys(looks))}
-    if len(numbers) > _MOST_GROUPS:
-        return None
-    numbered = np.fromiter(map(numbers.__getitem__, looks), np.int8, len(looks))
-    return [np.flatnonzero(numbered == number) for number in numbers.values()]
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    numbered = np.fromiter(map(numbers.__getitem__, looks), np.intp, len(values))
+    return None if len(numbers) > _MOST_GROUPS else [numbered == number for number in numbers.values()]
 
 
 def _numbers(pattern: Scalar, values: list[Any], classes: set[type]) -> list[Any] | None:
