@@ -28,6 +28,7 @@ from tangential._ir.nodes import INT, POINTER
 
 _KINDS = "buifc"
 _CLASS_CODES = {cls: code for code, cls in enumerate(NUMBER_CLASSES)}
+_TEXTS = frozenset({str, np.str_})
 _FEWEST, _MOST_GROUPS = 8, 64
 MOST_TEXTS = 2**24
 
@@ -121,7 +122,7 @@ class Packer:
         if isinstance(pattern, Abstract):
             return None
         is_same = is_ if pattern is None or pattern is UNBOUND else is_same_constant
-        require(all(map(is_same, repeat(pattern), set(values) if classes == {str} else values)))
+        require(all(map(is_same, repeat(pattern), set(values) if len(classes) == 1 and classes < _TEXTS else values)))
         return []
 
     def _handles(self, values: list[Any]) -> np.ndarray:
@@ -176,8 +177,8 @@ def _tables(cls: type, values: list[Any]) -> tuple[list[Any], Iterable[tuple[Any
 def _groups(values: list[Any], classes: set[type]) -> list[np.ndarray] | None:
     """Masks for those that look alike."""
     looks: Iterable[Any] = map(tuple if classes == {dict} else type, values)
-    if str in classes:
-        looks = [value if look is str else look for value, look in zip(values, looks)]
+    if texts := classes & _TEXTS:
+        looks = [(look, value) if look in texts else look for value, look in zip(values, looks)]
     numbers: dict[Any, int] = defaultdict(count().__next__)
     numbered = np.fromiter(map(numbers.__getitem__, looks), np.intp, len(values))
     return None if len(numbers) > _MOST_GROUPS else [numbered == number for number in numbers.values()]

@@ -1,4 +1,4 @@
-"""The cosine and sine transforms of `scipy.fft`, as Fourier transforms of twice the length."""
+"""The cosine and sine transforms of `scipy.fft`, as Fourier transforms."""
 
 import math
 from collections.abc import Callable
@@ -39,9 +39,15 @@ def _cosines(x: Array, kind: int, orthogonalize: bool) -> Array:
             raise RuntimeError("a cosine transform of type 1 needs two points")
         result = np.fft.rfft(np.concatenate([x, x[..., -2:0:-1]], axis=-1)).real
     elif kind == 2:
-        result = 2 * (np.fft.rfft(x, 2 * n)[..., :n] * _turns(x, -1)).real
+        # Types 2 and 3 are transforms of the same length, of the even points and then the odd ones backwards.
+        half = np.fft.rfft(np.concatenate([x[..., ::2], x[..., 1::2][..., ::-1]], axis=-1))
+        half = 2 * half * _turns(x, -1)[: n // 2 + 1]
+        result = np.concatenate([half.real, -half.imag[..., 1 : (n + 1) // 2][..., ::-1]], axis=-1)
     elif kind == 3:
-        result = np.fft.irfft(x * _turns(x, 1), 2 * n, norm="forward")[..., :n]
+        mirrored = np.concatenate([np.zeros_like(x[..., :1]), x[..., ::-1][..., : n // 2]], axis=-1)
+        mixed = np.fft.irfft((x[..., : n // 2 + 1] - 1j * mirrored) * _turns(x, 1)[: n // 2 + 1], n, norm="forward")
+        result = np.empty_like(mixed)
+        result[..., ::2], result[..., 1::2] = mixed[..., : (n + 1) // 2], mixed[..., ::-1][..., : n // 2]
     else:
         result = 2 * (np.fft.fft(x * _turns(x, -1), 2 * n)[..., :n] * _turns(x, -1, 0.5)).real
     return _ends_scaled(result, math.sqrt(0.5), kind == 1) if orthogonalize and kind < 3 else result
