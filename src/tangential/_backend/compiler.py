@@ -6,12 +6,12 @@ import functools
 import marshal
 from typing import NamedTuple
 
-from tangential._backend import workers
+from tangential._backend import support, workers
 from tangential._backend.executable import ENTRY_SYMBOL, RESUME_SYMBOL
 from tangential._backend.module import Module
 from tangential._backend.splitting import writer_for
 from tangential._backend.target import Effort, current_target, to_assembly, to_object_code, to_optimized_text
-from tangential._ir.nodes import Operation, Program
+from tangential._ir.nodes import Op, Operation, Program
 
 _LEAST_EFFORT = Effort(passes=0, code_generation=0)
 
@@ -26,9 +26,16 @@ class Compiled(NamedTuple):
 def compile_program(program: Program) -> Compiled:
     module = _write(program)
     efforts = {True: _effort(module), False: _LEAST_EFFORT}
-    jobs = [functools.partial(to_object_code, text, efforts[is_hot]) for text, is_hot in module.units()]
-    objects = workers.results(workers.start(jobs))
+    futures = workers.start(functools.partial(to_object_code, text, efforts[is_hot]) for text, is_hot in module.units())
+    support.prepare(support.parts_for(module.declared()))
+    objects = workers.results(futures)
     return Compiled(marshal.dumps(objects), list(module.sites))
+
+
+def prepare_products(program: Program) -> None:
+    """Their support code takes about as long to compile as a program takes to differentiate."""
+    products = (each for function in program.functions() for each in function.body.walk() if each.name is Op.MATMUL)
+    support.prepare({f"_{each.attributes.element.name}" for each in products})
 
 
 def llvm_text(program: Program, optimized: bool = False) -> str:

@@ -85,6 +85,10 @@ class Module:
     def text(self) -> str:
         return self._text([*self.definitions, *self.separable.values(), *self.chunks.values()])
 
+    def declared(self) -> list[str]:
+        """The names of the functions that it may call, and does not define."""
+        return [*self._globals, *self._variants]
+
     def units(self) -> list[tuple[str, bool]]:
         """The module as several that are compiled apart, the slowest first. Each says whether its speed matters."""
         own = [*self.definitions, *(f"declare void {name}(ptr, i64, ptr, ptr)" for name in self.separable)]

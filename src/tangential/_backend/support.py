@@ -6,7 +6,7 @@ import ctypes
 import functools
 import importlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
@@ -37,7 +37,6 @@ _PARTS = {
     "_float64": (("products",), Effort(1, 1)),
     "_float32": (("products",), Effort(1, 1)),
 }
-_USUAL = ("", symbols.OPTIMIZED, "_float64")
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
 _METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
@@ -104,12 +103,12 @@ def _compile(suffix: str, text: str) -> bytes:
     return object_code
 
 
-def prepare() -> None:
-    """Starts to compile the parts that the cache lacks, so that this goes on while a program is traced."""
+def prepare(suffixes: Iterable[str] = ("", symbols.OPTIMIZED)) -> None:
+    """Starts to compile those of the parts that the cache lacks, so that this goes on beside other work."""
     from tangential._backend import workers
 
     with LOCK:
-        wanted = [each for each in _USUAL if each not in (*_engines, *_prepared)]
+        wanted = [each for each in suffixes if each not in (*_engines, *_prepared)]
         missing = [suffix for suffix in wanted if _cache[0](_key(suffix)) is None]
         jobs = [functools.partial(_compile, suffix, _translate(suffix)) for suffix in missing]
         _prepared.update(dict.fromkeys(wanted) | dict(zip(missing, workers.start(jobs), strict=True)))
@@ -197,10 +196,13 @@ def core() -> Core:
     return _core
 
 
+def parts_for(names: Collection[str]) -> list[str]:
+    """The suffixes of the parts that define these functions, beyond the core."""
+    return [suffix for suffix in _PARTS if suffix and any(name.endswith(suffix) for name in names)]
+
+
 def provide_extras(object_code: bytes) -> None:
     """Load the parts that this code calls. Other code does not wait for them."""
     with LOCK:
-        names = symbols.names_in(object_code, symbols.SUPPORT)
-        for suffix in _PARTS:
-            if suffix and any(name.endswith(suffix) for name in names):
-                _load(suffix)
+        for suffix in parts_for(symbols.names_in(object_code, symbols.SUPPORT)):
+            _load(suffix)

@@ -29,7 +29,7 @@ def real_transforms(name):
         others = one(a.real, 3, 6, norm="forward", orthogonalize=True), inverse(a.real, n=2, orthogonalize=False)
         return many(a, norm="ortho"), inverse_of_many(a, 1, axes=[0]), others
 
-    return fixed(targets[:2], of_each_type, floats(3, 4)), fixed(targets, with_options, complexes(3, 4))
+    return fixed(targets[:2], of_each_type, floats(5, 4)), fixed(targets, with_options, complexes(3, 4))
 
 
 SAMPLES = [
