@@ -69,7 +69,7 @@ class InstructionWriter:
         return after
 
     def support(self, name: str) -> str:
-        return self.module.support(name + OPTIMIZED * (self.repeats and name in ("allocate", "release")))
+        return self.module.support(name + OPTIMIZED * (self.repeats and name in ("allocate", "release", "grow")))
 
     def call_support(self, name: str, *arguments: str) -> None:
         self.do(f"call void {self.support(name)}({', '.join(['ptr %run', *arguments])})")
