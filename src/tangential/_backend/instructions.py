@@ -23,7 +23,7 @@ class InstructionWriter:
         self.block = "start"
         self.repeats = False  # whether the code being written may run many times in one call
         self.may_vectorize = False  # whether it is in an innermost loop with no recurrence
-        self.is_parallel = False  # and with none through memory
+        self.is_parallel = False  # and with nothing else that would keep it scalar
         self._count = 0
 
     def fresh(self, stem: str) -> str:

@@ -110,7 +110,7 @@ class LoopWriter(MemoryWriter, ABC):
             if may_vectorize and (taped := loops.tape_accesses(self.plan, loop, steps)):
                 self._prefetch(body, taped, state[0], end)
             self.access_group, self.may_vectorize = group, may_vectorize
-            self.is_parallel = may_vectorize and loop.attributes.independent
+            self.is_parallel = may_vectorize and loop.attributes.independent and loops.is_arithmetic(body)
             turns = partial(self._turns, loop, hints)
             final = self._in_two(body, turns, end, state, lanes) if lanes else turns(end, state)
             self.access_group, self.may_vectorize, self.is_parallel = "", False, False

@@ -45,6 +45,14 @@ def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
     return all(steps.get(index) in (-1, 0, 1) or not body.contains(index) for index in indices)
 
 
+def is_arithmetic(body: Region) -> bool:
+    """Whether it only computes, and moves numbers."""
+    return all(
+        each.name in _PLAIN and all(value.type is not POINTER for value in (*each.operands[1:], *each.results))
+        for each in body.walk()
+    )
+
+
 def unmasked_lanes(plan: Plan, loop: Operation, steps: dict[Value, int | None]) -> int:
     """A length that whole vectors fill, if the loop is worth a second copy in which they need no mask. Otherwise 0."""
     body, limit = loop.regions[0], loop.operands[0]
@@ -52,10 +60,9 @@ def unmasked_lanes(plan: Plan, loop: Operation, steps: dict[Value, int | None]) 
     is_long = limit.constant is None and limit.high >= _FEWEST_UNMASKED and is_counted(loop)
     if not (is_hot and is_long and plan.effects[body].weight <= _HEAVIEST_UNMASKED and sweeps_memory(body, steps)):
         return 0
-    operations = list(body.walk())
-    types = {value.type for each in operations for value in (*each.operands[1:], *each.results)}
-    if POINTER in types or any(each.name not in _PLAIN for each in operations):
+    if not is_arithmetic(body):
         return 0
+    types = {value.type for each in body.walk() for value in (*each.operands, *each.results)}
     return 16 if FLOAT32 in types and FLOAT64 not in types else 8
 
 
