@@ -1,5 +1,7 @@
 """Runs the turns of an outer loop side by side, where its inner loops are recurrences that cannot vectorize.
 
+So it does where they are several sums or maxima, if those turn out short: each would end by combining its lanes.
+
 The turns are taken in strips. Each straight stretch of the nest becomes a loop over the lanes of a strip, and what
 passes from one stretch to another has a buffer with a place for each lane.
 """
@@ -7,7 +9,7 @@ passes from one stretch to another has a buffer with a place for each lane.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 from tangential._ir.nodes import BOOL, INT, ONE, POINTER, ZERO, Op, Operation, Region, Value, constant, uses_of
 from tangential._ir.scalars import PRIMITIVES
@@ -29,6 +31,7 @@ from tangential._optimize.totals import follow_sum
 _FEWEST_TURNS = 8
 _WIDE, _NARROW = 128, 32  # lanes: with few buffers, and with many
 _FEW_BUFFERS = 12
+_SHORT, _FEWEST_REDUCTIONS = 64, 3
 _LARGEST_BUFFER = 2**20  # elements, for all the lanes of a buffer that each turn makes
 _MOST_OPERATIONS, _MOST_LOOPS = 1200, 8
 _WITHIN_LANES = frozenset({*PRIMITIVES, *ACCESSES, Op.IF, Op.CHECK})
@@ -45,6 +48,7 @@ class _Survey:
         self.kept: dict[Value, None] = {}
         self.inner: list[Operation] = []
         self.is_possible = self._visit(self.body)
+        self.short: list[Value] = []  # it pays only if these limits are small
 
     def varies(self, operation: Operation) -> bool:
         if operation.name is Op.LOAD:
@@ -108,7 +112,11 @@ class _Survey:
                 gains |= loop.operands[0].high > _FEWEST_TURNS
             elif scattered:
                 return False
-        return gains
+        limits = list(dict.fromkeys(loop.operands[0] for loop in self.inner))
+        reductions = sum(len(loop.operands) > 1 for loop in self.inner)
+        if not gains and reductions >= _FEWEST_REDUCTIONS and all(each.low <= _SHORT for each in limits):
+            self.short = [] if any(map(self.body.contains, limits)) else limits
+        return gains or bool(self.short)
 
     def _check_varies(self, check: Operation) -> bool:
         condition = check.operands[0]
@@ -137,7 +145,15 @@ class _Lanes(Pass):
         self.surveys = surveys
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
-        return _Strips(self, self.surveys[operation]).write() if operation in self.surveys else self.copy(operation)
+        if (survey := self.surveys.get(operation)) is None:
+            return self.copy(operation)
+        builder, strips = self.builder, _Strips(self, survey)
+        if not survey.short:
+            return strips.write()
+        longest = reduce(partial(builder.scalar, "maximum"), self.values(survey.short))
+        are_many = builder.scalar("less_equal", constant(_NARROW, INT), self.value(operation.operands[0]))
+        are_short = builder.scalar("less_equal", longest, constant(_SHORT, INT))
+        return builder.branch(builder.scalar("and", are_many, are_short), strips.write, partial(self.copy, operation))
 
 
 class _Strips(Pass):
