@@ -78,3 +78,14 @@ def test_the_error_is_that_of_the_earliest_turn():
     for function in (decays, tg.gradient(decays)):
         with pytest.raises(ValueError, match=r"domain|nonnegative"):
             function(x)
+
+
+@pytest.mark.parametrize("place", [None, 0, 7, 19])
+def test_an_outer_extreme_keeps_its_nan(place):
+    def extremes(x):
+        return (x**2).sum(axis=1).min(), x.sum(axis=1).max()
+
+    x = np.random.default_rng(0).normal(size=(20, 30))
+    if place is not None:
+        x[place, 3] = np.nan
+    np.testing.assert_allclose(tg.compiled(extremes)(x), extremes(x), 1e-12)

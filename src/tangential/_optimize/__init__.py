@@ -15,6 +15,7 @@ from tangential._optimize.contraction import contract_buffers
 from tangential._optimize.dead_code import remove_dead_code
 from tangential._optimize.deferred_checks import defer_checks
 from tangential._optimize.distribution import distribute_loops
+from tangential._optimize.extremes import part_extremes
 from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.gathering import separate_gathers
@@ -90,7 +91,7 @@ def finish(program: Program, is_thrifty: bool = False) -> None:
         _promote(program)
         _run(program, hoist_totals)
         _tidy(program)
-    if _run(program, place_products):
+    if _run(program, part_extremes, place_products):
         _run(program, remove_dead_code)
     _run(program, drop_unread_notes, store_notes, overwrite_with_products, recycle_arguments)
 

@@ -333,6 +333,10 @@ def assign(trace: Trace, target: Array, source: Any, is_fresh: bool = False) -> 
     else:
         source = scalars.cast(trace, source, target.dtype)
     shape, turn = target.shape, -1 if fortran else 1
+    if isinstance(source, Array) and source.ndim == target.ndim:
+        # They are equal by now. Over the source's own, the loop can be seen to read all of it.
+        pairs = zip(source.shape, shape, strict=True)
+        shape = tuple(extent if _may_be_one(own) or extent.constant is not None else own for own, extent in pairs)
 
     def write(indices: Sequence[Value]) -> None:
         store(trace, target, indices[::turn], load_broadcast(trace, source, indices[::turn], shape))
