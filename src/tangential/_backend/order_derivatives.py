@@ -158,6 +158,8 @@ def _decaying(count: int, order: float, x: float, shift: float) -> float:
     if x == 0.0:
         return math.inf if order > 0.0 or parity > 0.0 else 0.0
     height = math.hypot(order, x)
+    if count == 1 and order < 8.0 and x > 1e-4 and x < 1e4:
+        return _scaled(_moderate_slope(order, x, 0.55 / math.sqrt(9.0 + height)), shift)
     excess = order * (order / (height + x))
     place, width, total = _log_ratio(excess + order, x), 0.55 / math.sqrt(9.0 + height), 0.0
     for side in range(2):
@@ -171,6 +173,20 @@ def _decaying(count: int, order: float, x: float, shift: float) -> float:
             total += math.exp(level) * folded * power * (0.5 if t > 0.5 * width else 0.25)
             step += width if side else -width
     return _scaled(total * width, order * place - excess + shift)
+
+
+def _moderate_slope(order: float, x: float, width: float) -> float:
+    """The same rule from 0 outwards. Its sinh and cosh come by addition formulas, in which nothing cancels."""
+    half, step, own_step = math.sinh(0.5 * width), math.sinh(width), math.sinh(order * width)
+    rise, own_rise = 2.0 * half * half, own_step * own_step / (1.0 + math.sqrt(1.0 + own_step * own_step))
+    t, sinh, excess, own_sinh, own_cosh, total = 0.0, 0.0, 0.0, 0.0, 1.0, 0.0
+    while x * excess - order * t < _NEGLIGIBLE:
+        t += width
+        sinh, excess = sinh + sinh * rise + (excess + 1.0) * step, excess + (excess + 1.0) * rise + sinh * step
+        growth = own_sinh * own_rise + own_cosh * own_step
+        own_sinh, own_cosh = own_sinh + growth, own_cosh + own_cosh * own_rise + own_sinh * own_step
+        total += t * own_sinh * math.exp(-x * excess)
+    return total * width
 
 
 def _real_exponent(order: float, x: float, saddle: float, height: float, step: float) -> float:

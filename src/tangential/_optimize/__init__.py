@@ -59,7 +59,8 @@ def prepare(program: Program) -> None:
 def optimize(program: Program) -> None:
     """Between levels of differentiation."""
     _run(program, drop_unread_notes, remove_dead_code)
-    _promote(program)
+    if _promote(program):
+        _run(program, hoist_totals)
     _tidy(program)
     for _ in range(_MOST_ROUNDS):
         if not _run(program, count_latches):

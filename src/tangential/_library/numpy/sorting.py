@@ -187,11 +187,12 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
         raise ValueError("'minlength' must not be negative")
     if weights is not None and np.shape(weights) != bins.shape:
         raise ValueError("The weights and list don't have the same length.")
-    length = int(minlength)
+    lowest, highest = 0, -1
     for k in range(len(bins)):
-        if at(bins, k) < 0:
-            raise ValueError("'list' argument must have no negative elements")
-        length = max(length, int(at(bins, k)) + 1)
+        lowest, highest = min(lowest, int(at(bins, k))), max(highest, int(at(bins, k)))
+    if lowest < 0:
+        raise ValueError("'list' argument must have no negative elements")
+    length = max(int(minlength), highest + 1)
     amounts = np.broadcast_to(1, bins.shape) if weights is None else safely(weights, np.float64)
     totals = np.zeros(length, amounts.dtype)
     for k in range(len(bins)):
