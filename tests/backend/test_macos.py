@@ -86,7 +86,7 @@ def test_a_benchmark(name, monkeypatch, tmp_path):
 
     monkeypatch.setenv("TANGENTIAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(pipeline, "compile_program", capture)
-    monkeypatch.setattr(support, "prepare", lambda: None)
+    monkeypatch.setattr(support, "prepare", lambda *_: None)
     with pytest.raises(Captured) as caught:
         tg.gradient(lambda *arguments: module.objective(*arguments))(*module.arguments())
     for_apple(monkeypatch)
@@ -127,7 +127,7 @@ def load_mach_o(*objects):
     return load(*objects)
 
 from tangential._backend import compiler
-support.prepare = lambda: None
+support.prepare = lambda *_: None
 compiler.to_object_code, executable.load_object_code = as_mach_o, load_mach_o
 executable.ENTRY_SYMBOL = "_" + executable.ENTRY_SYMBOL
 

@@ -58,9 +58,8 @@ def unmasked_lanes(plan: Plan, loop: Operation, steps: dict[Value, int | None]) 
     body, limit = loop.regions[0], loop.operands[0]
     is_hot = body.depth > 1 or any(each.type.is_float for each in body.parameters)
     is_long = limit.constant is None and limit.high >= _FEWEST_UNMASKED and is_counted(loop)
-    if not (is_hot and is_long and plan.effects[body].weight <= _HEAVIEST_UNMASKED and sweeps_memory(body, steps)):
-        return 0
-    if not is_arithmetic(body):
+    is_light = plan.effects[body].weight <= _HEAVIEST_UNMASKED
+    if not (is_hot and is_long and is_light and sweeps_memory(body, steps) and is_arithmetic(body)):
         return 0
     types = {value.type for each in body.walk() for value in (*each.operands, *each.results)}
     return 16 if FLOAT32 in types and FLOAT64 not in types else 8

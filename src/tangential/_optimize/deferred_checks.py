@@ -1,8 +1,8 @@
 """Moves the checks of `math` and of float arithmetic to the end of a loop that would vectorize without them.
 
 The loop counts its failures, and runs on with infinities and NaNs: nothing that it writes outlives a failure. If there
-were any, it runs again with only its checks, to raise the earliest. A loop that only reads and checks, as one over
-an array of indices does, is treated alike.
+were any, it runs again with only its checks, to raise the earliest. So does a loop that only reads and checks,
+as one over an array of indices does.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def _waiting_checks(loop: Operation) -> list[Operation]:
     body = loop.regions[0]
     varying = [each for each in body.walk() if each.name is Op.CHECK and any(map(body.contains, each.operands))]
     effects = [each for each in body.walk() if each.name not in PRIMITIVES]
-    only_looks = all(each.name is Op.LOAD for each in effects[: len(effects) - len(varying)])
+    only_looks = {each.name for each in effects[: len(effects) - len(varying)]} == {Op.LOAD}
     if not varying or not (all(map(can_wait, varying)) or (only_looks and effects[-len(varying) :] == varying)):
         return []
     is_plain = all(each.name in PRIMITIVES or each.name in (*ACCESSES, Op.IF, Op.CHECK) for each in body.walk())

@@ -1,6 +1,6 @@
 """Runs the turns of an outer loop side by side, where its inner loops are recurrences that cannot vectorize.
 
-So it does where they are several sums or maxima, if those turn out short: each would end by combining its lanes.
+Several short sums or maxima gain too, since each would otherwise end by combining its lanes.
 
 The turns are taken in strips. Each straight stretch of the nest becomes a loop over the lanes of a strip, and what
 passes from one stretch to another has a buffer with a place for each lane.
@@ -95,7 +95,7 @@ class _Survey:
         return True
 
     def pays(self) -> bool:
-        """If some inner loop waits on itself, and none would do worse for reading across its rows."""
+        """If some inner loop waits on itself, and none would do worse for reading across its rows. It sets `short`."""
         gains = False
         for loop in filter(is_innermost, self.inner):
             operations = list(loop.regions[0].walk())

@@ -70,11 +70,8 @@ class _Table:
             for (one, strides, first), (other, same, second) in itertools.combinations_with_replacement(group, 2):
                 if one.name is Op.LOAD and other.name is Op.LOAD:
                     continue
-                if (
-                    one.operands[0] is not other.operands[0]
-                    or strides != same
-                    or not self._order(strides, first - second)
-                ):
+                are_alike = one.operands[0] is other.operands[0] and strides == same
+                if not (are_alike and self._order(strides, first - second)):
                     return False
         return True
 
