@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tangential._backend.plan import Place, Plan
-from tangential._ir.nodes import FLOAT32, FLOAT64, POINTER, Op, Operation, Region, Value, is_counted
-from tangential._ir.scalars import PRIMITIVES
+from tangential._ir.nodes import FLOAT32, FLOAT64, Op, Operation, Region, Value, is_counted
+from tangential._optimize.trials import is_plain
 
 _ACCESSES = (Op.LOAD, Op.STORE, Op.ACCUMULATE)
-_PLAIN = frozenset({*PRIMITIVES, *_ACCESSES, Op.IF})
 _FEWEST_UNMASKED, _HEAVIEST_UNMASKED = 32, 60  # turns, and weight: a heavier loop hardly feels its masks
 
 
@@ -47,10 +46,8 @@ def is_contiguous(body: Region, steps: dict[Value, int | None]) -> bool:
 
 def is_arithmetic(body: Region) -> bool:
     """Whether it only computes, and moves numbers."""
-    return all(
-        each.name in _PLAIN and all(value.type is not POINTER for value in (*each.operands[1:], *each.results))
-        for each in body.walk()
-    )
+    operations = list(body.walk())
+    return is_plain(operations) and not any(each.name is Op.CHECK for each in operations)
 
 
 def unmasked_lanes(plan: Plan, loop: Operation, steps: dict[Value, int | None]) -> int:

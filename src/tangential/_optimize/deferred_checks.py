@@ -14,17 +14,13 @@ from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
+from tangential._optimize.trials import ChecksAlone
 
 _FEWEST_TRIPS = 16
 
 
 def _is_one_failure(checks: list[Operation]) -> bool:
     return len(checks) == 1 and len(checks[0].operands) == 1
-
-
-class _ChecksAlone(Pass):
-    def rewrite(self, operation: Operation) -> Sequence[Value]:
-        return () if operation.name in (Op.STORE, Op.ACCUMULATE) else self.copy(operation)
 
 
 class _Deferral(Pass):
@@ -49,9 +45,7 @@ class _Deferral(Pass):
             builder.location = checks[0].location
             builder.check(passed, checks[0].attributes.failure)
         else:
-            again = _ChecksAlone(builder)
-            again.mapping = self.mapping
-            builder.branch(passed, tuple, lambda: again.copy(operation)[:0])
+            builder.branch(passed, tuple, lambda: ChecksAlone(self).copy(operation)[:0])
         return results
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Op, Operation, Region, Value, constant, uses_of
+from tangential._ir.nodes import INT, POINTER, ZERO, Op, Operation, Region, Value, constant, uses_of
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
@@ -85,9 +85,7 @@ class _Distribution(Pass):
         limit, *initial = self.values(operation.operands)
         trips, size = builder.scalar("maximum", limit, ZERO), constant(_STRIP, INT)
 
-        def strip(number: Value, carried: list[Value]) -> list[Value]:
-            start = builder.multiply(number, size)
-            length = builder.scalar("minimum", builder.subtract(trips, start), size)
+        def strip(start: Value, length: Value, carried: list[Value]) -> list[Value]:
             buffers = {value: builder.allocate(size, value.type) for value in stages.early + stages.late}
             state = dict(enumerate(carried, 1))
 
@@ -111,8 +109,7 @@ class _Distribution(Pass):
             run(stages.last, stages.totals, stages.early + stages.late, [])
             return list(state.values())
 
-        strips = builder.add(builder.scalar("floor_divide", builder.subtract(trips, ONE), size), ONE)
-        return [trips, *builder.repeat(strips, initial, strip)]
+        return [trips, *self.in_strips(trips, size, initial, strip)]
 
 
 def _is_library(operation: Operation) -> bool:

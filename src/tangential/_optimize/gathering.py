@@ -14,7 +14,7 @@ from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost, strides_in
 from tangential._optimize.totals import total_chains
-from tangential._optimize.trials import find_trial, is_plain, run_trial
+from tangential._optimize.trials import ChecksAlone, find_trial, is_plain, run_trial
 
 _STRIP, _FEWEST_TRIPS = 128, 32
 _MOST_PASSED = 12
@@ -64,11 +64,9 @@ class _Stages:
         return found
 
     def _depending_on(self, ordered: set[Operation]) -> set[Operation]:
-        """Once a turn has written late, or read so, the rest of what it does to that buffer is late too."""
         values, found = {self.body.parameters[at] for at in self.serial}, set()
         for operation in self.operations:
-            accesses = [each for each in _within(operation) if each.name in ACCESSES]
-            if not ordered.isdisjoint(accesses) or not values.isdisjoint(uses_of(operation)):
+            if not ordered.isdisjoint(_within(operation)) or not values.isdisjoint(uses_of(operation)):
                 found.add(operation)
                 values.update(operation.results)
         return found
@@ -93,11 +91,6 @@ class _Stages:
         return not (is_visible or early & late & written or any(map(can_wait, stages[1])))
 
 
-class _Checks(Pass):
-    def rewrite(self, operation: Operation) -> Sequence[Value]:
-        return () if operation.name in (Op.STORE, Op.ACCUMULATE) else self.copy(operation)
-
-
 class _Gathering(Pass):
     def __init__(self, plans: dict[Operation, _Stages]) -> None:
         super().__init__()
@@ -109,21 +102,19 @@ class _Gathering(Pass):
         builder, (limit, *initial) = self.builder, self.values(operation.operands)
         trips = builder.scalar("maximum", limit, ZERO)
         if not stages.trial:
-            return [trips, *self._in_strips(stages, trips, initial)]
+            return [trips, *self._in_stages(stages, trips, initial)]
         tried, passed = run_trial(self, operation, stages.trial)
         good = builder.select(passed, trips, builder.subtract(tried, ONE)).bounded(0)
-        final = self._in_strips(stages, good, initial)
+        final = self._in_stages(stages, good, initial)
 
         def fail() -> list[Value]:
-            checks = _Checks(builder)
-            checks.mapping = self.mapping
-            checks.bind(stages.body.parameters, [good, *final])
-            return checks.inline(stages.body)[:0]
+            self.bind(stages.body.parameters, [good, *final])
+            return ChecksAlone(self).inline(stages.body)[:0]
 
         builder.branch(passed, list, fail)
         return [trips, *final]
 
-    def _in_strips(self, stages: _Stages, trips: Value, initial: list[Value]) -> list[Value]:
+    def _in_stages(self, stages: _Stages, trips: Value, initial: list[Value]) -> list[Value]:
         builder, old, size = self.builder, stages.body, constant(_STRIP, INT)
 
         def strip(start: Value, length: Value, carried: list[Value]) -> list[Value]:
@@ -146,14 +137,9 @@ class _Gathering(Pass):
             run([each for each in stages.operations if each in stages.late], stages.serial, False)
             return list(state.values())
 
-        def numbered(number: Value, carried: list[Value]) -> list[Value]:
-            start = builder.multiply(number, size)
-            return strip(start, builder.scalar("minimum", builder.subtract(trips, start), size), carried)
-
         if not stages.passed:
             return strip(ZERO, trips, initial)
-        strips = builder.add(builder.scalar("floor_divide", builder.subtract(trips, ONE), size), ONE)
-        return builder.repeat(strips, initial, numbered, stages.loop.attributes.independent)
+        return self.in_strips(trips, size, initial, strip, stages.loop.attributes.independent)
 
 
 def _follows_data(body: Region) -> bool:

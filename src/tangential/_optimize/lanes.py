@@ -188,17 +188,15 @@ class _Strips(Pass):
                 fitting = builder.scalar("floor_divide", constant(_LARGEST_BUFFER, INT), size)
                 self.width = builder.scalar("minimum", self.width, builder.scalar("maximum", fitting, ONE))
 
-        def strip(number: Value, totals: list[Value]) -> list[Value]:
-            self.start = builder.multiply(number, self.width)
-            self.length = builder.scalar("minimum", builder.subtract(limit, self.start), self.width)
+        def strip(start: Value, length: Value, totals: list[Value]) -> list[Value]:
+            self.start, self.length = start, length
             self.buffers = {
                 each: builder.allocate(most, each.type) for each in survey.kept if not each.made_by(Op.LOOP)
             }
             self.bind(old.parameters[1:], [constant(0, each.type) for each in totals])
             return self._region(old, [], totals)
 
-        strips = builder.add(builder.scalar("floor_divide", builder.subtract(limit, ONE), self.width), ONE)
-        return [limit, *builder.repeat(strips, initial, strip, independent=True)]
+        return [limit, *self.in_strips(limit, self.width, initial, strip, independent=True)]
 
     def _region(self, region: Region, targets: Sequence[Value], totals: list[Value]) -> list[Value]:
         """Its outputs go to the buffers of the `targets`, or are added to the `totals`."""

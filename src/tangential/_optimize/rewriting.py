@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
-from tangential._ir.nodes import INT, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value, uses_of
+from tangential._ir.nodes import INT, ONE, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value, uses_of
 from tangential._ir.operations import KINDS
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
@@ -40,6 +40,24 @@ class Pass(Rewriter):
         self.mapping[counter] = body.parameters[0]
         self.add_parameters(carried, body)
         return body
+
+    def in_strips(
+        self,
+        trips: Value,
+        width: Value,
+        initial: Sequence[Value],
+        strip: Callable[[Value, Value, list[Value]], Sequence[Value]],
+        independent: bool = False,
+    ) -> list[Value]:
+        """`strip(start, length, carried)` gives the next values. The final ones are returned."""
+        builder = self.builder
+
+        def step(number: Value, carried: list[Value]) -> Sequence[Value]:
+            start = builder.multiply(number, width)
+            return strip(start, builder.scalar("minimum", builder.subtract(trips, start), width), carried)
+
+        strips = builder.add(builder.scalar("floor_divide", builder.subtract(trips, ONE), width), ONE)
+        return builder.repeat(strips, initial, step, independent)
 
     def close_if(self, old: Operation, condition: Value, arms: Sequence[Region]) -> list[Value]:
         self.builder.location = old.location

@@ -1,4 +1,4 @@
-"""Tries a loop's checks of indices before the loop, so that it can then run without them, in any order."""
+"""Runs a loop's checks apart from the loop, which can then do without them, and take its turns in any order."""
 
 from __future__ import annotations
 
@@ -11,6 +11,17 @@ from tangential._optimize.effects import Effects
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait
 
 _PLAIN = frozenset({*PRIMITIVES, *ACCESSES, Op.IF, Op.CHECK})
+
+
+class ChecksAlone(Pass):
+    """Copies code without its writes, where another pass is at work."""
+
+    def __init__(self, outer: Pass) -> None:
+        super().__init__(outer.builder)
+        self.mapping = outer.mapping
+
+    def rewrite(self, operation: Operation) -> Sequence[Value]:
+        return () if operation.name in (Op.STORE, Op.ACCUMULATE) else self.copy(operation)
 
 
 def is_plain(operations: Sequence[Operation]) -> bool:

@@ -123,15 +123,11 @@ class _Waves(Pass):
         return () if operation.name is Op.CHECK else self.copy(operation)
 
     def write(self) -> list[Value]:
-        builder = self.builder
-        strips = builder.scalar("floor_divide", builder.subtract(self.rows, ONE), constant(_ROWS, INT))
-        return builder.repeat(builder.add(strips, ONE), (), self._strip)
+        return self.in_strips(self.rows, constant(_ROWS, INT), (), self._strip)
 
-    def _strip(self, number: Value, _: list[Value]) -> list[Value]:
+    def _strip(self, start: Value, height: Value, _: list[Value]) -> list[Value]:
         builder, skew, most = self.builder, constant(self.table.skew, INT), constant(_ROWS, INT)
-        start = builder.multiply(number, most)
-        last = builder.subtract(builder.scalar("minimum", builder.subtract(self.rows, start), most), ONE)
-        self.failures = builder.allocate(most, INT, zeroed=True)
+        last, self.failures = builder.subtract(height, ONE), builder.allocate(most, INT, zeroed=True)
 
         def diagonal(step: Value, _: list[Value]) -> list[Value]:
             finished = builder.scalar("floor_divide", builder.subtract(step, self.columns), skew)
