@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from support.passes import assert_gradient
 
 
 def periodic(u, n):
@@ -60,3 +61,30 @@ def test_value_and_gradient(function):
 def test_the_first_bad_index_is_the_one_reported():
     with pytest.raises(IndexError, match="index 40 is out of bounds"):
         tg.gradient(indexed)(np.ones(40), 100)
+
+
+def test_a_tape_that_is_long_enough_to_be_prefetched():
+    def diffused(x):
+        u = x.copy()
+        for _ in range(len(x) * 3):
+            u[1:-1, 1:-1] += 0.1 * x[1:-1, 1:-1] * (u[2:, 1:-1] + u[1:-1, :-2] - 2 * u[1:-1, 1:-1])
+        return np.sum(u**2)
+
+    assert_gradient(diffused, np.random.default_rng(0).uniform(size=(90, 75)))
+
+
+def test_zeros_stay_where_a_row_is_not_wholly_written():
+    def filled(x):
+        whole, gap, short, sometimes = (np.zeros((len(x), width)) for width in (3, 3, 2, 2))
+        for i in range(len(x)):
+            whole[i, 2], whole[i, 0], whole[i, 1] = x[i], 1.0, 2.0
+            gap[i, 0], gap[i, 2] = x[i], 1.0
+            sometimes[i, 0] = 1.0
+            if x[i] > 0:
+                sometimes[i, 1] = x[i]
+        for i in range(len(x) - 1):
+            short[i] = x[i], 1.0
+        return whole, gap, short, sometimes
+
+    for x in np.random.default_rng(0).normal(size=(3, 40)):  # later calls get used buffers
+        np.testing.assert_equal(tg.compiled(filled)(x), filled(x))

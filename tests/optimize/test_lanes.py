@@ -47,6 +47,13 @@ def nested(x):
     return total
 
 
+def rows(x):
+    """They are short at the first few sizes."""
+    scores = np.sin(np.concatenate([x, x**2]))[:, None] * x
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.sum(np.log(weights.sum(axis=1)))
+
+
 def nearest(x):
     centres = np.outer(x[:12], x[:10])
     return np.sum((np.outer(x, np.sin(x[-10:]))[:, None] - centres) ** 2, axis=2).min(axis=1).sum()
@@ -54,7 +61,10 @@ def nearest(x):
 
 @pytest.mark.parametrize(
     ("function", "rewriter"),
-    [*((each, lanes._Lanes) for each in (polynomial, growth, swapping, nested)), (nearest, zero_skipping._Skipping)],
+    [
+        *((each, lanes._Lanes) for each in (polynomial, growth, swapping, nested, rows)),
+        (nearest, zero_skipping._Skipping),
+    ],
 )
 def test_the_pass_applies_and_keeps_the_gradient(function, rewriter, monkeypatch):
     runs = count_runs(rewriter, monkeypatch)
