@@ -105,12 +105,13 @@ class LoopWriter(MemoryWriter, ABC):
             hints.append(module.metadata(f'!"llvm.loop.parallel_accesses", {node}'))
             group = f", !llvm.access.group {node}"
         may_vectorize = not has_recurrence(body)
+        is_regular = bool(group) or (loop.attributes.independent and loops.is_contiguous(body, steps))
 
         def stretch(end: str, state: State) -> State:
             if may_vectorize and (taped := loops.tape_accesses(self.plan, loop, steps)):
                 self._prefetch(body, taped, state[0], end)
             self.access_group, self.may_vectorize = group, may_vectorize
-            self.is_parallel = may_vectorize and loop.attributes.independent and loops.is_arithmetic(body)
+            self.is_parallel = may_vectorize and is_regular and loops.is_arithmetic(body)
             turns = partial(self._turns, loop, hints)
             final = self._in_two(body, turns, end, state, lanes) if lanes else turns(end, state)
             self.access_group, self.may_vectorize, self.is_parallel = "", False, False
