@@ -158,10 +158,11 @@ def _decaying(count: int, order: float, x: float, shift: float) -> float:
     if x == 0.0:
         return math.inf if order > 0.0 or parity > 0.0 else 0.0
     height = math.hypot(order, x)
+    width = 0.55 / math.sqrt(9.0 + height)
     if count == 1 and order < 8.0 and x > 1e-4 and x < 1e4:
-        return _scaled(_moderate_slope(order, x, 0.55 / math.sqrt(9.0 + height)), shift)
+        return _scaled(_moderate_slope(order, x, width), shift)
     excess = order * (order / (height + x))
-    place, width, total = _log_ratio(excess + order, x), 0.55 / math.sqrt(9.0 + height), 0.0
+    place, total = _log_ratio(excess + order, x), 0.0
     for side in range(2):
         step, level = float(side) * width - math.fmod(place, width), 0.0
         while level > -_NEGLIGIBLE - 3.0 * float(count) and place + step > -0.5 * width:

@@ -10,15 +10,16 @@ may those of the library, which stands for NumPy's compiled loops.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-from tangential._ir.nodes import INT, POINTER, ZERO, Op, Operation, Region, Value, constant, uses_of
+from tangential._ir.nodes import POINTER, ZERO, Op, Operation, Region, Value, uses_of
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.footprints import accesses_of, iterations_stay_apart
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost
+from tangential._optimize.staging import STRIP, Stage, write_strip
 from tangential._optimize.totals import total_chains
 
-_STRIP = 128
 _FEWEST_TRIPS = 32
 _MOST_PASSED = 8
 _DISTRIBUTABLE = frozenset({*PRIMITIVES, *ACCESSES, Op.IF, Op.RESERVE})
@@ -83,33 +84,15 @@ class _Distribution(Pass):
             return self.copy(operation)
         builder, old, stages = self.builder, operation.regions[0], self.stages[operation]
         limit, *initial = self.values(operation.operands)
-        trips, size = builder.scalar("maximum", limit, ZERO), constant(_STRIP, INT)
-
-        def strip(start: Value, length: Value, carried: list[Value]) -> list[Value]:
-            buffers = {value: builder.allocate(size, value.type) for value in stages.early + stages.late}
-            state = dict(enumerate(carried, 1))
-
-            def run(members: set[Operation], positions: list[int], loaded: list[Value], stored: list[Value]) -> None:
-                def step(counter: Value, current: list[Value]) -> list[Value]:
-                    self.bind(
-                        [old.parameters[each] for each in (0, *positions)], [builder.add(start, counter), *current]
-                    )
-                    self.bind(loaded, [builder.load(buffers[value], counter, value.type) for value in loaded])
-                    self.inline_operations(each for each in old.operations if each in members)
-                    for value in stored:
-                        builder.store(buffers[value], counter, self.value(value))
-                    return self.values(old.outputs[each] for each in positions)
-
-                if members or positions:
-                    apart = members is not stages.middle
-                    state.update(zip(positions, builder.repeat(length, [state[p] for p in positions], step, apart)))
-
-            run(stages.first, [], [], stages.early)
-            run(stages.middle, stages.others, stages.early, stages.late)
-            run(stages.last, stages.totals, stages.early + stages.late, [])
-            return list(state.values())
-
-        return [trips, *self.in_strips(trips, size, initial, strip)]
+        trips = builder.scalar("maximum", limit, ZERO)
+        members = stages.first, stages.middle, stages.last
+        first, middle, last = ([each for each in old.operations if each in chosen] for chosen in members)
+        steps = [
+            Stage(first, stored=stages.early),
+            Stage(middle, stages.others, stages.early, stages.late, independent=False),
+            Stage(last, stages.totals, stages.early + stages.late),
+        ]
+        return [trips, *self.in_strips(trips, STRIP, initial, partial(write_strip, self, old, steps))]
 
 
 def _is_library(operation: Operation) -> bool:

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
-from tangential._ir.nodes import INT, ONE, ZERO, Op, Operation, Region, Value, constant, uses_of
+from tangential._ir.nodes import INT, ONE, ZERO, Op, Operation, Region, Value, uses_of
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost, strides_in
+from tangential._optimize.staging import STRIP, Stage, write_strip
 from tangential._optimize.totals import total_chains
 from tangential._optimize.trials import ChecksAlone, find_trial, is_plain, run_trial
 
-_STRIP, _FEWEST_TRIPS = 128, 32
+_FEWEST_TRIPS = 32
 _MOST_PASSED = 12
 _LEAST_WORK, _WORK_FOR_A_MOVE = 32, 3  # in additions. A move takes a number to or from one lane.
 
@@ -115,31 +117,15 @@ class _Gathering(Pass):
         return [trips, *final]
 
     def _in_stages(self, stages: _Stages, trips: Value, initial: list[Value]) -> list[Value]:
-        builder, old, size = self.builder, stages.body, constant(_STRIP, INT)
-
-        def strip(start: Value, length: Value, carried: list[Value]) -> list[Value]:
-            buffers = {value: builder.allocate(size, value.type) for value in stages.passed}
-            state = dict(enumerate(carried, 1))
-
-            def run(operations: list[Operation], positions: list[int], is_early: bool) -> None:
-                def step(lane: Value, current: list[Value]) -> list[Value]:
-                    self.bind([old.parameters[at] for at in (0, *positions)], [builder.add(start, lane), *current])
-                    for value, buffer in () if is_early else buffers.items():
-                        self.mapping[value] = builder.load(buffer, lane, value.type)
-                    self.inline_operations(operations)
-                    for value, buffer in buffers.items() if is_early else ():
-                        builder.store(buffer, lane, self.value(value))
-                    return self.values(old.outputs[at] for at in positions)
-
-                state.update(zip(positions, builder.repeat(length, [state[at] for at in positions], step, is_early)))
-
-            run(stages.early, stages.sums, True)
-            run([each for each in stages.operations if each in stages.late], stages.serial, False)
-            return list(state.values())
-
+        late = [each for each in stages.operations if each in stages.late]
+        steps = [
+            Stage(stages.early, stages.sums, stored=stages.passed),
+            Stage(late, stages.serial, loaded=stages.passed, independent=False),
+        ]
+        strip = partial(write_strip, self, stages.body, steps)
         if not stages.passed:
             return strip(ZERO, trips, initial)
-        return self.in_strips(trips, size, initial, strip, stages.loop.attributes.independent)
+        return self.in_strips(trips, STRIP, initial, strip, stages.loop.attributes.independent)
 
 
 def _follows_data(body: Region) -> bool:
