@@ -96,19 +96,21 @@ def trace_call(
         try:
             _attempt(traced, inputs, request, function, arguments, keywords)
         except Restart:
-            trace.entry.body.dismantle()
-            _limit(effort := effort + trace.builder.count, trace, location)
-            continue
+            plan.restarts, plan.is_stale = plan.restarts + 1, True
         except DifferentiationError as error:
             error._location = error._location or location
             trace.observed.errors.append(error)
             traced.program = Program(Function("entry"))
         except Poisoned:
             traced.program = Program(Function("entry"))
+        except Exception:
+            if not plan.is_scouting:  # if it is real, the next attempt will meet it
+                raise
         if trace.observed.errors or plan.is_stale:
             _limit(effort := effort + trace.builder.count, trace, location)
         if not plan.is_stale:
             return traced
+        trace.builder.dismantle()
     message = "the types in this function do not settle: some list or object keeps gaining new kinds of value"
     raise DifferentiationError("unstable-type", message, location, "keep one type in each list and field")
 
@@ -117,7 +119,7 @@ def _limit(effort: int, trace: Trace, location: Location | None) -> None:
     """With the general tier at hand, a refusal comes soon. Effort is counted, so it is the same each time."""
     if (most := _MOST_EFFORT.get(trace.request.tier)) is None:
         return
-    if trace.observed.errors and effort > most // 10:
+    if trace.observed.errors and effort > most // 10 and not trace.plan.is_scouting:
         raise trace.observed.errors[0]
     if effort > most:
         message, fix = "the types in this function take too long to settle", "pass strict=True, and wait"

@@ -38,6 +38,7 @@ class Builder:
         self.region = region
         self.location: Location | None = None
         self.count = 0
+        self._opened = [region]
 
     def emit(
         self,
@@ -162,7 +163,13 @@ class Builder:
             self.emit(Op.CHECK, (condition, *details), (), Attributes(failure=failure))
 
     def open(self, kind: Kind) -> Region:
-        return Region(kind, self.region)
+        self._opened.append(Region(kind, self.region))
+        return self._opened[-1]
+
+    def dismantle(self) -> None:
+        """All that it has built, with the regions that no operation holds."""
+        while self._opened:
+            self._opened.pop().dismantle()
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

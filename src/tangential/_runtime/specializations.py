@@ -25,6 +25,7 @@ from tangential._source import patches
 
 if TYPE_CHECKING:
     from tangential._findings import Rehearsal
+    from tangential._frontend.state.plan import Plan
     from tangential._runtime.linking import Run, Version
 
 # Arrays of the caller's, each beside a copy of what it held.
@@ -96,6 +97,8 @@ class Versions:
         self.overflows: dict[Hashable, None] = {}  # the sizes of the latest calls that ran out of memory
         self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
         self.rehearsals: dict[Rehearsal, Versions] = {}
+        self.plan: Plan | None = None  # what tracing has decided for the latest version
+        self.inherited: Plan | None = None  # by a rehearsal, from the call that it repeats
         self.experience: Any = None  # of examining its calls
         self.colouring: Any = None  # of its latest sparse Jacobian
         self.runs: tuple[Lease[Run], ...] = ()
@@ -162,7 +165,9 @@ class Versions:
             warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
         if not report.warnings:
             saving.save(key, version, traced.trace)
+        self.plan = traced.trace.plan.for_another_trace()
         traced.program.entry.body.dismantle()
+        traced.trace.builder.dismantle()
         return version
 
     def review(self, call: Call, *found: Any) -> Callable[[Any], Any]:
@@ -172,6 +177,7 @@ class Versions:
         def rehearse(kind: Rehearsal, settings: Any) -> Any:
             known = self.rehearsals
             versions = known.get(kind) or known.setdefault(kind, Versions(self.request, False, kind, self.thrift))
+            versions.inherited = self.plan if self.count == 1 else None
             return versions.call(*call, settings)
 
         self.experience = self.experience or corrections.Experience()

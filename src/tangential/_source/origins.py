@@ -10,6 +10,7 @@ from tangential._platform.files import is_standard
 
 _SCIENTIFIC = frozenset({"numpy", "scipy"})
 _OTHER_LIBRARIES = frozenset({"IPython", "jax", "jaxlib", "matplotlib", "numba", "pandas", "sklearn", "torch", "tqdm"})
+_MIXINS = "collections.abc"  # whose methods become part of the user's classes
 
 
 def module_of(thing: Any) -> str:
@@ -34,7 +35,8 @@ def is_scientific(module: str) -> bool:
 
 def is_foreign(module: str) -> bool:
     """Whether the module's code is run by Python, and never read."""
-    return is_scientific(module) or module.partition(".")[0] in _OTHER_LIBRARIES or is_standard(module)
+    is_standard_code = module != _MIXINS and is_standard(module)
+    return is_scientific(module) or module.partition(".")[0] in _OTHER_LIBRARIES or is_standard_code
 
 
 def is_library(module: str) -> bool:

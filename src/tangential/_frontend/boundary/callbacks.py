@@ -18,6 +18,7 @@ from tangential._frontend.running.real_objects import CAUGHT
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised
 from tangential._frontend.values.holes import Hole, Record, holes_of
+from tangential._frontend.values.layouts import layouts_in
 from tangential._frontend.values.numbers import ELEMENT_TYPES, as_scalar, integer, is_number
 from tangential._frontend.values.queries import keys_of, leaves_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import NOTHING, READ_ONLY, Array, Object, Opaque, Reference
@@ -52,7 +53,7 @@ def call_back(
     extents: list[Value] = []
     pattern = _loosened(like, extents)
     for reference in (leaf for leaf in leaves_of(like) if isinstance(leaf, Reference)):
-        for layout in heap.layouts_in(reference):
+        for layout in layouts_in(reference):
             for name in layout.names():
                 if is_number(kept := layout.pattern(name)) or isinstance(kept, tuple | Record):
                     patterns.widen(trace, layout, name, _loosened(kept, []))

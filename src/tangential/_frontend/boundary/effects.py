@@ -18,7 +18,7 @@ from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision, is_callers
 from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.values.layouts import Layout
+from tangential._frontend.values.layouts import Layout, copied_in
 from tangential._frontend.values.stand_ins import UNBOUND, Reference
 from tangential._ir.aliases import Aliases
 from tangential._ir.nodes import POINTER, Op, Operation, Program, Replacement
@@ -105,7 +105,7 @@ class Boundary:
         if self.writes_linked:
             # A list that is written back is read from memory, where only a record of its own knows which object it is.
             lists = tuple(each.stand_in for each in self.inputs.records() if isinstance(each.stand_in, Reference))
-            plan.revise(Decision.IN_MEMORY, filter(is_callers, heap.copied_in(lists)))
+            plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(lists)))
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
         self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]
         for record in self.viewed:

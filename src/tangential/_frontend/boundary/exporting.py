@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.machine import arrays, heap
+from tangential._frontend.machine import arrays
 from tangential._frontend.machine.new_containers import require_order, try_as_table
 from tangential._frontend.running import exchange
 from tangential._frontend.running.real_objects import assemble, can_assemble, construct, overwrite
@@ -16,6 +16,7 @@ from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision, is_callers
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound
+from tangential._frontend.values.layouts import copied_in, layouts_in
 from tangential._frontend.values.numbers import INTEGER, mixture_of, number_of_class
 from tangential._frontend.values.queries import is_iterator, is_known, parts_of, type_name
 from tangential._frontend.values.stand_ins import (
@@ -95,8 +96,8 @@ class Exporter:
             self._names[id(value)] = value, name
             return f"({name} := {text})"
         if isinstance(value, Reference):
-            self._identify(heap.copied_in(value))
-            sites = heap.copied_in(value) | {layout.root().site for layout in heap.layouts_in(value)}
+            self._identify(copied_in(value))
+            sites = copied_in(value) | {layout.root().site for layout in layouts_in(value)}
             for site in sites.intersection(self.trace.plan.sites(Decision.UNORDERED)):
                 try_as_table(self.trace, site)
             text = self._exchange(f"read({self._constant(value.layout)}, {self.operand(value.pointer)})")

@@ -25,6 +25,7 @@ from tangential._frontend.syntax import calls
 from tangential._frontend.tangents import moving, protocol_functions, ties
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_cache, stored_parts
 from tangential._frontend.values.compounds import Port
+from tangential._frontend.values.layouts import layouts_in
 from tangential._frontend.values.queries import is_instance, is_list, keys_of, leaves_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import (
     DETACHED,
@@ -266,7 +267,7 @@ class Seeds(Walk):
             self._restore_optional(original, copy, _snapshot(copy))
 
     def _is_touched(self, copy: Any) -> bool:
-        return any(self._was_written(layout) for leaf in leaves_of(copy) for layout in heap.layouts_in(leaf))
+        return any(self._was_written(layout) for leaf in leaves_of(copy) for layout in layouts_in(leaf))
 
     def _restore_optional(self, original: Any, copy: Object, copied: Any) -> None:
         trace, now = self.trace, _snapshot(copy)

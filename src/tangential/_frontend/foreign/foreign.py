@@ -43,7 +43,7 @@ from tangential._source.origins import is_scientific, module_of
 
 # These compute from their arguments alone.
 _PURE = {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap"}
-_PURE |= {"operator", "_operator"}
+_PURE |= {"operator", "_operator", "unicodedata", "keyword", "fnmatch"}
 # These can be tried without harm, on copies.
 _TRIED = {"builtins", "collections", "_collections", "random", "_random", "time", "datetime", "fractions", "decimal"}
 _TRIED |= {"pandas", "posixpath"}

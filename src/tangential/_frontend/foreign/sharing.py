@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.boundary.examples import Inventor, is_mutable_structure
-from tangential._frontend.machine import heap
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
+from tangential._frontend.values.layouts import reachable
 from tangential._frontend.values.queries import keys_of, leaves_of
 from tangential._frontend.values.stand_ins import SEALED, Array, Object, Opaque, Reference
 
@@ -46,7 +46,7 @@ def _can_change(value: Any) -> bool:
 
 def _parts_in(result: Any) -> Iterator[Any]:
     """The result itself first. Its objects form a tree."""
-    for part in heap.reachable(result):
+    for part in reachable(result):
         yield part
         for key in keys_of(part.fields) if isinstance(part, Object) else ():
             yield from _parts_in(part.fields[key])

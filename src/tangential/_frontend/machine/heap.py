@@ -6,17 +6,15 @@ function is traced again until it stops changing.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from tangential._frontend.machine import patterns
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Stopped, Trace
 from tangential._frontend.values.compounds import InstanceDict
-from tangential._frontend.values.holes import Record, holes_of
+from tangential._frontend.values.holes import holes_of
 from tangential._frontend.values.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
-from tangential._frontend.values.queries import keys_of, parts_of
-from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Object, Reference, Variant
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Object, Reference
 from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Op, Type, Value, constant
 
 
@@ -172,28 +170,3 @@ def write(trace: Trace, target: Any, key: Any, value: Any) -> None:
 def names(source: Any) -> list[Any]:
     source = _holder(source)
     return list(source.fields) if isinstance(source, Object) else source.layout.names()
-
-
-def reachable(value: Any, found: dict[Layout, None] | None = None) -> Iterator[Any]:
-    found = {} if found is None else found
-    yield value
-    children: Any = parts_of(value) or ()
-    if isinstance(value, Reference) and value.layout.root() not in found:
-        found[value.layout.root()] = None
-        children = [value.layout.pattern(name) for name in value.layout.names()]
-    elif isinstance(value, Variant):
-        children = value.alternatives.values()
-    elif isinstance(value, Record):
-        children = [value.fields[key] for key in keys_of(value.fields)]
-    for child in children:
-        yield from reachable(child, found)
-
-
-def layouts_in(value: Any) -> list[Layout]:
-    """Those that a stand-in or a pattern leads to."""
-    return [each.layout.root() for each in reachable(value) if isinstance(each, Reference)]
-
-
-def copied_in(value: Any) -> set[object]:
-    """The sites of the objects that it holds as copies of their fields."""
-    return {site for each in reachable(value) if isinstance(each, Record) for site in each.sites}

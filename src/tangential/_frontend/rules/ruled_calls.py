@@ -11,12 +11,13 @@ from tangential._declarations import Rule
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import examples
 from tangential._frontend.boundary.forbidding import forbid
-from tangential._frontend.machine import arrays, heap, scalars
+from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.running.handlers import name_of
 from tangential._frontend.running.python_rules import ruled_write
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
+from tangential._frontend.values.layouts import layouts_in
 from tangential._frontend.values.queries import keys_of, leaves_of
 from tangential._frontend.values.stand_ins import SEALED, Array, Cells, Keywords, Object, Reference
 from tangential._ir.nodes import Failure, Raising
@@ -63,7 +64,7 @@ def _memory_of(value: Any, seen: set[Object]) -> list[Any]:
     found: list[Any] = []
     for leaf in leaves_of(value, seen):
         if isinstance(leaf, Array | Reference):
-            found += [leaf.pointer] if isinstance(leaf, Array) else heap.layouts_in(leaf)
+            found += [leaf.pointer] if isinstance(leaf, Array) else layouts_in(leaf)
     return found
 
 

@@ -3,21 +3,31 @@
 An attempt is optimistic: it keeps objects out of memory, and small arrays in registers. Where that turns out to be
 wrong, it adds a decision about a site: a place in the code with the path of calls to it, or the source of an input.
 Each new attempt has a decision more, or a wider layout, so the attempts end.
+
+If each decision ended its attempt, the time would grow with the square of a program's lists. So after a few restarts,
+an attempt *scouts*: it goes back only to the statement that made the object, and on from there to find more. Its IR is
+never used, so only the objects have to be put back as they were.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum, auto
 from typing import Any, NoReturn
 
 from tangential._findings import Rehearsal
-from tangential._frontend.values.layouts import Layout
+from tangential._frontend.values.layouts import Layout, copied_in
+from tangential._frontend.values.stand_ins import Reference
+
+_RESTARTS_BEFORE_SCOUTING = 3
 
 
 class Restart(BaseException):
-    """The plan has been revised, and this attempt cannot go on."""
+    """The plan has been revised, and this attempt cannot go on, unless it goes back before the `moved` objects."""
+
+    def __init__(self, moved: Collection[object] = ()) -> None:
+        self.moved = moved
 
 
 class Decision(IntEnum):
@@ -42,18 +52,38 @@ class Decision(IntEnum):
     REFUSED = auto()  # the usual way to trace this fails. The detail serves the other way.
 
 
+# The traces of what a scout has taken back can prompt these, so it leaves them to the next attempt.
+_NOT_FOR_SCOUTS = Decision.REFUSED, Decision.BY_POINTER
+# These keep the user's functions alive.
+_NOT_HANDED_ON = Decision.REFUSED, Decision.ATTRIBUTED
+
+
 class Plan:
     def __init__(self, rehearsal: Rehearsal | None = None) -> None:
         self.rehearsal = rehearsal
         self.mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
         self.is_stale = False  # whether the present attempt has relied on less than the plan now holds
+        self.is_scouting = False  # whether it has gone back
+        self.restarts = 0
         self.layouts: dict[object, Layout] = {}
         self.costs: dict[object, int] = {}  # of one turn of each loop, in operations
         self._decided: dict[Decision, dict[object, Any]] = defaultdict(dict)
         self._paths: dict[object, int] = {}
 
+    def for_another_trace(self, rehearsal: Rehearsal | None = None) -> Plan:
+        """Of the same call, which would otherwise come to the same decisions one by one."""
+        plan = Plan(rehearsal)
+        plan.costs, plan._paths = dict(self.costs), dict(self._paths)
+        plan._decided.update({kind: dict(sites) for kind, sites in self._decided.items() if kind not in _NOT_HANDED_ON})
+        return plan
+
+    @property
+    def may_scout(self) -> bool:
+        """Scouting costs one whole attempt, which is more than a few restarts."""
+        return self.restarts >= _RESTARTS_BEFORE_SCOUTING
+
     def begin_attempt(self) -> None:
-        self.is_stale = False
+        self.is_stale = self.is_scouting = False
         for layout in self.layouts.values():
             layout.is_relied_on = False
 
@@ -75,16 +105,23 @@ class Plan:
     def revise(self, decision: Decision, sites: Iterable[object], detail: Any = None) -> bool:
         """Whether any of it is new. If so, the attempt may go on to learn more, and there will be another."""
         new = {site: detail for site in sites if site not in self._decided[decision]}
+        if new and self.is_scouting and decision in _NOT_FOR_SCOUTS:
+            raise Restart
+        if new and decision <= Decision.RESUMED and (decision is not Decision.IN_MEMORY or self._copies(new)):
+            self.layouts.clear()
         self._decided[decision].update(new)
         self.is_stale |= bool(new)
-        if new and decision <= Decision.RESUMED:
-            self.layouts.clear()
         return bool(new)
+
+    def _copies(self, sites: Iterable[object]) -> bool:
+        """Whether some layout holds one of these objects as a copy of its fields."""
+        return not copied_in(tuple(Reference(None, layout) for layout in self.layouts.values())).isdisjoint(sites)
 
     def retrace(self, decision: Decision, *sites: object, detail: Any = None) -> None:
         """Ends the attempt, unless the decision is an old one."""
+        count = len(self.layouts)
         if self.revise(decision, sites, detail):
-            self.restart()
+            raise Restart(sites if decision is Decision.IN_MEMORY and len(self.layouts) == count else ())
 
     def restart(self, released: object = None) -> NoReturn:
         """After a revision. That may have taken away the reason why the list at `released` is in memory."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.values.layouts import Layout
@@ -13,6 +13,9 @@ from tangential._ir.nodes import Operation, Region, Type
 
 if TYPE_CHECKING:
     from tangential._frontend.state.trace import Trace
+
+
+_MOST_FIELDS_KEPT = 512  # copying more for each statement would take quadratic time
 
 
 class Epoch:
@@ -25,11 +28,26 @@ class Epoch:
         self.saved: dict[Object, tuple[Any, Epoch]] = {}
 
 
+class Mark(NamedTuple):
+    """A moment between two statements."""
+
+    number: int
+    epoch: Epoch
+    depth: int
+    pending: int
+    history: int
+
+
 class Store:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self.outside = Epoch(0)  # when the caller's objects were made
         self.epochs = [self.outside, Epoch(1)]
+        # For scouts: what each object held before its first change after a mark, and the mark before each site's first.
+        self._history: list[tuple[Object, Any, Epoch]] | None = [] if trace.plan.may_scout else None
+        self._kept: set[Object] = set()  # since the latest mark
+        self._births: dict[object, int] = {}
+        self._marks = self._forgotten = 0
         self.control = self.new_object(Variables, {"exit": 0}, None)  # where this path is going, and with what
         self.pending: list[Any] = []  # the branches of which one arm has left, and the other goes on
         self.targets = 0
@@ -44,6 +62,8 @@ class Store:
         self.origins: dict[Any, Any] = {}
 
     def new_object(self, cls: Any, fields: Any, site: object) -> Object:
+        if self._history is not None:
+            self._births.setdefault(site, self._marks)
         return Object(cls, fields, site, self.epochs[-1])
 
     def new_target(self) -> int:
@@ -60,6 +80,12 @@ class Store:
             if target.born is self.outside or target in self.origins:
                 self.touched[target] = None
                 self.outside_changes += 1
+        if self._history is not None and target not in self._kept:
+            self._kept.add(target)
+            if len(target.fields) > _MOST_FIELDS_KEPT:
+                self._forgotten = self._marks
+            else:
+                self._history.append((target, target.fields.copy(), target.epoch))
         epoch = self.epochs[-1]
         if target.epoch is not epoch:
             epoch.saved[target] = target.fields, target.epoch
@@ -104,11 +130,25 @@ class Store:
         for target, fields in changes.items():
             target.fields, target.epoch = fields, epoch
 
-    def mark(self) -> tuple[int, int]:
-        return len(self.epochs), len(self.pending)
+    def mark(self) -> Mark:
+        self._marks += 1
+        self._kept.clear()
+        return Mark(self._marks, self.epochs[-1], len(self.epochs), len(self.pending), len(self._history or ()))
 
-    def rewind(self, mark: tuple[int, int]) -> None:
+    def rewind(self, mark: Mark) -> None:
         """Leave the regions that have been entered since."""
-        while len(self.epochs) > mark[0]:
+        while len(self.epochs) > mark.depth:
             self.roll_back()
-        del self.pending[mark[1] :]
+        del self.pending[mark.pending :]
+
+    def can_undo(self, mark: Mark, sites: Collection[object]) -> bool:
+        """Whether a scout can go back to the mark, which is then before any object of these sites."""
+        is_open = self.epochs[mark.depth - 1 : mark.depth] == [mark.epoch]
+        first_birth = min((self._births.get(site, 0) for site in sites), default=0)
+        return is_open and self._forgotten < mark.number <= first_birth
+
+    def undo(self, mark: Mark) -> None:
+        """After `rewind`."""
+        while self._history and len(self._history) > mark.history:
+            target, fields, epoch = self._history.pop()
+            target.fields, target.epoch, target.frozen = fields, epoch, None

@@ -17,7 +17,7 @@ from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls, frames, generators
 from tangential._frontend.values.compounds import Closure, Method
 from tangential._frontend.values.numbers import boolean
-from tangential._frontend.values.queries import is_dict, is_known
+from tangential._frontend.values.queries import is_dict, is_instance, is_known
 from tangential._frontend.values.stand_ins import Marker, Reference, Variant
 from tangential._ir.nodes import Value
 from tangential._library.python import prelude
@@ -220,6 +220,8 @@ def _call(trace: Trace, node: ast.Call) -> Any:
         arguments = _items(trace, node.args)
     for keyword in node.keywords:
         value = evaluate(trace, keyword.value)
+        if not keyword.arg and is_instance(value) and objects.special_method(trace, value, "keys"):
+            value = calls.call(trace, dict, (value,))
         read = dicts.ordered_entries if is_dict(value) and _collects_keywords(function) else dicts.entries
         for name, item in ({keyword.arg: value} if keyword.arg else read(trace, value)).items():
             if name in keywords:

@@ -63,7 +63,7 @@ def locate(trace: Trace, node: Any) -> None:
 
 def run_in(trace: Trace, frame: Frame, body: Callable[[], Any]) -> Any:
     """Operations in the library are laid at the line of the user's call."""
-    with trace.at(trace.node, frame.definition, frame=frame):
+    with trace.at(trace.node, frame.scope, frame=frame):
         location = trace.builder.location
         if frame.definition.is_library and (location is None or location.function != LIBRARY):
             place = (location.filename, location.line) if location else ("<library>", 0)

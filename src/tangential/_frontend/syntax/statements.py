@@ -6,7 +6,7 @@ import ast
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tangential import _library
 from tangential._declarations.annotations import evaluate as evaluate_annotation
@@ -15,48 +15,84 @@ from tangential._frontend.data_model import containers, iteration, labelled, obj
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow
-from tangential._frontend.state.plan import Decision
+from tangential._frontend.state.plan import Decision, Restart
+from tangential._frontend.state.store import Mark
 from tangential._frontend.state.trace import Poisoned, Trace
 from tangential._frontend.syntax import calls, exceptions, expressions, frames, matching
 from tangential._frontend.values.queries import is_known
 from tangential._frontend.values.stand_ins import POISON, UNBOUND, Opaque
-from tangential._ir.nodes import FALSE, INT, LARGEST_INT, TRUE, Value, constant
+from tangential._ir.nodes import FALSE, INT, LARGEST_INT, TRUE, Region, Value, constant
 from tangential._source.scopes import assigned_in
 
 LARGEST_PROGRAM = 400_000
 _MOST_UNROLLED_TURNS = 256
 
 
+class _Start(NamedTuple):
+    """Of one of the user's statements, with what is needed to leave it half done."""
+
+    mark: Mark
+    region: Region
+    loops: int
+    handled: int
+    finals: int
+
+    @classmethod
+    def here(cls, trace: Trace) -> _Start:
+        frame = trace.here.frame
+        return cls(trace.store.mark(), trace.builder.region, len(frame.loops), len(frame.handled), frame.finals)
+
+    def resume(self, trace: Trace) -> None:
+        frame = trace.here.frame
+        trace.store.rewind(self.mark)
+        del frame.loops[self.loops :], frame.handled[self.handled :]
+        trace.builder.region, frame.finals = self.region, self.finals
+
+
 def execute(trace: Trace, statements: list[ast.stmt]) -> None:
     mark = len(trace.store.pending)
-    for statement in statements:
-        frames.locate(trace, statement)
-        # Each call takes a target, so this bounds those too.
-        if trace.builder.count + 8 * trace.store.targets > LARGEST_PROGRAM:
-            message = f"with its calls written out, this code has more than {LARGEST_PROGRAM:,} operations"
-            trace.refuse(message, "put repeated steps in a loop, over an array or a list of one type", "too-large")
-        handler = _HANDLERS.get(type(statement), _unsupported)
-        if trace.in_library or not trace.here.recovers:
-            handler(trace, statement)
-        else:
-            _recovering(trace, handler, statement)
-        flow.flatten(trace, mark)
+    if trace.in_library or not trace.here.recovers:
+        for statement in statements:
+            _handler_of(trace, statement)(trace, statement)
+            flow.flatten(trace, mark)
+        return
+    starts: list[_Start] = []
+    while len(starts) < len(statements):
+        statement = statements[len(starts)]
+        starts.append(_Start.here(trace))
+        try:
+            _recovering(trace, statement, starts[-1])
+            flow.flatten(trace, mark)
+        except Restart as restart:
+            while starts and not trace.store.can_undo(starts[-1].mark, restart.moved):
+                starts.pop()
+            if not starts:
+                raise
+            trace.plan.is_scouting = True
+            starts[-1].resume(trace)
+            trace.store.undo(starts.pop().mark)
 
 
-def _recovering(trace: Trace, handler: Callable[[Trace, Any], None], statement: ast.stmt) -> None:
-    frame, region, mark = trace.here.frame, trace.builder.region, trace.store.mark()
-    loops, handled, finals = len(frame.loops), len(frame.handled), frame.finals
+def _handler_of(trace: Trace, statement: ast.stmt) -> Callable[[Trace, Any], None]:
+    frames.locate(trace, statement)
+    # Each call takes a target, so this bounds those too.
+    if trace.builder.count + 8 * trace.store.targets > LARGEST_PROGRAM:
+        message = f"with its calls written out, this code has more than {LARGEST_PROGRAM:,} operations"
+        trace.refuse(message, "put repeated steps in a loop, over an array or a list of one type", "too-large")
+    return _HANDLERS.get(type(statement), _unsupported)
+
+
+def _recovering(trace: Trace, statement: ast.stmt, start: _Start) -> None:
+    frame = trace.here.frame
     try:
-        return handler(trace, statement)
+        return _handler_of(trace, statement)(trace, statement)
     except DifferentiationError as error:
         if error.code == "too-large":
             raise
         trace.observed.errors.append(error)
     except Poisoned:
         pass
-    trace.store.rewind(mark)
-    del frame.loops[loops:], frame.handled[handled:]
-    trace.builder.region, frame.finals = region, finals
+    start.resume(trace)
     for name in assigned_in(statement).keys() & frame.scope.local:
         frames.store(trace, name, POISON)
     if any(isinstance(node, ast.Return) for node in ast.walk(statement)) and type(statement) is not ast.FunctionDef:

@@ -17,6 +17,7 @@ from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.tangents import structures
 from tangential._frontend.tangents.structures import BY_VALUE, Walk, class_of, is_frozen
+from tangential._frontend.values.layouts import layouts_in
 from tangential._frontend.values.numbers import is_number
 from tangential._frontend.values.queries import is_instance
 from tangential._frontend.values.stand_ins import READ_ONLY, Array, Object, Reference, Variant
@@ -178,7 +179,7 @@ class Ties:
             if isinstance(each, Reference):
                 is_given = isinstance(source, Reference) and source.pointer.region is trace.entry.body
                 is_intact = is_given and source.pointer.operation is None
-                is_intact = is_intact and not any(layout in trace.buffers.written for layout in heap.layouts_in(each))
+                is_intact = is_intact and not any(layout in trace.buffers.written for layout in layouts_in(each))
                 is_unknown |= not is_intact and (holds_objects(each) or peers[_kind(each)] > 1)
             elif peers[_kind(each)] == 1 and not in_memory:
                 continue

@@ -6,10 +6,12 @@ length.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
-from tangential._frontend.values.holes import holes_of
-from tangential._frontend.values.stand_ins import NOTHING, Marker
+from tangential._frontend.values.holes import Record, holes_of
+from tangential._frontend.values.queries import keys_of, parts_of
+from tangential._frontend.values.stand_ins import NOTHING, Marker, Reference, Variant
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Type
 
 ITEM = Marker("item")
@@ -75,3 +77,28 @@ class Layout:
                     following[type_] += 1
             root._slots = places, counts
         return root._slots
+
+
+def reachable(value: Any, found: dict[Layout, None] | None = None) -> Iterator[Any]:
+    found = {} if found is None else found
+    yield value
+    children: Any = parts_of(value) or ()
+    if isinstance(value, Reference) and value.layout.root() not in found:
+        found[value.layout.root()] = None
+        children = [value.layout.pattern(name) for name in value.layout.names()]
+    elif isinstance(value, Variant):
+        children = value.alternatives.values()
+    elif isinstance(value, Record):
+        children = [value.fields[key] for key in keys_of(value.fields)]
+    for child in children:
+        yield from reachable(child, found)
+
+
+def layouts_in(value: Any) -> list[Layout]:
+    """Those that a stand-in or a pattern leads to."""
+    return [each.layout.root() for each in reachable(value) if isinstance(each, Reference)]
+
+
+def copied_in(value: Any) -> set[object]:
+    """The sites of the objects that it holds as copies of their fields."""
+    return {site for each in reachable(value) if isinstance(each, Record) for site in each.sites}

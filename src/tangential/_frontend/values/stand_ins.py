@@ -160,5 +160,6 @@ NO_KEYWORDS: Keywords = MappingProxyType({})
 FACTORY = Marker("factory")  # the key under which a defaultdict keeps its factory
 
 
-class Cursor(Iterator[Any]):
+@Iterator.register
+class Cursor:
     """The class of iterators over sequences. Their fields are the "sequence" and the next "position"."""
