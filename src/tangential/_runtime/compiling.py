@@ -56,8 +56,7 @@ def attempt(
     versions: Versions, call: Call, finish: Callable[[Traced], tuple[Report, Any]]
 ) -> tuple[Traced, Report, Any]:
     """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
-    rehearsal = versions.rehearsal
-    plan, outcomes = versions.inherited.for_another_trace(rehearsal) if versions.inherited else Plan(rehearsal), []
+    plan, outcomes = Plan(versions.rehearsal, versions.plans.get(id(call.arguments))), []
     with compilation():
         for plan.mode in (None, "reverse", "forward"):
             traced = trace_call(versions.request, *call, plan, versions.history)

@@ -97,8 +97,7 @@ class Versions:
         self.overflows: dict[Hashable, None] = {}  # the sizes of the latest calls that ran out of memory
         self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
         self.rehearsals: dict[Rehearsal, Versions] = {}
-        self.plan: Plan | None = None  # what tracing has decided for the latest version
-        self.inherited: Plan | None = None  # by a rehearsal, from the call that it repeats
+        self.plans: dict[int, Plan] = {}  # by the identity of its arguments, while a call that has compiled runs
         self.experience: Any = None  # of examining its calls
         self.colouring: Any = None  # of its latest sparse Jacobian
         self.runs: tuple[Lease[Run], ...] = ()
@@ -116,7 +115,13 @@ class Versions:
                 if lease is not runs[0] and self.runs is runs:
                     self.runs = (lease, *(other for other in runs if other is not lease))
                 return result
-        call = Call(function, arguments, keywords)
+        try:
+            return self._call_anew(Call(function, arguments, keywords), runs, settings)
+        finally:
+            if not self.rehearsal:
+                self.plans.pop(id(arguments), None)
+
+    def _call_anew(self, call: Call, runs: tuple[Lease[Run], ...], settings: Any) -> Any:
         try:
             if not (run := self.fallback and self.fallback.route(call)):
                 with exclusively():
@@ -125,7 +130,7 @@ class Versions:
         except Exception as error:
             if not (run := self.fallback and self.fallback.accept(error, call)):
                 raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
-        if (result := run(function, arguments, keywords, settings)) is MISS:
+        if (result := run(*call, settings)) is MISS:
             message = "an argument or a global changes each time that it is read, or two lists share their objects"
             return self.call_elsewhere(call, DifferentiationError("unsupported", message, None, "pass a plain copy"))
         return result
@@ -165,7 +170,8 @@ class Versions:
             warnings.warn_explicit(warning, None, warning.filename or "<unknown>", warning.lineno or 0)
         if not report.warnings:
             saving.save(key, version, traced.trace)
-        self.plan = traced.trace.plan.for_another_trace()
+        if not self.rehearsal:
+            self.plans[id(call.arguments)] = traced.trace.plan
         traced.program.entry.body.dismantle()
         traced.trace.builder.dismantle()
         return version
@@ -177,7 +183,7 @@ class Versions:
         def rehearse(kind: Rehearsal, settings: Any) -> Any:
             known = self.rehearsals
             versions = known.get(kind) or known.setdefault(kind, Versions(self.request, False, kind, self.thrift))
-            versions.inherited = self.plan if self.count == 1 else None
+            versions.plans = self.plans
             return versions.call(*call, settings)
 
         self.experience = self.experience or corrections.Experience()

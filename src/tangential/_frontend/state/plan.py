@@ -54,12 +54,12 @@ class Decision(IntEnum):
 
 # The traces of what a scout has taken back can prompt these, so it leaves them to the next attempt.
 _NOT_FOR_SCOUTS = Decision.REFUSED, Decision.BY_POINTER
-# These keep the user's functions alive.
-_NOT_HANDED_ON = Decision.REFUSED, Decision.ATTRIBUTED
 
 
 class Plan:
-    def __init__(self, rehearsal: Rehearsal | None = None) -> None:
+    """It starts from the decisions of an `earlier` one for the same call, which it would come to one by one."""
+
+    def __init__(self, rehearsal: Rehearsal | None = None, earlier: Plan | None = None) -> None:
         self.rehearsal = rehearsal
         self.mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
         self.is_stale = False  # whether the present attempt has relied on less than the plan now holds
@@ -69,13 +69,9 @@ class Plan:
         self.costs: dict[object, int] = {}  # of one turn of each loop, in operations
         self._decided: dict[Decision, dict[object, Any]] = defaultdict(dict)
         self._paths: dict[object, int] = {}
-
-    def for_another_trace(self, rehearsal: Rehearsal | None = None) -> Plan:
-        """Of the same call, which would otherwise come to the same decisions one by one."""
-        plan = Plan(rehearsal)
-        plan.costs, plan._paths = dict(self.costs), dict(self._paths)
-        plan._decided.update({kind: dict(sites) for kind, sites in self._decided.items() if kind not in _NOT_HANDED_ON})
-        return plan
+        if earlier:
+            self.costs, self._paths = dict(earlier.costs), dict(earlier._paths)
+            self._decided.update({decision: dict(sites) for decision, sites in earlier._decided.items()})
 
     @property
     def may_scout(self) -> bool:
