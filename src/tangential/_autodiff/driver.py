@@ -38,6 +38,7 @@ from tangential._ir.nodes import (
     constant,
 )
 from tangential._ir.rewriter import Rewriter
+from tangential._optimize.rewriting import Pass
 
 _MARKERS = {Op.PORT, Op.WITH_TANGENT, Op.TANGENT_OF, Op.WITH_SHADOW, Op.ADJOINT, Op.FORBID}
 _MARKERS |= {Op.WITH_SLOPES, Op.VARIES, Op.DEGENERATE}
@@ -132,7 +133,7 @@ class Eraser(Rewriter):
         return self.copy(operation)
 
 
-class _Expansion(Rewriter):
+class _Expansion(Pass):
     """Copies a function, with one derivative's primal in place of its region and its linear part where that is run."""
 
     def __init__(self, program: Program, request: Request, report: Report, quick: bool, trace_nonfinite: bool) -> None:

@@ -72,6 +72,7 @@ class Linearizer(Rewriter):
             self._function(old, new)
         if any(run.attributes.structural for run in self.request.runs):
             draft.varied = {new for old, new in self.mapping.items() if old in activity.varied and new.constant is None}
+        del self.lasting  # a cycle, which would keep all the analyses until the collector is on again
 
     def _find_cellular(self) -> set[AliasClass]:
         """Arrays that are made again and again and passed on, whose shadows would otherwise all exist at once."""

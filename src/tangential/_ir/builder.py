@@ -71,7 +71,7 @@ class Builder:
         is_turned = primitive.commutative and id(operands[0]) > id(operands[1])
         key: object = (name, type, operands[::-1] if is_turned else operands)
         if type is not INT:
-            return self._find(key) or self._add_scalar(key, name, operands, type)
+            return self._place(key, name, operands, type)
         if (form := integers.form_of_operation(name, operands)) is not None:
             if not form[1] and abs(form[0]) < 2**63:
                 return constant(form[0], INT)
@@ -79,7 +79,7 @@ class Builder:
                 return next(iter(form[1]))
             key = (form[0], frozenset(form[1].items()))
         if (result := self._find(key)) is None:
-            result = self._add_scalar(key, name, operands, type)
+            result = self._place(key, name, operands, type)
             result.form = form
             if name is not Op.CONVERT:
                 result.bounded(*integers.range_of(name, operands))
@@ -97,18 +97,24 @@ class Builder:
             region = region.parent
         return None
 
-    def _add_scalar(self, key: object, name: Kind, operands: Sequence[Value], type: Type) -> Value:
-        """Just outside the outermost loop that the operands do not depend on."""
-        deepest, home = 0, self.region
+    def _place(self, key: object, name: Kind, operands: Sequence[Value], type: Type) -> Value:
+        """An equal operation, or a new one just outside the outermost loop that the operands do not depend on."""
+        deepest, is_rising = 0, True
         for operand in operands:
             if operand.region is not None and operand.region.depth > deepest:
                 deepest = operand.region.depth
-        region: Any = home
-        while region.depth > deepest and region.kind is not Op.DERIVATIVE and region.kind is not Op.FRAGMENT:
-            home = home if region.kind is Op.IF else region.parent
+        region: Any = self.region
+        home = region
+        while key not in region.known:
+            if region.depth <= deepest:
+                result = home.known[key] = self.emit(name, operands, (type,), NO_ATTRIBUTES, (), home).results[0]
+                return result
+            if is_rising and region.kind is not Op.IF:
+                is_rising = region.kind is not Op.DERIVATIVE and region.kind is not Op.FRAGMENT
+                home = region.parent if is_rising else home
             region = region.parent
-        result = home.known[key] = self.emit(name, operands, (type,), NO_ATTRIBUTES, (), home).results[0]
-        return result
+        known: Value = region.known[key]
+        return known
 
     def add(self, left: Value, right: Value) -> Value:
         if _are_small_ints(left, right):

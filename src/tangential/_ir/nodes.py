@@ -105,6 +105,7 @@ def constant(number: Any, type: Type) -> Constant:
 TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
 ZERO, ONE = constant(0, INT), constant(1, INT)
 _ABSENT: Any = None
+_GONE: Any = ()
 
 
 class Kernel(NamedTuple):
@@ -233,10 +234,10 @@ class Region:
     def dismantle(self) -> None:
         """Breaks its cycles, so that it is freed at once. The collector is off while a program is compiled."""
         for operation in self.operations:
-            operation.operands, operation.results = [], []
+            operation.operands = operation.results = _GONE
             for region in operation.regions:
                 region.dismantle()
-        self.operations, self.parameters, self.outputs, self.known = [], [], [], {}
+        self.operations = self.parameters = self.outputs = self.known = _GONE
 
     def contains(self, value: Value) -> bool:
         """Whether `value` is defined in this region or in one nested in it."""

@@ -22,6 +22,7 @@ class _Liveness:
         self.holders: dict[Region, list[Operation]] = defaultdict(list)  # of a function's body, its calls
         self.writers: dict[AliasClass, list[Operation]] = defaultdict(list)
         self.position: dict[Value, int] = {}
+        self.dead = Region(Op.FUNCTION)
         for function in self.effects.functions:
             self._survey(function.body)
         for root in filter(None, (program.entry, program.resume)):
@@ -126,6 +127,7 @@ class _Liveness:
     def _sweep(self, region: Region) -> None:
         live = self.live
         region.known = {}
+        self.dead.operations += [operation for operation in region.operations if operation not in live]
         region.operations = [operation for operation in region.operations if operation in live]
         for operation in region.operations:
             if not operation.regions:
@@ -153,4 +155,5 @@ def remove_dead_code(program: Program) -> bool:
     liveness = _Liveness(program)
     for function in liveness.effects.functions:
         liveness.sweep_function(function)
+    program.discard(liveness.dead)
     return True

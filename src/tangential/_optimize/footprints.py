@@ -143,7 +143,8 @@ def accesses_of(
     def is_own(pointer: Value) -> bool:
         return pointer.made_by(Op.ALLOCATE) and body.contains(pointer)
 
-    def visit(region: Region, nest: Nest, certain: bool) -> bool:
+    pending = [(body, Nest([loop], renamed), loop.attributes.independent)]
+    for region, nest, certain in pending:
         for operation in region.operations:
             name = operation.name
             if name in PRIMITIVES or name is Op.ALLOCATE or (name is Op.CHECK and with_checks):
@@ -156,23 +157,19 @@ def accesses_of(
                     found[aliases.of(factor)].add(Access(Op.LOAD, factor, None, None, False))
             elif name is Op.LOOP:
                 inner = Nest([*nest.loops, operation], renamed)
-                if not visit(operation.regions[0], inner, certain and is_counted(operation)):
-                    return False
+                pending.append((operation.regions[0], inner, certain and is_counted(operation)))
             elif name is Op.IF:
                 arms = operation.regions[for_threads and fails_every_time(operation, body) :]
-                if not all(visit(arm, nest, False) for arm in arms):
-                    return False
+                pending += [(arm, nest, False) for arm in arms]
             elif name not in (*ACCESSES, Op.CLEAR):
-                return False
+                return None
             elif not is_own(pointer := operation.operands[0]):
                 if name is Op.CLEAR:
-                    return False
+                    return None
                 footprint = None if body.contains(pointer) else nest.footprint(nest.polynomial(operation.operands[1]))
                 exclusive = certain and name is Op.STORE and footprint is not None and nest.is_spanned_by(footprint)
                 found[aliases.of(pointer)].add(Access(name, pointer, operation.attributes.field, footprint, exclusive))
-        return True
-
-    return found if visit(body, Nest([loop], renamed), loop.attributes.independent) else None
+    return found
 
 
 def fails_every_time(branch: Operation, body: Region) -> bool:

@@ -20,14 +20,16 @@ def _trips(loop: Operation) -> int:
 
 
 def _unrolled_size(loop: Operation, chosen: set[Operation]) -> int:
-    def size(region: Region) -> int:
-        total = len(region.operations)
-        for operation in region.operations:
-            if operation.regions:
-                total += sum(map(size, operation.regions)) * (_trips(operation) if operation in chosen else 1)
-        return total
+    return _trips(loop) * _size(loop.regions[0], chosen)
 
-    return _trips(loop) * size(loop.regions[0])
+
+def _size(region: Region, chosen: set[Operation]) -> int:
+    nested = (
+        _size(inner, chosen) * (_trips(operation) if operation in chosen else 1)
+        for operation in region.operations
+        for inner in operation.regions
+    )
+    return len(region.operations) + sum(nested)
 
 
 def _loops_behind(index: Value, layout: Layout, known: dict[Value, set[Operation] | None]) -> set[Operation] | None:

@@ -441,43 +441,43 @@ def instantiate(trace: Trace, pattern: Any, fill: Callable[[Hole], Value]) -> An
     def value(item: Any) -> Any:
         return fill(item) if isinstance(item, Hole) else item
 
-    def visit(pattern: Any) -> Any:
-        if isinstance(pattern, Scalar):
-            if not isinstance(pattern.value, Hole):
-                return pattern
-            scalar = Scalar(value(pattern.value), pattern.dtype, pattern.weak, value(pattern.imaginary))
-            if pattern.mixture:
-                return scalars.tagged(trace, scalar, pattern.mixture.codes, value(pattern.mixture.tag))
-            return settled(scalar)
-        if isinstance(pattern, Record):
-            copy = trace.store.new_object(pattern.cls, _mapped(pattern.fields, visit), next(iter(pattern.sites)))
-            copy.frozen, copy.identity = pattern.sites, value(pattern.identity)
-            return copy
-        if isinstance(pattern, Variant):
-            if not isinstance(pattern.tag, Hole):
-                return pattern
-            tag, alternatives = value(pattern.tag), _mapped(pattern.alternatives, visit)
-            if len(alternatives) == 1 or tag.constant is not None:
-                return alternatives[tag.constant or 0]
-            return Variant(tag, alternatives)
-        if isinstance(pattern, Array) and isinstance(elements := pattern.pointer, Elements):
-            array = arrays.from_values(trace, pattern.shape, pattern.dtype, [fill(hole) for hole in elements.holes])
-            if not elements.exclusive:
-                trace.buffers.freeze(array.pointer, elements.sites)
-            return array
-        if not isinstance(pattern, Array | Reference | Opaque):
-            return _rebuilt(pattern, visit)
-        if next(holes_of(pattern), None) is None:
-            return pattern
-        if isinstance(pattern, Reference):
-            return Reference(value(pattern.pointer), pattern.layout)
-        if isinstance(pattern, Opaque):
-            return Opaque(value(pattern.handle), pattern.cls, pattern.example)
-        pointer, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
-        steps = pattern.steps and tuple(map(value, pattern.steps))
-        return Array(pointer, offset, shape, steps, pattern.dtype, pattern.flags)
+    def visit(part: Any) -> Any:
+        return instantiate(trace, part, fill)
 
-    return visit(pattern)
+    if isinstance(pattern, Scalar):
+        if not isinstance(pattern.value, Hole):
+            return pattern
+        scalar = Scalar(value(pattern.value), pattern.dtype, pattern.weak, value(pattern.imaginary))
+        if pattern.mixture:
+            return scalars.tagged(trace, scalar, pattern.mixture.codes, value(pattern.mixture.tag))
+        return settled(scalar)
+    if isinstance(pattern, Record):
+        copy = trace.store.new_object(pattern.cls, _mapped(pattern.fields, visit), next(iter(pattern.sites)))
+        copy.frozen, copy.identity = pattern.sites, value(pattern.identity)
+        return copy
+    if isinstance(pattern, Variant):
+        if not isinstance(pattern.tag, Hole):
+            return pattern
+        tag, alternatives = value(pattern.tag), _mapped(pattern.alternatives, visit)
+        if len(alternatives) == 1 or tag.constant is not None:
+            return alternatives[tag.constant or 0]
+        return Variant(tag, alternatives)
+    if isinstance(pattern, Array) and isinstance(elements := pattern.pointer, Elements):
+        array = arrays.from_values(trace, pattern.shape, pattern.dtype, [fill(hole) for hole in elements.holes])
+        if not elements.exclusive:
+            trace.buffers.freeze(array.pointer, elements.sites)
+        return array
+    if not isinstance(pattern, Array | Reference | Opaque):
+        return _rebuilt(pattern, visit)
+    if next(holes_of(pattern), None) is None:
+        return pattern
+    if isinstance(pattern, Reference):
+        return Reference(value(pattern.pointer), pattern.layout)
+    if isinstance(pattern, Opaque):
+        return Opaque(value(pattern.handle), pattern.cls, pattern.example)
+    pointer, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
+    steps = pattern.steps and tuple(map(value, pattern.steps))
+    return Array(pointer, offset, shape, steps, pattern.dtype, pattern.flags)
 
 
 def filled_from(values: Any) -> Callable[[Hole], Value]:

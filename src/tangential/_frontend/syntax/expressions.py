@@ -86,18 +86,19 @@ def _compare_once(trace: Trace, operator: ast.cmpop, left: Any, right: Any) -> A
 
 
 def _compare(trace: Trace, node: ast.Compare) -> Any:
-    def from_position(position: int, left: Any) -> Any:
-        operand = node.comparators[position]
-        is_literal = isinstance(operand, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn)
-        right = _items(trace, operand.elts) if is_literal else evaluate(trace, operand)  # type: ignore[attr-defined]
-        frames.locate(trace, node)
-        result = _compare_once(trace, node.ops[position], left, right)
-        if position == len(node.ops) - 1:
-            return result
-        holds = operators.truth(trace, result)
-        return flow.branch(trace, holds, lambda: from_position(position + 1, right), lambda: result)
+    return _compare_from(trace, node, 0, evaluate(trace, node.left))
 
-    return from_position(0, evaluate(trace, node.left))
+
+def _compare_from(trace: Trace, node: ast.Compare, position: int, left: Any) -> Any:
+    operand = node.comparators[position]
+    is_literal = isinstance(operand, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn)
+    right = _items(trace, operand.elts) if is_literal else evaluate(trace, operand)  # type: ignore[attr-defined]
+    frames.locate(trace, node)
+    result = _compare_once(trace, node.ops[position], left, right)
+    if position == len(node.ops) - 1:
+        return result
+    holds = operators.truth(trace, result)
+    return flow.branch(trace, holds, lambda: _compare_from(trace, node, position + 1, right), lambda: result)
 
 
 def _binary(trace: Trace, node: ast.BinOp) -> Any:
