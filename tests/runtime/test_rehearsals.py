@@ -220,12 +220,21 @@ def test_the_series_in_a_manifolds_move_is_no_doubt(rehearsed):
     assert rehearsed == []
 
 
+@pytest.mark.parametrize("clamp", [np.maximum, max, lambda a, b: np.where(a > b, a, b)])
+def test_a_root_at_the_edge_of_a_clamp_is_still_examined(clamp, rehearsed):
+    assert_close(tg.gradient(lambda x: x + np.cos(np.sqrt(clamp(x * x - 1e-17, 0.0))))(0.0), 1.0)
+    assert rehearsed
+
+
 @pytest.mark.parametrize(
     ("function", "point", "most"),
     [
         (relative, 0.3, 0),
         (lambda x: np.sum(np.exp(-np.linalg.norm(x[:, None] - x, axis=-1))), PLACES, 0),
         (lambda x: np.sum(np.maximum(x, 0.0) * x) + max(x[0], 0.0) ** 3, np.zeros(3), 0),
+        (lambda x: np.sum(np.sqrt(np.maximum(x, 0.0) * x[0] ** 2 / 3)), PLACES.ravel(), 0),
+        (lambda x: np.sum(np.clip(x, 0.0, 1.0) ** 0.7 + np.sqrt(np.where(x < 0, 0.0, x))), PLACES.ravel(), 0),
+        (lambda x: sum(math.sqrt(max(item, 0.0)) + max(0.0, item) ** 0.5 for item in x), PLACES.ravel(), 0),
         (fall, 0.1, 1),
         (roll, 0.2, 1),
         (potential, PLACES, 1),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE, NARROW, ROOTS, Watchpoint
-from tangential._ir.nodes import TRUE
+from tangential._ir.nodes import TRUE, Op, Value
 from tangential._ir.primitive import Term
 
 _NOISE = 1e-11  # what rounding may leave of a zero
@@ -46,6 +48,33 @@ def is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:
     if name in ROOTS:
         return is_zero.apply("and", y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor"))))
     return is_zero.apply("and", y.apply("equal", 0.0))
+
+
+def is_clamped(value: Value, known: Callable[[Value], Term], depth: int = 6) -> Term | None:
+    """Whether it is a zero that stays so on all sides, as `max(x, 0) * y` does for x < 0. None if it never is.
+
+    `known` gives a value of the program as a term. An x any nearer to zero may be one that has been rounded.
+    """
+    if (operation := value.operation) is None or not depth:
+        return None
+    name, operands = operation.name, operation.operands
+    zeros, inner = [each.constant == 0 for each in operands], partial(is_clamped, known=known, depth=depth - 1)
+    if name is Op.MAXIMUM and any(zeros):
+        return known(operands[zeros[0]]).apply("less", -NARROW)
+    if name is Op.SELECT and any(zeros[1:]):
+        test = operands[0].operation
+        if test is None or test.name not in (Op.LESS, Op.LESS_EQUAL) or not test.operands[0].type.is_float:
+            return None
+        lesser, greater = map(known, test.operands if zeros[1] else test.operands[::-1])
+        return (lesser - greater).apply("less", -NARROW)
+    if name is Op.SELECT:
+        chosen, otherwise = map(inner, operands[1:])
+        return chosen and otherwise and chosen.apply("and", otherwise)
+    if name is Op.MULTIPLY:
+        return inner(operands[0]) or inner(operands[1])
+    if name is Op.DIVIDE or (name is Op.MINIMUM and (operands[1].constant or 0) > 0):
+        return inner(operands[0])
+    return inner(operands[1]) if name is Op.SURROGATE else None
 
 
 class Standing(NamedTuple):

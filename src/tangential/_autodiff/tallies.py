@@ -12,12 +12,20 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from tangential._autodiff.boundaries import is_floored, is_on_boundary, is_singular, size, standing_to_tolerance
+from tangential._autodiff.boundaries import (
+    is_clamped,
+    is_floored,
+    is_on_boundary,
+    is_singular,
+    size,
+    standing_to_tolerance,
+)
 from tangential._autodiff.scope import lift_functions
 from tangential._autodiff.watchpoints import (
     COMPARISONS,
     LOOSEST_TOLERANCE,
     POLES,
+    ROOTS,
     Kind,
     Watchpoint,
     find_watchpoints,
@@ -164,7 +172,7 @@ class _Tallier(Rewriter):
             return self._loop(operation)
         if (point := self.watchpoints.get(operation)) is None:
             return self.copy(operation)
-        operands = [Term(builder, builder.scalar("detach", value)) for value in self.values(operation.operands)]
+        operands = list(map(self._known, operation.operands))
         if point.kind is Kind.REPEATED:
             self._add(operation, Column.REPEATED, size(operands[0]).apply("less", float("inf")).apply("xor", True))
             return self.values(operation.operands)
@@ -191,6 +199,9 @@ class _Tallier(Rewriter):
             return [self._by_plan(operation, result.value)]
         return [result.value]
 
+    def _known(self, old: Value) -> Term:
+        return Term(self.builder, self.builder.scalar("detach", self.value(old)))
+
     def _tally_hit(self, operation: Operation, point: Watchpoint, hit: Term, outcome: Term | None = None) -> None:
         def tally(counts: Term) -> tuple[()]:
             self._add(operation, Column.HITS, counts)
@@ -208,7 +219,8 @@ class _Tallier(Rewriter):
     def _singular(self, operation: Operation, point: Watchpoint, hit: Term) -> Value:
         """An operand that never leaves a pole has no tangent, but in reverse its terms would cancel as inf - inf."""
         builder, operands = self.builder, self.values(operation.operands)
-        self._tally_hit(operation, point, hit)
+        clamped = operation.name in ROOTS and point.order == 1 and is_clamped(operation.operands[0], self._known)
+        self._tally_hit(operation, point, hit.apply("and", clamped.apply("xor", True)) if clamped else hit)
         if operation.name in POLES and self.controls and self.rehearsal is Rehearsal.DERIVATIVES:
             is_stuck = builder.scalar("and", hit.value, self.controls.is_aside)
             operands = [builder.select(is_stuck, builder.scalar("detach", x), x) for x in operands]

@@ -13,7 +13,7 @@ from tangential._general.running import foreign
 from tangential._general.running.calls import callee, seen
 from tangential._general.running.swapping import give_hooks
 from tangential._general.running.table import leaf, method, passes
-from tangential._general.state.run import Run
+from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import is_inexact
 
 
@@ -33,6 +33,14 @@ def test_for_zero(run: Run, function: Any, value: Any, /, *arguments: Any, **key
 def inspect_array(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """It makes no numbers that could have a derivative."""
     return function(*map(seen, arguments), **keywords)
+
+
+@leaf(np.iinfo, np.finfo, np.issubdtype, np.isscalar)
+@leaf("scipy.sparse._sputils: get_index_dtype upcast upcast_char check_shape")
+def inspect_type(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Python that reads only dtypes, shapes and indices, and would take twenty times as long with hooks."""
+    with suspended():
+        return function(*arguments, **keywords)
 
 
 @leaf(np.broadcast)
