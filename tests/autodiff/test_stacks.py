@@ -1,5 +1,6 @@
 """What recursive calls store for their derivatives."""
 
+import itertools
 import math
 
 import numpy as np
@@ -9,13 +10,12 @@ import tangential as tg
 from support.numeric import assert_close, assert_derivatives, slopes
 
 
-def minors(a):
-    if len(a) == 1:
-        return a[0, 0]
-    total = 0.0
-    for j in range(len(a)):
-        total += (-1) ** j * a[0, j] * minors(np.delete(a[1:], j, axis=1))
-    return total
+def matchings(weights):
+    """The hafnian: a sum over the ways to pair off the rows."""
+    if len(weights) == 2:
+        return weights[0, 1]
+    rest = weights[1:, 1:]
+    return sum(weights[0, j + 1] * matchings(np.delete(np.delete(rest, j, 0), j, 1)) for j in range(len(rest)))
 
 
 def branching(x, depth):
@@ -42,12 +42,14 @@ def repeated(x):
     return total
 
 
-def test_a_determinant_by_minors():
-    a = np.random.default_rng(0).normal(size=(6, 6))
-    assert_close(tg.gradient(minors)(a), np.linalg.det(a) * np.linalg.inv(a).T, 1e-10)
-    single = tg.gradient(minors)(a.astype(np.float32))
+def test_a_recursion_on_smaller_arrays():
+    weights, expected = np.random.default_rng(0).normal(size=(8, 8)), np.zeros((8, 8))
+    for pair in itertools.combinations(range(8), 2):
+        expected[pair] = matchings(np.delete(np.delete(weights, pair, 0), pair, 1))
+    assert_close(tg.gradient(matchings)(weights), expected, 1e-10)
+    single = tg.gradient(matchings)(weights.astype(np.float32))
     assert single.dtype == np.float32
-    assert_close(single, np.linalg.det(a) * np.linalg.inv(a).T, 1e-4)
+    assert_close(single, expected, 1e-4)
 
 
 @pytest.mark.parametrize("function", [lambda x: branching(x, len(x) // 4), repeated])

@@ -18,7 +18,9 @@ def _special(name: str, *partials: Partial, external: str = "", cost: int = 60) 
     SPECIAL_FUNCTIONS[name] = Primitive(None, partials, external=external or name, cost=cost)
 
 
-def _bessel(name: str, below: float, above: float, itself: Callable[[Term], Term] | None = None) -> None:
+def _bessel(
+    name: str, below: float, above: float, itself: Callable[[Term], Term] | None = None, is_k: bool = False
+) -> None:
     """A function of (order, x), and `NAME_by_order` of (count, order, x), its derivative of that count in the order.
 
     The slope of each in `x` comes from the orders either side.
@@ -30,7 +32,7 @@ def _bessel(name: str, below: float, above: float, itself: Callable[[Term], Term
         return total + result * itself(x) if itself else total
 
     def own_slope(result: Term, order: Term, x: Term) -> Term:
-        if below > 0:
+        if not is_k:
             return slope(result, lambda other: other.apply(name, x), order, x)
         # K is even in its order, and its terms have one sign, so one neighbour will do.
         size = (-order).where(order.apply("less", 0.0), order)
@@ -59,9 +61,9 @@ def _first_order_slope(result: Term, x: Term, below: str, general: str, weight: 
 _bessel("jv", 0.5, -0.5)
 _bessel("yv", 0.5, -0.5)
 _bessel("iv", 0.5, 0.5)
-_bessel("kv", -0.5, -0.5)
+_bessel("kv", -0.5, -0.5, is_k=True)
 _bessel("ive", 0.5, 0.5, lambda x: -x.sign())
-_bessel("kve", -0.5, -0.5, lambda x: x.like(1.0))
+_bessel("kve", -0.5, -0.5, lambda x: x.like(1.0), is_k=True)
 _special("j0", lambda _, x: -x.apply("j1"))
 _special("j1", lambda r, x: _first_order_slope(r, x, "j0", "jv", -3.0))
 _special("y0", lambda _, x: -x.apply("y1"))

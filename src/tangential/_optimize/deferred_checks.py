@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from tangential._ir.nodes import FLOAT64, ONE, ZERO, Op, Operation, Region, Value, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis
-from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost
+from tangential._optimize.rewriting import Pass, can_wait, each_function, is_counted, is_innermost
 from tangential._optimize.totals import total_chains
-from tangential._optimize.trials import ChecksAlone
+from tangential._optimize.trials import ChecksAlone, is_plain
 
 _FEWEST_TRIPS = 16
 
@@ -57,8 +57,7 @@ def _waiting_checks(loop: Operation) -> list[Operation]:
     only_looks = {each.name for each in effects[: len(effects) - len(varying)]} == {Op.LOAD}
     if not varying or not (all(map(can_wait, varying)) or (only_looks and effects[-len(varying) :] == varying)):
         return []
-    is_plain = all(each.name in PRIMITIVES or each.name in (*ACCESSES, Op.IF, Op.CHECK) for each in body.walk())
-    return varying if is_plain and len(total_chains(body)) == len(body.parameters) - 1 else []
+    return varying if is_plain(list(body.walk())) and len(total_chains(body)) == len(body.parameters) - 1 else []
 
 
 @each_function

@@ -11,9 +11,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from tangential._ir.nodes import INT, ONE, ZERO, Op, Operation, Region, Value, uses_of
-from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
-from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, is_innermost, strides_in
+from tangential._optimize.rewriting import (
+    ACCESSES,
+    Pass,
+    can_wait,
+    each_function,
+    is_counted,
+    is_innermost,
+    strides_in,
+    vector_work,
+)
 from tangential._optimize.staging import STRIP, Stage, write_strip
 from tangential._optimize.totals import total_chains
 from tangential._optimize.trials import ChecksAlone, find_trial, is_plain, run_trial
@@ -75,11 +83,8 @@ class _Stages:
 
     def pays(self) -> bool:
         early = [inner for each in self.early for inner in _within(each)]
-        records = [PRIMITIVES[each.name] for each in early if each.name in PRIMITIVES and each.result.type.is_float]
-        if any(each.external and not each.vectorizes for each in records) or len(self.passed) > _MOST_PASSED:
-            return False
         moves = len(self.passed) + sum(each.name in ACCESSES and self._is_scattered(each) for each in early)
-        return sum(each.cost for each in records) >= max(_LEAST_WORK, _WORK_FOR_A_MOVE * moves)
+        return len(self.passed) <= _MOST_PASSED and vector_work(early) >= max(_LEAST_WORK, _WORK_FOR_A_MOVE * moves)
 
     def _is_scattered(self, access: Operation) -> bool:
         return self.body.contains(access.operands[1]) and self.strides.get(access.operands[1]) not in (1, -1)

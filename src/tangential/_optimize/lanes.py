@@ -9,7 +9,7 @@ passes from one stretch to another has a buffer with a place for each lane.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 from tangential._ir.nodes import BOOL, INT, ONE, POINTER, ZERO, Op, Operation, Region, Value, constant, uses_of
 from tangential._ir.scalars import PRIMITIVES
@@ -25,6 +25,7 @@ from tangential._optimize.rewriting import (
     is_counted,
     is_innermost,
     private_buffers,
+    vector_work,
 )
 from tangential._optimize.totals import follow_sum
 
@@ -48,7 +49,6 @@ class _Survey:
         self.kept: dict[Value, None] = {}
         self.inner: list[Operation] = []
         self.is_possible = self._visit(self.body)
-        self.short: list[Value] = []  # it pays only if these limits are small
 
     def varies(self, operation: Operation) -> bool:
         if operation.name is Op.LOAD:
@@ -95,28 +95,27 @@ class _Survey:
         return True
 
     def pays(self) -> bool:
-        """If some inner loop waits on itself, and none would do worse for reading across its rows. It sets `short`."""
-        gains = False
-        for loop in filter(is_innermost, self.inner):
-            operations = list(loop.regions[0].walk())
-            records = [PRIMITIVES[each.name] for each in operations if each.name in PRIMITIVES]
-            if any(each.name is Op.CHECK and self._check_varies(each) for each in operations):
-                return False
-            scattered = sum(self._is_scattered(each) for each in operations if each.name in ACCESSES)
-            if has_recurrence(loop.regions[0]) or not loop.attributes.independent:
-                work = sum(
-                    PRIMITIVES[x.name].cost for x in operations if x.name in PRIMITIVES and x.result.type.is_float
-                )
-                if work < 3 * scattered or any(each.external and not each.vectorizes for each in records):
-                    return False
-                gains |= loop.operands[0].high > _FEWEST_TURNS
-            elif scattered:
-                return False
+        return all(map(self._is_no_worse, filter(is_innermost, self.inner))) and (self._waits() or bool(self.short))
+
+    @cached_property
+    def short(self) -> list[Value]:
+        """The limits that have to be small for it to pay, if the gain is only in reductions."""
         limits = list(dict.fromkeys(loop.operands[0] for loop in self.inner))
+        may_be_short = all(each.low <= _SHORT and not self.body.contains(each) for each in limits)
         reductions = sum(len(loop.operands) > 1 for loop in self.inner)
-        if not gains and reductions >= _FEWEST_REDUCTIONS and all(each.low <= _SHORT for each in limits):
-            self.short = [] if any(map(self.body.contains, limits)) else limits
-        return gains or bool(self.short)
+        return limits if may_be_short and reductions >= _FEWEST_REDUCTIONS and not self._waits() else []
+
+    def _waits(self) -> bool:
+        """Whether some long inner loop waits on itself."""
+        return any(is_innermost(x) and _is_serial(x) and x.operands[0].high > _FEWEST_TURNS for x in self.inner)
+
+    def _is_no_worse(self, loop: Operation) -> bool:
+        """For reading across its rows."""
+        operations = list(loop.regions[0].walk())
+        if any(each.name is Op.CHECK and self._check_varies(each) for each in operations):
+            return False
+        scattered = sum(self._is_scattered(each) for each in operations if each.name in ACCESSES)
+        return vector_work(operations) >= 3 * scattered if _is_serial(loop) else not scattered
 
     def _check_varies(self, check: Operation) -> bool:
         condition = check.operands[0]
@@ -132,6 +131,10 @@ class _Survey:
         stride, rest = polynomial.split(self.body.parameters[0])
         is_regular = self.varying.isdisjoint(rest.atoms())
         return not is_regular or stride not in ((NOTHING,) if pointer in self.own else (NOTHING, UNIT, -UNIT))
+
+
+def _is_serial(loop: Operation) -> bool:
+    return has_recurrence(loop.regions[0]) or not loop.attributes.independent
 
 
 def _fits_in_lane(operation: Operation) -> bool:

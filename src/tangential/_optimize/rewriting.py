@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 from tangential._ir.nodes import INT, ONE, POINTER, TRUE, Attributes, Op, Operation, Program, Region, Value, uses_of
@@ -80,6 +81,12 @@ def can_wait(operation: Operation) -> bool:
 
 def is_innermost(loop: Operation) -> bool:
     return not any(operation.name is Op.LOOP for operation in loop.regions[0].walk())
+
+
+def vector_work(operations: Iterable[Operation]) -> float:
+    """The cost of their float arithmetic, or minus infinity if some of it has no vector form."""
+    records = [PRIMITIVES[each.name] for each in operations if each.name in PRIMITIVES and each.result.type.is_float]
+    return sum(-math.inf if each.external and not each.vectorizes else each.cost for each in records)
 
 
 def has_recurrence(body: Region) -> bool:

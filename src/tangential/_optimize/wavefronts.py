@@ -16,11 +16,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 from tangential._ir.nodes import FALSE, INT, ONE, ZERO, Op, Operation, Region, Value, constant
-from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.footprints import Nest
 from tangential._optimize.polynomials import NOTHING, Polynomial
-from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted
+from tangential._optimize.rewriting import ACCESSES, Pass, can_wait, each_function, is_counted, vector_work
 from tangential._optimize.trials import find_trial, is_plain, is_steady, run_trial
 
 _ROWS, _FEWEST_TURNS = 32, 9
@@ -42,11 +41,8 @@ class _Table:
         self.trial = trial
 
     def pays(self) -> bool:
-        arithmetic = [each for each in self.everything if each.name in PRIMITIVES and each.result.type.is_float]
-        records, accesses = [PRIMITIVES[each.name] for each in arithmetic], len(self._accesses())
-        if any(each.external and not each.vectorizes for each in records):
-            return False
-        return accesses <= _MOST_ACCESSES and sum(each.cost for each in records) >= 4 * accesses
+        accesses = len(self._accesses())
+        return accesses <= _MOST_ACCESSES and vector_work(self.everything) >= 4 * accesses
 
     def is_possible(self) -> bool:
         if not is_plain(self.everything) or not all(self._is_steady(x) or x in self.trial for x in self.heading):
