@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
-from tangential._intrinsics import Array, call_python, implements
+from tangential._intrinsics import Array, implements
 from tangential._library.numpy.decompositions import degenerate, inverse_gaps, marked, parted
+from tangential._library.numpy.lapack import LOOPS, factored
 from tangential._library.numpy.matrices import as_square, diagonal
 from tangential._library.numpy.products import product
 
@@ -25,7 +26,7 @@ def eigvals(a: Array) -> Array:
 
 def _eigenpairs(a: Array) -> tuple[Array, Array]:
     dtype = np.result_type(a, 1j)
-    return call_python(_eig_by_numpy, a, like=(np.empty(a.shape[:-1], dtype), np.empty(a.shape, dtype)))
+    return factored(LOOPS.eig, a, (np.empty(a.shape[:-1], dtype), np.empty(a.shape, dtype)), _eig_by_numpy)
 
 
 def _eig_by_numpy(a: Array) -> tuple[Array, ...]:
