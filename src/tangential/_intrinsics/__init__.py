@@ -173,6 +173,11 @@ def text_number(text: str) -> int:
     return abs(hash(text))
 
 
+def with_class(function: Callable[[Any, Any], Any], value: Any) -> Any:
+    """`function(value, cls)`, where the class is a constant on each path, or None if it is not known."""
+    return function(value, type(value))
+
+
 def is_in_loop() -> bool:
     """Whether the code that calls this is being compiled inside a loop."""
     return False

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import operator
+from collections import abc
 
 import numpy as np
 import pytest
@@ -199,3 +200,60 @@ def test_indexing_with_an_array_inside_try(x):
         return np.sum(x[np.nonzero(x > 1)[0]] ** 2)
     except IndexError:
         return 0.0
+
+
+@differentiated_at(X)
+def test_a_resumed_generator_yields_inside_try(x):
+    def ratios(items):
+        position = 0
+        try:
+            while True:
+                try:
+                    yield items[position] / (position % 3)
+                except ZeroDivisionError:
+                    yield 2 * items[position + 1]
+                else:
+                    yield items[position] ** 2
+                position += 1
+        except (KeyError, IndexError):
+            yield items[0] ** 3
+
+    first, second = ratios([float(item) for item in x]), ratios([float(item) for item in x[:10]])
+    return next(first) * sum(a * b for a, b in zip(first, second))
+
+
+def test_a_resumed_generator_does_not_catch_what_its_consumer_raises():
+    def safely(items):
+        try:
+            yield from items
+        except ZeroDivisionError:
+            yield 0.0
+
+    def function(x):
+        items = safely(x)
+        return 1.0 / float(next(items)) + next(items)
+
+    assert_same_outcome(function, np.arange(20.0))
+
+
+class Squares:
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        for item in self.items:
+            yield item * item
+
+
+@differentiated_at(X)
+def test_iter_of_a_class_whose_iterator_is_a_generator(x):
+    squares = iter(Squares(x))
+    return next(squares) * next(squares) * sum(squares)
+
+
+@evaluated_at((X,))
+def test_only_generators_are_generators(x):
+    resumed, resumed_map = (item for item in x), map(abs, x)
+    next(resumed), next(resumed), next(resumed_map), next(resumed_map)
+    iterators = (item for item in x), resumed, iter(Squares(x)), map(abs, x), resumed_map, itertools.chain(x, x), x.flat
+    return [(isinstance(each, abc.Generator), isinstance(each, abc.Iterator)) for each in iterators]

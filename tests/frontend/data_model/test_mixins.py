@@ -74,6 +74,11 @@ def lookups(x):
     return rates.get("loss", 1.0) * rates.get("gain", x[2]) * ("birth" in rates) + ("gain" in rates)
 
 
+def zipped_views(x):
+    rates = Rates(birth=x[0], loss=x[1])
+    return sum(len(name) * rate for name, rate in zip(rates.keys(), rates.values()))
+
+
 def unpacked(x):
     rates = Rates(birth=x[0], loss=x[1])
     return (lambda birth, loss: birth / loss)(**rates) * dict(rates)["loss"] * {**rates}["birth"]
@@ -89,7 +94,7 @@ def updates(x):
 
 def sequences(x):
     layers = Layers(x)
-    return sum(a * b * b for a, b in zip(layers, list(reversed(layers)))) * Layers([3, 4]).index(4)
+    return sum(a * b * b for a, b in zip(layers, reversed(layers))) * Layers([3, 4]).index(4)
 
 
 def stacks(x):
@@ -106,7 +111,7 @@ def iterators(x):
     return sum(Powers(x[-1]))
 
 
-@pytest.mark.parametrize("function", [views, lookups, unpacked, updates, sequences, stacks, iterators])
+@pytest.mark.parametrize("function", [views, zipped_views, lookups, unpacked, updates, sequences, stacks, iterators])
 def test_inherited_methods_compile(function):
     assert_gradient_agrees(function, np.linspace(1.1, 1.9, 20))
 

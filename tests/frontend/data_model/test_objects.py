@@ -266,3 +266,20 @@ def test_a_cached_property_is_computed_once():
         return total
 
     assert_gradient_agrees(measure, np.linspace(0.1, 1.0, 20), Survey())
+
+
+class Matter(enum.Enum):
+    SOLID, LIQUID, GAS = 0, 1, 5
+
+
+CAPACITIES = {Matter.SOLID: 2.0, Matter.LIQUID: 4.0, Matter.GAS: 1.0}
+
+
+def heat(x, codes):
+    return sum(mass**2 * CAPACITIES[Matter(code)] for mass, code in zip(x, codes))
+
+
+def test_an_enum_by_a_value_from_the_data():
+    assert_gradient_agrees(heat, X, np.tile([0, 5, 1], 4))
+    with pytest.raises(ValueError, match=r"2\)? is not a valid Matter"):
+        tg.gradient(heat)(X, np.arange(12))

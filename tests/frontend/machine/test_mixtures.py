@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
-from support.cpython import assert_same_outcome, differentiated_at
+from support.cpython import assert_gradient_agrees, assert_same_outcome, differentiated_at
 
 PAIRS = [
     (0, 2.5),
@@ -122,3 +122,15 @@ def test_the_derivative_follows_the_path(x):
         clipped = max(item, 0)
         total += 3 * clipped if isinstance(clipped, float) else item * item
     return total
+
+
+@pytest.mark.parametrize("first", [-1.0, 0.25])
+@pytest.mark.parametrize("floor", [0, False])
+def test_the_first_result_decides_the_class_of_the_rest(first, floor):
+    def clipped(value):
+        return value if value > 0 else floor
+
+    def function(x):
+        return x @ (np.vectorize(clipped)(x) * 1.0 + np.apply_along_axis(lambda row: clipped(row[0]), 1, x[:, None]))
+
+    assert_gradient_agrees(function, np.array([first, 0.5, -0.3, 2.5]))

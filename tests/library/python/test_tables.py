@@ -2,6 +2,7 @@
 
 import collections
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -67,3 +68,20 @@ def test_a_table_comes_back_as_a_dict(numbers):
         if counts[number] == 3:
             del counts[number]
     return counts, list(counts.items())[:3], isinstance(counts, dict), len(counts)
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: int
+    depth: float
+    label: str = field(default="", compare=False)
+
+
+@evaluated_at((NUMBERS,))
+def test_dataclasses_and_fractions_as_keys(numbers):
+    by_cell, by_fraction = {}, {}
+    for number in numbers:
+        cell = Cell(int(number) % 5, number % 3 / 4, "odd" if number % 2 else "even")
+        by_cell[cell] = by_cell.get(cell, 0) + 1
+        by_fraction[float(number) / 8] = by_fraction.get(float(number) / 8, 0) + 1
+    return list(by_cell.values()), by_cell[Cell(1, 0)], by_fraction, [by_fraction.get(whole) for whole in range(-3, 3)]

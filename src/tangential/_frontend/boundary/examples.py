@@ -9,6 +9,8 @@ import enum
 import functools
 import types
 import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Op, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_struct
 
-_MOST_STRINGS = 16
+_MOST_STRINGS, _DEEPEST = 16, 64
 LONGEST_STATIC_EXTENT = 8
 _GUESSED_EXTENT = 5
 _HARMLESS_METHODS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce__", "__getnewargs__")
@@ -89,6 +91,9 @@ class Describer:
     def __init__(self, trace: Trace, is_result: bool, fixed_shapes: bool = False, any_keys: bool = False) -> None:
         self.trace, self.is_result, self.fixed_shapes, self.any_keys = trace, is_result, fixed_shapes, any_keys
         self._enclosing: dict[int, Any] = {}
+        self._sites: list[tuple[object, type]] = []  # of those
+        self._described: set[tuple[int, object]] = set()
+        self._postponed: list[Any] = []  # objects deep in a chain, which would overflow the stack
         self._strings: dict[object, set[str]] = {}
         self._texts: set[object] = set()  # the sites that have too many strings for each to be a constant
 
@@ -101,7 +106,12 @@ class Describer:
         if isinstance(value, tuple) and (type(value) is tuple or not getattr(value, "__dict__", None)):
             return with_parts(value, [self.pattern(item, (site, at)) for at, item in enumerate(tuple.__iter__(value))])
         if is_mutable_structure(value) and not (self.any_keys and isinstance(value, dict)):
-            return self._structure(value, site)
+            pattern = self._structure(value, site)
+            while self._postponed and not self._sites:
+                self._sites, *waiting = self._postponed.pop()
+                self._describe(*waiting)
+                self._sites = []
+            return pattern
         if isinstance(value, str):
             self._strings.setdefault(site, set()).add(value)
             if len(self._strings[site]) > _MOST_STRINGS:
@@ -123,16 +133,38 @@ class Describer:
                 return self._enclosing[id(value)]
             trace.store.move_to_heap({self._enclosing[id(value)]})
         # A type that holds itself shares one layout at every depth.
-        site = next((s for s in self._sites if s[1] is cls), (site, cls))[0] if cls not in (list, dict) else site
-        fields = fields_of(value)
-        self._sites.append((site, cls))
-        try:
-            if not trace.plan.has(Decision.IN_MEMORY, site) and (not isinstance(value, list) or self.fixed_shapes):
-                self._enclosing[id(value)] = site
+        outer = next((site for site, each in self._sites if each is cls and cls not in (list, dict)), None)
+        site, is_deep = site if outer is None else outer, len(self._sites) >= _DEEPEST
+        if not trace.plan.has(Decision.IN_MEMORY, site) and (not isinstance(value, list) or self.fixed_shapes):
+            if is_deep and outer is not None:
+                trace.store.move_to_heap({site})
+            with self._inside(value, site, site):
+                fields = fields_of(value)
                 parts = {key: self.pattern(fields[key], (site, key)) for key in keys_of(fields)}
-                return Record(cls, list(parts.values()) if isinstance(value, list) else parts, {site})
-            layout = heap.layout_at(trace, cls, site)
-            reference = self._enclosing[id(value)] = Reference(Hole(POINTER), layout)
+            return Record(cls, list(parts.values()) if isinstance(value, list) else parts, {site})
+        reference = Reference(Hole(POINTER), heap.layout_at(trace, cls, site))
+        if (id(value), site) not in self._described:  # a graph has far more paths than objects
+            self._described.add((id(value), site))
+            if is_deep:
+                self._postponed.append((list(dict.fromkeys(self._sites)), value, site, reference))
+            else:
+                self._describe(value, site, reference)
+        return reference
+
+    @contextmanager
+    def _inside(self, value: Any, site: object, mark: Any) -> Iterator[None]:
+        self._sites.append((site, type(value)))
+        self._enclosing[id(value)] = mark
+        try:
+            yield
+        finally:
+            self._sites.pop()
+            del self._enclosing[id(value)]
+
+    def _describe(self, value: Any, site: object, reference: Reference) -> None:
+        """Widens the layout of an object in memory."""
+        trace, layout, fields = self.trace, reference.layout, fields_of(value)
+        with self._inside(value, site, reference):
             if isinstance(value, list):
                 if self.is_result and not value and layout.pattern(ITEM) is NOTHING:
                     patterns.widen(trace, layout, ITEM, Opaque(Hole(FLOAT64)))
@@ -143,22 +175,12 @@ class Describer:
                     found = [self.pattern(item, (site, ITEM)) for item in items]
                 for pattern in found:
                     patterns.widen(trace, layout, ITEM, pattern)
-            else:
-                for key in dict.fromkeys([*layout.names(), *fields]):
-                    patterns.widen(
-                        trace, layout, key, self.pattern(fields[key], (site, key)) if key in fields else UNBOUND
-                    )
-                if isinstance(value, dict):
-                    trace.plan.note_order(layout.root().site, fields, layout.names())
-                    layout.root().takes_any_order = trace.plan.has(Decision.UNORDERED, layout.root().site)
-            return reference
-        finally:
-            self._sites.pop()
-            self._enclosing.pop(id(value), None)
-
-    @functools.cached_property
-    def _sites(self) -> list[tuple[object, type]]:
-        return []
+                return
+            for key in dict.fromkeys([*layout.names(), *fields]):
+                patterns.widen(trace, layout, key, self.pattern(fields[key], (site, key)) if key in fields else UNBOUND)
+            if isinstance(value, dict):
+                trace.plan.note_order(layout.root().site, fields, layout.names())
+                layout.root().takes_any_order = trace.plan.has(Decision.UNORDERED, layout.root().site)
 
 
 def remember(trace: Trace, value: Any, result: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from typing import Any
 
@@ -16,7 +17,8 @@ from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision, is_callers
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound
-from tangential._frontend.values.layouts import copied_in, layouts_in
+from tangential._frontend.values.holes import Record
+from tangential._frontend.values.layouts import copied_in, layouts_in, reachable
 from tangential._frontend.values.numbers import INTEGER, mixture_of, number_of_class
 from tangential._frontend.values.queries import is_iterator, is_known, parts_of, type_name
 from tangential._frontend.values.stand_ins import (
@@ -34,8 +36,14 @@ from tangential._frontend.values.stand_ins import (
 from tangential._intrinsics.series import Column
 from tangential._ir.nodes import BOOL, FALSE, ZERO, Value
 from tangential._protocols import is_struct
+from tangential._source.origins import is_fixed
 
 _SET = object.__setattr__
+
+
+def _is_changeable(cls: Any) -> bool:
+    is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[union-attr]
+    return cls in (list, dict) or not (is_fixed(cls) or is_frozen)
 
 
 class Exporter:
@@ -53,6 +61,8 @@ class Exporter:
         self._mentioned: list[Any] = []  # keeps those identities from being used again
         self._names: dict[int, tuple[Any, str]] = {}
         self._enclosing: set[Object] = set()
+        # The sites of the changeable objects that it gives as copies: from memory, and from elsewhere.
+        self._stored, self._loose = set[object](), set[object]()
 
     def _constant(self, value: Any) -> str:
         return self.trace.inputs.name_of(value)
@@ -97,6 +107,9 @@ class Exporter:
             return f"({name} := {text})"
         if isinstance(value, Reference):
             self._identify(copied_in(value))
+            records = (each for each in reachable(value) if isinstance(each, Record) and _is_changeable(each.cls))
+            self._stored.update(*(record.sites for record in records))
+            self._keep_single()
             sites = copied_in(value) | {layout.root().site for layout in layouts_in(value)}
             for site in sites.intersection(self.trace.plan.sites(Decision.UNORDERED)):
                 try_as_table(self.trace, site)
@@ -203,6 +216,8 @@ class Exporter:
             if value in self._enclosing or is_iterator(value):
                 self._refuse(value)
             self._identify(value.frozen or set())
+            self._loose.update(value.frozen or ())
+            self._keep_single()
             self._enclosing.add(value)
             text = self._construction(value)
             if self.at_end and value.identity is not None:
@@ -219,6 +234,11 @@ class Exporter:
         copies = (copy for copy in trace.store.origins if isinstance(copy, Object))
         seeded = {copy.site for copy in copies if trace.inputs.is_stand_in(trace.store.origin(copy))}
         trace.plan.retrace(Decision.IDENTIFIED, *(site for site in sites if is_callers(site) or site in seeded))
+
+    def _keep_single(self) -> None:
+        """An object of the call's own that may be handed over twice has to be in memory, to come back as one."""
+        twice = self._stored & (self._loose | self.trace.store.stored_again) if self.at_end else ()
+        self.trace.plan.retrace(Decision.IN_MEMORY, *(site for site in twice if not is_callers(site)))
 
     def _construction(self, value: Object) -> str:
         cls, fields = value.cls, self.fields(value)

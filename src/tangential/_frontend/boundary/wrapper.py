@@ -158,7 +158,7 @@ def _tests_of_items(boundary: Boundary, active: set[int]) -> list[str]:
         tests.append("not exchange.imported.keys().isdisjoint(map(id, exchange.objects.copied))")
     if items:
         tests.append(f"{name(any_share)}({imported})")
-    if items and not active.isdisjoint(inputs.linked):
+    if items and boundary.trace.observed.seeds_memory and not active.isdisjoint(inputs.linked):
         tests.append("exchange.shared")
     return tests
 

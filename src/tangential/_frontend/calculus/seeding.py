@@ -152,10 +152,15 @@ class Seeds(Walk):
         return result
 
     def seed(self, value: Any, tangent_ports: Any, role: Any = BY_VALUE, trail: str = "") -> Any:
+        self.trace.observed.seeds_memory |= any(map(self._may_be_in_graph, leaves_of(value)))
         seeded = self.visit(value, (tangent_ports,), role, trail)
         self.clock = self.trace.buffers.clock
         self.optional = {copy: _snapshot(copy) for copy in self.optional}
         return seeded
+
+    def _may_be_in_graph(self, leaf: Any) -> bool:
+        is_loaded = isinstance(leaf, Array) and not self.trace.buffers.is_sole_pointer(leaf.pointer)
+        return is_loaded or isinstance(leaf, Reference)
 
     # On the way, for a call that may raise.
 

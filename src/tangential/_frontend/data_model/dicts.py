@@ -17,7 +17,7 @@ from tangential._frontend.machine.new_containers import TABLES, new_dict, requir
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised, View
 from tangential._frontend.values.numbers import as_scalar, boolean, is_mixed, is_number
-from tangential._frontend.values.queries import is_dict, is_known, is_list, type_name, type_of
+from tangential._frontend.values.queries import is_dict, is_instance, is_known, is_list, type_name, type_of
 from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Array, Marker, Object, Scalar, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import FALSE, INT, ZERO, Value, constant
@@ -144,6 +144,8 @@ def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
         if _takes_any_text(trace, owner):
             numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]
             return _by_number(trace, owner, texts.number_of(trace, key), numbers, otherwise)
+        try_as_table(trace, heap.site_of(owner))
+    if is_instance(key) and not is_list(key) and not is_dict(key):
         try_as_table(trace, heap.site_of(owner))
     if isinstance(key, Scalar | tuple) and not is_known(key):
         if FACTORY in heap.names(owner) or len(heap.names(owner)) > _MOST_COMPARED:

@@ -19,6 +19,7 @@ from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Method, Raised
 from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.numbers import is_number
 from tangential._frontend.values.queries import is_dict, is_instance, is_known, is_list, type_of
 from tangential._frontend.values.stand_ins import UNBOUND, Array, Keywords, Opaque, Reference, Variant
 from tangential._intrinsics.registry import Declined, native
@@ -27,11 +28,19 @@ from tangential._library.python import prelude
 from tangential._source.origins import is_fixed, is_foreign, is_generated, owner_of
 
 
+def _is_plain_enum(cls: Any) -> bool:
+    """Whether its members are a few numbers, and a value that none has is an error."""
+    is_strict = owner_of(cls, "_missing_") is enum.Enum and type(cls) is enum.EnumType
+    return is_strict and len(cls) <= containers.LONGEST_STATIC and all(type(each.value) is int for each in cls)
+
+
 def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
     if issubclass(cls, BaseException):
         return Raised((cls, None), *arguments) if not keywords else foreign.call(trace, cls, arguments, keywords)
     if issubclass(cls, enum.Enum) and is_known(arguments):
         return evaluate_now(trace, cls, arguments)
+    if issubclass(cls, enum.Enum) and len(arguments) == 1 and is_number(arguments[0]) and _is_plain_enum(cls):
+        return trace.interpreter.call(prelude.member_with, (cls, tuple((each.value, each) for each in cls), *arguments))
     if cls is types.SimpleNamespace and not arguments:
         return heap.new(trace, cls, dict(keywords), trace.site("instance"))
     if cls.__module__.partition(".")[0] == "tqdm":

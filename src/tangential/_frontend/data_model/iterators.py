@@ -14,7 +14,7 @@ from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised, Range
 from tangential._frontend.values.numbers import integer
 from tangential._frontend.values.queries import is_cursor, is_iterator, is_list, type_name, type_of
-from tangential._frontend.values.stand_ins import UNBOUND, Opaque, Variant
+from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import INT, ONE, ZERO, Value, constant
 from tangential._library.python import itertools_module, prelude
@@ -122,7 +122,7 @@ def _iter(trace: Trace, value: Any) -> Any:
         if objects.special_method(trace, one, "__next__") is not None:
             return trace.interpreter.call(objects.get_attribute(trace, one, "__iter__"), ())
         one = iteration.as_iterable(trace, one)
-        return one if is_cursor(one) or type_of(one) is GeneratorType else iteration.new_cursor(trace, one)
+        return one if type_of(one) in (Cursor, GeneratorType, prelude.Resumable) else iteration.new_cursor(trace, one)
 
     return flow.split(trace, value, start)
 

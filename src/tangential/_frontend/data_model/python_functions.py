@@ -6,18 +6,20 @@ import functools
 import operator
 import typing
 from collections.abc import Callable
+from types import GeneratorType
 from typing import Any
 
+from tangential import _intrinsics
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.data_model import containers, objects, operators
 from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
-from tangential._frontend.machine import flow, mixtures, specializing
+from tangential._frontend.machine import flow, heap, mixtures, specializing
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound, Partial
 from tangential._frontend.values.numbers import boolean, is_mixed
 from tangential._frontend.values.queries import is_instance, is_known, type_of
-from tangential._frontend.values.stand_ins import UNBOUND, Opaque
+from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque
 from tangential._intrinsics.registry import COMPILE_TIME, native
 from tangential._library.python import prelude
 from tangential._protocols import Fill
@@ -38,6 +40,11 @@ def _type(trace: Trace, value: Any) -> Any:
     return getattr(type_of(value), "stands_for", type_of(value))
 
 
+@native(_intrinsics.with_class)
+def _with_class(trace: Trace, function: Any, value: Any) -> Any:
+    return trace.interpreter.call(function, (value, type_of(value)))
+
+
 @native(isinstance)
 def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     classes = specializing.known(trace, classes, "the class", "name it")
@@ -48,6 +55,9 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     if hasattr(type_of(value), "stands_for"):
         ours = classes if isinstance(classes, type) and hasattr(classes, "stands_for") else ()
         return issubclass(type_of(value).stands_for, classes) or issubclass(type_of(value), ours)
+    if is_instance(value) and value.cls in (GeneratorType, prelude.Resumable):
+        is_users = heap.read(trace, value, "is_users")  # the library's generators stand for `map` and its like
+        return issubclass(Cursor, classes) or (issubclass(GeneratorType, classes) and is_users)
     if is_known(value):
         return evaluate_now(trace, isinstance, (value, classes))
     if type_of(value) is Fill and is_known(annotation := objects.get_attribute(trace, value, "__annotation__")):

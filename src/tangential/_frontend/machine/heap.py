@@ -103,8 +103,9 @@ def store(trace: Trace, target: Reference, key: Any, value: Any, position: Value
 
 def _store(trace: Trace, target: Reference, key: Any, value: Any, position: Value | None = None) -> None:
     builder = trace.builder
-    values = patterns.Extractor(trace).extract(patterns.widen(trace, target.layout, key, value), value).values
-    for part, (buffer, index, field) in zip(values, _places(trace, target, key, position), strict=True):
+    extractor = patterns.Extractor(trace).extract(patterns.widen(trace, target.layout, key, value), value)
+    trace.store.stored_again |= extractor.copied_again
+    for part, (buffer, index, field) in zip(extractor.values, _places(trace, target, key, position), strict=True):
         builder.store(buffer, index, builder.convert(part, stored_type(part.type)), field)
 
 

@@ -355,6 +355,7 @@ class Extractor:
         self.trace, self.changes = trace, changes or {}
         self.values: list[Value] = []
         self.copied: list[Elements] = []
+        self.copied_again: set[object] = set()  # the sites of the objects that may have another copy
 
     def extract(self, pattern: Any, value: Any) -> Extractor:
         if pattern is value:
@@ -373,6 +374,8 @@ class Extractor:
         elif isinstance(pattern, Variant):
             self._extract_variant(pattern, value)
         elif isinstance(pattern, Record):
+            if value.frozen is not None or (self.trace.here.rolled and value.born is not self.trace.store.epochs[-1]):
+                self.copied_again |= pattern.sites
             value.frozen = pattern.sites if value.frozen is None else value.frozen | pattern.sites
             fields = self.changes.get(value, value.fields)
             for key in keys_of(pattern.fields):

@@ -34,6 +34,7 @@ from tangential._ir.nodes import FLOAT64, INT, POINTER
 # By the identity of their memory, which is all that a callback is given.
 RUNNING: dict[int, Exchange] = {}
 CURRENT = Marker("exchange")  # as the argument of a callback, the one that is running
+_DEEPEST = 32
 _COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
 
 
@@ -86,6 +87,7 @@ class Exchange:
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
         self.superseded: dict[int, Exception] = {}  # by identity: why a foreign object is out of date
         self._built: dict[int, Any] = {}
+        self._depth, self._postponed = 0, list[Callable[[], None]]()
         self._given: dict[int, np.ndarray] = {}  # by the identity of the stored one
 
     def __enter__(self) -> Exchange:
@@ -123,6 +125,18 @@ class Exchange:
     def narrow(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         self.narrowed.append((array, array.astype(dtype)))
         return self.narrowed[-1][1]
+
+    def _fill(self, fill: Callable[[], None], can_wait: bool) -> None:
+        """Gives an object its fields now or, deep in a chain of them, before the outermost one is done."""
+        if can_wait and self._depth >= _DEEPEST:
+            return self._postponed.append(fill)
+        self._depth += 1
+        try:
+            fill()
+            while self._depth == 1 and self._postponed:
+                self._postponed.pop()()
+        finally:
+            self._depth -= 1
 
     # Into memory.
 
@@ -229,12 +243,16 @@ class Exchange:
             require(self.imported[id(value)][2] is layout.root())
             self.shared = True
             return self.imported[id(value)][1]
-        places, counts = layout.slots()
+        counts = layout.slots()[1]
         size = LENGTH + 1 if layout.is_list else sum(counts.values())
         address: int = self.memory.allocate(8 * max(size, 1), references=LENGTH if layout.is_list else counts[POINTER])
         if extents is None:
             self.imported[id(value)], self.originals[address] = (value, address, layout.root()), value
-        words = self.memory.view(address, INTEGER)
+        self._fill(functools.partial(self._place_fields, layout, value, address, extents), extents is None)
+        return address
+
+    def _place_fields(self, layout: Layout, value: Any, address: int, extents: Iterator[int] | None) -> None:
+        words, (places, counts) = self.memory.view(address, INTEGER), layout.slots()
         if layout.is_list:
             pattern = layout.pattern(ITEM)
             holes = Packer(functools.partial(self._slots_of, extents), self.objects, extents).pack(pattern, list(value))
@@ -244,7 +262,7 @@ class Exchange:
                     own = [hole for hole, kind in zip(holes, kinds, strict=True) if kind is column]
                     words[position] = self._buffer(own, len(value), column)
             words[LENGTH] = len(value)
-            return address
+            return
         fields = fields_of(value)
         require(fields.keys() <= places.keys())
         if extents is None and isinstance(value, dict) and not layout.root().takes_any_order:
@@ -253,7 +271,6 @@ class Exchange:
             slots = self._slots_of(extents, layout.pattern(key), fields.get(key, UNBOUND))
             for hole, position, slot in zip(holes_of(layout.pattern(key)), positions, slots, strict=True):
                 (words.view(np.float64) if hole.type.is_float else words)[position] = self._address(slot)
-        return address
 
     # Out of memory.
 
@@ -326,14 +343,19 @@ class Exchange:
                 return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))
             empty: Any = [] if layout.is_list else {}
             target = self._built[address] = construct(layout.cls, empty) if original is None else original
-            fields = self._fields(layout, address)
-            if isinstance(target, types.CellType):
-                target.cell_contents = fields["value"]
-            elif isinstance(target, dict):  # dicts that share a layout may each have their own order
-                overwrite(target, {key: fields[key] for key in target if key in fields} | fields)
-            else:
-                overwrite(target, fields)
+            # A set that holds it may need its fields for its hash.
+            can_wait = layout.cls.__hash__ in (None, object.__hash__)
+            self._fill(functools.partial(self._read_fields, layout, address, target), can_wait)
         return self._built[address]
+
+    def _read_fields(self, layout: Layout, address: int, target: Any) -> None:
+        fields = self._fields(layout, address)
+        if isinstance(target, types.CellType):
+            target.cell_contents = fields["value"]
+        elif isinstance(target, dict):  # dicts that share a layout may each have their own order
+            overwrite(target, {key: fields[key] for key in target if key in fields} | fields)
+        else:
+            overwrite(target, fields)
 
     def forget(self) -> None:
         """Compiled code is about to go on, and may change what has been read."""

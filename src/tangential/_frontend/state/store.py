@@ -58,6 +58,7 @@ class Store:
         self.filled_by: dict[object, dict[object, Any]] = {}  # for a list, the limit of each loop that appends to it
         self.columns: list[tuple[Layout, Type, Region, Operation]] = []  # the stores that give new lists theirs
         self.rewritten: set[Any] = set()  # the layouts of lists that are changed other than by appending
+        self.stored_again: set[object] = set()  # the sites of objects that may be in memory as several copies
         # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.
         self.origins: dict[Any, Any] = {}
 

@@ -39,6 +39,7 @@ class Observations:
     needs_exchange: bool = False
     rechecks: bool = False  # whether foreign code may change the inputs
     detaches: bool = False
+    seeds_memory: bool = False  # whether a differentiated value may be part of a graph of objects in memory
     is_repeatable: bool = True  # unless it rests on what another process cannot check, such as a file or a local's hint
     # The calls that were made while compiling and might go otherwise in another process, each with its result.
     evaluations: list[tuple[Any, Any, Any, Any]] = field(default_factory=list)

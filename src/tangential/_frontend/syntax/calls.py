@@ -206,7 +206,7 @@ def _run(trace: Trace, function: Any, definition: Definition, values: dict[str, 
     if definition.scope.is_generator:
         if generators.is_resumed(trace):
             return resuming.start(trace, function, definition, values)
-        return generators.new_generator(trace, _run_generator, function, tuple(values.values()))
+        return generators.new_generator(trace, definition, _run_generator, function, tuple(values.values()))
     result = recursion.call(trace, function, definition, values)
     if result is POISON:
         raise Poisoned

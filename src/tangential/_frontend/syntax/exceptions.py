@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -84,34 +85,48 @@ def _classes(trace: Trace, clause: ast.ExceptHandler) -> tuple[type, ...]:
     return classes if isinstance(classes, tuple) else (classes,)
 
 
-def _try_except(trace: Trace, node: ast.Try) -> None:
-    frame, done = trace.here.frame, trace.store.new_target()
-    handlers = []
-    for clause in node.handlers:
-        keeps = bool(clause.name) or any(isinstance(n, ast.Raise) and n.exc is None for n in ast.walk(clause))
-        handlers.append(Handler(_classes(trace, clause), trace.store.new_target(), keeps))
+def keeps_exception(clause: ast.ExceptHandler) -> bool:
+    return bool(clause.name) or any(isinstance(node, ast.Raise) and node.exc is None for node in ast.walk(clause))
 
+
+def _try_except(trace: Trace, node: ast.Try) -> None:
     def finish(body: list[ast.stmt]) -> None:
         if node.finalbody:
             statements.execute(trace, body)
         else:
             statements.block(trace, body, node)
-        flow.escape(trace, done)
+
+    body = functools.partial(statements.execute, trace, node.body)
+    catching(trace, node.handlers, body, lambda: finish(node.orelse), lambda clause: finish(clause.body))
+
+
+def catching(
+    trace: Trace,
+    clauses: list[ast.ExceptHandler],
+    body: Callable[[], None],
+    otherwise: Callable[[], None],
+    handle: Callable[[ast.ExceptHandler], None],
+) -> None:
+    """Trace `body`, and then `handle` the clause that has caught an exception, or else `otherwise`."""
+    frame, done = trace.here.frame, trace.store.new_target()
+    handlers = [Handler(_classes(trace, each), trace.store.new_target(), keeps_exception(each)) for each in clauses]
 
     def up_to(count: int) -> None:
         """The body with its first `count` clauses. Only an exception for the last of them gets past its `catch`."""
         if not count:
-            failures.guarded(trace, handlers, lambda: statements.execute(trace, node.body))
-            return finish(node.orelse)
+            failures.guarded(trace, handlers, body)
+            otherwise()
+            flow.escape(trace, done)
         raised = flow.catch(trace, handlers[count - 1].target, lambda: up_to(count - 1))
-        clause = node.handlers[count - 1]
+        clause = clauses[count - 1]
         if clause.name:
             frames.store(trace, clause.name, raised)
         frame.handled.append(raised)
         try:
-            finish(clause.body)
+            handle(clause)
         finally:
             frame.handled.pop()
+        flow.escape(trace, done)
 
     flow.catch(trace, done, lambda: up_to(len(handlers)))
 

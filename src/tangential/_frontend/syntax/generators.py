@@ -19,6 +19,7 @@ from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls, expressions, frames, resuming, statements
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.stand_ins import Object, Reference
+from tangential._source.scopes import Definition
 
 
 class Consumer:
@@ -38,9 +39,9 @@ class Consumer:
             self.body(item)
 
 
-def new_generator(trace: Trace, run: Callable[..., Any], *parts: Any) -> Object:
+def new_generator(trace: Trace, home: Definition, run: Callable[..., Any], *parts: Any) -> Object:
     """`run(trace, consumer, *parts)` makes the items."""
-    fields = {"code": Compound(run, *parts), "state": "new"}
+    fields = {"code": Compound(run, *parts), "state": "new", "is_users": not home.is_library}
     return trace.store.new_object(GeneratorType, fields, trace.site("generator"))
 
 
@@ -83,7 +84,7 @@ def comprehension(trace: Trace, node: Any) -> Any:
     if isinstance(node, ast.GeneratorExp):
         if is_resumed(trace) and not inline:
             return resuming.start(trace, function, function.label, {}, first)
-        return new_generator(trace, _run_clauses, node, function, first)
+        return new_generator(trace, parent.definition, _run_clauses, node, function, first)
     result = new_dict(trace, {}) if isinstance(node, ast.DictComp) else new_list(trace, ())
 
     def add(item: Any) -> None:

@@ -6,12 +6,13 @@ import ast
 import copy
 import dataclasses
 import functools
+from collections import defaultdict
 from typing import Any
 
 from tangential._frontend.machine import flow, heap
 from tangential._frontend.numeric import indexing
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.syntax import calls, expressions, frames, statements
+from tangential._frontend.syntax import calls, exceptions, expressions, frames, statements
 from tangential._frontend.values.compounds import Compound, Native
 from tangential._frontend.values.stand_ins import UNBOUND, Cells
 from tangential._ir.nodes import INT, LARGEST_INT, TRUE, Value, constant
@@ -40,6 +41,8 @@ class Machine:
         scope.cells = scope.local
         self.definition = dataclasses.replace(definition, scope=scope)
         self.blocks: list[Step] = [("finish",)]
+        # For each block, the `except` clauses around it from the innermost outwards, with the blocks that they go to.
+        self.clauses: dict[int, dict[ast.ExceptHandler, int]] = defaultdict(dict)
         self.unsupported: ast.AST | None = None
         node = scope.node
         self.start = (
@@ -99,6 +102,13 @@ class Machine:
             return self._add("yield", node.value.value, after)
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.YieldFrom):
             return self._for(node.value.value, None, lambda head: head, after)
+        if isinstance(node, ast.Try) and not node.finalbody and not any(map(exceptions.keeps_exception, node.handlers)):
+            clauses = {clause: self._lower(clause.body, after, loop) for clause in node.handlers}
+            otherwise = self._lower(node.orelse, after, loop)
+            first, start = len(self.blocks), self._lower(node.body, otherwise, loop)
+            for block in range(first, len(self.blocks)):
+                self.clauses[block] |= clauses
+            return start
         self.unsupported = node
         return after
 
@@ -117,7 +127,8 @@ def start(trace: Trace, function: Any, definition: Definition, values: dict[str,
         for name in sorted(definition.scope.local)
     )
     state = heap.new(trace, Cells, {"block": machine.start}, trace.site("state"))
-    return calls.call(trace, prelude.Resumable, (Native(_advance, Compound(machine), function, cells, state, first),))
+    advance = Native(_advance, Compound(machine), function, cells, state, first)
+    return calls.call(trace, prelude.Resumable, (advance, not definition.is_library))
 
 
 def _advance(trace: Trace, holder: Compound, function: Any, cells: tuple[Any, ...], state: Any, first: Any) -> Any:
@@ -167,8 +178,11 @@ def _advance(trace: Trace, holder: Compound, function: Any, cells: tuple[Any, ..
 
     def choose(current: Value, low: int, high: int) -> None:
         if high - low == 1:
+            clauses = machine.clauses[low]
             with trace.at(low):
-                return run(low)
+                return exceptions.catching(
+                    trace, list(clauses), lambda: run(low), lambda: None, lambda clause: go_to(clauses[clause])
+                )
         middle = (low + high) // 2
         below = trace.builder.scalar("less", current, constant(middle, INT))
         flow.branch(trace, below, lambda: choose(current, low, middle), lambda: choose(current, middle, high))

@@ -10,6 +10,7 @@ import numpy as np
 from tangential._intrinsics import Array, at, implements, implements_member, known, known_length, put, refuse
 from tangential._library.numpy.axes import delivered, for_each, one_axis, operand, removed, require_cast, since
 from tangential._library.numpy.reductions import worst
+from tangential._library.python.prelude import cut_like
 
 
 @implements(np.clip)
@@ -106,6 +107,11 @@ def piecewise(x: Array, condlist: Any, funclist: Sequence[Any], *arguments: Any,
     return result
 
 
+def _like_first(value: Any, first: Any) -> Any:
+    """NumPy casts every result to the first one's class. If that is a float on other paths, the array holds floats."""
+    return cut_like(value, first) if np.asarray(first).dtype.kind == "f" else value
+
+
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Callable[..., Array], axis: int, arr: Array, *arguments: Any, **keywords: Any) -> Array:
     array = np.asarray(arr)
@@ -113,13 +119,14 @@ def apply_along_axis(func1d: Callable[..., Array], axis: int, arr: Array, *argum
     rows, outer = np.moveaxis(array, axis, -1), removed(array.shape, axis)
     if 0 in outer:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    first = np.asarray(func1d(rows[(0,) * len(outer)], *arguments, **keywords))
+    given = func1d(rows[(0,) * len(outer)], *arguments, **keywords)
+    first = np.asarray(given)
     result = np.empty(outer + first.shape, first.dtype)
     result[(0,) * len(outer)] = first
 
     def visit(*place: int) -> None:
         if sum(place) > 0:
-            result[place] = func1d(rows[place], *arguments, **keywords)
+            result[place] = _like_first(func1d(rows[place], *arguments, **keywords), given)
 
     for_each(outer, visit)
     return np.moveaxis(result, tuple(range(len(outer), result.ndim)), tuple(range(axis, axis + first.ndim)))
@@ -129,12 +136,13 @@ def _mapped(function: Callable[..., Any], otypes: Any, arguments: tuple[Array, .
     arrays = np.broadcast_arrays(*arguments)
     shape = arrays[0].shape
     if otypes is not None:
-        dtype = np.dtype(otypes[0])
+        first = np.dtype(otypes[0]).type(0)
     elif 0 in shape:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
     else:
         # NumPy makes this extra call too.
-        dtype = np.asarray(function(*[at(array, *(0,) * len(shape)) for array in arrays])).dtype
+        first = function(*[at(array, *(0,) * len(shape)) for array in arrays])
+    dtype = np.asarray(first).dtype
     result = np.empty(shape, dtype)
 
     def visit(*place: int) -> None:
@@ -142,7 +150,7 @@ def _mapped(function: Callable[..., Any], otypes: Any, arguments: tuple[Array, .
         value = function(*[x if isinstance(x, np.generic) else at(a, *place).item() for x, a in zip(arguments, arrays)])
         if not np.isscalar(value):
             refuse("`np.vectorize` is supported for a function that returns one number", "write a loop")
-        put(result, dtype.type(value), *place)
+        put(result, dtype.type(_like_first(value, first)), *place)
 
     for_each(shape, visit)
     return result

@@ -286,6 +286,8 @@ def fill(a: Array, value: Any) -> None:
 class FlatIterator:
     """An array's `flat`."""
 
+    stands_for = np.flatiter
+
     def __init__(self, base: Array) -> None:
         self.base = base
 

@@ -2,14 +2,38 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import text_number
+from tangential._intrinsics import at_compile_time, primitive, text_number, with_class
 from tangential._library.python.prelude import growing, is_same
+from tangential._source.origins import is_generated
 
 _MODULUS = 2**31 - 1
+
+
+@at_compile_time
+def _hashed_fields(cls: Any) -> tuple[str, ...]:
+    """Of a dataclass that compares and hashes by the methods that were written for it."""
+    if not (dataclasses.is_dataclass(cls) and is_generated(cls.__eq__) and is_generated(cls.__hash__)):
+        return ()
+    owner: Any = next(each for each in cls.__mro__ if "__eq__" in vars(each))  # type: ignore[union-attr]
+    return tuple(field.name for field in dataclasses.fields(owner) if field.compare and field.hash is None)
+
+
+@at_compile_time
+def _has_no_hash_of_its_own(cls: Any) -> bool:
+    return cls is not None and cls.__hash__ is object.__hash__
+
+
+def is_hashed_by_address(item: Any) -> Any:
+    return with_class(lambda _, cls: _has_no_hash_of_its_own(cls), item)
+
+
+def _hash_of_fields(item: Any, cls: Any) -> int:
+    return _hash(tuple([getattr(item, name) for name in _hashed_fields(cls)]))
 
 
 def _hash(item: Any) -> int:
@@ -17,7 +41,8 @@ def _hash(item: Any) -> int:
     if isinstance(item, (int, np.integer)):
         return int(item) % _MODULUS
     if isinstance(item, (float, np.floating)):
-        return int(np.floor(item)) % _MODULUS if abs(float(item)) < 2.0**62 else 0
+        number = primitive("detach", float(item))
+        return (int(np.floor(number)) + int(number % 1.0 * 2**30)) % _MODULUS if abs(number) < 2.0**62 else 0
     if isinstance(item, str):
         return text_number(item) % _MODULUS
     if isinstance(item, tuple):
@@ -27,7 +52,7 @@ def _hash(item: Any) -> int:
         return total
     if isinstance(item, (list, dict, set, np.ndarray)):
         raise TypeError("unhashable type")
-    return 0
+    return with_class(_hash_of_fields, item)  # type: ignore[no-any-return]
 
 
 class Hashed:

@@ -302,8 +302,8 @@ def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
 class Resumable:
     """A generator whose `advance` gives a tuple of the next item, or None."""
 
-    def __init__(self, advance: Callable[[], Any]) -> None:
-        self.advance = advance
+    def __init__(self, advance: Callable[[], Any], is_users: bool) -> None:
+        self.advance, self.is_users = advance, is_users
 
     def __iter__(self) -> Resumable:
         return self
@@ -312,6 +312,21 @@ class Resumable:
         if (found := self.advance()) is None:
             raise StopIteration
         return found[0]
+
+
+def cut_like(value: Any, example: Any) -> Any:
+    """As a bool or an int, on the paths where the example is one. NumPy's part of the library cannot tell those."""
+    if isinstance(example, (bool, np.bool_)):
+        return value != 0
+    return np.trunc(value) if isinstance(example, (int, np.integer)) else value
+
+
+def member_with(cls: Any, members: tuple[tuple[int, Any], ...], wanted: Any) -> Any:
+    """Of an enum."""
+    for value, member in members:
+        if value == wanted:
+            return member
+    raise ValueError(f"{wanted!r} is not a valid {cls.__qualname__}")
 
 
 def until_stopped(iterator: Any) -> Iterator[Any]:

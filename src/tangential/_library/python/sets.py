@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tangential._intrinsics import at_compile_time, call_python, is_known, replaces
-from tangential._library.python.hashing import Hashed
+from tangential._library.python.hashing import Hashed, is_hashed_by_address
 
 
 def _items(iterable: Any) -> Any:
@@ -129,8 +129,10 @@ class Set(Hashed, SetOperators):
 
     def __iter__(self) -> Iterator[Any]:
         """In the order of a set that Python has just made of the items."""
-        items = self._keys()
-        return iter([items[position] for position in call_python(_order, items, like=np.empty(len(items), np.int64))])
+        items, order = self._keys(), np.arange(len(self))
+        if not all(is_hashed_by_address(item) for item in items):  # for which one order is as good as another
+            order = call_python(_order, items, like=order)
+        return iter([items[position] for position in order])
 
     def union(self, *others: Iterable[Any]) -> Any:
         result = self.copy()
