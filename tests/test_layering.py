@@ -12,9 +12,8 @@ import pytest
 from scipy.sparse import csgraph, lil_array
 
 SOURCE = Path(__file__).parents[1] / "src"
-FRONTEND = (
-    "values state running machine boundary foreign numeric data_model syntax tangents calculus rules solvers entry"
-)
+FRONTEND = "values state running machine boundary foreign numeric data_model natives syntax "
+FRONTEND += "tangents calculus rules solvers entry"
 LAYERS = [
     *(
         "_platform",

@@ -49,6 +49,9 @@ def _is_tiny(pointer: Value) -> bool:
     return pointer.operation is not None and pointer.operation.operands[0].high <= _CELL_ELEMENTS
 
 
+_NEEDS_NO_SHADOW = Op.CAPACITY, Op.SAME, Op.ADDRESS, Op.FORBID
+
+
 class Linearizer(Rewriter):
     """Fills `draft`. `outer` translates the values that the region captures, at the builder's position."""
 
@@ -172,7 +175,7 @@ class Linearizer(Rewriter):
         used = {pointer for region in self.activity.scope.regions() for pointer in region.outputs}
         used.difference_update(self.request.region.outputs)
         for operation in self.activity.scope.operations:
-            if operation.name not in (Op.CAPACITY, Op.SAME, Op.FORBID) and not memory.is_own(operation, Op.WITH_SHADOW):
+            if operation.name not in _NEEDS_NO_SHADOW and not memory.is_own(operation, Op.WITH_SHADOW):
                 is_idle = operation.name is Op.LOAD and not self._has_partner(operation.result)
                 used.update(() if is_idle else operation.operands)
                 used.update(output for region in operation.regions for output in region.outputs)

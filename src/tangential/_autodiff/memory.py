@@ -12,7 +12,7 @@ from tangential._ir.nodes import POINTER, Function, Op, Operation, Program, Regi
 
 EVERY_FIELD = object()
 _KEEP_NO_POINTER = frozenset(
-    {Op.LOAD, Op.ACCUMULATE, Op.CLEAR, Op.RESERVE, Op.CAPACITY, Op.SAME, Op.MATMUL, Op.CALLBACK, Op.FORBID}
+    {Op.LOAD, Op.ACCUMULATE, Op.CLEAR, Op.RESERVE, Op.CAPACITY, Op.SAME, Op.ADDRESS, Op.MATMUL, Op.CALLBACK, Op.FORBID}
 )
 
 

@@ -60,6 +60,12 @@ class Memory(metaclass=ABCMeta):  # noqa: B024
         def allocate(self, nbytes: int, /, references: int = 0) -> int:
             """A zeroed buffer whose first `references` slots are pointers, or all of them if that is -1."""
 
+        def allocate_each(self, sizes: np.ndarray, references: int, /) -> object:
+            """Puts an address in the place of each size, which is in words. The array is dense, and of int64."""
+
+        def copy_each(self, addresses: np.ndarray, sizes: np.ndarray, words: np.ndarray, is_inward: bool, /) -> object:
+            """Between the start of each buffer and the next so many words. The caller knows that they fit."""
+
         def wrap(self, array: np.ndarray, /) -> int:
             """A buffer over a contiguous array's data."""
 

@@ -282,6 +282,9 @@ class MemoryWriter(InstructionWriter):
         first, second = operation.operands
         self.names[operation.result] = self.emit(f"icmp eq {self.typed(first)}, {self.name(second)}")
 
+    def write_address(self, operation: Operation) -> None:
+        self.names[operation.result] = self.emit(f"ptrtoint {self.typed(operation.operands[0])} to i64")
+
     def write_matmul(self, operation: Operation) -> None:
         operands, element = operation.operands, operation.attributes.element
         for matrix in range(3):

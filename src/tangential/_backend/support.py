@@ -39,7 +39,7 @@ _PARTS = {
 }
 _ONE_ARGUMENT, _FASTCALL, _KEYWORDS, _STATIC = 0x8, 0x80, 0x2, 0x20
 _METHODS = {"view": _FASTCALL, "allocate": _FASTCALL | _KEYWORDS, "wrap": _ONE_ARGUMENT, "source": _ONE_ARGUMENT}
-_METHODS |= {"dense": _FASTCALL, "fits": _FASTCALL | _STATIC}
+_METHODS |= {"dense": _FASTCALL, "allocate_each": _FASTCALL, "copy_each": _FASTCALL, "fits": _FASTCALL | _STATIC}
 _METHODS |= {"instance": _FASTCALL | _STATIC, "unshared": _ONE_ARGUMENT | _STATIC}
 _DEALLOCATE_SLOT, _METHODS_SLOT, _NEW_SLOT = 52, 64, 65
 # The letter in BLAS, the shift for an element's size, and its type in LLVM.

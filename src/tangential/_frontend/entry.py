@@ -17,13 +17,14 @@ from tangential._frontend.boundary.inputs import Inputs
 from tangential._frontend.calculus import derivatives
 from tangential._frontend.calculus.linearizing import Escaping
 from tangential._frontend.calculus.rehearsing import Stage
-from tangential._frontend.data_model import iteration, iterators, number_functions, objects, opaque, python_functions
+from tangential._frontend.data_model import iteration, objects, opaque
 from tangential._frontend.machine import arrays, flow, heap, scalars
+from tangential._frontend.natives import copying, iterators, number_functions, python_functions
 from tangential._frontend.numeric import array_intrinsics, kernels
 from tangential._frontend.rules import applying, helpers
 from tangential._frontend.solvers import solver_functions
 from tangential._frontend.state.interfaces import Interpreter
-from tangential._frontend.state.plan import Plan, Restart
+from tangential._frontend.state.plan import Decision, Plan, Restart
 from tangential._frontend.state.trace import Poisoned, Trace
 from tangential._frontend.syntax import calls, generators
 from tangential._frontend.syntax.binding import location_of
@@ -54,6 +55,7 @@ _INTERPRETER = Interpreter(
 _NATIVE = (
     array_intrinsics,
     kernels,
+    copying,
     flattening,
     helpers,
     iterators,
@@ -106,6 +108,9 @@ def trace_call(
         except Exception:
             if not plan.is_scouting:  # if it is real, the next attempt will meet it
                 raise
+        if trace.observed.errors and not plan.is_stale and plan.revise(Decision.SPECIALIZED, inputs.graphs):
+            plan.layouts.clear()
+            trace.observed.errors.clear()
         if trace.observed.errors or plan.is_stale:
             _limit(effort := effort + trace.builder.count, trace, location)
         if not plan.is_stale:

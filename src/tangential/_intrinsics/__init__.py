@@ -178,6 +178,11 @@ def with_class(function: Callable[[Any, Any], Any], value: Any) -> Any:
     return function(value, type(value))
 
 
+def serial_number(instance: Any) -> int:
+    """A number that stays with this object, and that few others have. A copy gets its own."""
+    return id(instance)
+
+
 def is_in_loop() -> bool:
     """Whether the code that calls this is being compiled inside a loop."""
     return False

@@ -74,6 +74,7 @@ class Op:
     STORE = Kind("store", Effect.WRITES_FIRST)  # (pointer, index, value)
     ACCUMULATE = Kind("accumulate", Effect.WRITES_FIRST)  # likewise, but adds to a float. These may be reordered.
     SAME = Kind("same", Effect.READS)  # (pointer, pointer) -> whether they are one buffer.
+    ADDRESS = Kind("address", Effect.READS)  # (pointer) -> an int for its buffer, which differs from run to run.
     # (*extents) {(*indices) -> element} -> pointer to a new array in C order.
     # The region only reads memory and cannot fail, so it may run in any order, at any place, or not at all.
     BUILD = Kind("build", Effect.ALLOCATES, "element")

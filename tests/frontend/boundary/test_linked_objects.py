@@ -1,6 +1,7 @@
 """Objects that refer to one another, by many paths and in chains longer than Python's stack is deep."""
 
 import collections
+import copy
 
 import numpy as np
 import pytest
@@ -123,3 +124,50 @@ def test_a_differentiated_list_cannot_share_what_is_written():
 
     with pytest.raises(tg.DifferentiationError, match="aliased-write"):
         tg.gradient(doubled)([np.ones(3)] * 40)
+
+
+def doubled_by_lookup(table):
+    return sum(table[agent] * 2 for agent in table)
+
+
+@pytest.mark.parametrize("copier", [copy.deepcopy, copy.copy, dict, tg.without_derivative])
+def test_a_copy_of_a_table_finds_its_keys(copier):
+    def function(x):
+        table = {agent: agent.wealth**2 for agent in map(Agent, x)}
+        return doubled_by_lookup(copier(table)), doubled_by_lookup(table)
+
+    assert tg.compiled(function)(X[:100]) == pytest.approx(function(X[:100]))
+
+
+def test_a_checkpointed_loop_finds_its_keys():
+    def spread(rate, steps):
+        agents = ring(X[:50])
+        levels = {agent: agent.wealth for agent in agents}
+        for _ in steps(range(30)):
+            for agent in agents:
+                levels[agent] += rate * np.sin(levels[agent.neighbours[0]])
+        return sum(levels.values())
+
+    expected = (spread(0.1 + 1e-7, list) - spread(0.1 - 1e-7, list)) / 2e-7
+    assert tg.gradient(spread)(0.1, tg.checkpointed) == pytest.approx(expected, rel=1e-5)
+
+
+def test_only_what_has_changed_is_written_back():
+    def sweep(agents):
+        for position, agent in enumerate(agents):
+            before, agent.wealth = agent.wealth, 7.0
+            str(agent.neighbours[0].wealth), repr(agent)  # Python sees the object as it is then
+            agent.wealth = before
+            if position % 3 == 0:
+                agent.neighbours.append(Agent(before))
+            elif position % 3 == 1:
+                agent.neighbours[0], agent.rank = agents[0], position
+
+    ours, theirs = ring(X[:60]), ring(X[:60])
+    tg.compiled(sweep)(ours), sweep(theirs)
+    found, expected = (
+        [(one.wealth, getattr(one, "rank", None), [other.wealth for other in one.neighbours]) for one in agents]
+        for agents in (ours, theirs)
+    )
+    assert found == expected
+    assert ours[1].neighbours[0] is ours[0]

@@ -161,6 +161,36 @@ def memory_allocate(memory: Word, arguments: Word, count: Word, keywords: Word) 
     return c.PyLong_FromLongLong(header)
 
 
+def memory_allocate_each(memory: Word, arguments: Word, count: Word) -> Word:
+    array, references = word[arguments, 0], c.PyLong_AsLongLong(word[arguments, 1])
+    if c.PyErr_Occurred() or not await_turn(memory):
+        return 0
+    for index in range(word[word[array, ARRAY_SHAPE], 0]):
+        size = 8 * word[word[array, ARRAY_DATA], index]
+        header = new_buffer(memory, c.state.idle, size, 1, EVERY_SLOT if references < 0 else references)
+        if not header:
+            return c.PyErr_NoMemory()
+        header.count = PINNED
+        word[word[array, ARRAY_DATA], index] = header
+    return c.PyLong_FromLongLong(0)
+
+
+def memory_copy_each(memory: Word, arguments: Word, count: Word) -> Word:
+    if not await_turn(memory):
+        return 0
+    addresses, words = word[arguments, 0], word[word[arguments, 2], ARRAY_DATA]
+    is_inward = c.PyLong_AsLongLong(word[arguments, 3])
+    for index in range(word[word[addresses, ARRAY_SHAPE], 0]):
+        header = word[word[addresses, ARRAY_DATA], index]
+        size = 8 * word[word[word[arguments, 1], ARRAY_DATA], index]
+        if size and is_inward:
+            c.memcpy(header.data, words, size)
+        elif size:
+            c.memcpy(words, header.data, size)
+        words += size
+    return c.PyLong_FromLongLong(0)
+
+
 def memory_source(memory: Word, address: Word) -> Word:
     header = c.PyLong_AsLongLong(address)
     if c.PyErr_Occurred() or not await_turn(memory):

@@ -7,6 +7,7 @@ import copy
 import ctypes
 import enum
 import functools
+import itertools
 import types
 import typing
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole, Record
-from tangential._frontend.values.layouts import ITEM
+from tangential._frontend.values.layouts import ITEM, Layout
 from tangential._frontend.values.numbers import ELEMENT_TYPES, PYTHON_TYPES, as_scalar, is_number
 from tangential._frontend.values.queries import keys_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Array, Object, Opaque, Reference, Scalar, Variant
@@ -85,6 +86,21 @@ def opaque_like(value: Any) -> Opaque:
     return Opaque(Hole(FLOAT64), type(value), value)
 
 
+def count_alike(value: Any, most: int) -> int:
+    """How many other instances of its class it leads to, as far as a short search can tell."""
+    found, pending, seen = 0, [value], {id(value)}
+    for each in itertools.islice(pending, 8 * most):
+        fields = each if isinstance(each, tuple) else fields_of(each)
+        for part in itertools.islice(fields.values() if isinstance(fields, dict) else fields, 2 * most):
+            if id(part) not in seen and (isinstance(part, tuple) or is_mutable_structure(part)):
+                seen.add(id(part))
+                pending.append(part)
+                found += type(part) is type(value)
+        if found > most:
+            break
+    return found
+
+
 class Describer:
     """Finds the pattern of real values. For a callback's result, nothing but the types can be relied on."""
 
@@ -92,8 +108,9 @@ class Describer:
         self.trace, self.is_result, self.fixed_shapes, self.any_keys = trace, is_result, fixed_shapes, any_keys
         self._enclosing: dict[int, Any] = {}
         self._sites: list[tuple[object, type]] = []  # of those
-        self._described: set[tuple[int, object]] = set()
+        self._described = {} if is_result else trace.inputs.described
         self._postponed: list[Any] = []  # objects deep in a chain, which would overflow the stack
+        self._root: object = NOTHING  # a site that is in memory though the plan does not say so
         self._strings: dict[object, set[str]] = {}
         self._texts: set[object] = set()  # the sites that have too many strings for each to be a constant
 
@@ -121,6 +138,11 @@ class Describer:
             return value
         return opaque_like(value)
 
+    def in_memory(self, value: Any, site: object) -> Layout:
+        self._root = site
+        layout: Layout = self.pattern(value, site).layout
+        return layout
+
     def _extent(self, extent: int) -> Any:
         if self.fixed_shapes or (not self.is_result and extent <= LONGEST_STATIC_EXTENT):
             return constant(extent, INT)
@@ -128,33 +150,33 @@ class Describer:
 
     def _structure(self, value: Any, site: object) -> Any:
         trace, cls = self.trace, type(value)
+        if id(value) in self._described:  # a graph has far more paths than objects, and each object has one layout
+            return self._described[id(value)][0]
         if id(value) in self._enclosing:
-            if isinstance(self._enclosing[id(value)], Reference):
-                return self._enclosing[id(value)]
             trace.store.move_to_heap({self._enclosing[id(value)]})
         # A type that holds itself shares one layout at every depth.
         outer = next((site for site, each in self._sites if each is cls and cls not in (list, dict)), None)
         site, is_deep = site if outer is None else outer, len(self._sites) >= _DEEPEST
-        if not trace.plan.has(Decision.IN_MEMORY, site) and (not isinstance(value, list) or self.fixed_shapes):
+        is_in_memory = trace.plan.has(Decision.IN_MEMORY, site) or (isinstance(value, list) and not self.fixed_shapes)
+        if not is_in_memory and site is not self._root:
             if is_deep and outer is not None:
                 trace.store.move_to_heap({site})
-            with self._inside(value, site, site):
+            with self._inside(value, site):
                 fields = fields_of(value)
                 parts = {key: self.pattern(fields[key], (site, key)) for key in keys_of(fields)}
             return Record(cls, list(parts.values()) if isinstance(value, list) else parts, {site})
         reference = Reference(Hole(POINTER), heap.layout_at(trace, cls, site))
-        if (id(value), site) not in self._described:  # a graph has far more paths than objects
-            self._described.add((id(value), site))
-            if is_deep:
-                self._postponed.append((list(dict.fromkeys(self._sites)), value, site, reference))
-            else:
-                self._describe(value, site, reference)
+        self._described[id(value)] = reference, value
+        if is_deep:
+            self._postponed.append((list(dict.fromkeys(self._sites)), value, site, reference))
+        else:
+            self._describe(value, site, reference)
         return reference
 
     @contextmanager
-    def _inside(self, value: Any, site: object, mark: Any) -> Iterator[None]:
+    def _inside(self, value: Any, site: object) -> Iterator[None]:
         self._sites.append((site, type(value)))
-        self._enclosing[id(value)] = mark
+        self._enclosing[id(value)] = site
         try:
             yield
         finally:
@@ -164,7 +186,7 @@ class Describer:
     def _describe(self, value: Any, site: object, reference: Reference) -> None:
         """Widens the layout of an object in memory."""
         trace, layout, fields = self.trace, reference.layout, fields_of(value)
-        with self._inside(value, site, reference):
+        with self._inside(value, site):
             if isinstance(value, list):
                 if self.is_result and not value and layout.pattern(ITEM) is NOTHING:
                     patterns.widen(trace, layout, ITEM, Opaque(Hole(FLOAT64)))

@@ -37,11 +37,14 @@ from tangential._source.origins import is_foreign, module_of
 
 _LONGEST_STATIC_LIST = 16
 _LONGEST_MIXED_LIST = 512
+_LARGEST_STATIC_GRAPH = 256
 _MOST_KINDS = 16  # of function or class among the items of a list in memory, each of which has code of its own
 _MOST_VALUES, _MOST_ARRAYS = 100_000, 20_000
 
 
 class Inputs(Preamble):
+    _enclosing: frozenset[type] = frozenset()  # the classes of the objects that are being admitted
+
     def argument(self, site: str, expression: str, value: Any) -> Any:
         with self._on_entry():
             return self._admit(site, expression, value, False)
@@ -340,6 +343,18 @@ class Inputs(Preamble):
         short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _longest_static(items))
         return not self._is_static(site, "length", len(items), short)
 
+    def _is_graph(self, site: str, value: Any) -> bool:
+        """Whether an instance goes to memory with all that it leads to, as a tree or a chain of its class may."""
+        plan = self.trace.plan
+        if isinstance(value, dict) or plan.has(Decision.SPECIALIZED, site) or type(value) in self._enclosing:
+            return False
+        count = examples.count_alike(value, _LARGEST_STATIC_GRAPH)
+        # Otherwise its nodes would go to memory one at a time, each in an attempt of its own.
+        moved = (other for other in plan.sites(Decision.IN_MEMORY) if isinstance(other, str))
+        is_graph = count > _LARGEST_STATIC_GRAPH or (count > 0 and any(other.startswith(site) for other in moved))
+        self.graphs += [site] * is_graph
+        return is_graph
+
     def _accessors(self, variable: str, value: Any, fields: Any) -> list[str]:
         """Guards which fields or items there are, and gives the expression for each."""
         cls = type(value)
@@ -382,9 +397,9 @@ class Inputs(Preamble):
     def _structure(self, record: Admitted, static: bool) -> Any:
         trace, site, variable, value = self.trace, record.site, record.variable, record.value
         cls, fields = type(value), fields_of(value)
-        if isinstance(value, list) and self._is_dynamic_list(site, value):
-            layout = examples.Describer(trace, is_result=False).pattern(value, site).layout
-            self.lengths[site] = len(value)
+        if self._is_dynamic_list(site, value) if isinstance(value, list) else self._is_graph(site, value):
+            layout = examples.Describer(trace, is_result=False).in_memory(value, site)
+            self.lengths[site] = len(fields)
             self.linked.append(len(self.parameters))
             self.guards.add(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
             record.stand_in = Reference(self.parameter(f"{variable}_address", POINTER), layout)
@@ -396,7 +411,11 @@ class Inputs(Preamble):
         spelled = ["." + key if isinstance(key, str) else f"[{key!r}]" for key in keys_of(fields)]
         is_static = static and not trace.plan.has(Decision.WRITTEN, site)
         rows = zip(keys_of(fields), spelled, accessors, strict=True)
-        parts = [self._admit(site + step, text, fields[key], is_static) for key, step, text in rows]
+        outer, self._enclosing = self._enclosing, self._enclosing | {cls}
+        try:
+            parts = [self._admit(site + step, text, fields[key], is_static) for key, step, text in rows]
+        finally:
+            self._enclosing = outer
         admitted = parts if isinstance(fields, list) else dict(zip(fields, parts, strict=True))
         if record.stand_in is None:
             return self._register(record, heap.new(trace, cls, admitted, site))

@@ -5,6 +5,8 @@ Beside the constants that the trace has named, it uses the names that `_runtime/
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, nullcontext
 from typing import NamedTuple
@@ -18,6 +20,8 @@ from tangential._frontend.state.code import Code, tuple_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.values.stand_ins import Reference
+
+_MOST_PAIRS = 64  # beyond which a set tells objects apart sooner
 
 
 class Script(NamedTuple):
@@ -110,10 +114,16 @@ def _guard_each_array(code: Code, boundary: Boundary) -> None:
 
 def _guard_identities(code: Code, boundary: Boundary) -> None:
     inputs = boundary.inputs
-    for record in {id(each): each for each in (*boundary.changed, *inputs.distinct)}.values():
-        alike = (each for each in (*inputs.objects, *inputs.arrays) if type(each.value) is type(record.value))
-        if record.value is not None and (others := [each for each in alike if each is not record]):
-            code.unless(*(f"{record.variable} is {other.variable}" for other in others))
+    chosen = {id(each) for each in (*boundary.changed, *inputs.distinct)}
+    by_class: dict[type, list[Admitted]] = defaultdict(list)
+    for record in (*inputs.objects, *inputs.arrays):
+        by_class[type(record.value)] += [record] * (record.value is not None)
+    for alike in by_class.values():
+        apart, others = ([each.variable for each in alike if (id(each) in chosen) is side] for side in (True, False))
+        if len(apart) * len(alike) > _MOST_PAIRS:
+            code.unless(f"len(set(map(id, {tuple_of(apart)})).difference(map(id, {tuple_of(others)}))) < {len(apart)}")
+        elif pairs := [*itertools.combinations(apart, 2), *itertools.product(apart, others)]:
+            code.unless(*(f"{one} is {other}" for one, other in pairs))
 
 
 def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
@@ -173,7 +183,7 @@ def _tests_of_holders(boundary: Boundary) -> list[str]:
     objects = _variables(each for each in altered if each.value is not None)
     if boundary.writes_linked or (any_may_change and inputs.linked):
         arrays += " + tuple(given for given, _ in exchange.arrays)"
-        objects += " + (*exchange.objects.copied, *(each[0] for each in exchange.imported.values()))"
+        objects += " + (*exchange.objects.copied, *exchange.imported.values())"
     return [f"{inputs.name_of(holds_any)}({tuple_of(holders.values())}, {arrays}, {objects})"]
 
 

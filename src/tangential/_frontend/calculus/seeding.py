@@ -15,8 +15,9 @@ import numpy as np
 
 from tangential._frontend.boundary import examples
 from tangential._frontend.calculus import ports
-from tangential._frontend.data_model import containers, instances
+from tangential._frontend.data_model import containers
 from tangential._frontend.machine import arrays, flow, heap, specializing
+from tangential._frontend.natives import copying
 from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.position import Level
@@ -116,7 +117,7 @@ class Seeds(Walk):
             zero = Walk(trace, f"moved {trail}", self._moved, makes_tangent=False).visit(zero)
         step = ports.attach(trace, self.level, zero, others[0])
         with trace.at(trail):
-            copy = instances.deep_copy(trace, value)
+            copy = copying.copy_by_paths(trace, value)
             emitted = Region(Op.FUNCTION)
             start = len(trace.builder.region.operations)
             moving.call_move(trace, copy, step)

@@ -1,1 +1,1 @@
-"""Python's data model: attributes, operators, containers, iteration and the builtins."""
+"""Python's data model: attributes, operators, containers and iteration."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import enum
 import inspect
@@ -13,17 +12,14 @@ from typing import Any
 from tangential._frontend.data_model import containers, dicts, iteration, objects
 from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
-from tangential._frontend.machine import arrays, failures, flow, heap
+from tangential._frontend.machine import failures, heap
 from tangential._frontend.machine.new_containers import new_dict, new_list
-from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Method, Raised
-from tangential._frontend.values.layouts import ITEM
 from tangential._frontend.values.numbers import is_number
-from tangential._frontend.values.queries import is_dict, is_instance, is_known, is_list, type_of
-from tangential._frontend.values.stand_ins import UNBOUND, Array, Keywords, Opaque, Reference, Variant
-from tangential._intrinsics.registry import Declined, native
-from tangential._ir.nodes import TRUE, Value
+from tangential._frontend.values.queries import is_instance, is_known, type_of
+from tangential._frontend.values.stand_ins import Keywords, Opaque
+from tangential._intrinsics.registry import native
 from tangential._library.python import prelude
 from tangential._source.origins import is_fixed, is_foreign, is_generated, owner_of
 
@@ -156,82 +152,3 @@ def _fields(trace: Trace, value: Any) -> Any:
 @native(dataclasses.is_dataclass)
 def _is_dataclass(trace: Trace, value: Any) -> bool:
     return dataclasses.is_dataclass(value if isinstance(value, type) else type_of(value))
-
-
-@native(dataclasses.astuple)
-def _as_tuple(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=True, flatten=lambda fields: tuple(fields.values())).copy(value)
-
-
-@native(dataclasses.asdict)
-def _as_dict(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=True, flatten=lambda fields: new_dict(trace, fields)).copy(value)
-
-
-@native(copy.copy)
-def _shallow_copy(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=False).copy(value)
-
-
-@native(copy.deepcopy)
-def deep_copy(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=True).copy(value)
-
-
-class _Copier:
-    def __init__(self, trace: Trace, deep: bool, flatten: Any = None) -> None:
-        self.trace, self.deep, self.flatten = trace, deep, flatten
-        self.copies: dict[int, tuple[Any, Any]] = {}
-        self.enclosing: list[Any] = []
-
-    def part(self, value: Any, key: object) -> Any:
-        with self.trace.at(key):
-            return self.copy(value) if self.deep else value
-
-    def copy(self, value: Any) -> Any:
-        trace = self.trace
-        if isinstance(value, Variant):
-            return flow.split(trace, value, _Copier(trace, self.deep, self.flatten).copy)
-        if isinstance(value, tuple):
-            return tuple.__new__(type(value), [self.part(item, at) for at, item in enumerate(tuple.__iter__(value))])
-        if isinstance(value, Opaque):
-            return foreign.call(trace, copy.deepcopy if self.deep else copy.copy, (value,), {})
-        if not isinstance(value, Array) and not is_instance(value) and not is_dict(value):
-            return value
-        if id(value) not in self.copies:
-            identity = value.layout.root() if isinstance(value, Reference) else value
-            if identity in self.enclosing:
-                raise Declined("is given a structure that holds itself")
-            self.enclosing.append(identity)
-            self.copies[id(value)] = value, self._copy_mutable(value)
-            self.enclosing.pop()
-        return self.copies[id(value)][1]
-
-    def _copy_mutable(self, value: Any) -> Any:
-        trace = self.trace
-        if isinstance(value, Array):
-            return arrays.copy_of(trace, value)
-        if objects.special_method(trace, value, "__deepcopy__" if self.deep else "__copy__"):
-            return trace.interpreter.call(prelude.copy_by_method, (value, self.deep))
-        if isinstance(value, Reference) and is_list(value):
-            trace.plan.decide(Decision.IN_MEMORY, trace.site("list"))
-            result = new_list(trace, (), value.cls)
-
-            def step(position: Value) -> Value:
-                containers.append(trace, result, self.part(containers.item_at(trace, value, position), ITEM))
-                return TRUE
-
-            flow.loop(trace, heap.length(trace, value), step)
-            return result
-        if is_list(value):
-            return new_list(trace, [self.part(item, at) for at, item in enumerate(value.fields)], value.cls)
-        if is_dict(value):
-            stored = dicts.copied_fields(trace, value)
-        else:
-            stored = {name: heap.read(trace, value, name) for name in heap.names(value)}
-        fields = {name: self.part(item, name) for name, item in stored.items() if item is not UNBOUND}
-        if self.flatten and dataclasses.is_dataclass(value.cls):
-            return self.flatten({field.name: fields[field.name] for field in dataclasses.fields(value.cls)})
-        if is_dict(value):
-            return new_dict(trace, fields, value.cls)
-        return heap.new(trace, value.cls, fields, trace.site(value.cls))

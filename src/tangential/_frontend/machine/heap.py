@@ -42,11 +42,31 @@ def new(trace: Trace, cls: Any, fields: Any, site: object) -> Object | Reference
     fields = fields | {key: UNBOUND for key in layout.names() if key not in fields}
     for key, value in fields.items():
         patterns.widen(trace, layout, key, value)
-    counts = layout.slots()[1]
-    result = Reference(builder.allocate(constant(sum(counts.values()), INT), INT, True, counts[POINTER]), layout)
+    result = Reference(builder.allocate(constant(layout.width(), INT), INT, True, layout.slots()[1][POINTER]), layout)
+    if layout.root().is_numbered:
+        _number(trace, result)
     for key, value in fields.items():
         _store(trace, result, key, value)
     return result
+
+
+def _number(trace: Trace, target: Reference) -> None:
+    """An address would not do: a checkpoint runs on copies. Numbers that clash cost only time."""
+    builder, slot = trace.builder, target.layout.width() - 1
+    if trace.store.counter is None:
+        with builder.inside(trace.entry.body):
+            trace.store.counter = builder.allocate(ONE, INT, zeroed=True)
+    number = builder.scalar("wrapping_add", builder.load(trace.store.counter, ZERO, INT), ONE)
+    builder.store(trace.store.counter, ZERO, number)
+    builder.store(target.pointer, constant(slot, INT), number, slot)
+
+
+def serial_number(trace: Trace, source: Reference) -> Value:
+    """Of an instance. It never changes."""
+    layout = source.layout.root()
+    trace.plan.is_stale |= not layout.is_numbered
+    layout.is_numbered = True
+    return trace.builder.load(source.pointer, constant(layout.width() - 1, INT), INT, layout.width() - 1)
 
 
 def finish_columns(trace: Trace) -> None:

@@ -10,8 +10,9 @@ from tangential._declarations import Rule
 from tangential._diagnostics import DifferentiationError, users_location
 from tangential._frontend.boundary import examples
 from tangential._frontend.calculus import ports
-from tangential._frontend.data_model import instances, iteration
+from tangential._frontend.data_model import iteration
 from tangential._frontend.machine import flow, heap
+from tangential._frontend.natives import copying
 from tangential._frontend.rules.linearity import Flaw, Linearity
 from tangential._frontend.running.python_rules import is_base_tangent, rule_error
 from tangential._frontend.state.plan import Decision
@@ -173,7 +174,7 @@ def is_tangent_at(level: Level) -> Callable[[Operation], bool]:
 def keep_lists(trace: Trace, value: Any, seen: set[Object]) -> Any:
     """A pullback runs later, so it gets copies of the lists and objects in memory that it captures."""
     if isinstance(value, Reference) and value.cls is not Cells:
-        return each(trace, f"kept {len(seen)}", lambda one: instances.deep_copy(trace, one), [value])[0]
+        return each(trace, f"kept {len(seen)}", lambda one: copying.copy_by_paths(trace, one), [value])[0]
     is_own = isinstance(value, Object) and value.born is trace.store.epochs[-1] and value.frozen is None
     if is_own and value not in seen:
         seen.add(value)

@@ -7,12 +7,12 @@ import functools
 import math
 import operator
 import sys
-import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from tangential._frontend.running.graphs import Graph
 from tangential._frontend.running.packing import (
     Handles,
     Misfit,
@@ -22,20 +22,16 @@ from tangential._frontend.running.packing import (
     placeholders,
     require,
 )
-from tangential._frontend.running.real_objects import assemble, construct, fields_of, overwrite
+from tangential._frontend.running.real_objects import assemble, construct, fields_of
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole, Record, holes_of
-from tangential._frontend.values.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
 from tangential._frontend.values.numbers import INTEGER, class_code, number_of_class
-from tangential._frontend.values.queries import is_same_constant, keys_of, parts_of, type_of, with_parts
+from tangential._frontend.values.queries import is_same_constant, keys_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import UNBOUND, Array, Marker, Opaque, Reference, Scalar, Variant
-from tangential._ir.nodes import FLOAT64, INT, POINTER
 
 # By the identity of their memory, which is all that a callback is given.
 RUNNING: dict[int, Exchange] = {}
 CURRENT = Marker("exchange")  # as the argument of a callback, the one that is running
-_DEEPEST = 32
-_COLUMN_DTYPES = {POINTER: INTEGER, INT: INTEGER, FLOAT64: np.dtype(np.float64)}
 
 
 def storage_dtype(dtype: np.dtype) -> np.dtype:
@@ -70,15 +66,13 @@ def _quietly(function: Callable[..., Any], /, *arguments: Any) -> Any:
         return function(*arguments)
 
 
-class Exchange:
-    """`objects` are the foreign ones, by their handles. If `writes`, the call may change what is imported."""
+class Exchange(Graph):
+    """`objects` are the foreign ones, by their handles."""
 
     def __init__(self, memory: Any, objects: list[Any], writes: bool = False, texts: tuple[str, ...] = ()) -> None:
-        self.memory, self.objects, self.writes = memory, Handles(objects, texts), writes
-        self.imported: dict[int, tuple[Any, int, Any]] = {}  # by identity: the object, its address and its layout
-        self.originals: dict[int, Any] = {}  # by address
+        super().__init__(memory, writes)
+        self.objects = Handles(objects, texts)
         self.arrays: list[tuple[np.ndarray, np.ndarray]] = []  # as given, and as stored
-        self.shared = False
         self.quietly: Any = _quietly  # makes a call with no warnings about floats, as compiled code gives none
         self.recording: Any = None
         self.desk: Any = None
@@ -86,8 +80,7 @@ class Exchange:
         self.watched: list[tuple[Any, Any]] = []
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
         self.superseded: dict[int, Exception] = {}  # by identity: why a foreign object is out of date
-        self._built: dict[int, Any] = {}
-        self._depth, self._postponed = 0, list[Callable[[], None]]()
+        self._wrapped: dict[int, int] = {}  # the address of each array, by its identity
         self._given: dict[int, np.ndarray] = {}  # by the identity of the stored one
 
     def __enter__(self) -> Exchange:
@@ -126,18 +119,6 @@ class Exchange:
         self.narrowed.append((array, array.astype(dtype)))
         return self.narrowed[-1][1]
 
-    def _fill(self, fill: Callable[[], None], can_wait: bool) -> None:
-        """Gives an object its fields now or, deep in a chain of them, before the outermost one is done."""
-        if can_wait and self._depth >= _DEEPEST:
-            return self._postponed.append(fill)
-        self._depth += 1
-        try:
-            fill()
-            while self._depth == 1 and self._postponed:
-                self._postponed.pop()()
-        finally:
-            self._depth -= 1
-
     # Into memory.
 
     def pack(self, pattern: Any, value: Any, slots: list[Any], extents: Iterator[int] | None = None) -> None:
@@ -155,8 +136,10 @@ class Exchange:
             slots.append(self.objects.add_one(pattern, value))
         elif isinstance(pattern, Variant):
             self._pack_variant(pattern, value, slots, extents)
+        elif isinstance(pattern, Reference) and extents is not None:
+            slots.append(self.place_result(pattern.layout, value, extents))
         elif isinstance(pattern, Reference):
-            slots.append(self.place(pattern.layout, value, extents))
+            slots += self.addresses_of(pattern.layout, [value])
         elif isinstance(pattern, Record):
             lenient = extents is not None and isinstance(value, list | tuple) and issubclass(pattern.cls, list)
             require(type(value) is pattern.cls or lenient or (extents is not None and isinstance(value, dict)))
@@ -203,8 +186,8 @@ class Exchange:
             data = stored(value, dtype) if value.flags.writeable or not self.writes else value.astype(dtype, order="C")
             self.arrays.append((value, data))
             self._given[id(data)] = value
-            self.imported[id(value)] = value, self.memory.wrap(data), None
-        return self.imported[id(value)][1]
+            self.imported[id(value)], self._wrapped[id(value)] = value, self.memory.wrap(data)
+        return self._wrapped[id(value)]
 
     def _pack_variant(self, pattern: Variant, value: Any, slots: list[Any], extents: Iterator[int] | None) -> None:
         for tag, alternative in pattern.alternatives.items():
@@ -224,53 +207,8 @@ class Exchange:
         self.pack(pattern, value, slots, extents)
         return slots
 
-    def _buffer(self, holes: list[Any], length: int, column: Any) -> int:
-        """The items' slots in turn, from a sequence of that length for each hole."""
-        address: int = self.memory.allocate(8 * len(holes) * length, references=-(column is POINTER))
-        for position, values in enumerate(holes if length else ()):
-            words = list(map(self._address, values)) if column is POINTER else values
-            self.memory.view(address, _COLUMN_DTYPES[column])[position :: len(holes)] = words
-        return address
-
-    def _address(self, value: Any) -> Any:
-        return self.memory.wrap(value) if isinstance(value, np.ndarray) else value
-
-    def place(self, layout: Layout, value: Any, extents: Iterator[int] | None = None) -> int:
-        """Copy a list, dict or instance into memory, once."""
-        is_sequence = extents is not None and layout.is_list and isinstance(value, list | tuple)
-        require(type(value) is layout.cls or is_sequence)
-        if id(value) in self.imported and extents is None:
-            require(self.imported[id(value)][2] is layout.root())
-            self.shared = True
-            return self.imported[id(value)][1]
-        counts = layout.slots()[1]
-        size = LENGTH + 1 if layout.is_list else sum(counts.values())
-        address: int = self.memory.allocate(8 * max(size, 1), references=LENGTH if layout.is_list else counts[POINTER])
-        if extents is None:
-            self.imported[id(value)], self.originals[address] = (value, address, layout.root()), value
-        self._fill(functools.partial(self._place_fields, layout, value, address, extents), extents is None)
-        return address
-
-    def _place_fields(self, layout: Layout, value: Any, address: int, extents: Iterator[int] | None) -> None:
-        words, (places, counts) = self.memory.view(address, INTEGER), layout.slots()
-        if layout.is_list:
-            pattern = layout.pattern(ITEM)
-            holes = Packer(functools.partial(self._slots_of, extents), self.objects, extents).pack(pattern, list(value))
-            kinds = [stored_type(hole.type) for hole in holes_of(pattern)]
-            for position, column in enumerate(COLUMNS):
-                if counts[column]:
-                    own = [hole for hole, kind in zip(holes, kinds, strict=True) if kind is column]
-                    words[position] = self._buffer(own, len(value), column)
-            words[LENGTH] = len(value)
-            return
-        fields = fields_of(value)
-        require(fields.keys() <= places.keys())
-        if extents is None and isinstance(value, dict) and not layout.root().takes_any_order:
-            require(is_in_order(fields, places))
-        for key, positions in places.items():
-            slots = self._slots_of(extents, layout.pattern(key), fields.get(key, UNBOUND))
-            for hole, position, slot in zip(holes_of(layout.pattern(key)), positions, slots, strict=True):
-                (words.view(np.float64) if hole.type.is_float else words)[position] = self._address(slot)
+    def packer(self, extents: Iterator[int] | None) -> Packer:
+        return Packer(functools.partial(self._slots_of, extents), self.addresses_of, self.objects, extents is not None)
 
     # Out of memory.
 
@@ -311,52 +249,6 @@ class Exchange:
             return assemble(type(pattern), pattern.label, *built)
         return with_parts(pattern, built)
 
-    def _fields(self, layout: Layout, address: int) -> Any:
-        words, (places, counts) = self.memory.view(address, INTEGER), layout.slots()
-        if not layout.is_list:
-            floats = words.view(np.float64)
-
-            def slots(key: Any) -> Iterator[Any]:
-                holes = holes_of(layout.pattern(key))
-                return ((floats if hole.type.is_float else words)[at].item() for hole, at in zip(holes, places[key]))
-
-            return {key: self.unpack(layout.pattern(key), slots(key)) for key in places}
-        pattern, length = layout.pattern(ITEM), int(words[LENGTH])
-        columns = {
-            column: self.memory.view(int(words[position]), _COLUMN_DTYPES[column])[: length * counts[column]].tolist()
-            for position, column in enumerate(COLUMNS)
-            if counts[column] and length
-        }
-        if _is_float(pattern):
-            return columns.get(FLOAT64, [])
-        sources = {column: iter(values) for column, values in columns.items()}
-        kinds = [stored_type(hole.type) for hole in holes_of(pattern)]
-        return [self.unpack(pattern, (next(sources[kind]) for kind in kinds)) for _ in range(length)]
-
-    def read(self, layout: Layout, address: int) -> Any:
-        """The object at an address. One that was imported is updated in place."""
-        if address not in self._built:
-            original = self.originals.get(address)
-            if original is not None and not self.writes and not hasattr(original, "in_python"):
-                return original
-            if hasattr(layout.cls, "in_python"):
-                return self._built.setdefault(address, construct(layout.cls, self._fields(layout, address)))
-            empty: Any = [] if layout.is_list else {}
-            target = self._built[address] = construct(layout.cls, empty) if original is None else original
-            # A set that holds it may need its fields for its hash.
-            can_wait = layout.cls.__hash__ in (None, object.__hash__)
-            self._fill(functools.partial(self._read_fields, layout, address, target), can_wait)
-        return self._built[address]
-
-    def _read_fields(self, layout: Layout, address: int, target: Any) -> None:
-        fields = self._fields(layout, address)
-        if isinstance(target, types.CellType):
-            target.cell_contents = fields["value"]
-        elif isinstance(target, dict):  # dicts that share a layout may each have their own order
-            overwrite(target, {key: fields[key] for key in target if key in fields} | fields)
-        else:
-            overwrite(target, fields)
-
     def forget(self) -> None:
         """Compiled code is about to go on, and may change what has been read."""
         self._built.clear()
@@ -369,10 +261,4 @@ class Exchange:
         for given, data in self.arrays:
             if data is not given and given.flags.writeable:
                 given[...] = data
-        for _, address, layout in list(self.imported.values()):
-            if layout is not None:
-                self.read(layout, address)
-
-
-def _is_float(pattern: Any) -> bool:
-    return isinstance(pattern, Scalar) and type_of(pattern) is float and not pattern.mixture
+        self.write_objects_back()

@@ -23,7 +23,7 @@ from tangential._frontend.values.numbers import (
     is_number,
 )
 from tangential._frontend.values.queries import is_same_constant
-from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Abstract, Opaque, Scalar, Variant
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Abstract, Opaque, Reference, Scalar, Variant
 from tangential._ir.nodes import INT, POINTER
 
 _KINDS = "buifc"
@@ -88,8 +88,14 @@ class Packer:
     does. `objects` are the foreign ones, by their handles.
     """
 
-    def __init__(self, pack_one: Callable[[Any, Any], list[Any]], objects: Handles, extents: Any) -> None:
-        self.pack_one, self.objects, self.is_result = pack_one, objects, extents is not None
+    def __init__(
+        self,
+        pack_one: Callable[[Any, Any], list[Any]],
+        addresses_of: Callable[[Any, list[Any]], list[int]],
+        objects: Handles,
+        is_result: bool,
+    ) -> None:
+        self.pack_one, self.addresses_of, self.objects, self.is_result = pack_one, addresses_of, objects, is_result
 
     def pack(self, pattern: Any, values: list[Any], are_alike: bool = False) -> list[Any]:
         """Values that `are_alike` have one class, and if that is `dict`, the same keys in the same order."""
@@ -110,6 +116,8 @@ class Packer:
             return self._variants(pattern, values, classes)
         if isinstance(pattern, Opaque):
             return [self.objects.add(pattern, values, classes)]
+        if isinstance(pattern, Reference):
+            return [self.addresses_of(pattern.layout, values)]
         if isinstance(pattern, tuple):
             if classes != {type(pattern)} or type(pattern).__getitem__ is not tuple.__getitem__:
                 return None
@@ -130,21 +138,29 @@ class Packer:
         return np.arange(len(self.objects) - len(values), len(self.objects))
 
     def _records(self, pattern: Record, values: list[Any], samples: list[Any]) -> list[Any]:
-        tables, orders = (values, set(map(tuple, samples))) if pattern.cls is dict else _tables(pattern.cls, values)
         self.objects.copied += values
-        for keys in orders:
-            require(pattern.fields.keys() >= set(keys))
-            require(not issubclass(pattern.cls, dict) or is_in_order(keys, pattern.fields))
-        holes = []
-        for key, field in pattern.fields.items():
-            holes += self.pack(field, list(map(dict.get, tables, repeat(key), repeat(UNBOUND))))
+        holes = self.fields(pattern.cls, pattern.fields, values, samples)
         return [*holes, self._handles(values)] if pattern.identity else holes
 
+    def fields(
+        self, cls: type, patterns: dict[Any, Any], values: list[Any], samples: list[Any], is_ordered: bool = True
+    ) -> list[Any]:
+        """The holes of each field in turn. The `samples` have all the orders of keys that the values have."""
+        tables, orders = (values, set(map(tuple, samples))) if cls is dict else _tables(cls, values)
+        for keys in orders:
+            require(patterns.keys() >= set(keys))
+            require(not (is_ordered and issubclass(cls, dict)) or is_in_order(keys, patterns))
+        holes = []
+        for key, field in patterns.items():
+            holes += self.pack(field, list(map(dict.get, tables, repeat(key), repeat(UNBOUND))))
+        return holes
+
     def _variants(self, pattern: Variant, values: list[Any], classes: set[type]) -> list[Any] | None:
-        """An attempt at the wrong alternative must import nothing, so there can be no pointers."""
+        """An attempt at the wrong alternative must import nothing, so only its class may choose a pointer."""
         parts = [list(holes_of(alternative)) for alternative in pattern.alternatives.values()]
         every = [pattern.tag, *chain.from_iterable(parts)]
-        if any(hole.type is POINTER for hole in every) or (groups := _groups(values, classes)) is None:
+        tried = tuple(each for each in pattern.alternatives.values() if not isinstance(each, Reference))
+        if any(hole.type is POINTER for hole in holes_of(tried)) or (groups := _groups(values, classes)) is None:
             return None
         holes = [np.full(len(values), max(x.low, 0), np.float64 if x.type.is_float else np.int64) for x in every]
         starts = list(accumulate(map(len, parts), initial=1))
@@ -158,14 +174,18 @@ class Packer:
         """The holes that they fill, by position. They are likely to be of one alternative."""
         for (tag, alternative), start in zip(pattern.alternatives.items(), starts):
             with contextlib.suppress(Misfit):
-                self.pack_one(alternative, values[0])
+                if isinstance(alternative, Reference):
+                    require(type(values[0]) is alternative.cls)
+                else:
+                    self.pack_one(alternative, values[0])
                 return [(0, tag), *enumerate(self.pack(alternative, values, are_alike=True), start)]
         return enumerate(zip(*[self.pack_one(pattern, value) for value in values]))
 
 
 def _tables(cls: type, values: list[Any]) -> tuple[list[Any], Iterable[tuple[Any, ...]]]:
     """The fields of each, and the orders in which they have their keys."""
-    if not issubclass(cls, dict) and hasattr(values[0], "__dict__") and not hasattr(cls, "__slots__"):
+    is_plain = not issubclass(cls, dict) and hasattr(values[0], "__dict__") and not hasattr(cls, "__slots__")
+    if is_plain and len(values) > 1:
         tables = list(map(vars, values))
         examples = dict(zip(map(tuple, tables), values))
         if all(fields_of(example).keys() == set(keys) for keys, example in examples.items()):

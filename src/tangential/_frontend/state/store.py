@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.values.layouts import Layout
 from tangential._frontend.values.stand_ins import Object, Variables
-from tangential._ir.nodes import Operation, Region, Type
+from tangential._ir.nodes import Operation, Region, Type, Value
 
 if TYPE_CHECKING:
     from tangential._frontend.state.trace import Trace
@@ -58,6 +58,7 @@ class Store:
         self.filled_by: dict[object, dict[object, Any]] = {}  # for a list, the limit of each loop that appends to it
         self.columns: list[tuple[Layout, Type, Region, Operation]] = []  # the stores that give new lists theirs
         self.rewritten: set[Any] = set()  # the layouts of lists that are changed other than by appending
+        self.counter: Value | None = None  # a buffer with the latest serial number of an instance
         self.stored_again: set[object] = set()  # the sites of objects that may be in memory as several copies
         # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.
         self.origins: dict[Any, Any] = {}

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tangential import _protocols as protocols
-from tangential._frontend.data_model import containers, instances, objects, operators
+from tangential._frontend.data_model import containers, objects, operators
 from tangential._frontend.machine import arrays, flow, heap
+from tangential._frontend.natives import copying
 from tangential._frontend.numeric import ufuncs
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls
@@ -147,7 +148,7 @@ class _Mover(Once):
     def _move_manifold(self, value: Any, others: tuple[Any, ...], trail: str) -> Any:
         step = _full_step(self.trace, value, others[0], trail)
         with self.trace.at(self.trace.node, trail):
-            result = value if self.in_place else instances.deep_copy(self.trace, value)
+            result = value if self.in_place else copying.copy_by_paths(self.trace, value)
             call_move(self.trace, result, step)
         return result
 

@@ -27,6 +27,7 @@ class Layout:
     def __init__(self, cls: Any, site: object) -> None:
         self.cls, self.site = cls, site
         self.takes_any_order = False  # of a dict's keys, because the code never lists them
+        self.is_numbered = False  # whether an instance ends with a serial number, for its hash. Only on a root.
         self.is_relied_on = False  # whether the present attempt has looked at it. This counts only on a root.
         self._patterns: dict[Any, Any] = {}
         self._merged: Layout | None = None
@@ -59,8 +60,12 @@ class Layout:
 
     def absorb(self, other: Layout) -> dict[Any, Any]:
         """Of two roots. Returns the other's patterns, which this one's have yet to cover."""
-        other._merged = self
+        other._merged, self.is_numbered = self, self.is_numbered or other.is_numbered
         return other._patterns
+
+    def width(self) -> int:
+        """Of an object, in words."""
+        return LENGTH + 1 if self.is_list else sum(self.slots()[1].values()) + self.root().is_numbered
 
     def slots(self) -> tuple[dict[Any, list[int]], dict[Type, int]]:
         """The slot of each hole of each field, and how many slots have each type. A list counts each type apart."""

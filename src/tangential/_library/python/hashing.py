@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import at_compile_time, primitive, text_number, with_class
+from tangential._intrinsics import at_compile_time, primitive, serial_number, text_number, with_class
 from tangential._library.python.prelude import growing, is_same
 from tangential._source.origins import is_generated
 
@@ -25,14 +25,16 @@ def _hashed_fields(cls: Any) -> tuple[str, ...]:
 
 @at_compile_time
 def _has_no_hash_of_its_own(cls: Any) -> bool:
-    return cls is not None and cls.__hash__ is object.__hash__
+    return cls is not None and cls.__hash__ is object.__hash__ and cls.__eq__ is object.__eq__
 
 
 def is_hashed_by_address(item: Any) -> Any:
     return with_class(lambda _, cls: _has_no_hash_of_its_own(cls), item)
 
 
-def _hash_of_fields(item: Any, cls: Any) -> int:
+def _hash_of_instance(item: Any, cls: Any) -> int:
+    if _has_no_hash_of_its_own(cls):
+        return serial_number(item) % _MODULUS
     return _hash(tuple([getattr(item, name) for name in _hashed_fields(cls)]))
 
 
@@ -52,7 +54,7 @@ def _hash(item: Any) -> int:
         return total
     if isinstance(item, (list, dict, set, np.ndarray)):
         raise TypeError("unhashable type")
-    return with_class(_hash_of_fields, item)  # type: ignore[no-any-return]
+    return with_class(_hash_of_instance, item)  # type: ignore[no-any-return]
 
 
 class Hashed:
@@ -82,6 +84,14 @@ class Hashed:
         self.count += 1
         if first >= len(self.heads):
             self.heads, first = np.full(4 * first, -1), 0
+        self._link_from(first)
+
+    def _link_anew(self) -> None:
+        """The keys have been replaced by copies."""
+        self.heads[:] = -1
+        self._link_from(0)
+
+    def _link_from(self, first: int) -> None:
         for position in range(first, len(self.entries)):
             bucket = _hash(self.entries[position]) % len(self.heads)
             self.links[position], self.heads[bucket] = int(self.heads[bucket]), position

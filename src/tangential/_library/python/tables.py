@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tangential._library.python import mappings
@@ -66,6 +66,14 @@ class _Items(_View, SetOperators):
 
     def _at(self, position: int) -> Any:
         return self.table.entries[position], self.table.held[position]
+
+
+def made_once(table: Table, key: Any, make: Callable[[], Any]) -> Any:
+    if (position := table._find(key)) < 0:
+        table.held.append(make())
+        table._insert(key)
+        position = len(table.held) - 1
+    return table.held[position]
 
 
 class Table(Hashed):

@@ -17,9 +17,9 @@ from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow, heap, mixtures, specializing
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound, Partial
-from tangential._frontend.values.numbers import boolean, is_mixed
+from tangential._frontend.values.numbers import boolean, integer, is_mixed
 from tangential._frontend.values.queries import is_instance, is_known, type_of
-from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque
+from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque, Reference
 from tangential._intrinsics.registry import COMPILE_TIME, native
 from tangential._library.python import prelude
 from tangential._protocols import Fill
@@ -43,6 +43,12 @@ def _type(trace: Trace, value: Any) -> Any:
 @native(_intrinsics.with_class)
 def _with_class(trace: Trace, function: Any, value: Any) -> Any:
     return trace.interpreter.call(function, (value, type_of(value)))
+
+
+@native(_intrinsics.serial_number)
+def _serial_number(trace: Trace, value: Any) -> Any:
+    is_numbered = isinstance(value, Reference) and not value.layout.is_list
+    return integer(heap.serial_number(trace, value)) if is_numbered else 0
 
 
 @native(isinstance)

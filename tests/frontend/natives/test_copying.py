@@ -1,0 +1,97 @@
+"""A deep copy shares what its original shares, and nothing with it."""
+
+import copy
+import types
+
+import numpy as np
+import pytest
+
+import tangential as tg
+from support.tiers import assert_right_with_arguments
+
+POINT = np.array([0.1, 0.7])
+
+
+class Firm:
+    def __init__(self):
+        self.cash = 1.0
+
+
+class Worker:
+    def __init__(self, firm, tools, mentor):
+        self.firm, self.tools, self.mentor, self.wage = firm, tools, mentor, 1.0
+
+
+def workforce(count=30):
+    firms, tools = [Firm() for _ in range(3)], [np.ones(20), np.ones(20)]
+    return [Worker(firms[at % 3], tools[at % 2], firms[0] if at % 4 else None) for at in range(count)]
+
+
+def shared_objects(x, workers):
+    copies = copy.deepcopy(workers)
+    for worker in copies:
+        worker.firm.cash *= 1 + x[0]
+    mentored = sum(worker.mentor.cash for worker in copies if worker.mentor is not None)
+    return sum(worker.firm.cash for worker in copies + workers) * x[1] + mentored
+
+
+def shared_arrays(x, workers):
+    copies = copy.deepcopy(workers)
+    for worker in copies:
+        worker.tools *= 1 + x[0]
+    return sum(worker.tools[0] for worker in copies + workers) * x[1]
+
+
+def made_inside(x, workers):
+    own = workforce(len(workers))
+    own[0].firm.cash, own[1].tools[0] = x[1], x[0]
+    return shared_objects(x, own) + shared_arrays(x, own)
+
+
+def beside_its_list(x, workers):
+    copies, first = copy.deepcopy((workers, workers[0]))
+    first.wage = x[0]
+    return sum(worker.wage for worker in copies) * x[1]
+
+
+def repeated_rows(x, workers):
+    rows, lists = copy.deepcopy(([np.ones(20)] * len(workers), [[1.0, x[1]]] * len(workers)))
+    rows[0][0], lists[0][0] = x[0], x[0]
+    return sum(row[0] * items[0] * items[1] for row, items in zip(rows, lists))
+
+
+def views_are_apart(x, workers):
+    base = np.ones(40)
+    views = copy.deepcopy([base[at : at + 5] for at in range(len(workers))])
+    views[1][0] = x[0]
+    return sum(view.sum() for view in views) * x[1]
+
+
+def chosen_by_the_data(x, workers):
+    first, second, firm = np.ones(20), np.ones(20), Firm()
+    state = types.SimpleNamespace(maybe=firm if x[0] > 0 else None, firm=firm)
+    state.chosen, state.first = first if x[0] > 0 else second, first
+    state = copy.deepcopy(state)
+    state.first[0], state.firm.cash = x[0], x[1]
+    return state.chosen[0] * state.maybe.cash * first[0] * firm.cash
+
+
+@pytest.mark.parametrize(
+    "function",
+    [shared_objects, shared_arrays, made_inside, beside_its_list, repeated_rows, views_are_apart, chosen_by_the_data],
+)
+@pytest.mark.parametrize("count", [4, 30])
+def test_sharing_is_kept(function, count):
+    assert_right_with_arguments(function, POINT, lambda: [workforce(count)])
+
+
+@pytest.mark.parametrize("count", [2, 20])
+def test_arguments_that_share_only_on_a_later_call(count):
+    def function(x, arrays):
+        copies = copy.deepcopy(arrays)
+        copies[0][0] = x
+        return copies[-1][0] * x
+
+    gradient, arrays = tg.gradient(function), tuple(np.ones(3) for _ in range(count))
+    assert gradient(3.0, arrays) == 1.0
+    assert gradient(3.0, (*arrays[:-1], arrays[0])) == 6.0
