@@ -108,7 +108,7 @@ def trace_call(
         except Exception:
             if not plan.is_scouting:  # if it is real, the next attempt will meet it
                 raise
-        if trace.observed.errors and not plan.is_stale and plan.revise(Decision.SPECIALIZED, inputs.graphs):
+        if trace.observed.errors and not plan.is_stale and plan.revise(Decision.SPECIALIZED, inputs.optional):
             plan.layouts.clear()
             trace.observed.errors.clear()
         if trace.observed.errors or plan.is_stale:

@@ -7,7 +7,6 @@ import copy
 import ctypes
 import enum
 import functools
-import itertools
 import types
 import typing
 from collections.abc import Iterator
@@ -86,21 +85,6 @@ def opaque_like(value: Any) -> Opaque:
     return Opaque(Hole(FLOAT64), type(value), value)
 
 
-def count_alike(value: Any, most: int) -> int:
-    """How many other instances of its class it leads to, as far as a short search can tell."""
-    found, pending, seen = 0, [value], {id(value)}
-    for each in itertools.islice(pending, 8 * most):
-        fields = each if isinstance(each, tuple) else fields_of(each)
-        for part in itertools.islice(fields.values() if isinstance(fields, dict) else fields, 2 * most):
-            if id(part) not in seen and (isinstance(part, tuple) or is_mutable_structure(part)):
-                seen.add(id(part))
-                pending.append(part)
-                found += type(part) is type(value)
-        if found > most:
-            break
-    return found
-
-
 class Describer:
     """Finds the pattern of real values. For a callback's result, nothing but the types can be relied on."""
 
@@ -112,7 +96,6 @@ class Describer:
         self._postponed: list[Any] = []  # objects deep in a chain, which would overflow the stack
         self._root: object = NOTHING  # a site that is in memory though the plan does not say so
         self._strings: dict[object, set[str]] = {}
-        self._texts: set[object] = set()  # the sites that have too many strings for each to be a constant
 
     def pattern(self, value: Any, site: object) -> Any:
         if is_plain_number(value):
@@ -130,10 +113,12 @@ class Describer:
                 self._sites = []
             return pattern
         if isinstance(value, str):
+            if self.is_result or self.trace.plan.has(Decision.WORDY, site):
+                return opaque_like(value)
             self._strings.setdefault(site, set()).add(value)
             if len(self._strings[site]) > _MOST_STRINGS:
-                self._texts.add(site)
-            return opaque_like(value) if self.is_result or site in self._texts else value
+                self.trace.plan.retrace(Decision.WORDY, site)
+            return value
         if value is None or (not self.is_result and (is_constant(value) or isinstance(value, types.FunctionType))):
             return value
         return opaque_like(value)
@@ -191,11 +176,8 @@ class Describer:
                 if self.is_result and not value and layout.pattern(ITEM) is NOTHING:
                     patterns.widen(trace, layout, ITEM, Opaque(Hole(FLOAT64)))
                 numbers = all(map(is_plain_number, value))
-                items, texts = {type(item): item for item in value}.values() if numbers else value, len(self._texts)
-                found = [self.pattern(item, (site, ITEM)) for item in items]
-                if len(self._texts) > texts:
-                    found = [self.pattern(item, (site, ITEM)) for item in items]
-                for pattern in found:
+                items = {type(item): item for item in value}.values() if numbers else value
+                for pattern in [self.pattern(item, (site, ITEM)) for item in items]:
                     patterns.widen(trace, layout, ITEM, pattern)
                 return
             for key in dict.fromkeys([*layout.names(), *fields]):

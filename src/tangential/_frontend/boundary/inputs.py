@@ -17,7 +17,7 @@ import numpy as np
 
 from tangential import _library
 from tangential._declarations.requests import Operator
-from tangential._frontend.boundary import examples
+from tangential._frontend.boundary import examples, large_structures
 from tangential._frontend.machine import heap, specializing
 from tangential._frontend.running import exchange
 from tangential._frontend.running.guards import is_ruled
@@ -31,13 +31,12 @@ from tangential._frontend.values.queries import keys_of, with_parts
 from tangential._frontend.values.stand_ins import READ_ONLY, UNBOUND, Array, Cells, Object, Opaque, Reference, Scalar
 from tangential._intrinsics.registry import NATIVES, REPLACEMENTS, implementation_of
 from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Value, constant
-from tangential._library.python import prelude
+from tangential._library.python import prelude, tables
 from tangential._source import patches
 from tangential._source.origins import is_foreign, module_of
 
 _LONGEST_STATIC_LIST = 16
 _LONGEST_MIXED_LIST = 512
-_LARGEST_STATIC_GRAPH = 256
 _MOST_KINDS = 16  # of function or class among the items of a list in memory, each of which has code of its own
 _MOST_VALUES, _MOST_ARRAYS = 100_000, 20_000
 
@@ -343,18 +342,6 @@ class Inputs(Preamble):
         short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _longest_static(items))
         return not self._is_static(site, "length", len(items), short)
 
-    def _is_graph(self, site: str, value: Any) -> bool:
-        """Whether an instance goes to memory with all that it leads to, as a tree or a chain of its class may."""
-        plan = self.trace.plan
-        if isinstance(value, dict) or plan.has(Decision.SPECIALIZED, site) or type(value) in self._enclosing:
-            return False
-        count = examples.count_alike(value, _LARGEST_STATIC_GRAPH)
-        # Otherwise its nodes would go to memory one at a time, each in an attempt of its own.
-        moved = (other for other in plan.sites(Decision.IN_MEMORY) if isinstance(other, str))
-        is_graph = count > _LARGEST_STATIC_GRAPH or (count > 0 and any(other.startswith(site) for other in moved))
-        self.graphs += [site] * is_graph
-        return is_graph
-
     def _accessors(self, variable: str, value: Any, fields: Any) -> list[str]:
         """Guards which fields or items there are, and gives the expression for each."""
         cls = type(value)
@@ -394,15 +381,40 @@ class Inputs(Preamble):
             most = f"{_MOST_VALUES:,} separate values, or {_MOST_ARRAYS:,} separate arrays"
             specializing.refuse_too_large(self.trace, f"arguments and globals may hold at most {most}")
 
+    def _linked(self, site: str, expression: str, value: Any) -> Reference:
+        """It is copied into memory for each call, with all that it leads to."""
+        layout, address = examples.Describer(self.trace, is_result=False).in_memory(value, site), self.new_name()
+        self.linked.append(len(self.parameters))
+        self.guards.add(f"{address} = exchange.place({self.name_of(layout)}, {expression})")
+        return Reference(self.parameter(address, POINTER), layout)
+
+    def _table(self, record: Admitted) -> Any:
+        site, variable, parts = record.site, record.variable, self.new_name()
+        if (key_class := type(next(iter(record.value)))) is str:
+            self.texts = self.texts or {"": 0}
+        given = f"{variable}, {self.name_of(key_class)}, exchange.number"
+        self.guards.add(f"{parts} = {self.name_of(large_structures.table_fields)}({given})")
+        self.stable.append(f"list(map(id, {variable}.values())) == list(map(id, {parts}['held']))")
+        table = record.stand_in = self.trace.store.new_object(tables.GivenTable, {}, site)
+        for name, part in large_structures.table_fields(record.value, key_class, len).items():
+            place = f"{site}.{name}", f"{parts}[{name!r}]", part
+            table.fields[name] = self._linked(*place) if type(part) is list else self._admit(*place, False)
+        return self._register(record, table)
+
     def _structure(self, record: Admitted, static: bool) -> Any:
         trace, site, variable, value = self.trace, record.site, record.variable, record.value
         cls, fields = type(value), fields_of(value)
-        if self._is_dynamic_list(site, value) if isinstance(value, list) else self._is_graph(site, value):
-            layout = examples.Describer(trace, is_result=False).in_memory(value, site)
+        if isinstance(value, list):
+            is_linked = self._is_dynamic_list(site, value)
+        elif isinstance(value, dict):
+            if large_structures.is_table(trace, site, value):
+                return self._table(record)
+            is_linked = False
+        else:
+            is_linked = cls not in self._enclosing and large_structures.is_graph(trace, site, value)
+        if is_linked:
             self.lengths[site] = len(fields)
-            self.linked.append(len(self.parameters))
-            self.guards.add(f"{variable}_address = exchange.place({self.name_of(layout)}, {variable})")
-            record.stand_in = Reference(self.parameter(f"{variable}_address", POINTER), layout)
+            record.stand_in = self._linked(site, variable, value)
             return record.stand_in
         self._require_room(fields if isinstance(fields, list) else fields.values())
         accessors = self._accessors(variable, value, fields)

@@ -141,7 +141,7 @@ def _as_number(trace: Trace, owner: Any, key: Any) -> tuple[Value, list[int]] | 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
     if texts.is_chosen(key):
-        if _takes_any_text(trace, owner):
+        if heap.site_of(owner) not in trace.inputs.possible_tables and _takes_any_text(trace, owner):
             numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]
             return _by_number(trace, owner, texts.number_of(trace, key), numbers, otherwise)
         try_as_table(trace, heap.site_of(owner))
@@ -342,6 +342,8 @@ def viewed(trace: Trace, view: View) -> Any:
     """The view as a sequence."""
     if isinstance(view.parts[0], Variant):
         return flow.split(trace, view.parts[0], lambda one: viewed(trace, View(view.label, one)))
+    if (site := heap.site_of(view.parts[0])) in trace.inputs.possible_tables:
+        try_as_table(trace, site)
     found = ordered_entries(trace, view.parts[0])
     if view.label == "keys":
         return tuple(found)

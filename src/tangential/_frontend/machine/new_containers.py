@@ -28,8 +28,8 @@ def new_dict(trace: Trace, fields: dict[Any, Any], cls: type = dict) -> Any:
 
 
 def try_as_table(trace: Trace, site: object) -> None:
-    """Trace again, if the dicts of this site are ones that compiled code makes."""
-    if isinstance(site, tuple) and site[-1] == "dict":
+    """Trace again, if the dicts of this site are ones that compiled code makes, or a large one that it is given."""
+    if (isinstance(site, tuple) and site[-1] == "dict") or site in trace.inputs.possible_tables:
         trace.plan.retrace(Decision.TABLE, site)
 
 

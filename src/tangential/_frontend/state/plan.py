@@ -35,6 +35,7 @@ class Decision(IntEnum):
     IN_MEMORY = auto()
     IDENTIFIED = auto()  # its copies go back to Python as the object itself
     TABLE = auto()  # a dict whose keys depend on the data
+    WORDY = auto()  # a place in memory with too many strings for each to be a constant
     RESUMED = auto()  # a generator that is advanced one item at a time
     # About other things that objects and inputs do.
     INDEXED = auto()  # a list that is in memory only because the data index it

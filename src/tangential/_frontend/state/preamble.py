@@ -63,7 +63,8 @@ class Preamble(ABC):
         self.linked: list[int] = []
         self.lengths: dict[object, int] = {}  # of the lists in memory
         self.described: dict[int, tuple[Reference, Any]] = {}  # the objects that those lead to, by identity
-        self.graphs: list[str] = []  # the sites of the trees and graphs in memory, which could be written out instead
+        self.optional: list[str] = []  # the sites of those structures in memory that could be written out instead
+        self.possible_tables: list[str] = []  # and of the dicts that are written out, but need not be
         self.distinct: list[Admitted] = []
         self.seeded: set[Value] = set()
         self.spans: dict[int, tuple[Value, list[Admitted]]] = {}

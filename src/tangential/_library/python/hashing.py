@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,17 @@ def _hash(item: Any) -> int:
     if isinstance(item, (list, dict, set, np.ndarray)):
         raise TypeError("unhashable type")
     return with_class(_hash_of_instance, item)  # type: ignore[no-any-return]
+
+
+def chains_for(keys: list[Any], number_of_text: Callable[[str], int]) -> tuple[np.ndarray, list[int]]:
+    """In Python: the `heads` and `links` of a `Hashed`, for keys that are all ints or all strings."""
+    numbers = map(number_of_text, keys) if type(keys[0]) is str else keys
+    buckets = np.fromiter(numbers, np.int64, len(keys)) % _MODULUS % (2 * len(keys))
+    order, heads, links = np.argsort(buckets, kind="stable"), np.full(2 * len(keys), -1), np.full(len(keys), -1)
+    follows = buckets[order[1:]] == buckets[order[:-1]]
+    links[order[1:][follows]], lasts = order[:-1][follows], order[np.append(~follows, True)]
+    heads[buckets[lasts]] = lasts
+    return heads, links.tolist()
 
 
 class Hashed:

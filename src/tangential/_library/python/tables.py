@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tangential._intrinsics import refuse
 from tangential._library.python import mappings
 from tangential._library.python.hashing import Hashed
 from tangential._library.python.prelude import MISSING, growing
@@ -177,6 +178,15 @@ class Table(Hashed):
         return all(key in self and self[key] == value for key, value in other.items())
 
     __copy__ = copy
+
+
+class GivenTable(Table):
+    """A large dict of the caller's. Python makes its fields for each call, so a change to them would be lost."""
+
+    def _insert(self, *_: Any) -> None:
+        refuse("this changes a large dict that the caller has passed in", "copy it with `dict(...)` first")
+
+    __setitem__ = _remove_at = clear = _insert  # type: ignore[assignment]
 
 
 class DefaultTable(Table):
