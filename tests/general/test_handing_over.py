@@ -280,3 +280,14 @@ def test_the_tiers_agree_on_a_benchmark(name):
         for strict in (False, True)
     )
     np.testing.assert_allclose(general, compiled, rtol=1e-8, atol=1e-12 * np.abs(compiled).max())
+
+
+def test_a_loop_writes_to_the_values_of_a_large_dict():
+    def function(x):
+        visits, total = {key: [0.0, 1.0] for key in range(300)}, 0.0
+        for turn in range(TURNS):
+            visits[turn % 300][0] += 1.0
+            total += x[0] * visits[turn % 300][0]
+        return total + x[1] * visits[7][0]
+
+    assert_right(function, [0.3, 0.8])

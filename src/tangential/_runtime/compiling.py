@@ -20,7 +20,6 @@ from tangential._frontend.running.recordings import Recording
 from tangential._frontend.state.plan import Plan
 from tangential._frontend.state.preamble import lasting
 from tangential._frontend.syntax import binding, resuming
-from tangential._frontend.values.stand_ins import Reference
 from tangential._runtime import budget, linear_maps, manifolds, pipeline, rehearsals
 from tangential._runtime.linking import Version
 from tangential._runtime.specializations import Call, Versions
@@ -99,9 +98,10 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
 
 
 def _require_no_effects(traced: Traced, writable: int) -> None:
-    boundary, inputs = traced.boundary, traced.trace.inputs
-    lists = [each for each in inputs.records() if isinstance(each.stand_in, Reference)] * boundary.writes_linked
-    sites = (re.match(r"argument (\d+)", each.site) for each in (*boundary.written, *boundary.changed, *lists))
+    boundary = traced.boundary
+    changed = [each.site for each in (*boundary.written, *boundary.changed)]
+    changed += boundary.given_in_memory() if boundary.writes_linked else ()
+    sites = (re.match(r"argument (\d+)", site) for site in changed)
     positions = {int(site[1]) if site else -1 for site in sites} - set(range(writable))
     if any(each.has_foreign_effects for function in traced.program.functions() for each in function.body.walk()):
         positions = {-1}

@@ -16,8 +16,8 @@ from tangential._source.origins import is_fixed, is_generated
 
 
 def guard_classes(preamble: Preamble) -> None:
-    """Of all that the guards so far mention. A member that a trace reads has a guard of its own; these cover the members
-    that it found missing, and those that `dataclass` wrote.
+    """Of all that the guards so far mention. A member that a trace reads has a guard of its own. These cover the
+    members that it found missing, and those that `dataclass` wrote.
     """
     name_of = preamble.name_of
     named = [each for each in preamble.namespace.values() if isinstance(each, type) and not _is_fixed(each)]

@@ -104,8 +104,7 @@ class Boundary:
         self.writes_items = self.writes_linked and (records or not linked.isdisjoint(arrays))
         if self.writes_linked:
             # A list that is written back is read from memory, where only a record of its own knows which object it is.
-            lists = tuple(each.stand_in for each in self.inputs.records() if isinstance(each.stand_in, Reference))
-            plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(lists)))
+            plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(tuple(self.given_in_memory().values()))))
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
         self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]
         for record in self.viewed:
@@ -129,6 +128,11 @@ class Boundary:
             group = [each for each in candidates if each is record or np.may_share_memory(record.value, each.value)]
             if len(group) > 1 or (not record.value.flags.c_contiguous and can_span(record.value)):
                 self._span(group)
+
+    def given_in_memory(self) -> dict[str, Reference]:
+        """By site."""
+        records = (each for each in self.inputs.records() if isinstance(each.stand_in, Reference))
+        return {each.site: each.stand_in for each in records} | self.inputs.roots
 
     def _span(self, group: list[Admitted]) -> None:
         if len({record.value.dtype for record in group}) > 1 or not all(can_span(record.value) for record in group):

@@ -20,6 +20,7 @@ from tangential._declarations.requests import Operator
 from tangential._frontend.boundary import examples, large_structures
 from tangential._frontend.machine import heap, specializing
 from tangential._frontend.running import exchange
+from tangential._frontend.running.given_tables import table_fields
 from tangential._frontend.running.guards import is_ruled
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.code import tuple_of
@@ -386,17 +387,18 @@ class Inputs(Preamble):
         layout, address = examples.Describer(self.trace, is_result=False).in_memory(value, site), self.new_name()
         self.linked.append(len(self.parameters))
         self.guards.add(f"{address} = exchange.place({self.name_of(layout)}, {expression})")
-        return Reference(self.parameter(address, POINTER), layout)
+        self.roots[site] = Reference(self.parameter(address, POINTER), layout)
+        return self.roots[site]
 
     def _table(self, record: Admitted) -> Any:
         site, variable, parts = record.site, record.variable, self.new_name()
         if (key_class := type(next(iter(record.value)))) is str:
             self.texts = self.texts or {"": 0}
         given = f"{variable}, {self.name_of(key_class)}, exchange.number"
-        self.guards.add(f"{parts} = {self.name_of(large_structures.table_fields)}({given})")
+        self.guards.add(f"{parts} = {self.name_of(table_fields)}({given})")
         self.stable.append(f"list(map(id, {variable}.values())) == list(map(id, {parts}['held']))")
         table = record.stand_in = self.trace.store.new_object(tables.GivenTable, {}, site)
-        for name, part in large_structures.table_fields(record.value, key_class, len).items():
+        for name, part in table_fields(record.value, key_class, len).items():
             place = f"{site}.{name}", f"{parts}[{name!r}]", part
             table.fields[name] = self._linked(*place) if type(part) is list else self._admit(*place, False)
         return self._register(record, table)

@@ -6,15 +6,14 @@ Each is noted in `inputs.optional`. If the trace is then refused, it is written 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
-from tangential._frontend.boundary.examples import is_mutable_structure
-from tangential._frontend.running.packing import require
+from tangential._frontend.boundary.examples import is_mutable_structure, is_plain_number
+from tangential._frontend.running.given_tables import can_hash
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._library.python.hashing import chains_for
 
 _SMALL, _LARGE = 32, 256
 
@@ -33,17 +32,19 @@ def is_graph(trace: Trace, site: str, instance: Any) -> bool:
 
 def _count_alike(instance: Any) -> int:
     """How many others of its class it leads to, as far as a short search can tell."""
-    found, pending, seen = 0, [instance], {id(instance)}
-    for each in itertools.islice(pending, 8 * _LARGE):
-        fields = each if isinstance(each, tuple) else fields_of(each)
-        for part in itertools.islice(fields.values() if isinstance(fields, dict) else fields, 2 * _LARGE):
-            if id(part) not in seen and _has_parts(part):
-                seen.add(id(part))
-                pending.append(part)
-                found += type(part) is type(instance)
-        if found > _LARGE:
-            break
-    return found
+    pending, seen = [instance], {id(instance)}
+    for part in itertools.islice(itertools.chain.from_iterable(map(_parts, pending)), 32 * _LARGE):
+        if id(part) not in seen and _has_parts(part):
+            seen.add(id(part))
+            pending.append(part)
+    return sum(type(each) is type(instance) for each in pending) - 1
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if type(value) is list and value and is_plain_number(value[0]):
+        return ()
+    fields = value if type(value) in (list, dict) or isinstance(value, tuple) else fields_of(value)
+    return fields.values() if isinstance(fields, dict) else fields
 
 
 def _has_parts(value: Any) -> bool:
@@ -56,21 +57,8 @@ def is_table(trace: Trace, site: str, given: dict[Any, Any]) -> bool:
     if type(given) is not dict or len(given) <= _SMALL or plan.has(Decision.SPECIALIZED, site):
         return False
     is_uniform = len(set(map(type, given.values()))) == 1 and _has_parts(next(iter(given.values())))
-    if not is_uniform or not _can_hash(given) or plan.has(Decision.IN_MEMORY, site):
+    if not is_uniform or not can_hash(given) or plan.has(Decision.IN_MEMORY, site):
         return False
     holds = len(given) > _LARGE or plan.has(Decision.TABLE, site)
     (trace.inputs.optional if holds else trace.inputs.possible_tables).append(site)
     return holds
-
-
-def _can_hash(given: dict[Any, Any]) -> bool:
-    classes = set(map(type, given))
-    return classes == {str} or (classes == {int} and max(map(abs, given)) < 2**63)
-
-
-def table_fields(given: dict[Any, Any], key_class: type, number_of_text: Callable[[str], int]) -> dict[str, Any]:
-    """Of a `GivenTable`. This runs with each call."""
-    require(len(given) > _SMALL and _can_hash(given) and type(next(iter(given))) is key_class)
-    heads, links = chains_for(keys := list(given), number_of_text)
-    held, present = list(given.values()), [True] * len(keys)
-    return {"entries": keys, "held": held, "present": present, "links": links, "heads": heads, "count": len(keys)}

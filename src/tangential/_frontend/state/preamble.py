@@ -61,6 +61,7 @@ class Preamble(ABC):
         self.arrays: list[Admitted] = []
         self.objects: list[Admitted] = []
         self.linked: list[int] = []
+        self.roots: dict[str, Reference] = {}  # the stand-ins for those parameters, by site
         self.lengths: dict[object, int] = {}  # of the lists in memory
         self.described: dict[int, tuple[Reference, Any]] = {}  # the objects that those lead to, by identity
         self.optional: list[str] = []  # the sites of those structures in memory that could be written out instead
