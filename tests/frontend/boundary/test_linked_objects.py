@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import operator
 
 import numpy as np
 import pytest
@@ -171,3 +172,41 @@ def test_only_what_has_changed_is_written_back():
     )
     assert found == expected
     assert ours[1].neighbours[0] is ours[0]
+
+
+@pytest.mark.parametrize("make", [lambda x: [x], lambda x: {"x": x}, lambda x: {int(x), 1}, Agent])
+def test_a_new_object_that_given_ones_share_comes_back_as_one(make):
+    def share(x, agents):
+        common = make(x)
+        for agent in agents:
+            agent.wealth = common
+
+    tg.compiled(share)(2.0, agents := [Agent(1.0) for _ in range(40)])
+    assert agents[0].wealth is agents[-1].wealth
+
+
+def test_an_item_that_is_returned_twice():
+    def richest_and_last(amounts):
+        agents = [Agent(amount) for amount in amounts]
+        return max(agents, key=lambda agent: agent.wealth), agents[-1]
+
+    assert operator.is_(*tg.compiled(richest_and_last)(np.arange(40.0)))
+    assert not operator.is_(*tg.compiled(richest_and_last)(-np.arange(40.0)))
+
+
+def test_a_long_list_is_printed_between_writes(capsys):
+    def fill(amounts):
+        for position in range(3):
+            amounts[position] = 5.0
+            print(amounts)
+
+    fill(X.tolist())
+    expected = capsys.readouterr().out
+    tg.compiled(fill)(X.tolist())
+    assert capsys.readouterr().out == expected
+
+
+def test_the_identity_of_an_item_of_a_given_deque_is_refused():
+    agents = [Agent(1.0), Agent(2.0)]
+    with pytest.raises(tg.DifferentiationError, match="only a copy"):
+        tg.gradient(lambda x, queue: x * (queue[1] in agents), strict=True)(1.0, collections.deque(agents))

@@ -257,3 +257,29 @@ def test_only_generators_are_generators(x):
     next(resumed), next(resumed), next(resumed_map), next(resumed_map)
     iterators = (item for item in x), resumed, iter(Squares(x)), map(abs, x), resumed_map, itertools.chain(x, x), x.flat
     return [(isinstance(each, abc.Generator), isinstance(each, abc.Iterator)) for each in iterators]
+
+
+def _reciprocals(x):
+    for position in range(len(x)):
+        yield float(x[position]) / (position - 2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        _reciprocals,
+        lambda x: (float(x[at]) / (at - 2) for at in range(len(x))),
+        lambda x: map(lambda at: float(x[at]) / (at - 2), range(len(x))),
+    ],
+)
+def test_an_error_ends_a_generator_but_not_a_map(make):
+    def function(x):
+        items, total = make(x), 0.0
+        for _ in x:
+            try:
+                total += next(items, 100.0)
+            except ZeroDivisionError:
+                total *= 2
+        return total
+
+    assert_same_outcome(function, X)

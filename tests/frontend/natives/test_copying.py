@@ -1,12 +1,15 @@
 """A deep copy shares what its original shares, and nothing with it."""
 
 import copy
+import dataclasses
+import functools
 import types
 
 import numpy as np
 import pytest
 
 import tangential as tg
+from support.cpython import assert_gradient_agrees
 from support.tiers import assert_right_with_arguments
 
 POINT = np.array([0.1, 0.7])
@@ -95,3 +98,93 @@ def test_arguments_that_share_only_on_a_later_call(count):
     gradient, arrays = tg.gradient(function), tuple(np.ones(3) for _ in range(count))
     assert gradient(3.0, arrays) == 1.0
     assert gradient(3.0, (*arrays[:-1], arrays[0])) == 6.0
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+
+class Cached:
+    def __init__(self, rate, firm):
+        self.rate, self.firm, self.cache = rate, firm, 5.0
+
+    def __getstate__(self):
+        state = self.__dict__.copy()
+        state["cache"] = 0.0
+        return state
+
+
+class Restored(Cached):
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+        self.cache = 2 * self.rate
+
+
+class Reduced(Cached):
+    def __reduce__(self):
+        return Reduced, (3 * self.rate, None)
+
+
+class Listener:
+    def __init__(self, level):
+        self.level, self.read = level, self.current
+
+    def current(self):
+        return self.level
+
+
+def by_state(x):
+    firm = Firm()
+    first, second = copy.deepcopy([Cached(x[0], firm), Restored(x[1], firm)])
+    first.firm.cash = x[0]
+    return first.cache + first.rate * second.cache * second.firm.cash * firm.cash + copy.copy(second).cache
+
+
+def of_a_partial(x):
+    items, total = copy.deepcopy((original := [x[0]], functools.partial(sum, original)))
+    items[0] = x[1] ** 2
+    return total() * original[0]
+
+
+def in_fortran_order(x):
+    table = copy.deepcopy((np.arange(6.0) * x[0]).reshape(3, 2).T)
+    table.ravel()[1] = 0.0  # writes to a copy
+    return table.sum()
+
+
+def as_dict_by_paths(x):
+    fields = dataclasses.asdict(Pair(items := [x[0]], items))
+    fields["first"][0] *= x[1]
+    inner = dataclasses.astuple(Pair(Pair(x[1], 1.0), Worker(Pair(x[0], 1.0), None, None)))
+    return fields["second"][0] * inner[0][0] * inner[1].firm.first
+
+
+@pytest.mark.parametrize("function", [by_state, of_a_partial, in_fortran_order, as_dict_by_paths])
+def test_a_copy_is_made_as_in_python(function):
+    assert_gradient_agrees(function, POINT)
+
+
+def by_reduction(x):
+    return copy.deepcopy(Reduced(x[0], None)).rate * x[1]
+
+
+def of_a_bound_method(x):
+    listener = copy.deepcopy(Listener(x[0]))
+    listener.level = x[1] ** 2
+    return listener.read()
+
+
+@pytest.mark.parametrize("function", [by_reduction, of_a_bound_method])
+def test_what_cannot_be_copied_so_is_refused(function):
+    with pytest.raises(tg.DifferentiationError):
+        tg.gradient(function, strict=True)(POINT)
+
+
+def test_a_foreign_object_stays_shared():
+    def function(x, pair):
+        pair = copy.deepcopy(pair)
+        return x[0] * (pair.first.random() - pair.second.random())
+
+    assert_gradient_agrees(function, POINT, Pair(random := np.random.default_rng(0), random))

@@ -85,3 +85,24 @@ def test_dataclasses_and_fractions_as_keys(numbers):
         by_cell[cell] = by_cell.get(cell, 0) + 1
         by_fraction[float(number) / 8] = by_fraction.get(float(number) / 8, 0) + 1
     return list(by_cell.values()), by_cell[Cell(1, 0)], by_fraction, [by_fraction.get(whole) for whole in range(-3, 3)]
+
+
+@differentiated_at(X)
+def test_equal_keys_of_different_classes(x):
+    sides, powers = {}, {position * 2**59: x[position] for position in range(len(x))}
+    for value in x:
+        sides[value > 1] = sides.get(value > 1, 0.0) + value
+    return sides[True] * sides[0] * sides[1 + 0j] * powers[2.0**62]
+
+
+@dataclass
+class Unhashable:
+    number: int
+
+
+@evaluated_at((3,))
+def test_an_unhashable_key(count):
+    try:
+        return len({Unhashable(number): 1.0 for number in range(count)})
+    except TypeError:
+        return -1

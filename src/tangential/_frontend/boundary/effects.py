@@ -105,6 +105,9 @@ class Boundary:
         if self.writes_linked:
             # A list that is written back is read from memory, where only a record of its own knows which object it is.
             plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(tuple(self.given_in_memory().values()))))
+            for given in self.given_in_memory().values():
+                self.exporter.note_stored(given)
+            plan.revise(Decision.IN_MEMORY, self.exporter.handed_over_twice())
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
         self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]
         for record in self.viewed:

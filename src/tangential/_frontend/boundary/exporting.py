@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
+from collections.abc import MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ _SET = object.__setattr__
 
 def _is_changeable(cls: Any) -> bool:
     is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[union-attr]
-    return cls in (list, dict) or not (is_fixed(cls) or is_frozen)
+    is_container = issubclass(getattr(cls, "stands_for", cls), MutableSequence | MutableMapping | MutableSet)
+    return is_container or not (is_fixed(cls) or is_frozen)
 
 
 class Exporter:
@@ -62,7 +64,7 @@ class Exporter:
         self._names: dict[int, tuple[Any, str]] = {}
         self._enclosing: set[Object] = set()
         # The sites of the changeable objects that it gives as copies: from memory, and from elsewhere.
-        self._stored, self._loose = set[object](), set[object]()
+        self._stored, self._loose = set[object](), Counter[object]()
 
     def _constant(self, value: Any) -> str:
         return self.trace.inputs.name_of(value)
@@ -107,8 +109,7 @@ class Exporter:
             return f"({name} := {text})"
         if isinstance(value, Reference):
             self._identify(copied_in(value))
-            records = (each for each in reachable(value) if isinstance(each, Record) and _is_changeable(each.cls))
-            self._stored.update(*(record.sites for record in records))
+            self.note_stored(value)
             self._keep_single()
             sites = copied_in(value) | {layout.root().site for layout in layouts_in(value)}
             for site in sites.intersection(self.trace.plan.sites(Decision.UNORDERED)):
@@ -139,11 +140,13 @@ class Exporter:
         self.trace.refuse(message, "use it inside the function, or make a list of an iterator")
 
     def _variant(self, value: Variant) -> str:
-        choices = []
+        choices, before, loose = [], self._loose, self._loose.copy()
         for tag, alternative in value.alternatives.items():
-            names = dict(self._names)
+            names, self._loose = dict(self._names), before.copy()
             choices.append(f"{self.expression(alternative)} if {self.operand(value.tag)} == {tag} else ")
             self._names = names
+            loose |= self._loose
+        self._loose = loose
         return f"({''.join(choices)}None)"
 
     def _array(self, array: Array) -> str:
@@ -216,7 +219,7 @@ class Exporter:
             if value in self._enclosing or is_iterator(value):
                 self._refuse(value)
             self._identify(value.frozen or set())
-            self._loose.update(value.frozen or ())
+            self._loose.update(value.frozen if value.frozen and _is_changeable(value.cls) else ())
             self._keep_single()
             self._enclosing.add(value)
             text = self._construction(value)
@@ -235,10 +238,19 @@ class Exporter:
         seeded = {copy.site for copy in copies if trace.inputs.is_stand_in(trace.store.origin(copy))}
         trace.plan.retrace(Decision.IDENTIFIED, *(site for site in sites if is_callers(site) or site in seeded))
 
+    def note_stored(self, value: Reference) -> None:
+        """Python will read this, and all that it leads to."""
+        records = (each for each in reachable(value) if isinstance(each, Record) and _is_changeable(each.cls))
+        self._stored.update(*(record.sites for record in records))
+
+    def handed_over_twice(self) -> list[object]:
+        """The sites of such objects of the call's own. They have to be in memory, to come back as one."""
+        twice = self._stored & (self._loose.keys() | self.trace.store.stored_again)
+        twice.update(site for site, count in self._loose.items() if count > 1)
+        return [site for site in twice if self.at_end and not is_callers(site)]
+
     def _keep_single(self) -> None:
-        """An object of the call's own that may be handed over twice has to be in memory, to come back as one."""
-        twice = self._stored & (self._loose | self.trace.store.stored_again) if self.at_end else ()
-        self.trace.plan.retrace(Decision.IN_MEMORY, *(site for site in twice if not is_callers(site)))
+        self.trace.plan.retrace(Decision.IN_MEMORY, *self.handed_over_twice())
 
     def _construction(self, value: Object) -> str:
         cls, fields = value.cls, self.fields(value)

@@ -14,7 +14,7 @@ from tangential._declarations import has_rules
 from tangential._frontend.data_model import containers, dicts, iteration, labelled, objects, opaque
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import fold
-from tangential._frontend.machine import arrays, failures, flow, math_errors, mixtures, scalars
+from tangential._frontend.machine import arrays, failures, flow, heap, math_errors, mixtures, scalars
 from tangential._frontend.numeric import conversion, ufuncs
 from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.plan import Decision
@@ -246,6 +246,8 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
         return FALSE
     if is_number(left):
         return truth(trace, binary(trace, "eq", left, right))
+    if isinstance(left, Object | Reference) and trace.store.lent:
+        _require_own(trace, left, right)
     if isinstance(left, Reference) and isinstance(right, Reference):
         return builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
     if isinstance(left, Object | Reference):
@@ -258,6 +260,16 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
     if isinstance(left, Array):
         return _is_same_array(trace, left, right)
     return TRUE if not isinstance(left, Compound) and is_same_constant(left, right) else FALSE
+
+
+def _require_own(trace: Trace, *sides: Any) -> None:
+    """A copy of what Python holds cannot tell which object it is. For a container, a class's own `==` decides."""
+    if sides[0].cls.__eq__ is not object.__eq__ and trace.here.frame.definition.is_library:
+        return
+    for side in (each for each in sides if isinstance(each, Object | Reference)):
+        for site in trace.store.lent.keys() & {heap.site_of(side), *(getattr(side, "frozen", None) or ())}:
+            message = f"this asks which object `{trace.store.lent[site]}` gave, and compiled code has only a copy of it"
+            trace.refuse(message, "keep the objects in a list or a dict")
 
 
 def _is_same_array(trace: Trace, left: Array, right: Array) -> Value:

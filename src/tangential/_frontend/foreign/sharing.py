@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.boundary.examples import Inventor, is_mutable_structure
+from tangential._frontend.machine import heap
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.layouts import reachable
@@ -33,6 +34,8 @@ class Sharing:
         for part in parts:
             if isinstance(part, Array):
                 part.flags |= SEALED
+            elif isinstance(part, Object | Reference):
+                trace.store.lent[heap.site_of(part)] = name
         structures = (each for each in (*self.structures, *parts) if isinstance(each, Object | Reference))
         trace.buffers.watch([each if isinstance(each, Object) else each.layout.root() for each in structures], name)
         for leaf in leaves_of(result) if self.pointers else ():

@@ -8,32 +8,39 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
+from tangential._frontend.boundary import callbacks
 from tangential._frontend.data_model import containers, dicts, objects
 from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, flow, heap
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.values.compounds import Native
-from tangential._frontend.values.holes import Record
+from tangential._frontend.values.compounds import Method, Native, Partial
+from tangential._frontend.values.holes import Hole, Record
 from tangential._frontend.values.layouts import ITEM, reachable
 from tangential._frontend.values.numbers import integer
-from tangential._frontend.values.queries import is_dict, is_instance, is_list, keys_of, parts_of
+from tangential._frontend.values.queries import is_dict, is_instance, is_list, keys_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import UNBOUND, Array, Object, Opaque, Reference, Variant
 from tangential._intrinsics.registry import Declined, native
-from tangential._ir.nodes import INT, TRUE, Op, Value
+from tangential._ir.nodes import FLOAT64, INT, TRUE, Op, Value
 from tangential._library.python import prelude, tables
 from tangential._library.python.hashing import Hashed
+from tangential._source.origins import is_fixed, owner_of
+
+_STATE_METHODS = "__getstate__", "__setstate__"
+_REDUCING_METHODS = "__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs__"
 
 
 @native(dataclasses.astuple)
 def _as_tuple(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=True, flatten=lambda fields: tuple(fields.values())).copy(value)
+    return _Flattener(trace, lambda fields: tuple(fields.values())).copy(value)
 
 
 @native(dataclasses.asdict)
 def _as_dict(trace: Trace, value: Any) -> Any:
-    return _Copier(trace, deep=True, flatten=lambda fields: new_dict(trace, fields)).copy(value)
+    return _Flattener(trace, lambda fields: new_dict(trace, fields)).copy(value)
 
 
 @native(copy.copy)
@@ -48,12 +55,21 @@ def _deep_copy(trace: Trace, value: Any) -> Any:
 
 def copy_by_paths(trace: Trace, value: Any) -> Any:
     """A deep copy, which may have a part of its own for each path to one that the original shares."""
-    return _Copier(trace, deep=True).copy(value)
+    return _Copier(trace, deep=True, is_exact=False).copy(value)
+
+
+def _pickling_methods(cls: Any) -> list[str]:
+    """The class's own, which `copy` would call. Those that `dataclass` adds to one with slots keep every field."""
+    owners = {name: owner_of(cls, name) for name in (*_REDUCING_METHODS, *_STATE_METHODS)}
+    methods = {name: vars(owner)[name] for name, owner in owners.items() if owner and not is_fixed(owner)}
+    return [name for name, method in methods.items() if getattr(method, "__module__", None) != "dataclasses"]
 
 
 class _Copier:
-    def __init__(self, trace: Trace, deep: bool, flatten: Any = None) -> None:
-        self.trace, self.deep, self.flatten = trace, deep, flatten
+    """If it `is_exact`, it keeps the order of arrays in memory and calls what `pickle` would, as `copy` does."""
+
+    def __init__(self, trace: Trace, deep: bool, is_exact: bool = True) -> None:
+        self.trace, self.deep, self.is_exact = trace, deep, is_exact
         self.copies: dict[int, tuple[Any, Any]] = {}  # by the identity of each stand-in
         self.enclosing: list[Any] = []
 
@@ -68,17 +84,28 @@ class _Copier:
         if isinstance(value, tuple):
             return tuple.__new__(type(value), [self.part(item, at) for at, item in enumerate(tuple.__iter__(value))])
         if isinstance(value, Opaque):
-            return foreign.call(trace, copy.deepcopy if self.deep else copy.copy, (value,), {})
+            return self._copy_foreign(value)
         if not isinstance(value, Array) and not is_instance(value) and not is_dict(value):
             return value
         if id(value) not in self.copies:
             identity = value.layout.root() if isinstance(value, Reference) else value
             if identity in self.enclosing:
+                trace.plan.retrace(Decision.SPECIALIZED, *trace.inputs.optional)
                 raise Declined("is given a structure that holds itself")
             self.enclosing.append(identity)
             self.copies[id(value)] = value, self._copy_mutable(value)
             self.enclosing.pop()
         return self.copies[id(value)][1]
+
+    def _copy_by_state(self, value: Any, methods: list[str]) -> Any:
+        call, cls = self.trace.interpreter.call, value.cls
+        if issubclass(cls, list | dict) or hasattr(cls, "__slots__") or set(methods) - set(_STATE_METHODS):
+            raise Declined(f"is given a `{cls.__name__}`, which has its own `{methods[0]}`")
+        state = self.part(call(prelude.state_of, (value, "__getstate__" in methods)), "state")
+        return call(prelude.with_state, (heap.new(self.trace, cls, {}, self.trace.site(cls)), state))
+
+    def _copy_foreign(self, value: Opaque) -> Any:
+        return foreign.call(self.trace, copy.deepcopy if self.deep else copy.copy, (value,), {})
 
     def _in_arm(self, make: Callable[[Any], Any], value: Any) -> Any:
         """What is made there cannot be used outside."""
@@ -91,9 +118,12 @@ class _Copier:
     def _copy_mutable(self, value: Any) -> Any:
         trace = self.trace
         if isinstance(value, Array):
-            return arrays.copy_of(trace, value)
+            keeps_order = self.is_exact and value.ndim > 1
+            return trace.interpreter.call(np.copy, (value,)) if keeps_order else arrays.copy_of(trace, value)
         if objects.special_method(trace, value, "__deepcopy__" if self.deep else "__copy__"):
             return trace.interpreter.call(prelude.copy_by_method, (value, self.deep))
+        if self.is_exact and (methods := _pickling_methods(value.cls)):
+            return self._copy_by_state(value, methods)
         if isinstance(value, Reference) and is_list(value):
             trace.plan.decide(Decision.IN_MEMORY, trace.site("list"))
             result = new_list(trace, (), value.cls)
@@ -111,14 +141,33 @@ class _Copier:
         else:
             stored = {name: heap.read(trace, value, name) for name in heap.names(value)}
         fields = {name: self.part(item, name) for name, item in stored.items() if item is not UNBOUND}
-        if self.flatten and dataclasses.is_dataclass(value.cls):
-            return self.flatten({field.name: fields[field.name] for field in dataclasses.fields(value.cls)})
         if is_dict(value):
             return new_dict(trace, fields, value.cls)
         result = heap.new(trace, value.cls, fields, trace.site(value.cls))
         if self.deep and issubclass(value.cls, Hashed):
             trace.interpreter.call(Hashed._link_anew, (result,))
         return result
+
+
+class _Flattener(_Copier):
+    """Each path gets a copy of its own. What is not a dataclass, tuple, list or dict is copied whole."""
+
+    def __init__(self, trace: Trace, build: Callable[[dict[str, Any]], Any]) -> None:
+        super().__init__(trace, deep=True)
+        self.build = build
+
+    def copy(self, value: Any) -> Any:
+        self.copies = {}
+        return super().copy(value)
+
+    def _copy_mutable(self, value: Any) -> Any:
+        if isinstance(value, Array) or is_list(value) or issubclass(value.cls, dict | tables.Table):
+            return super()._copy_mutable(value)
+        if not dataclasses.is_dataclass(value.cls):
+            return _deep_copy(self.trace, value)
+        names = [field.name for field in dataclasses.fields(value.cls)]
+        fields = {name: self.trace.interpreter.call(getattr, (value, name)) for name in names}
+        return self.build({name: self.part(item, name) for name, item in fields.items()})
 
 
 class _SharingCopier(_Copier):
@@ -140,14 +189,26 @@ class _SharingCopier(_Copier):
                 ):
                     self.memos[_type_of(each)] = trace.interpreter.call(tables.Table, ())
         trace.inputs.distinguish(*parts)
+        self.foreign_memo: tuple[Any, ...] = ()
+        if sum(isinstance(each, Opaque) and not foreign.is_unchanging(each) for each in parts) > 1:
+            like = Opaque(Hole(FLOAT64), dict, {})
+            self.foreign_memo = (callbacks.call_back(trace, dict, (), description="`deepcopy`", like=like),)
+
+    def _copy_foreign(self, value: Opaque) -> Any:
+        return foreign.call(self.trace, copy.deepcopy, (value, *self.foreign_memo), {})
+
+    def copy(self, value: Any) -> Any:
+        if isinstance(value, Method | Partial):
+            return with_parts(value, [self.part(part, at) for at, part in enumerate(value.parts)])
+        return super().copy(value)
 
     def _kinds(self, value: Any) -> set[object]:
         """Two parts may be one only if they have a kind in common."""
         if isinstance(value, Array):
             is_sole = isinstance(value.pointer, Value) and self.trace.buffers.is_sole_pointer(value.pointer)
             return {value.pointer if is_sole else _type_of(value), *self.trace.buffers.frozen.get(value.pointer, ())}
-        if isinstance(value, Reference):
-            return {_type_of(value)}
+        if isinstance(value, Reference | Opaque):
+            return {_type_of(value)} if isinstance(value, Reference) else set()
         return value.sites if isinstance(value, Record) else value.frozen or {value}
 
     def _copy_mutable(self, value: Any) -> Any:
@@ -174,7 +235,9 @@ def _type_of(value: Array | Reference) -> object:
 
 
 def _paths_in(value: Any, seen: dict[Any, bool], is_optional: bool) -> Iterator[Any]:
-    """Each array and object, twice if it may be met again where the first copy is not at hand."""
+    """Each array, object and foreign object, twice if it may be met again where the first copy is not at hand."""
+    if isinstance(value, Opaque):
+        yield value
     if isinstance(value, Reference | Array | Object):
         if value in seen:
             yield from [value] * seen[value]
@@ -182,7 +245,7 @@ def _paths_in(value: Any, seen: dict[Any, bool], is_optional: bool) -> Iterator[
         seen[value] = is_optional
         yield value
     if isinstance(value, Reference):
-        held = [each for each in reachable(value) if isinstance(each, Reference | Array | Record)]
+        held = [each for each in reachable(value) if isinstance(each, Reference | Array | Record | Opaque)]
         yield from held[1:] * 2
     elif isinstance(value, Variant):
         for alternative in value.alternatives.values():

@@ -77,7 +77,7 @@ class Exchange(Graph):
         self.recording: Any = None
         self.desk: Any = None
         self.unchanged: Callable[[], bool] | None = None
-        self.watched: list[tuple[Any, Any]] = []
+        self.watched: dict[int, Any] = {}  # what foreign code must not change, by identity
         self.narrowed: list[tuple[np.ndarray, np.ndarray]] = []
         self.superseded: dict[int, Exception] = {}  # by identity: why a foreign object is out of date
         self._wrapped: dict[int, int] = {}  # the address of each array, by its identity
@@ -112,7 +112,7 @@ class Exchange(Graph):
         return copy if handle < 0 else self.objects[handle]
 
     def watch(self, value: Any) -> Any:
-        self.watched.append((value, fields_of(value)))
+        self.watched[id(value)] = value
         return value
 
     def narrow(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -252,9 +252,9 @@ class Exchange(Graph):
     def forget(self) -> None:
         """Compiled code is about to go on, and may change what has been read."""
         self._built.clear()
-        # Foreign code that has kept an object can change it later. The list and the test each hold one reference.
+        # Foreign code that has kept an object can change it later. The dict and the test each hold one reference.
         if self.watched:
-            self.watched = list({id(pair[0]): pair for pair in self.watched if sys.getrefcount(pair[0]) > 2}.values())
+            self.watched = {key: self.watched[key] for key in self.watched if sys.getrefcount(self.watched[key]) > 2}
         self.narrowed.clear()
 
     def write_back(self) -> None:

@@ -66,6 +66,7 @@ class Callback:
             current = exchange.RUNNING[id(memory)] = exchange.Exchange(memory, [])
         current.forget()
         function, arguments, values, extents = self._build(current, memory, operands)
+        watched = current.watched and [(each, fields_of(each)) for each in current.watched.values()]
         if self.names:
             function = functools.partial(function, **dict(zip(self.names, values)))
         recording = current.recording if self.place else None
@@ -79,8 +80,8 @@ class Callback:
         except tuple(self.classes) as error:
             code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
             return [code, current.handle(error), *placeholders(self.pattern)]
-        if self.writes or self.rechecks or current.watched:
-            self._check_effects(current)
+        if self.writes or self.rechecks or watched:
+            self._check_effects(current, watched)
         slots: list[Any] = [0, 0.0] if self.classes else []
         if type(result) is self._exact and (self._exact is not int or int.bit_length(result) < 64):
             return [*slots, result]
@@ -99,12 +100,12 @@ class Callback:
             raise (ValueError if are_arrays else TypeError)(message) from None
         return slots
 
-    def _check_effects(self, current: exchange.Exchange) -> None:
+    def _check_effects(self, current: exchange.Exchange, watched: Any) -> None:
         for array, narrow in current.narrowed if self.writes else ():
             array[...] = narrow
         changed = self.rechecks and current.unchanged is not None and not _holds(current.unchanged)
-        for watched, before in current.watched:
-            after = fields_of(watched)
+        for each, before in watched:
+            after = fields_of(each)
             has_new_keys = list(keys_of(after)) != list(keys_of(before))
             changed |= has_new_keys or any(after[key] is not before[key] for key in keys_of(before))
         if changed:

@@ -59,6 +59,7 @@ class Store:
         self.columns: list[tuple[Layout, Type, Region, Operation]] = []  # the stores that give new lists theirs
         self.rewritten: set[Any] = set()  # the layouts of lists that are changed other than by appending
         self.counter: Value | None = None  # a buffer with the latest serial number of an instance
+        self.lent: dict[object, str] = {}  # the sites of copies of what Python holds, with the call that gave each
         self.stored_again: set[object] = set()  # the sites of objects that may be in memory as several copies
         # A derivative runs on a copy for each path. These lead from a copy, or its pointer, back to what was copied.
         self.origins: dict[Any, Any] = {}

@@ -43,6 +43,8 @@ class Machine:
         self.blocks: list[Step] = [("finish",)]
         # For each block, the `except` clauses around it from the innermost outwards, with the blocks that they go to.
         self.clauses: dict[int, dict[ast.ExceptHandler, int]] = defaultdict(dict)
+        # Where each block goes on after an error. A generator ends, but `map` and its kind go on to their next item.
+        self.after_error: dict[int, int] = {}
         self.unsupported: ast.AST | None = None
         node = scope.node
         self.start = (
@@ -53,10 +55,15 @@ class Machine:
         self.blocks.append(step)
         return len(self.blocks) - 1
 
+    def _close_loop(self, head: int, *step: Any) -> None:
+        self.blocks[head] = step
+        if self.definition.is_library:
+            self.after_error = dict.fromkeys(range(head, len(self.blocks)), head) | self.after_error
+
     def _for(self, iterable: Any, target: Any, body: Any, after: int) -> int:
         """`body(head)` lowers what follows each item."""
         head = self._add()
-        self.blocks[head] = ("next", target, body(head), after)
+        self._close_loop(head, "next", target, body(head), after)
         return self._add("iterate", iterable, head)
 
     def _lower_clause(self, node: Any, position: int, after: int) -> int:
@@ -91,7 +98,7 @@ class Machine:
         if isinstance(node, ast.While):
             head = self._add()
             arms = self._lower(node.body, head, (after, head)), self._lower(node.orelse, after, loop)
-            self.blocks[head] = ("branch", node.test, *arms)
+            self._close_loop(head, "branch", node.test, *arms)
             return head
         if isinstance(node, ast.For):
             otherwise = self._lower(node.orelse, after, loop)
@@ -146,6 +153,7 @@ def _advance(trace: Trace, holder: Compound, function: Any, cells: tuple[Any, ..
 
     def run(block: int) -> None:
         kind, *parts = machine.blocks[block]
+        go_to(machine.after_error.get(block, _FINISHED))
         if kind == "finish":
             flow.escape(trace, done, None)
         elif kind == "run":

@@ -29,11 +29,18 @@ def _has_no_hash_of_its_own(cls: Any) -> bool:
     return cls is not None and cls.__hash__ is object.__hash__ and cls.__eq__ is object.__eq__
 
 
+@at_compile_time
+def _is_unhashable(cls: Any) -> bool:
+    return cls is not None and cls.__hash__ is None
+
+
 def is_hashed_by_address(item: Any) -> Any:
     return with_class(lambda _, cls: _has_no_hash_of_its_own(cls), item)
 
 
 def _hash_of_instance(item: Any, cls: Any) -> int:
+    if _is_unhashable(cls):
+        raise TypeError("unhashable type")
     if _has_no_hash_of_its_own(cls):
         return serial_number(item) % _MODULUS
     return _hash(tuple([getattr(item, name) for name in _hashed_fields(cls)]))
@@ -41,11 +48,15 @@ def _hash_of_instance(item: Any, cls: Any) -> int:
 
 def _hash(item: Any) -> int:
     """Equal items get equal numbers. Those that cannot be told apart cheaply all get zero."""
-    if isinstance(item, (int, np.integer)):
+    if isinstance(item, (int, np.integer, np.bool_)):
         return int(item) % _MODULUS
     if isinstance(item, (float, np.floating)):
         number = primitive("detach", float(item))
-        return (int(np.floor(number)) + int(number % 1.0 * 2**30)) % _MODULUS if abs(number) < 2.0**62 else 0
+        if abs(number) < 2.0**62:
+            return (int(np.floor(number)) + int(number % 1.0 * 2**30)) % _MODULUS
+        return int(number % _MODULUS) if abs(number) < np.inf else 0
+    if isinstance(item, (complex, np.complexfloating)):
+        return _hash(item.real)
     if isinstance(item, str):
         return text_number(item) % _MODULUS
     if isinstance(item, tuple):

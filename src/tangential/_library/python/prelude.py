@@ -237,6 +237,19 @@ def copy_by_method(value: Any, deep: bool) -> Any:
     return value.__deepcopy__({}) if deep else value.__copy__()
 
 
+def state_of(value: Any, has_method: bool) -> Any:
+    return value.__getstate__() if has_method else dict(vars(value)) or None
+
+
+def with_state(blank: Any, state: Any) -> Any:
+    if state is not None and hasattr(blank, "__setstate__"):
+        blank.__setstate__(state)
+    elif state is not None:
+        for name, item in state.items():
+            object.__setattr__(blank, name, item)
+    return blank
+
+
 # Folds.
 
 
