@@ -115,13 +115,7 @@ class Versions:
                 if lease is not runs[0] and self.runs is runs:
                     self.runs = (lease, *(other for other in runs if other is not lease))
                 return result
-        try:
-            return self._call_anew(Call(function, arguments, keywords), runs, settings)
-        finally:
-            if not self.rehearsal:
-                self.plans.pop(id(arguments), None)
-
-    def _call_anew(self, call: Call, runs: tuple[Lease[Run], ...], settings: Any) -> Any:
+        call = Call(function, arguments, keywords)
         try:
             if not (run := self.fallback and self.fallback.route(call)):
                 with exclusively():
@@ -130,7 +124,12 @@ class Versions:
         except Exception as error:
             if not (run := self.fallback and self.fallback.accept(error, call)):
                 raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
-        if (result := run(*call, settings)) is MISS:
+        try:
+            result = run(*call, settings)
+        finally:
+            if not self.rehearsal:
+                self.plans.pop(id(arguments), None)
+        if result is MISS:
             message = "an argument or a global changes each time that it is read, or two lists share their objects"
             return self.call_elsewhere(call, DifferentiationError("unsupported", message, None, "pass a plain copy"))
         return result

@@ -283,3 +283,29 @@ def test_an_enum_by_a_value_from_the_data():
     assert_gradient_agrees(heat, X, np.tile([0, 5, 1], 4))
     with pytest.raises(ValueError, match=r"2\)? is not a valid Matter"):
         tg.gradient(heat)(X, np.arange(12))
+
+
+class Unfitted:
+    @property
+    def slope(self):
+        return self._slope
+
+
+class Forwarding(Unfitted):
+    def __getattr__(self, name):
+        if name == "slope":
+            return 5.0
+        raise AttributeError(name)
+
+
+@differentiated_at(np.array([0.3, 0.8]))
+def test_a_property_that_raises_attribute_error(x):
+    model = Unfitted()
+    before = hasattr(model, "slope") + getattr(model, "slope", 2.0)
+    model._slope = x[0]
+    return before * hasattr(model, "slope") * getattr(model, "slope", 2.0) * Forwarding().slope * x[1]
+
+
+@differentiated_at(np.array([0.3, 0.8]))
+def test_the_nan_of_numpy_is_found_in_a_container(x):
+    return sum(x[0] * each for each in [1.0, np.nan, 2.0, None] * 9 if each not in (None, np.nan))

@@ -3,6 +3,7 @@
 import collections
 import math
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
@@ -106,3 +107,22 @@ def test_an_unhashable_key(count):
         return len({Unhashable(number): 1.0 for number in range(count)})
     except TypeError:
         return -1
+
+
+@dataclass
+class Node:
+    number: int
+
+    __hash__ = object.__hash__
+
+
+@evaluated_at((3,), (40,))
+def test_keys_that_hash_in_their_own_way(count):
+    pairs = {frozenset((at % 4, at * 3 % 5)): at for at in range(count)}
+    halves = {Fraction(at % 4, 2): at for at in range(count)}
+    return len(pairs), halves[1], len({Node(at % 2): at for at in range(count)})
+
+
+@evaluated_at(({Fraction(at): 1.0 for at in range(40)}, 1), ({np.float32(at / 10): 1.0 for at in range(40)}, 10))
+def test_given_keys_of_other_classes(table, divisor):
+    return sum(table.get(at / divisor, 0.0) for at in range(len(table)))

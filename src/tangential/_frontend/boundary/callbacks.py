@@ -15,14 +15,14 @@ from tangential._frontend.machine import failures, flow, heap, patterns
 from tangential._frontend.running.draws import Draw, is_source
 from tangential._frontend.running.handlers import Callback, MethodCall
 from tangential._frontend.running.real_objects import CAUGHT
-from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.trace import PythonCall, Trace
 from tangential._frontend.values.compounds import Raised
 from tangential._frontend.values.holes import Hole, Record, holes_of
 from tangential._frontend.values.layouts import layouts_in
 from tangential._frontend.values.numbers import ELEMENT_TYPES, as_scalar, integer, is_number
 from tangential._frontend.values.queries import keys_of, leaves_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import NOTHING, READ_ONLY, Array, Object, Opaque, Reference
-from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Attributes, Op, Value, constant
+from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Attributes, Op, Operation, Value, constant
 
 
 def call_back(
@@ -90,7 +90,9 @@ def call_back(
     attributes = Attributes(handler=handler, description=description, diagnostic=diagnostic, pure=pure, raises=raises)
     attributes = attributes._replace(writes=writes, draws=len(direct), elements=tuple(map(elements.get, operands)))
     attributes = attributes._replace(recurs=recurs and not classes)
-    results = builder.emit(Op.CALLBACK, operands, types, attributes).results
+    operation = builder.emit(Op.CALLBACK, operands, types, attributes)
+    _note(trace, operation, (function, arguments, tuple(keywords.values())), like)
+    results = operation.results
     for code, cls in enumerate(classes, 1):
         raised = Raised((cls, CAUGHT), Opaque(results[1], cls))
         is_it = builder.scalar("equal", results[0], constant(code, INT))
@@ -98,6 +100,13 @@ def call_back(
     if pattern is NOTHING:
         return None
     return _thawed(trace, patterns.instantiate(trace, pattern, patterns.filled_from(results[2 * bool(classes) :])))
+
+
+def _note(trace: Trace, operation: Operation, given: tuple[Any, ...], like: Any) -> None:
+    gives_text = like is NOTHING or like is None or getattr(like, "cls", None) is str
+    changed = tuple(trace.journal.records.values())
+    call = PythonCall(operation, trace.builder.region, trace.location, given, changed, gives_text, trace.here.is_ruled)
+    trace.observed.python_calls.append(call)
 
 
 def _for_draw(function: Any, arguments: tuple[Any, ...], result: Any) -> list[Value]:

@@ -52,6 +52,7 @@ class Boundary:
         self.viewed: list[Admitted] = []  # the result may hold a view of these
         self.changed: list[Admitted] = []
         self.writes_linked = False  # to the lists in memory, or to what they hold
+        self.written_lists: list[Admitted] = []  # the records of those
         self.writes_items = False  # to what they hold
 
     def export(self, result: Any) -> None:
@@ -103,10 +104,12 @@ class Boundary:
         self.writes_linked = not linked.isdisjoint(written)
         self.writes_items = self.writes_linked and (records or not linked.isdisjoint(arrays))
         if self.writes_linked:
+            given = (each for each in self.inputs.records() if each.site in self.inputs.roots)
+            self.written_lists = [each for each in given if aliases.of(each.stand_in.pointer) in written]
             # A list that is written back is read from memory, where only a record of its own knows which object it is.
             plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(tuple(self.given_in_memory().values()))))
-            for given in self.given_in_memory().values():
-                self.exporter.note_stored(given)
+            for root in self.given_in_memory().values():
+                self.exporter.note_stored(root)
             plan.revise(Decision.IN_MEMORY, self.exporter.handed_over_twice())
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}
         self.viewed = [record for record in self.inputs.arrays if aliases.of(record.stand_in.pointer) in viewed]

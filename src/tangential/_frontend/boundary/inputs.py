@@ -126,7 +126,7 @@ class Inputs(Preamble):
                 store = f"setattr({owner}, {name!r}, new)"
             if name not in table:
                 self.unless(f"{name!r} in {holder}")
-            record = self._by_site[site] = Admitted(site, "None", None, store=store)
+            record = self._by_site[site] = Admitted(site, "None", None, store=store, entry=(id(space), name))
             self._holder(record, f"{holder}[{name!r}]", {"value": table[name]} if name in table else {}, static=True)
         return self._by_site[site].stand_in
 

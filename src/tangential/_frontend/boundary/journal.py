@@ -96,7 +96,7 @@ class Journal:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.records: dict[int, Admitted] = {}  # of the objects that have been noted
+        self.records: dict[int, Admitted] = {}
         self.statements: dict[int, Statement] = {}
         self.needs_exchange = False
         self._noted: dict[Any, _Noted] = {}

@@ -165,7 +165,9 @@ def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
 
     def search() -> Any:
         for name in candidates:
-            is_it = operators.truth(trace, operators.binary(trace, "eq", key, name))
+            # A float32 equals the nearby floats, but hashes apart from them.
+            exact = np.float64(name) if isinstance(name, float | np.floating) else trace.inputs.constant(name)
+            is_it = operators.truth(trace, operators.binary(trace, "eq", key, exact))
             flow.branch(trace, is_it, functools.partial(take, name), lambda: None)
             flow.flatten(trace, mark)
         return otherwise()

@@ -269,7 +269,13 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
         if owner is not None and isinstance(vars(owner)[name], types.ClassMethodDescriptorType):
             return _CLASS_METHODS.get((cls, name)) or adopt(trace, getattr(cls, name))
         if owner is not None and not isinstance(vars(owner)[name], types.MemberDescriptorType):
-            return _bind(trace, class_member(trace, cls, name), value, cls, name)
+            read = functools.partial(_bind, trace, class_member(trace, cls, name), value, cls, name)
+            may_fail = hasattr(type(vars(owner)[name]), "__get__") and not callable(vars(owner)[name])
+            has_fallback = otherwise is not None or not is_fixed(owner_of(cls, "__getattr__") or object)
+            return failures.catching(trace, (AttributeError,), read, from_hook) if may_fail and has_fallback else read()
+        return from_hook()
+
+    def from_hook() -> Any:
         if (hook := owner_of(cls, "__getattr__")) is None:
             return missing()
         if hook.__module__.startswith("tangential._protocols"):

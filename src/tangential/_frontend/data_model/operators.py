@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections import OrderedDict
 from collections.abc import MutableMapping, MutableSequence, MutableSet
@@ -244,6 +245,8 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
         return truth(trace, same)
     if type_of(left) is not type_of(right):
         return FALSE
+    if any(type(side) is float and math.isnan(side) for side in (left, right)):  # as in `value is np.nan`
+        return builder.scalar("and", *(truth(trace, binary(trace, "ne", side, side)) for side in (left, right)))
     if is_number(left):
         return truth(trace, binary(trace, "eq", left, right))
     if isinstance(left, Object | Reference) and trace.store.lent:

@@ -18,11 +18,11 @@ _LONGEST = 256  # a longer container is taken to hold plain data
 _latest: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+def names_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            yield from _names(inner)
+            yield from names_in(inner)
 
 
 def _is_library(value: Any) -> bool:
@@ -42,7 +42,7 @@ def _children(value: Any) -> Any:
     if isinstance(value, type | types.ModuleType) or (_is_library(value) and type(value) is not types.SimpleNamespace):
         return []
     if isinstance(value, types.FunctionType):
-        named = [value.__globals__.get(name) for name in _names(value.__code__)]
+        named = [value.__globals__.get(name) for name in names_in(value.__code__)]
         return *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__, *named
     return getattr(value, "__dict__", None), *(getattr(value, name, None) for name in getattr(value, "__slots__", ()))
 

@@ -24,6 +24,8 @@ class Interpreter(NamedTuple):
 class Journal(Protocol):
     """Keeps what has been written to the caller's objects, in case the call raises."""
 
+    records: dict[int, Any]  # of the objects that have been noted
+
     def commit(self, except_for: Iterable[Any] = ()) -> None:
         """Before anything that may fail."""
 

@@ -32,6 +32,7 @@ class Admitted:
     initial: Any = None  # the fields of an object on entry
     paths: int = 1
     store: str | None = None  # for a global or a cell, the statement that assigns `new` to it
+    entry: tuple[int, str] | None = None  # for a global or a class's member, the identity of its holder and its name
     extents: dict[str, str] = field(default_factory=dict)  # of an array: the variable for each that is passed
 
 

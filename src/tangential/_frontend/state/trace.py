@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tangential._declarations.requests import Request
 from tangential._diagnostics import DifferentiationError, Location, users_location
@@ -15,7 +15,7 @@ from tangential._frontend.state.position import Position
 from tangential._frontend.state.preamble import Preamble
 from tangential._frontend.state.store import Store
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import Function
+from tangential._ir.nodes import Function, Operation, Region
 
 
 class Stopped(BaseException):
@@ -27,6 +27,18 @@ class Stopped(BaseException):
 
 class Poisoned(Exception):
     """A value is missing because the code that computes it has been refused."""
+
+
+class PythonCall(NamedTuple):
+    """A callback, for `foreign/stale_reads.py`."""
+
+    operation: Operation
+    region: Region
+    location: Location | None
+    given: tuple[Any, ...]  # the function and its arguments
+    changed: tuple[Any, ...]  # the records of the caller's objects that may have been written by then
+    gives_text: bool  # or nothing
+    is_ruled: bool
 
 
 @dataclass
@@ -47,6 +59,7 @@ class Observations:
     handed_over: set[str] = field(default_factory=set)  # the sites of the given objects that Python is to read
     holders: dict[str, str] = field(default_factory=dict)  # likewise, the variables of containers, views and iterators
     writes_parts: bool = False  # whether Python may write to something that it has taken out of one
+    python_calls: list[PythonCall] = field(default_factory=list)
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
     latest_level: int = 0

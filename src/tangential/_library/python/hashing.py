@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import decimal
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -26,16 +28,27 @@ def _hashed_fields(cls: Any) -> tuple[str, ...]:
 
 @at_compile_time
 def _has_no_hash_of_its_own(cls: Any) -> bool:
-    return cls is not None and cls.__hash__ is object.__hash__ and cls.__eq__ is object.__eq__
+    return cls is not None and cls.__hash__ is object.__hash__
 
 
 @at_compile_time
 def _is_unhashable(cls: Any) -> bool:
-    return cls is not None and cls.__hash__ is None
+    return cls is not None and getattr(cls, "stands_for", cls).__hash__ is None
 
 
 def is_hashed_by_address(item: Any) -> Any:
     return with_class(lambda _, cls: _has_no_hash_of_its_own(cls), item)
+
+
+def _is_same_key(entry: Any, key: Any) -> Any:
+    return entry is key if is_hashed_by_address(key) else is_same(entry, key)
+
+
+def _hash_of_float(number: float) -> int:
+    number = primitive("detach", number)
+    if abs(number) < 2.0**62:
+        return (int(np.floor(number)) + int(number % 1.0 * 2**30)) % _MODULUS
+    return int(number % _MODULUS) if abs(number) < np.inf else 0
 
 
 def _hash_of_instance(item: Any, cls: Any) -> int:
@@ -50,13 +63,10 @@ def _hash(item: Any) -> int:
     """Equal items get equal numbers. Those that cannot be told apart cheaply all get zero."""
     if isinstance(item, (int, np.integer, np.bool_)):
         return int(item) % _MODULUS
-    if isinstance(item, (float, np.floating)):
-        number = primitive("detach", float(item))
-        if abs(number) < 2.0**62:
-            return (int(np.floor(number)) + int(number % 1.0 * 2**30)) % _MODULUS
-        return int(number % _MODULUS) if abs(number) < np.inf else 0
+    if isinstance(item, (numbers.Real, decimal.Decimal)):
+        return _hash_of_float(float(item))
     if isinstance(item, (complex, np.complexfloating)):
-        return _hash(item.real)
+        return _hash_of_float(float(item.real))
     if isinstance(item, str):
         return text_number(item) % _MODULUS
     if isinstance(item, tuple):
@@ -71,8 +81,8 @@ def _hash(item: Any) -> int:
 
 def chains_for(keys: list[Any], number_of_text: Callable[[str], int]) -> tuple[np.ndarray, list[int]]:
     """In Python: the `heads` and `links` of a `Hashed`, for keys that are all ints or all strings."""
-    numbers = map(number_of_text, keys) if type(keys[0]) is str else keys
-    buckets = np.fromiter(numbers, np.int64, len(keys)) % _MODULUS % (2 * len(keys))
+    hashes = map(number_of_text, keys) if type(keys[0]) is str else keys
+    buckets = np.fromiter(hashes, np.int64, len(keys)) % _MODULUS % (2 * len(keys))
     order, heads, links = np.argsort(buckets, kind="stable"), np.full(2 * len(keys), -1), np.full(len(keys), -1)
     follows = buckets[order[1:]] == buckets[order[:-1]]
     links[order[1:][follows]], lasts = order[:-1][follows], order[np.append(~follows, True)]
@@ -95,7 +105,7 @@ class Hashed:
 
     def _find(self, key: Any) -> int:
         position = int(self.heads[_hash(key) % len(self.heads)])
-        while position >= 0 and not is_same(self.entries[position], key):
+        while position >= 0 and not _is_same_key(self.entries[position], key):
             position = self.links[position]
         return position if position >= 0 and self.present[position] else -1
 
