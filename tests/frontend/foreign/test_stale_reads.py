@@ -1,6 +1,9 @@
 """Code that runs in Python never finds the old value of what the call has written."""
 
+import functools
 import logging
+import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -32,6 +35,11 @@ LOG.addFilter(Stamp())
 
 def scaled(value):
     return value * SETTINGS["rate"]
+
+
+CACHED = functools.lru_cache(scaled)
+UFUNC = np.frompyfunc(scaled, 1, 1)
+ADAPTER = logging.LoggerAdapter(logging.getLogger("other"), SETTINGS)
 
 
 def in_a_dict(x, rate):
@@ -70,6 +78,33 @@ def for_a_filter(x, rate):
     return x
 
 
+def behind_a_wrapper(x, rate):
+    SETTINGS["rate"] = rate
+    return x * float(SERIES.apply(CACHED).sum())
+
+
+def in_an_adapter(x, rate):
+    SETTINGS["rate"] = rate
+    ADAPTER.warning("a step")
+    return x
+
+
+def in_a_ufunc(x, rate):
+    SETTINGS["rate"] = rate
+    return x * float(UFUNC(2.0))
+
+
+def by_name(x, rate):
+    global RATE
+    RATE = rate
+    return x * float(SERIES.apply(lambda value: value * globals()["RATE"]).sum())
+
+
+def written_by_python(x, rate):
+    SERIES.apply(lambda value: LONG.append(value))
+    return x * rate * LONG[-1]
+
+
 def with_a_derivative(x, rate):
     BUFFER[0] = x
     return rate * x * float(SERIES.apply(lambda value: value * BUFFER[0]).sum())
@@ -77,10 +112,23 @@ def with_a_derivative(x, rate):
 
 @pytest.mark.parametrize(
     "function",
-    [in_a_dict, in_a_global, in_a_long_list, in_a_class, on_the_turn_before, for_a_filter, with_a_derivative],
+    [
+        in_a_dict,
+        in_a_global,
+        in_a_long_list,
+        in_a_class,
+        on_the_turn_before,
+        for_a_filter,
+        behind_a_wrapper,
+        in_an_adapter,
+        in_a_ufunc,
+        by_name,
+        written_by_python,
+        with_a_derivative,
+    ],
 )
 def test_it_is_refused(function):
-    with pytest.raises(tg.DifferentiationError, match="runs in Python, where it may read"):
+    with pytest.raises(tg.DifferentiationError, match="runs in Python, where it may"):
         tg.gradient(function, 0, strict=True)(0.7, 3.0)
 
 
@@ -100,3 +148,45 @@ def test_what_python_does_not_read_or_reads_first_may_be_written(capsys):
 
     SETTINGS["rate"] = 2.0
     assert [tg.gradient(function, strict=True)(0.7) for _ in range(2)] == [12.0, 24.0]
+
+
+def test_a_query_finds_the_variables_that_it_names(monkeypatch):
+    def function(x, frame, lowest):
+        return x * float(frame.query("height > @lowest")["height"].sum())
+
+    monkeypatch.delenv("TANGENTIAL_TIER")
+    with pytest.warns(tg.DifferentiationWarning, match="variables by name"):
+        assert tg.gradient(function, 0)(0.7, SERIES.to_frame("height"), 1.5) == 5.0
+
+
+def test_a_global_that_a_context_manager_patches_is_noticed():
+    module = sys.modules[__name__]
+
+    def function(x):
+        with mock.patch.object(module, "RATE", 3.0):
+            return x * RATE
+
+    with mock.patch.object(module, "RATE", 1.0), pytest.raises(tg.DifferentiationError, match="changed a variable"):
+        tg.gradient(function)(0.7)
+
+
+def test_a_trial_leaves_no_old_value_in_a_cache():
+    with pytest.raises(tg.DifferentiationError):
+        tg.gradient(behind_a_wrapper, 0, strict=True)(0.7, 3.0)
+    assert CACHED.cache_info().currsize == 0
+
+
+def chosen(value):
+    return value
+
+
+def test_a_function_that_is_rebound_is_examined_again(monkeypatch):
+    def function(x):
+        SETTINGS["rate"] += 1.0
+        return x * float(SERIES.apply(lambda value: chosen(value)).sum())
+
+    gradient = tg.gradient(function, strict=True)
+    assert gradient(0.7) == 6.0
+    monkeypatch.setitem(globals(), "chosen", scaled)
+    with pytest.raises(tg.DifferentiationError, match="old value"):
+        gradient(0.7)

@@ -135,8 +135,9 @@ def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
 
 
 def enter_context(trace: Trace, manager: Opaque) -> Any:
-    like = Opaque(Hole(FLOAT64), reported(getattr(manager.cls, "__module__", "")))
-    return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", like=like)
+    like = Opaque(Hole(FLOAT64), reported(module := getattr(manager.cls, "__module__", "")))
+    world = worlds.of_module(module)  # so that a global that it patches is noticed
+    return callbacks.call_back(trace, MethodCall("__enter__"), (manager,), description="`with`", like=like, world=world)
 
 
 def exit_context(trace: Trace, manager: Opaque) -> None:

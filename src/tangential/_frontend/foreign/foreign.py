@@ -80,6 +80,12 @@ def _holds_callable(value: Any) -> bool:
     return is_callable or any(map(_holds_callable, parts_of(value) or ()))
 
 
+def _may_name_variables(function: Any, given: tuple[tuple[Any, ...], ...]) -> bool:
+    """In a frame's own expressions, `@` marks a variable."""
+    texts = (each for group in given for each in group if type_of(each) is str)
+    return not isinstance(function, MethodCall) or any(not is_known(each) or "@" in each for each in texts)
+
+
 def subject_module(function: Any, arguments: tuple[Any, ...]) -> str | None:
     if isinstance(function, MethodCall):
         function = arguments[0]
@@ -112,6 +118,8 @@ def call(
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
     if name.endswith(_FINGERPRINTS) and trace.request.tier == Tier.EITHER and trace.here.depth:
         trace.refuse("this may be a cache's key, which compiled code does not examine", "compare the arrays themselves")
+    if package == "pandas" and name.endswith((".query", ".eval")) and _may_name_variables(function, given):
+        trace.refuse("this looks up variables by name, which compiled code does not keep", "index with a mask instead")
     if package == "numba" and name == "prange":
         return trace.interpreter.call(range, arguments)
     if isinstance(written := getattr(trace.node, "func", None), ast.expr) and not is_scientific(module):
@@ -196,7 +204,8 @@ def _call_tried(
     given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
     stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and not is_unchanging(leaf)]
     reads_file = any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
-    sees_more = reads_file or _holds_callable(given[1:])
+    wraps_python = isinstance(function, np.ufunc) and all(each.endswith("O") for each in function.types)
+    sees_more = reads_file or wraps_python or _holds_callable(given[1:])
     trace.observed.is_repeatable &= not sees_more
     pure = not (stateful or trial.writes or trial.draws or "random" in module or sees_more)
     is_of_dates = package == "datetime" and not name_of(function).endswith(_CLOCKS)

@@ -23,7 +23,7 @@ from tangential._frontend.running import captures
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.stand_ins import Keywords
-from tangential._source.origins import is_library, module_of
+from tangential._source.origins import inner_function, is_library, module_of
 
 
 @dataclass
@@ -68,8 +68,11 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                 named = dict(zip(keywords, values, strict=True))
                 sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
                 before = held_by([*inventor.opaques, *(example for _, example in inventor.structures)])
+                reached = captures.reachable((callee, given, values))
+                if trace.store.touched and any(_is_users(inner_function(each)) for each in reached):
+                    raise HasEffects  # a cache would keep what it computed from the old values
                 with _harmless() as has_drawn:
-                    if any(map(_is_users, captures.reachable((callee, given, values)))):
+                    if any(map(_is_users, reached)):
                         result, is_view = trace.request.try_call(callee, given, named, partial(_is_view, sources))
                     else:
                         is_view = _is_view(sources, result := callee(*given, **named))

@@ -107,7 +107,7 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
     types = tuple(promotion_type(trace, operand) for operand in operands)
     try:
         *inputs, output = _resolve(ufunc, tuple(map(type, types)), types, dtype)
-        if is_known(operands) and dtype is None and not has_rules(ufunc):
+        if is_known(operands) and dtype is None and output.kind != "O" and not has_rules(ufunc):
             with np.errstate(all="ignore"):
                 return output.type(ufunc(*operands))
     except (TypeError, OverflowError, ValueError) as error:

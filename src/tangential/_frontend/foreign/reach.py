@@ -1,0 +1,163 @@
+"""What the user's code can find by itself, when a call into Python runs it. This errs towards too much."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import gc
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tangential._frontend.running.captures import names_in
+from tangential._frontend.running.handlers import MethodCall
+from tangential._frontend.state.preamble import Admitted
+from tangential._frontend.state.trace import PythonCall
+from tangential._frontend.values.compounds import Closure
+from tangential._frontend.values.holes import Record
+from tangential._frontend.values.layouts import reachable
+from tangential._frontend.values.queries import keys_of
+from tangential._frontend.values.stand_ins import Abstract, Object, Opaque, Reference
+from tangential._source.origins import is_foreign, is_library, module_of
+
+_TEXT_METHODS = "__repr__", "__str__", "__format__"
+_CONSTRUCTORS = "__new__", "__init__", "__post_init__", "__init_subclass__"
+_REFLECTION = frozenset(["getattr", "globals", "vars", "eval", "__dict__"])
+_MUTATORS = frozenset(["append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "setattr"])
+_MUTATORS |= {"setdefault", "popitem", "add", "discard", "heappush", "heappop", "insort", "shuffle"}
+_STORES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR"])
+_CONTAINERS = list | tuple | dict | set | types.SimpleNamespace | types.CellType
+_WRAPPERS = types.MethodType | functools.partial | property | staticmethod | classmethod
+_DATA = float | int | str | complex | bytes | None
+_DEEPEST = 10  # within a library's object
+
+
+class CallReach:
+    """A class or a module gives the members that some of that code names.
+
+    `kept` has what was found in each of a library's objects, by its identity, and serves all the calls of a trace.
+    """
+
+    def __init__(self, call: PythonCall, kept: dict[int, list[Any]]) -> None:
+        self.call, self._kept = call, kept
+        self.found: dict[int, Any] = {}
+        self.entries: set[tuple[int, str]] = set()  # by the identity of a class, a function or a module's globals
+        self.functions: list[tuple[dict[str, Any], str]] = []  # the globals among those that hold one
+        self._names: set[str] = set()
+        self._spaces: dict[int, Any] = {}
+        self._codes: list[types.CodeType] = []
+        pending = [root for part in _parts(call.given, set()) for root in self._roots(part)]
+        while pending:
+            fresh = {id(each): each for each in pending if not _leads_nowhere(each) and id(each) not in self.found}
+            self.found |= fresh
+            pending = [child for each in fresh.values() for child in self._children(each)]
+            pending += [member for space in self._spaces.values() for member in self._members(space, self._names)]
+
+    def includes(self, record: Admitted) -> bool:
+        if record.entry is None:
+            return id(record.value) in self.found
+        if self._names.isdisjoint(_REFLECTION):
+            return record.entry in self.entries
+        return any(holder == record.entry[0] for holder, _ in self.entries)
+
+    def may_write(self) -> bool:
+        return not self._names.isdisjoint(_MUTATORS) or any(map(_stores, self._codes))
+
+    def _roots(self, part: Any) -> Iterable[Any]:
+        if isinstance(part, Closure):
+            return self._named(part.label.code, part.label.globals)
+        if isinstance(part, Object | Record | Reference):
+            return self._methods(part.cls)
+        if isinstance(part, Opaque):
+            return [part.example] if part.is_given else []
+        if isinstance(part, MethodCall):
+            self._names.add(part.name)
+        return [] if isinstance(part, Abstract | tuple | MethodCall) else [part]
+
+    def _members(self, space: Any, names: Iterable[str]) -> list[Any]:
+        """Those that have not been taken yet."""
+        table = space if isinstance(space, dict) else vars(space)
+        new = [name for name in names if (id(space), name) not in self.entries]
+        self.entries.update((id(space), name) for name in new)
+        return [table[name] for name in new if name in table]
+
+    def _named(self, code: types.CodeType, space: dict[str, Any]) -> list[Any]:
+        if is_library(space.get("__name__") or ""):
+            return []
+        self._codes.append(code)
+        self._names.update(names := dict.fromkeys(names_in(code)))
+        self.functions += [(space, name) for name in names if isinstance(space.get(name), types.FunctionType)]
+        return self._members(space, names)
+
+    def _methods(self, cls: type, is_made: bool = False) -> list[Any]:
+        """Those that Python or a library calls by itself."""
+        own = [each for each in cls.__mro__ if _is_users(each)]
+        self._spaces |= {id(each): each for each in own}
+        inherited = {name for each in cls.__mro__[:-1] if own and each not in own for name in vars(each)}
+
+        def is_called(name: str) -> bool:
+            if name in _CONSTRUCTORS:
+                return is_made
+            return name in _TEXT_METHODS or name in inherited or (name.startswith("__") and not self.call.gives_text)
+
+        return [member for each in own for name, member in vars(each).items() if is_called(name) and callable(member)]
+
+    def _children(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, types.FunctionType) and not is_library(module_of(value)):
+            self._spaces[id(value)] = value
+            kept = *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__
+            return *kept, *self._named(value.__code__, value.__globals__)
+        if isinstance(value, types.ModuleType):
+            self._spaces |= {} if is_library(value.__name__) else {id(vars(value)): vars(value)}
+            return ()
+        if isinstance(value, type):
+            return self._methods(value, is_made=True)
+        if isinstance(value, _CONTAINERS | _WRAPPERS) or _is_users(type(value)):
+            return *(each for each in gc.get_referents(value) if each is not type(value)), *self._methods(type(value))
+        if id(value) not in self._kept:
+            module = str(module_of(value if isinstance(value, types.FunctionType) else type(value)))
+            self._kept[id(value)] = _kept_by_library(value) if is_foreign(module) else []
+        return self._kept[id(value)]
+
+
+def _parts(value: Any, seen: set[Object]) -> Iterator[Any]:
+    for part in reachable(value):
+        yield part
+        if isinstance(part, Object) and part not in seen:
+            seen.add(part)
+            yield from _parts(tuple(part.fields[key] for key in keys_of(part.fields)), seen)
+
+
+def _leads_nowhere(value: Any) -> bool:
+    """Through a frame or a module's globals, everything would lead to everything."""
+    return issubclass(type(value), _DATA | types.FrameType) or (type(value) is dict and "__builtins__" in value)
+
+
+def _kept_by_library(holder: Any) -> list[Any]:
+    """Its own containers, and the user's code at any depth, such as the filter of a logger's handler."""
+    is_function = isinstance(holder, types.FunctionType)
+    named = map(holder.__globals__.get, holder.__code__.co_names) if is_function else ()
+    frontier, seen = [holder, *(each for each in named if not callable(each))], {id(holder)}
+    found = [] if is_function else [x for x in getattr(holder, "__dict__", {}).values() if type(x) in (list, dict)]
+    for _ in range(_DEEPEST):
+        inner = gc.get_referents(*(each for each in frontier if not issubclass(type(each), type | types.ModuleType)))
+        fresh = {id(each): each for each in inner if id(each) not in seen and not _leads_nowhere(each)}
+        seen.update(fresh)
+        found += filter(_is_hook, fresh.values())
+        frontier = [each for each in fresh.values() if not _is_hook(each)]
+    return found
+
+
+def _is_hook(value: Any) -> bool:
+    if (cls := type(value)) is types.FunctionType:
+        return not is_library(module_of(value))
+    return _is_users(cls) and not all(map(_is_users, cls.__mro__[:-1]))
+
+
+def _is_users(cls: type) -> bool:
+    return type(cls.__module__) is str and not is_library(cls.__module__)  # Cython's own classes have a descriptor
+
+
+def _stores(code: types.CodeType) -> bool:
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return any(each.opname in _STORES for each in dis.get_instructions(code)) or any(map(_stores, inner))
