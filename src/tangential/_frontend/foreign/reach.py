@@ -1,10 +1,11 @@
-"""What the user's code can find by itself, when a call into Python runs it. This errs towards too much."""
+"""What the user's code can find by itself, when a call into Python runs it."""
 
 from __future__ import annotations
 
 import dis
 import functools
 import gc
+import itertools
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -29,16 +30,17 @@ _STORES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR",
 _CONTAINERS = list | tuple | dict | set | types.SimpleNamespace | types.CellType
 _WRAPPERS = types.MethodType | functools.partial | property | staticmethod | classmethod
 _DATA = float | int | str | complex | bytes | None
+_LONGEST = 1024  # a longer container is taken to hold plain data
 _DEEPEST = 10  # within a library's object
 
 
 class CallReach:
-    """A class or a module gives the members that some of that code names.
+    """The `most` nearest objects. A class or a module gives the members that some of that code names.
 
     `kept` has what was found in each of a library's objects, by its identity, and serves all the calls of a trace.
     """
 
-    def __init__(self, call: PythonCall, kept: dict[int, list[Any]]) -> None:
+    def __init__(self, call: PythonCall, kept: dict[int, list[Any]], most: int) -> None:
         self.call, self._kept = call, kept
         self.found: dict[int, Any] = {}
         self.entries: set[tuple[int, str]] = set()  # by the identity of a class, a function or a module's globals
@@ -47,18 +49,21 @@ class CallReach:
         self._spaces: dict[int, Any] = {}
         self._codes: list[types.CodeType] = []
         pending = [root for part in _parts(call.given, set()) for root in self._roots(part)]
-        while pending:
+        while pending and len(self.found) < most:
             fresh = {id(each): each for each in pending if not _leads_nowhere(each) and id(each) not in self.found}
+            fresh = dict(itertools.islice(fresh.items(), most))
             self.found |= fresh
             pending = [child for each in fresh.values() for child in self._children(each)]
-            pending += [member for space in self._spaces.values() for member in self._members(space, self._names)]
+            for space in self._spaces.values():
+                pending += self._members(space, self._names.intersection(_table_of(space)))
 
     def includes(self, record: Admitted) -> bool:
         if record.entry is None:
             return id(record.value) in self.found
+        holder, name = record.entry
         if self._names.isdisjoint(_REFLECTION):
-            return record.entry in self.entries
-        return any(holder == record.entry[0] for holder, _ in self.entries)
+            return record.entry in self.entries or (holder in self._spaces and name in self._names)
+        return holder in self._spaces or any(holder == each for each, _ in self.entries)
 
     def may_write(self) -> bool:
         return not self._names.isdisjoint(_MUTATORS) or any(map(_stores, self._codes))
@@ -76,7 +81,7 @@ class CallReach:
 
     def _members(self, space: Any, names: Iterable[str]) -> list[Any]:
         """Those that have not been taken yet."""
-        table = space if isinstance(space, dict) else vars(space)
+        table = _table_of(space)
         new = [name for name in names if (id(space), name) not in self.entries]
         self.entries.update((id(space), name) for name in new)
         return [table[name] for name in new if name in table]
@@ -112,12 +117,18 @@ class CallReach:
             return ()
         if isinstance(value, type):
             return self._methods(value, is_made=True)
+        if _is_long(value):
+            return ()
         if isinstance(value, _CONTAINERS | _WRAPPERS) or _is_users(type(value)):
             return *(each for each in gc.get_referents(value) if each is not type(value)), *self._methods(type(value))
         if id(value) not in self._kept:
             module = str(module_of(value if isinstance(value, types.FunctionType) else type(value)))
             self._kept[id(value)] = _kept_by_library(value) if is_foreign(module) else []
         return self._kept[id(value)]
+
+
+def _table_of(space: Any) -> Any:
+    return space if isinstance(space, dict) else vars(space)
 
 
 def _parts(value: Any, seen: set[Object]) -> Iterator[Any]:
@@ -133,6 +144,10 @@ def _leads_nowhere(value: Any) -> bool:
     return issubclass(type(value), _DATA | types.FrameType) or (type(value) is dict and "__builtins__" in value)
 
 
+def _is_long(value: Any) -> bool:
+    return type(value) in (list, tuple, dict, set) and len(value) > _LONGEST
+
+
 def _kept_by_library(holder: Any) -> list[Any]:
     """Its own containers, and the user's code at any depth, such as the filter of a logger's handler."""
     is_function = isinstance(holder, types.FunctionType)
@@ -144,7 +159,7 @@ def _kept_by_library(holder: Any) -> list[Any]:
         fresh = {id(each): each for each in inner if id(each) not in seen and not _leads_nowhere(each)}
         seen.update(fresh)
         found += filter(_is_hook, fresh.values())
-        frontier = [each for each in fresh.values() if not _is_hook(each)]
+        frontier = [each for each in fresh.values() if not _is_hook(each) and not _is_long(each)]
     return found
 
 

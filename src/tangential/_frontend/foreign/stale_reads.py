@@ -15,14 +15,22 @@ from tangential._frontend.foreign.reach import CallReach
 from tangential._frontend.state.trace import PythonCall, Trace
 from tangential._frontend.values.stand_ins import Reference
 
+_SEARCHED, _LEAST_SEARCHED = 20_000, 100  # objects, for a whole trace and for each of its calls
+
 
 class StaleReads:
     """Made at the end of a trace, before its functions are lifted."""
 
     def __init__(self, trace: Trace) -> None:
         kept: dict[int, list[Any]] = {}
-        calls = () if trace.plan.is_stale else trace.observed.python_calls
-        self.trace, self.reaches = trace, [CallReach(call, kept) for call in calls]
+        inputs, calls = trace.inputs, [] if trace.plan.is_stale else trace.observed.python_calls
+        has_memory = inputs.roots or any(isinstance(each.stand_in, Reference) for each in inputs.objects)
+        # A search through a large package takes a while, and most calls can have changed nothing.
+        calls = [call for call in calls if call.changed or has_memory or trace.buffers.outside_writes]
+        self.trace, self.reaches = (
+            trace,
+            [CallReach(call, kept, max(_LEAST_SEARCHED, _SEARCHED // len(calls))) for call in calls],
+        )
 
     def guard_functions(self) -> None:
         """Another function under one of these names may find more."""
@@ -48,7 +56,7 @@ class StaleReads:
         in_memory = [each for each in boundary.changed if isinstance(each.stand_in, Reference)]
         inputs = self.trace.inputs
         lists = [each for each in inputs.records() if each.site in inputs.roots]
-        for reach in (each for each in self.reaches if each.found or each.entries):
+        for reach in self.reaches:
             changed = *reach.call.changed, *in_memory, *boundary.written_lists
             finds_items = not inputs.described.keys().isdisjoint(reach.found.keys())
             if any(map(reach.includes, changed)) or (finds_items and boundary.writes_items):
