@@ -104,11 +104,11 @@ class Boundary:
         self.writes_linked = not linked.isdisjoint(written)
         self.writes_items = self.writes_linked and (records or not linked.isdisjoint(arrays))
         if self.writes_linked:
-            given = (each for each in self.inputs.records() if each.site in self.inputs.roots)
+            given, in_memory = self.inputs.root_records(), tuple(self.given_in_memory().values())
             self.written_lists = [each for each in given if aliases.of(each.stand_in.pointer) in written]
             # A list that is written back is read from memory, where only a record of its own knows which object it is.
-            plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(tuple(self.given_in_memory().values()))))
-            for root in self.given_in_memory().values():
+            plan.revise(Decision.IN_MEMORY, filter(is_callers, copied_in(in_memory)))
+            for root in in_memory:
                 self.exporter.note_stored(root)
             plan.revise(Decision.IN_MEMORY, self.exporter.handed_over_twice())
         viewed = {aliases.of(array.pointer) for array in self.exporter.arrays}

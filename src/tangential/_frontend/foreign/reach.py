@@ -7,7 +7,7 @@ import functools
 import gc
 import itertools
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from tangential._frontend.running.captures import names_in
@@ -16,8 +16,7 @@ from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.state.trace import PythonCall
 from tangential._frontend.values.compounds import Closure
 from tangential._frontend.values.holes import Record
-from tangential._frontend.values.layouts import reachable
-from tangential._frontend.values.queries import keys_of
+from tangential._frontend.values.layouts import parts_in
 from tangential._frontend.values.stand_ins import Abstract, Object, Opaque, Reference
 from tangential._source.origins import is_foreign, is_library, module_of
 
@@ -48,7 +47,7 @@ class CallReach:
         self._names: set[str] = set()
         self._spaces: dict[int, Any] = {}
         self._codes: list[types.CodeType] = []
-        pending = [root for part in _parts(call.given, set()) for root in self._roots(part)]
+        pending = [root for part in parts_in(call.given) for root in self._roots(part)]
         while pending and len(self.found) < most:
             fresh = {id(each): each for each in pending if not _leads_nowhere(each) and id(each) not in self.found}
             fresh = dict(itertools.islice(fresh.items(), most))
@@ -129,14 +128,6 @@ class CallReach:
 
 def _table_of(space: Any) -> Any:
     return space if isinstance(space, dict) else vars(space)
-
-
-def _parts(value: Any, seen: set[Object]) -> Iterator[Any]:
-    for part in reachable(value):
-        yield part
-        if isinstance(part, Object) and part not in seen:
-            seen.add(part)
-            yield from _parts(tuple(part.fields[key] for key in keys_of(part.fields)), seen)
 
 
 def _leads_nowhere(value: Any) -> bool:

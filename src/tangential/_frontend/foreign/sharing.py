@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from tangential._frontend.boundary.examples import Inventor, is_mutable_structur
 from tangential._frontend.machine import heap
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.values.layouts import reachable
-from tangential._frontend.values.queries import keys_of, leaves_of
+from tangential._frontend.values.layouts import parts_in
+from tangential._frontend.values.queries import leaves_of
 from tangential._frontend.values.stand_ins import SEALED, Array, Object, Opaque, Reference
 
 
@@ -30,7 +29,7 @@ class Sharing:
 
     def note(self, trace: Trace, result: Any, name: str) -> None:
         """A later write to a copy, or to what was copied, is refused."""
-        parts = list(_parts_in(result))[not self.is_lent_whole :] if self.is_lent else []
+        parts = list(parts_in(result))[not self.is_lent_whole :] if self.is_lent else []
         for part in parts:
             if isinstance(part, Array):
                 part.flags |= SEALED
@@ -45,11 +44,3 @@ class Sharing:
 
 def _can_change(value: Any) -> bool:
     return isinstance(value, np.ndarray) or is_mutable_structure(value)
-
-
-def _parts_in(result: Any) -> Iterator[Any]:
-    """The result itself first. Its objects form a tree."""
-    for part in reachable(result):
-        yield part
-        for key in keys_of(part.fields) if isinstance(part, Object) else ():
-            yield from _parts_in(part.fields[key])

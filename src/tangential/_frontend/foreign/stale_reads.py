@@ -27,10 +27,8 @@ class StaleReads:
         has_memory = inputs.roots or any(isinstance(each.stand_in, Reference) for each in inputs.objects)
         # A search through a large package takes a while, and most calls can have changed nothing.
         calls = [call for call in calls if call.changed or has_memory or trace.buffers.outside_writes]
-        self.trace, self.reaches = (
-            trace,
-            [CallReach(call, kept, max(_LEAST_SEARCHED, _SEARCHED // len(calls))) for call in calls],
-        )
+        self.trace = trace
+        self.reaches = [CallReach(call, kept, max(_LEAST_SEARCHED, _SEARCHED // len(calls))) for call in calls]
 
     def guard_functions(self) -> None:
         """Another function under one of these names may find more."""
@@ -55,7 +53,7 @@ class StaleReads:
     def require_none(self, boundary: Boundary) -> None:
         in_memory = [each for each in boundary.changed if isinstance(each.stand_in, Reference)]
         inputs = self.trace.inputs
-        lists = [each for each in inputs.records() if each.site in inputs.roots]
+        lists = inputs.root_records()
         for reach in self.reaches:
             changed = *reach.call.changed, *in_memory, *boundary.written_lists
             finds_items = not inputs.described.keys().isdisjoint(reach.found.keys())

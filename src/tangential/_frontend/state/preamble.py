@@ -176,6 +176,9 @@ class Preamble(ABC):
     def records(self) -> list[Admitted]:
         return list(self._by_identity.values())
 
+    def root_records(self) -> list[Admitted]:
+        return [each for each in self.records() if each.site in self.roots]
+
     def is_stand_in(self, value: Any) -> bool:
         return id(value) in self._by_stand_in
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tangential._frontend.values.holes import Record, holes_of
 from tangential._frontend.values.queries import keys_of, parts_of
-from tangential._frontend.values.stand_ins import NOTHING, Marker, Reference, Variant
+from tangential._frontend.values.stand_ins import NOTHING, Marker, Object, Reference, Variant
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Type
 
 ITEM = Marker("item")
@@ -97,6 +97,17 @@ def reachable(value: Any, found: dict[Layout, None] | None = None) -> Iterator[A
         children = [value.fields[key] for key in keys_of(value.fields)]
     for child in children:
         yield from reachable(child, found)
+
+
+def parts_in(value: Any, seen: set[Object] | None = None) -> Iterator[Any]:
+    """Like `reachable`, but it goes into objects too. The value itself comes first."""
+    seen = set() if seen is None else seen
+    for part in reachable(value):
+        yield part
+        if isinstance(part, Object) and part not in seen:
+            seen.add(part)
+            for key in keys_of(part.fields):
+                yield from parts_in(part.fields[key], seen)
 
 
 def layouts_in(value: Any) -> list[Layout]:
