@@ -81,6 +81,13 @@ class Scope:
         return [*getattr(node, "decorator_list", ()), *node.args.defaults, *filter(None, node.args.kw_defaults)]
 
     @functools.cached_property
+    def cleans_up_after_yield(self) -> bool:
+        """Whether closing the generator may run any of its code."""
+        blocks = (each for each in ast.walk(self.node) if isinstance(each, ast.With | ast.Try))
+        closing = (each for each in blocks if isinstance(each, ast.With) or each.finalbody)
+        return any(isinstance(inner, ast.Yield | ast.YieldFrom) for each in closing for inner in ast.walk(each))
+
+    @functools.cached_property
     def liveness(self) -> Liveness:
         body = self.node.body if isinstance(self.node, ast.FunctionDef) else []
         return Liveness(body, frozenset(self.parameters[:1] if "super" in self._used else ()))

@@ -283,3 +283,44 @@ def test_an_error_ends_a_generator_but_not_a_map(make):
         return total
 
     assert_same_outcome(function, X)
+
+
+@evaluated_at((2,), (40,))
+def test_an_iterator_that_has_ended_stays_so_when_its_list_grows(count):
+    items = [float(at) for at in range(count)]
+    looped, advanced, unfinished = iter(items), enumerate(items), iter(items)
+    total = sum(looped)
+    while next(advanced, None) is not None:
+        total += next(unfinished)
+    items.append(100.0)
+    return total, list(looped), next(advanced, None), next(unfinished, None)
+
+
+def logged(items, log):
+    try:
+        yield from items
+    finally:
+        log.append(1.0)
+
+
+@evaluated_at((np.arange(20.0),))
+def test_a_generator_is_closed_when_a_loop_leaves_it(x):
+    log = []
+    for each in logged(x, log):
+        if each > 2:
+            break
+    stored = logged(x, log)
+    return sum(stored), len(log)
+
+
+def test_leaving_a_stored_generator_that_has_to_be_closed_is_refused():
+    def function(x):
+        log = []
+        stored = logged(x, log)
+        for each in stored:
+            if each > 2:
+                break
+        return len(log)
+
+    with pytest.raises(tg.DifferentiationError, match="stored generator"):
+        tg.compiled(function)(np.arange(20.0))

@@ -34,6 +34,7 @@ _RESIZED = {
     collections.deque: "deque mutated during iteration",
 }
 _MOST_UNPACKED = 512
+_BEYOND_ANY_LIST = 2**49
 
 
 class Composite(Compound):
@@ -152,8 +153,15 @@ def iterate(trace: Trace, iterable: Any, body: Body, assigned: flow.Assigned = (
     elif is_cursor(iterable):
         sequence, start = cursor_fields(trace, iterable)
         flow.split(trace, sequence, lambda one: _run(trace, one, body, assigned, iterable, start))
+        exhaust(trace, iterable, sequence)
     else:
         _run(trace, iterable, body, assigned, None, 0)
+
+
+def exhaust(trace: Trace, cursor: Any, sequence: Any) -> None:
+    """An iterator that has come to the end of a list stays there, even if the list grows."""
+    if any(_lists_in(sequence)):
+        heap.write(trace, cursor, "position", _BEYOND_ANY_LIST)
 
 
 def watch_size(trace: Trace, iterable: Any) -> Callable[[], None]:
@@ -173,11 +181,11 @@ def watch_size(trace: Trace, iterable: Any) -> Callable[[], None]:
     return verify
 
 
-def _lists_in(sequence: Any) -> Iterator[Reference]:
-    if isinstance(sequence, Composite):
-        for part in sequence.parts:
+def _lists_in(sequence: Any) -> Iterator[Object | Reference]:
+    if isinstance(sequence, Composite | Variant):
+        for part in sequence.parts if isinstance(sequence, Composite) else sequence.alternatives.values():
             yield from _lists_in(part)
-    elif isinstance(sequence, Reference):
+    elif isinstance(sequence, Object | Reference):
         yield sequence
 
 
@@ -242,7 +250,8 @@ def _run(trace: Trace, sequence: Any, body: Body, assigned: flow.Assigned, curso
             specializing.try_to_know(trace, length, unroll=site)
         refuse_unsettled(trace)
     finally:
-        resized = (trace.buffers.written_since((each.layout.root(), LENGTH), clock) for each in _lists_in(sequence))
+        layouts = (each.layout.root() for each in _lists_in(sequence) if isinstance(each, Reference))
+        resized = (trace.buffers.written_since((layout, LENGTH), clock) for layout in layouts)
         plan.revise(Decision.RESIZED, [site] if any(resized) else [])
 
 

@@ -148,9 +148,11 @@ def _next(trace: Trace, iterator: Any, default: Any = UNBOUND) -> Any:
                 heap.write(trace, iterator, "position", integer(trace.builder.add(position, ONE)))
                 return item_at(position)
 
-            return flow.branch(
-                trace, trace.builder.invert(trace.builder.scalar("less", position, length)), exhausted, take
-            )
+            def stop() -> Any:
+                iteration.exhaust(trace, iterator, one)
+                return exhausted()
+
+            return flow.branch(trace, trace.builder.invert(trace.builder.scalar("less", position, length)), stop, take)
 
         return flow.split(trace, sequence, advance)
     if type_of(iterator) is not GeneratorType:

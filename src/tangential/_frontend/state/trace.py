@@ -60,6 +60,7 @@ class Observations:
     holders: dict[str, str] = field(default_factory=dict)  # likewise, the variables of containers, views and iterators
     writes_parts: bool = False  # whether Python may write to something that it has taken out of one
     python_calls: list[PythonCall] = field(default_factory=list)
+    statements: int = 0  # how many of the user's have been begun
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
     latest_level: int = 0

@@ -7,6 +7,7 @@ One that turns out to be used again after its consumer has left it is made anew 
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from types import GeneratorType
 from typing import Any, NoReturn
@@ -18,7 +19,7 @@ from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls, expressions, frames, resuming, statements
 from tangential._frontend.values.compounds import Compound
-from tangential._frontend.values.stand_ins import Object, Reference
+from tangential._frontend.values.stand_ins import UNBOUND, Object, Reference
 from tangential._source.scopes import Definition
 
 
@@ -42,6 +43,8 @@ class Consumer:
 def new_generator(trace: Trace, home: Definition, run: Callable[..., Any], *parts: Any) -> Object:
     """`run(trace, consumer, *parts)` makes the items."""
     fields = {"code": Compound(run, *parts), "state": "new", "is_users": not home.is_library}
+    if not home.is_library and home.scope.cleans_up_after_yield:
+        fields["made_at"] = trace.observed.statements
     return trace.store.new_object(GeneratorType, fields, trace.site("generator"))
 
 
@@ -71,8 +74,20 @@ def consume(
     def run(code: Compound) -> None:
         code.label(trace, Consumer(trace, body, assigned, throws_in), *code.parts)
 
+    # Python closes a generator when nothing refers to it, which is at once only if no statement has stored it.
+    is_kept = not throws_in and heap.read(trace, generator, "made_at") not in (UNBOUND, trace.observed.statements)
+    if is_kept:
+        body = functools.partial(_to_the_end, trace, body)
     flow.split(trace, heap.read(trace, generator, "code"), run)
     heap.write(trace, generator, "state", "finished")
+
+
+def _to_the_end(trace: Trace, body: Callable[[Any], Any], item: Any) -> None:
+    ending = flow.run(trace, lambda: body(item))
+    if ending.targets:
+        message = "this may leave a stored generator inside `with` or `try`, whose end Python then puts off"
+        trace.refuse(message, "call the generator in the `for` statement itself")
+    flow.proceed(trace, ending)
 
 
 def comprehension(trace: Trace, node: Any) -> Any:

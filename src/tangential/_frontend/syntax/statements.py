@@ -75,6 +75,7 @@ def execute(trace: Trace, statements: list[ast.stmt]) -> None:
 
 def _handler_of(trace: Trace, statement: ast.stmt) -> Callable[[Trace, Any], None]:
     frames.locate(trace, statement)
+    trace.observed.statements += not trace.in_library
     # Each call takes a target, so this bounds those too.
     if trace.builder.count + 8 * trace.store.targets > LARGEST_PROGRAM:
         message = f"with its calls written out, this code has more than {LARGEST_PROGRAM:,} operations"
