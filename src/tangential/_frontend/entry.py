@@ -165,7 +165,6 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
     heap.finish_columns(trace)
     traced.program.linked = frozenset(inputs.linked)
     stale_reads = StaleReads(trace)
-    stale_reads.guard_functions()
     stale_reads.forbid_derivatives()
     lift_functions(traced.program)
     boundary.note_positions(traced.program)

@@ -185,6 +185,17 @@ class Builder:
         finally:
             self.region = outer
 
+    @contextmanager
+    def beside(self, operation: Operation, region: Region, after: bool = False) -> Iterator[None]:
+        """What is emitted goes before or after that operation of the region, or nowhere if that has been dropped."""
+        count = len(region.operations)
+        with self.inside(region):
+            yield
+        added, region.operations[count:] = region.operations[count:], []
+        if operation in region.operations:
+            position = region.operations.index(operation) + after
+            region.operations[position:position] = added
+
     def open_loop(self, limit: Value) -> Region:
         body = self.open(Op.LOOP)
         add_counter(body, limit)

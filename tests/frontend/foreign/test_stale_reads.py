@@ -190,3 +190,32 @@ def test_a_function_that_is_rebound_is_examined_again(monkeypatch):
     monkeypatch.setitem(globals(), "chosen", scaled)
     with pytest.raises(tg.DifferentiationError, match="old value"):
         gradient(0.7)
+
+
+def test_a_hook_that_is_added_later_is_examined():
+    hooks = []
+
+    def run_hooks(value):
+        return value + sum(hook(value) for hook in hooks)
+
+    def function(x):
+        SETTINGS["rate"] += 1.0
+        return x * float(SERIES.apply(run_hooks).sum())
+
+    gradient = tg.gradient(function, strict=True)
+    assert gradient(0.7) == 6.0
+    hooks.append(scaled)
+    with pytest.raises(tg.DifferentiationError, match="old value"):
+        gradient(0.7)
+
+
+MANY_SETTINGS = [{"rate": 1.0} for _ in range(25_000)] + [SETTINGS]
+
+
+def test_what_lies_beyond_the_search_is_taken_to_be_found():
+    def function(x):
+        SETTINGS["rate"] += 1.0
+        return x * float(SERIES.apply(lambda value: value * MANY_SETTINGS[-1]["rate"]).sum())
+
+    with pytest.raises(tg.DifferentiationError, match="old value"):
+        tg.gradient(function, strict=True)(0.7)

@@ -197,15 +197,11 @@ class Journal:
     def note_objects_in_memory(self) -> None:
         """At the end of the trace. Their fields outlast a failure, so each needs only its address noted."""
         trace = self.trace
-        operations = trace.entry.body.operations
         for record in [each for each in trace.inputs.objects if isinstance(each.stand_in, Reference)]:
-            self.records[id(record)], count = record, len(operations)
-            with trace.builder.inside(trace.entry.body):
+            self.records[id(record)] = record
+            with trace.builder.beside(record.stand_in.pointer.operation, trace.entry.body, after=True):
                 for phase, statement in _reading(record).items():
                     self._note((record.stand_in, phase), _Change(None, statement, phase))
-            notes, operations[count:] = operations[count:], []
-            after = operations.index(record.stand_in.pointer.operation) + 1
-            operations[after:after] = notes
 
     # Python that runs with the call.
 

@@ -8,16 +8,11 @@ import gc
 import itertools
 import types
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tangential._frontend.running.captures import names_in
-from tangential._frontend.running.handlers import MethodCall
-from tangential._frontend.state.preamble import Admitted
-from tangential._frontend.state.trace import PythonCall
-from tangential._frontend.values.compounds import Closure
-from tangential._frontend.values.holes import Record
-from tangential._frontend.values.layouts import parts_in
-from tangential._frontend.values.stand_ins import Abstract, Object, Opaque, Reference
 from tangential._source.origins import is_foreign, is_library, module_of
 
 _TEXT_METHODS = "__repr__", "__str__", "__format__"
@@ -29,25 +24,35 @@ _STORES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR",
 _CONTAINERS = list | tuple | dict | set | types.SimpleNamespace | types.CellType
 _WRAPPERS = types.MethodType | functools.partial | property | staticmethod | classmethod
 _DATA = float | int | str | complex | bytes | None
-_LONGEST = 1024  # a longer container is taken to hold plain data
+_LONGEST = 1024  # a longer container holds no hook of a library, and nothing that a message needs
 _DEEPEST = 10  # within a library's object
 
 
-class CallReach:
+class Sources(NamedTuple):
+    """Where a search starts, beside the foreign objects that the call is given."""
+
+    constants: list[Any]
+    codes: list[tuple[types.CodeType, dict[str, Any]]]  # each with its globals
+    classes: list[type]  # of instances
+    names: list[str]  # of the methods that are called
+    gives_text: bool
+
+
+class Reach:
     """The `most` nearest objects. A class or a module gives the members that some of that code names.
 
-    `kept` has what was found in each of a library's objects, by its identity, and serves all the calls of a trace.
+    `kept` has what was found in each of a library's objects, by its identity, and may serve many searches.
     """
 
-    def __init__(self, call: PythonCall, kept: dict[int, list[Any]], most: int) -> None:
-        self.call, self._kept = call, kept
+    def __init__(self, sources: Sources, given: Iterable[Any], kept: dict[int, list[Any]], most: int) -> None:
+        self.sources, self._kept = sources, kept
         self.found: dict[int, Any] = {}
-        self.entries: set[tuple[int, str]] = set()  # by the identity of a class, a function or a module's globals
-        self.functions: list[tuple[dict[str, Any], str]] = []  # the globals among those that hold one
-        self._names: set[str] = set()
+        self.codes: list[types.CodeType] = []  # of the user's
+        self._entries: set[tuple[int, str]] = set()  # by the identity of a class, a function or a module's globals
+        self._names: set[str] = set(sources.names)
         self._spaces: dict[int, Any] = {}
-        self._codes: list[types.CodeType] = []
-        pending = [root for part in parts_in(call.given) for root in self._roots(part)]
+        pending = [*sources.constants, *given, *(each for code in sources.codes for each in self._named(*code))]
+        pending += [method for cls in sources.classes for method in self._methods(cls)]
         while pending and len(self.found) < most:
             fresh = {id(each): each for each in pending if not _leads_nowhere(each) and id(each) not in self.found}
             fresh = dict(itertools.islice(fresh.items(), most))
@@ -55,42 +60,34 @@ class CallReach:
             pending = [child for each in fresh.values() for child in self._children(each)]
             for space in self._spaces.values():
                 pending += self._members(space, self._names.intersection(_table_of(space)))
+        # A message that is worded from an old value changes no number.
+        self.is_endless = len(self.found) >= most and bool(self.codes) and not sources.gives_text
 
-    def includes(self, record: Admitted) -> bool:
-        if record.entry is None:
-            return id(record.value) in self.found
-        holder, name = record.entry
+    def includes(self, value: Any) -> bool:
+        return self.is_endless or id(value) in self.found
+
+    def includes_entry(self, holder: int, name: str) -> bool:
+        if self.is_endless:
+            return True
         if self._names.isdisjoint(_REFLECTION):
-            return record.entry in self.entries or (holder in self._spaces and name in self._names)
-        return holder in self._spaces or any(holder == each for each, _ in self.entries)
+            return (holder, name) in self._entries or (holder in self._spaces and name in self._names)
+        return holder in self._spaces or any(holder == each for each, _ in self._entries)
 
     def may_write(self) -> bool:
-        return not self._names.isdisjoint(_MUTATORS) or any(map(_stores, self._codes))
-
-    def _roots(self, part: Any) -> Iterable[Any]:
-        if isinstance(part, Closure):
-            return self._named(part.label.code, part.label.globals)
-        if isinstance(part, Object | Record | Reference):
-            return self._methods(part.cls)
-        if isinstance(part, Opaque):
-            return [part.example] if part.is_given else []
-        if isinstance(part, MethodCall):
-            self._names.add(part.name)
-        return [] if isinstance(part, Abstract | tuple | MethodCall) else [part]
+        return not self._names.isdisjoint(_MUTATORS) or any(map(_stores, self.codes))
 
     def _members(self, space: Any, names: Iterable[str]) -> list[Any]:
         """Those that have not been taken yet."""
         table = _table_of(space)
-        new = [name for name in names if (id(space), name) not in self.entries]
-        self.entries.update((id(space), name) for name in new)
+        new = [name for name in names if (id(space), name) not in self._entries]
+        self._entries.update((id(space), name) for name in new)
         return [table[name] for name in new if name in table]
 
     def _named(self, code: types.CodeType, space: dict[str, Any]) -> list[Any]:
         if is_library(space.get("__name__") or ""):
             return []
-        self._codes.append(code)
+        self.codes.append(code)
         self._names.update(names := dict.fromkeys(names_in(code)))
-        self.functions += [(space, name) for name in names if isinstance(space.get(name), types.FunctionType)]
         return self._members(space, names)
 
     def _methods(self, cls: type, is_made: bool = False) -> list[Any]:
@@ -102,7 +99,7 @@ class CallReach:
         def is_called(name: str) -> bool:
             if name in _CONSTRUCTORS:
                 return is_made
-            return name in _TEXT_METHODS or name in inherited or (name.startswith("__") and not self.call.gives_text)
+            return name in _TEXT_METHODS or name in inherited or (name.startswith("__") and not self.sources.gives_text)
 
         return [member for each in own for name, member in vars(each).items() if is_called(name) and callable(member)]
 
@@ -116,7 +113,7 @@ class CallReach:
             return ()
         if isinstance(value, type):
             return self._methods(value, is_made=True)
-        if _is_long(value):
+        if _is_long(value) and (self.sources.gives_text or _is_plain_data(value)):
             return ()
         if isinstance(value, _CONTAINERS | _WRAPPERS) or _is_users(type(value)):
             return *(each for each in gc.get_referents(value) if each is not type(value)), *self._methods(type(value))
@@ -137,6 +134,10 @@ def _leads_nowhere(value: Any) -> bool:
 
 def _is_long(value: Any) -> bool:
     return type(value) in (list, tuple, dict, set) and len(value) > _LONGEST
+
+
+def _is_plain_data(container: Any) -> bool:
+    return all(issubclass(cls, _DATA | np.number) for cls in set(map(type, gc.get_referents(container))))
 
 
 def _kept_by_library(holder: Any) -> list[Any]:

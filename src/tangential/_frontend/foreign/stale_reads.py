@@ -6,16 +6,24 @@ handed, but a function of the user's can also find the old ones by itself, throu
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary.effects import Boundary
 from tangential._frontend.boundary.forbidding import forbid
-from tangential._frontend.foreign.reach import CallReach
+from tangential._frontend.foreign.reach import Reach, Sources
+from tangential._frontend.running.handlers import MethodCall
+from tangential._frontend.state.code import tuple_of
+from tangential._frontend.state.preamble import Admitted
 from tangential._frontend.state.trace import PythonCall, Trace
-from tangential._frontend.values.stand_ins import Reference
+from tangential._frontend.values.compounds import Closure
+from tangential._frontend.values.holes import Record
+from tangential._frontend.values.layouts import parts_in
+from tangential._frontend.values.stand_ins import Abstract, Object, Opaque, Reference
 
-_SEARCHED, _LEAST_SEARCHED = 20_000, 100  # objects, for a whole trace and for each of its calls
+_SEARCHED, _LEAST_SEARCHED = 20_000, 100  # objects, for all the messages of a trace and for each
 
 
 class StaleReads:
@@ -27,41 +35,69 @@ class StaleReads:
         has_memory = inputs.roots or any(isinstance(each.stand_in, Reference) for each in inputs.objects)
         # A search through a large package takes a while, and most calls can have changed nothing.
         calls = [call for call in calls if call.changed or has_memory or trace.buffers.outside_writes]
+        share = max(_LEAST_SEARCHED, _SEARCHED // max(len(calls), 1))
         self.trace = trace
-        self.reaches = [CallReach(call, kept, max(_LEAST_SEARCHED, _SEARCHED // len(calls))) for call in calls]
-
-    def guard_functions(self) -> None:
-        """Another function under one of these names may find more."""
-        for reach in (each for each in self.reaches if each.call.changed):
-            for space, name in reach.functions:
-                self.trace.inputs.entry(space, name)
+        self.reaches: list[tuple[PythonCall, Reach]] = []
+        for call in calls:
+            given = [each.example for each in _given_objects(call)]
+            self.reaches.append((call, Reach(_sources(call), given, kept, share if call.gives_text else _SEARCHED)))
 
     def forbid_derivatives(self) -> None:
         """A write to an array is seen at once, but its derivative is not. A rule answers for what it reads."""
         trace, inputs = self.trace, self.trace.inputs
         arrays = [each for each in inputs.arrays if each.stand_in.pointer not in inputs.seeded]
-        for reach in (each for each in self.reaches if each.found and not each.call.is_ruled):
-            if reached := tuple(each.stand_in for each in arrays if reach.includes(each)):
-                with trace.builder.inside(region := reach.call.region):
-                    count = len(region.operations)
-                    forbid(trace, reached, None, _refusal(reach.call, "read a differentiated value from an array"))
-                added, region.operations[count:] = region.operations[count:], []
-                position = next((at for at, each in enumerate(region.operations) if each is reach.call.operation), None)
-                if position is not None:
-                    region.operations[position:position] = added
+        for call, reach in self.reaches:
+            if not call.is_ruled and (reached := tuple(each.stand_in for each in arrays if reach.includes(each.value))):
+                with trace.builder.beside(call.operation, call.region):
+                    forbid(trace, reached, None, _refusal(call, "read a differentiated value from an array"))
 
     def require_none(self, boundary: Boundary) -> None:
         in_memory = [each for each in boundary.changed if isinstance(each.stand_in, Reference)]
         inputs = self.trace.inputs
         lists = inputs.root_records()
-        for reach in self.reaches:
-            changed = *reach.call.changed, *in_memory, *boundary.written_lists
+        for call, reach in self.reaches:
+            changed = *call.changed, *in_memory, *boundary.written_lists
             finds_items = not inputs.described.keys().isdisjoint(reach.found.keys())
-            if any(map(reach.includes, changed)) or (finds_items and boundary.writes_items):
-                raise _refusal(reach.call, "read the old value of what this function has changed")
+            if _finds(reach, changed) or (finds_items and boundary.writes_items):
+                raise _refusal(call, "read the old value of what this function has changed")
             # A change to anything smaller is found when it happens.
-            if (finds_items or any(map(reach.includes, (*lists, *in_memory)))) and reach.may_write():
-                raise _refusal(reach.call, "change a list or an object of which this function has a copy")
+            if (finds_items or _finds(reach, (*lists, *in_memory))) and reach.may_write():
+                raise _refusal(call, "change a list or an object of which this function has a copy")
+            if changed and reach.codes and not call.gives_text:
+                self._search_before_each_call(call, reach.sources, changed)
+
+    def _search_before_each_call(self, call: PythonCall, sources: Sources, changed: Sequence[Admitted]) -> None:
+        """By then, a name may stand for another function, or a list may have gained one."""
+        inputs = self.trace.inputs
+        given = [inputs.handles[int(each.handle.constant)] for each in _given_objects(call)]
+        search = functools.partial(_finds_now, sources, [each.entry for each in changed if each.entry])
+        objects = tuple_of(each.variable for each in changed if not each.entry)
+        inputs.unless(f"{inputs.name_of(search)}({tuple_of(given)}, {objects})")
+        self.trace.observed.is_repeatable = False
+
+
+def _given_objects(call: PythonCall) -> list[Opaque]:
+    return [each for each in parts_in(call.given) if isinstance(each, Opaque) and each.is_given]
+
+
+def _sources(call: PythonCall) -> Sources:
+    parts = list(parts_in(call.given))
+    return Sources(
+        [each for each in parts if not isinstance(each, Abstract | tuple | MethodCall)],
+        [(each.label.code, each.label.globals) for each in parts if isinstance(each, Closure)],
+        [each.cls for each in parts if isinstance(each, Object | Record | Reference)],
+        [each.name for each in parts if isinstance(each, MethodCall)],
+        call.gives_text,
+    )
+
+
+def _finds(reach: Reach, records: Sequence[Admitted]) -> bool:
+    return any(reach.includes_entry(*each.entry) if each.entry else reach.includes(each.value) for each in records)
+
+
+def _finds_now(sources: Sources, entries: list[tuple[int, str]], given: tuple[Any, ...], objects: Any) -> bool:
+    reach = Reach(sources, given, {}, _SEARCHED)
+    return any(map(reach.includes, objects)) or any(reach.includes_entry(*each) for each in entries)
 
 
 def _refusal(call: PythonCall, what: str) -> DifferentiationError:
