@@ -360,3 +360,27 @@ def test_dates_are_constants_and_the_clock_is_not():
     value, slope = tg.value_with_gradient(discounted, 0)(0.03, flows)
     assert value == pytest.approx(discounted(0.03, flows), 1e-12)
     assert slope == pytest.approx((discounted(0.030001, flows) - discounted(0.029999, flows)) / 2e-6, 1e-6)
+
+
+def test_warnings_and_logs_name_the_users_lines(caplog):
+    def old_name(x):
+        warnings.warn("renamed", DeprecationWarning, stacklevel=2)
+        logging.getLogger("model").warning("a step")
+        return x
+
+    def function(x):
+        return old_name(x) ** 2
+
+    def places(run):
+        with pytest.warns(DeprecationWarning) as caught:
+            run(2.0)
+        record = caplog.records[-1]
+        return caught[0].filename, caught[0].lineno, record.pathname, record.lineno, record.funcName
+
+    gradient = tg.gradient(function)
+    assert places(gradient) == places(function)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", module=__name__)
+        with pytest.raises(DeprecationWarning) as raised:
+            gradient(2.0)
+    assert [entry.name for entry in raised.traceback].count("old_name") == 1

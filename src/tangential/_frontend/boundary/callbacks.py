@@ -41,6 +41,7 @@ def call_back(
     repeats: bool | None = None,
     raises: bool = False,
     recurs: bool = False,
+    reports: bool = False,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
@@ -66,7 +67,7 @@ def call_back(
     direct = [] if classes or writes or keywords else _for_draw(function, arguments, pattern)
     kind: Any = functools.partial(Draw, count=len(direct) - 2) if direct else Callback
     handler = kind(trace.inputs.namespace, text, tuple(keywords), pattern, classes, description, trace.location)
-    handler.writes, handler.rechecks = writes, world is not None
+    handler.writes, handler.rechecks, handler.reports = writes, world is not None, reports
     if not pure and not (trace.here.is_ruled if repeats is None else repeats):
         handler.place = f"{description} {trace.location and trace.location.place()}"
     trace.observed.needs_exchange = True

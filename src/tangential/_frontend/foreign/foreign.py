@@ -129,9 +129,8 @@ def call(
     options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
     options["repeats"] = False if package in _REPORTING or "random" in module else None
     if package in _REPORTING:
-        return callbacks.call_back(
-            trace, function, arguments, keywords, like=_report_like(function, arguments), **options
-        )
+        like = _report_like(function, arguments)
+        return callbacks.call_back(trace, function, arguments, keywords, like=like, reports=True, **options)
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
         with contextlib.suppress(HasEffects):

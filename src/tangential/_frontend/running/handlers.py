@@ -18,6 +18,7 @@ from tangential._frontend.values.queries import keys_of, type_name, type_of
 from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
 from tangential._ir.nodes import Value
 from tangential._source.origins import is_scientific, module_of
+from tangential._source.stacks import Stack
 
 
 @dataclass(frozen=True)
@@ -55,20 +56,27 @@ class Callback:
     writes: bool = False
     rechecks: bool = False
     place: str = ""  # in a recording, if it is not to be run again
+    reports: bool = False  # whether it may name its caller
     _build: Any = None
+    _stack: Any = None
     _exact: Any = None
 
     def __call__(self, memory: Any, *operands: Any) -> list[Any]:
         if self._build is None:
             self._exact = _class_in_one_slot(self.pattern)
+            self._stack = self.reports and Stack(self.location)
             self._build = eval(f"lambda exchange, memory, r: {self.text}", self.namespace)
         if (current := exchange.RUNNING.get(id(memory))) is None:
             current = exchange.RUNNING[id(memory)] = exchange.Exchange(memory, [])
         current.forget()
         function, arguments, values, extents = self._build(current, memory, operands)
         watched = current.watched and [(each, fields_of(each)) for each in current.watched.values()]
+        if self.reports and isinstance(function, MethodCall):
+            function, arguments = getattr(arguments[0], function.name), arguments[1:]
         if self.names:
             function = functools.partial(function, **dict(zip(self.names, values)))
+        if self.reports:
+            function = functools.partial(self._stack.call, function)
         recording = current.recording if self.place else None
         result: Any
         try:
