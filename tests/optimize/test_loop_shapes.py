@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+import tangential as tg
 from support import interpreter
 from support.native import agree
 from support.random_ir import count, integer, program_of, real, transformed
@@ -250,3 +251,16 @@ def test_a_product_is_made_where_it_is_copied_to(obstacle):
     program = after(fill, place_products)
     assert count(program, "allocate") == 1 + bool(obstacle)
     agree(program, *arguments())
+
+
+def test_additions_in_a_branch_keep_their_order():
+    def rounded(x, total):
+        for each in x:
+            if each > 0:
+                total += 1.5 * 2**52
+                total -= 1.5 * 2**52
+            else:
+                total += each
+        return total
+
+    assert tg.compiled(rounded)(np.ones(33), 2.4) == 2.0

@@ -10,10 +10,19 @@ from tangential._optimize.rewriting import Pass, each_function
 from tangential._optimize.totals import after_adding, follow_sum
 
 
+def _users(branch: Operation, total: Value) -> list[Operation]:
+    return [each for arm in branch.regions for each in arm.walk() if total in each.operands]
+
+
 def _addition(branch: Operation, total: Value) -> str:
     """One that may be reordered, if those that take the total in the branch may be."""
-    users = (each for arm in branch.regions for each in arm.walk() if total in each.operands)
-    return Op.SUM if all(each.name is Op.SUM for each in users) else Op.ADD
+    return Op.SUM if all(each.name is Op.SUM for each in _users(branch, total)) else Op.ADD
+
+
+def _adds_in_steps(branch: Operation, total: Value) -> bool:
+    """Whether an ordered addition is followed by another, whose term may cancel its own, as in rounding."""
+    firsts = (each.result for each in _users(branch, total) if each.name in (Op.ADD, Op.SUBTRACT))
+    return any(_users(branch, each) for each in firsts)
 
 
 class _Hoisting(Pass):
@@ -41,7 +50,7 @@ def hoist_totals(body: Region, _: Analysis) -> Pass | None:
                 continue
             for operation in inner.operations:
                 if total in uses_of(operation) and (following := after_adding(operation, total, 1)):
-                    if operation.name is Op.IF:
+                    if operation.name is Op.IF and not _adds_in_steps(operation, total):
                         found.setdefault(operation, {})[total] = following
                     total = following
     return _Hoisting(found) if found else None
