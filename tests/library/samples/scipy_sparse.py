@@ -1,3 +1,4 @@
+import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
@@ -6,7 +7,7 @@ from support.samples import Sample, floats
 DENSE = floats(5, 4) * (floats(5, 4, seed=1) > 0)
 ROWS, COLUMNS, TRIPLES = sparse.csr_array(DENSE), sparse.csc_matrix(DENSE), sparse.coo_matrix(DENSE)
 BANDS = sparse.diags([1.0, -3.0, 0.5], [-1, 0, 1], shape=(4, 4))
-SQUARE = BANDS.tocsr()
+SQUARE, ONE_ROW = BANDS.tocsr(), sparse.coo_array(floats(1, 4))
 PRODUCTS = [(base, name) for base in (sparse.spmatrix, sparse.sparray) for name in ("__matmul__", "dot", "__rmatmul__")]
 
 
@@ -23,6 +24,7 @@ SAMPLES = [
         variants=False,
     ),
     Sample((sparse.spmatrix, "__matmul__"), lambda x: (2.0 * sparse.eye(4) - BANDS) @ x, floats(4), variants=False),
+    Sample((sparse.sparray, "__matmul__"), lambda x: np.sum(ONE_ROW @ x), floats(4), variants=False),
     Sample(PRODUCTS, lambda x: ROWS @ x, floats(5), raises=ValueError),
     Sample(spsolve, lambda x: (spsolve(SQUARE, x), spsolve(SQUARE.T + SQUARE, x)), floats(4), variants=False),
 ]

@@ -124,6 +124,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     ufunc, symbol = BINARY[name]
     if type(left) is int is type(right) and (folded := _fold(name, (left, right))) is not None:
         return folded
+    if name == "pow" and type(right) is int and right == 2 and isinstance(left, Array) and left.dtype == bool:
+        return ufuncs.apply(trace, np.square, (left,))  # NumPy's shortcut has another dtype
     if is_numeric(left) and is_numeric(right):
         return _numeric(trace, name, ufunc, left, right)
     if isinstance(left, Variant) or isinstance(right, Variant):

@@ -61,7 +61,8 @@ def _times(matrix: Any, other: Array, flipped: bool) -> Array:
 
 
 def _multiplied(matrix: Any, x: Array, flipped: bool) -> Array:
-    return (matrix.T if flipped else matrix) @ x
+    product = (matrix.T if flipped else matrix) @ x
+    return np.atleast_1d(product)  # a `coo_array` of one row gives a number
 
 
 def _by_scipy(matrix: Any, x: Array, flipped: bool) -> Array:
