@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import tangential as tg
 from support.library_checks import check
@@ -46,6 +47,20 @@ def layouts(a):
     return tuple(results)
 
 
+def orders_of_results(a):
+    cube = a[:, :, None] * np.arange(1.0, 5.0)
+    results = [a[:, np.array([0, 2])], a[:, a[0] > a[0].min()], np.concatenate([a.T, a.T]), np.sort(a.T)]
+    results += [np.roll(a.T, 1, 0), np.pad(a.T, 1), np.vander(a[0]), scipy.linalg.cholesky(a @ a.T + np.eye(len(a)))]
+    results += [
+        cube.transpose(1, 0, 2) * 2,
+        np.zeros_like(cube.transpose(0, 2, 1)),
+        np.moveaxis(cube, -1, 0).astype(float),
+    ]
+    for result in tuple(results):
+        result.ravel()[1] = 100.0 * a[0, 0]
+    return tuple(results)
+
+
 def overlapping(x):
     x[1:] += x[:-1]
     np.add(x[1:], x[:-1], out=x[:-1])
@@ -75,6 +90,9 @@ AGREE = {
     "views and copies": Sample(None, views, MATRIX),
     "layouts of small arrays": Sample(None, layouts, MATRIX),
     "layouts of large arrays": Sample(None, layouts, floats(11, 13)),
+    "orders of small results": Sample(None, orders_of_results, MATRIX),
+    "orders of large results": Sample(None, orders_of_results, floats(11, 13)),
+    "the square of a mask": Sample(None, lambda x: (x > 0) ** 2, VECTOR),
     "overlap in a small array": Sample(None, overlapping, VECTOR),
     "overlap in a large array": Sample(None, overlapping, floats(100)),
     "assigned attributes": Sample(None, through_attributes, MATRIX),
@@ -162,3 +180,29 @@ def test_a_view_of_a_subclass_cannot_be_written():
 
     with pytest.raises(tg.DifferentiationError, match="holds only a copy"):
         tg.compiled(clear)(np.matrix(np.eye(2)))
+
+
+def test_a_result_follows_the_order_of_an_argument_that_is_only_read():
+    def function(x, data):
+        scaled = x * data[1:]
+        scaled.ravel()[1] = 100.0 * x
+        return scaled.sum()
+
+    both = tg.value_with_gradient(function, 0, strict=True)
+    for data in (floats(11, 13), np.asfortranarray(floats(11, 13)), floats(11, 26)[:, ::2]):
+        assert both(2.0, data) == pytest.approx((function(2.0, data), function(1.0, data)))
+    slopes = tg.gradient(function, 1, strict=True)(2.0, np.asfortranarray(MATRIX))
+    assert slopes.tolist() == [[0.0] * 4, [2.0] * 4, [2.0] * 4]
+
+
+def test_a_differentiated_argument_keeps_its_order():
+    def function(a):
+        a.ravel()[1] = 0.0
+        a.T.ravel()[1] = 3.0
+        return np.sum(a * a)
+
+    ours, theirs = (np.asfortranarray(floats(11, 13)) for _ in range(2))
+    value, slopes = tg.value_with_gradient(function, strict=True)(ours)
+    assert (value, ours.tolist()) == (pytest.approx(function(theirs)), theirs.tolist())
+    theirs[1, 0] = 0.0
+    assert slopes == pytest.approx(2 * theirs)

@@ -27,7 +27,7 @@ from tangential._frontend.solvers import solver_functions
 from tangential._frontend.state.interfaces import Interpreter
 from tangential._frontend.state.plan import Decision, Plan, Restart
 from tangential._frontend.state.trace import Poisoned, Trace
-from tangential._frontend.syntax import calls, generators
+from tangential._frontend.syntax import calls, generators, memory_order
 from tangential._frontend.syntax.binding import location_of
 from tangential._frontend.tangents import flattening
 from tangential._frontend.tangents.structures import Walk
@@ -161,6 +161,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         boundary.export(ending.result)
         traced.program.replacements = boundary.find_replacements()
         body.outputs = boundary.exporter.outputs()
+    memory_order.finish(trace)
     boundary.finish_journal()
     heap.finish_columns(trace)
     traced.program.linked = frozenset(inputs.linked)

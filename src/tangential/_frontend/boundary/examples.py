@@ -230,6 +230,12 @@ class Inventor:
             return int((PRIMITIVES[operation.name].fold or int)(*operands))
         return int(min(max(guess, value.low), value.high))
 
+    def axes_in_memory(self, array: Array) -> list[int]:
+        """From the outermost."""
+        return sorted(
+            range(array.ndim), key=lambda axis: -abs(self.integer(array.steps[axis], 1)) if array.steps else 0
+        )
+
     def example(self, value: Any) -> Any:
         if isinstance(value, Scalar) and value.dtype.kind == "b" and value.value in self.trace.inputs.integers:
             return (bool if value.weak else np.bool_)(self.trace.inputs.integers[value.value][1])
@@ -315,6 +321,9 @@ class Inventor:
             if len(shape) >= 2 and shape[-1] == shape[-2] and self.style != 2:
                 result = result + np.swapaxes(result, -1, -2) + 2 * np.eye(shape[-1])
             result = np.array(result, array.dtype)
+        if array.ndim > 1 and self.trace.plan.sites(Decision.ORDERED):
+            axes = self.axes_in_memory(array)
+            result = result.transpose(axes).copy().transpose(np.argsort(axes))
         self.arrays.append(result)
         self.pointers.append(array.pointer)
         return result

@@ -326,6 +326,7 @@ class Inputs(Preamble):
             members.append(record)
             layout = [self.parameter(f"span{group}[{len(members)}][{at}]", INT) for at in range(value.ndim + 1)]
             offset, *steps = [part.bounded(-LARGEST_EXTENT, LARGEST_EXTENT) for part in layout]
+            self.tried.update(zip(steps, value.strides))  # for their order
             return Array(pointer, offset, tuple(shape), tuple(steps), dtype, flags)
         storage = exchange.storage_dtype(dtype)
         data = f"{self.name_of(exchange.stored)}({variable}, {self.name_of(storage)})"

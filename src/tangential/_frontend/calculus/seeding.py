@@ -96,7 +96,9 @@ class Seeds(Walk):
             dense.pointer.low
         )
         seeded = Array(pointer, ZERO, leaf.shape, None, leaf.dtype, leaf.flags & ~DETACHED)
-        self.pointers.append((leaf.pointer, pointer))
+        if trace.plan.sites(Decision.ORDERED):
+            seeded = arrays.in_order(trace, seeded, examples.Inventor(trace).axes_in_memory(leaf))
+        self.pointers.append((leaf.pointer, seeded.pointer))
         ties.note_copy(trace, seeded, leaf)
         if not is_copy:
             ties.note_copy(trace, pointer, leaf.pointer)

@@ -353,8 +353,19 @@ def view(trace: Trace, array: Array, offset: Value, shape: Shape, steps: Shape, 
     return result
 
 
+def permuted(trace: Trace, array: Array, axes: Sequence[int]) -> Array:
+    shape, steps = (tuple(each[axis] for axis in axes) for each in (array.shape, steps_of(trace, array)))
+    return view(trace, array, array.offset, shape, steps)
+
+
 def transposed(trace: Trace, array: Array) -> Array:
-    return view(trace, array, array.offset, array.shape[::-1], steps_of(trace, array)[::-1])
+    return permuted(trace, array, range(array.ndim)[::-1])
+
+
+def in_order(trace: Trace, array: Array, axes: list[int]) -> Array:
+    """The array or its copy, which is dense with these axes from the outermost."""
+    turned = permuted(trace, array, axes)
+    return array if turned.steps is None else permuted(trace, copy_of(trace, turned), np.argsort(axes).tolist())
 
 
 def prefers_fortran(operands: Sequence[Any]) -> bool:

@@ -42,6 +42,7 @@ class Decision(IntEnum):
     UNORDERED = auto()  # a dict whose order of keys depends on the data
     ATTRIBUTED = auto()  # an inner function that is given attributes
     BY_POINTER = auto()  # small arrays meet here as pointers, and not as their elements
+    ORDERED = auto()  # new arrays have NumPy's order in memory
     SPECIALIZED = auto()  # an input that is a constant
     WRITTEN = auto()  # an input that the call changes
     KEPT_APART = auto()  # a shared argument that is differentiated as a copy

@@ -14,11 +14,11 @@ from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import failures, flow
 from tangential._frontend.machine.new_containers import new_list
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.syntax import calls, frames, generators
+from tangential._frontend.syntax import calls, frames, generators, memory_order
 from tangential._frontend.values.compounds import Closure, Method
 from tangential._frontend.values.numbers import boolean
 from tangential._frontend.values.queries import is_dict, is_instance, is_known
-from tangential._frontend.values.stand_ins import Marker, Reference, Variant
+from tangential._frontend.values.stand_ins import Array, Marker, Reference, Variant
 from tangential._ir.nodes import Value
 from tangential._library.python import prelude
 
@@ -75,9 +75,15 @@ def _boolean_operation(trace: Trace, node: ast.BoolOp, position: int = 0) -> Any
     return flow.split(trace, value, decide)
 
 
+def _operate(trace: Trace, operator: ast.AST, *operands: Any) -> Any:
+    name = OPERATORS[type(operator)]
+    result = (operators.binary if len(operands) == 2 else operators.unary)(trace, name, *operands)
+    return memory_order.of_operator(trace, name, operands, result)
+
+
 def _compare_once(trace: Trace, operator: ast.cmpop, left: Any, right: Any) -> Any:
     if type(operator) in OPERATORS:
-        return operators.binary(trace, OPERATORS[type(operator)], left, right)
+        return _operate(trace, operator, left, right)
     if isinstance(operator, ast.Is | ast.IsNot):
         holds = operators.is_identical(trace, left, right)
     else:
@@ -110,7 +116,7 @@ def _binary(trace: Trace, node: ast.BinOp) -> Any:
     for link in reversed(chain):
         right = evaluate(trace, link.right)
         frames.locate(trace, link)
-        value = operators.binary(trace, OPERATORS[type(link.op)], value, right)
+        value = _operate(trace, link.op, value, right)
     return value
 
 
@@ -119,7 +125,7 @@ def _unary(trace: Trace, node: ast.UnaryOp) -> Any:
         return boolean(test(trace, node))
     value = evaluate(trace, node.operand)
     frames.locate(trace, node)
-    return operators.unary(trace, OPERATORS[type(node.op)], value)
+    return _operate(trace, node.op, value)
 
 
 def _conditional(trace: Trace, node: ast.IfExp) -> Any:
@@ -145,13 +151,15 @@ def _named(trace: Trace, node: ast.NamedExpr) -> Any:
 def _attribute(trace: Trace, node: ast.Attribute) -> Any:
     owner = evaluate(trace, node.value)
     frames.locate(trace, node)
+    memory_order.note_attribute(trace, owner, node.attr)
     return objects.get_attribute(trace, owner, trace.here.frame.definition.mangled(node.attr))
 
 
 def _subscript(trace: Trace, node: ast.Subscript) -> Any:
     owner, index = evaluate(trace, node.value), evaluate(trace, node.slice)
     frames.locate(trace, node)
-    return containers.get_item(trace, owner, index)
+    item = containers.get_item(trace, owner, index)
+    return memory_order.of_operator(trace, "getitem", (owner, index), item) if type(owner) is Array else item
 
 
 def _slice(trace: Trace, node: ast.Slice) -> slice:
@@ -229,7 +237,8 @@ def _call(trace: Trace, node: ast.Call) -> Any:
                 failures.fail(trace, TypeError, f"got multiple values for keyword argument '{name}'")
             keywords[name] = item
     frames.locate(trace, node)
-    return calls.call(trace, function, arguments, keywords)
+    result = calls.call(trace, function, arguments, keywords)
+    return memory_order.of_call(trace, node, function, arguments, keywords, result)
 
 
 def define(trace: Trace, node: ast.FunctionDef | ast.Lambda) -> Closure:

@@ -1,0 +1,100 @@
+"""Giving new arrays the order in memory that NumPy gives them, in a function that could tell.
+
+Whether `ravel` gives a view depends on that order, which a later write then shows. The library orders its results for
+speed. So once an attempt has seen such a write, the next tries each operation on examples, and follows what it finds.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import operator
+from typing import Any
+
+import numpy as np
+
+from tangential._declarations.requests import HasEffects
+from tangential._diagnostics import DifferentiationError
+from tangential._frontend.boundary.effects import can_span
+from tangential._frontend.foreign import trials
+from tangential._frontend.machine import arrays
+from tangential._frontend.running.handlers import MethodCall
+from tangential._frontend.state.plan import Decision
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.values.compounds import Native
+from tangential._frontend.values.queries import leaves_of, with_parts
+from tangential._frontend.values.stand_ins import NO_KEYWORDS, Array, Keywords
+from tangential._source.origins import is_scientific, module_of
+
+_MAY_COPY = frozenset(["ravel", "reshape", "ascontiguousarray", "asfortranarray"])
+_EVERYWHERE = "order"
+
+
+def of_operator(trace: Trace, name: str, operands: tuple[Any, ...], result: Any) -> Any:
+    if type(result) is not Array or not _is_followed(trace) or trace.in_library:
+        return result
+    return _as_tried(trace, getattr(operator, f"__{name}__"), operands, NO_KEYWORDS, result)
+
+
+def of_call(trace: Trace, node: ast.Call, function: Any, arguments: Any, keywords: Keywords, result: Any) -> Any:
+    if not isinstance(result, Array | tuple) or trace.in_library:
+        return result
+    if isinstance(function, Native) and isinstance(node.func, ast.Attribute) and Array in map(type, function.parts):
+        name, function, arguments = node.func.attr, MethodCall(node.func.attr), (function.parts[-1], *arguments)
+    elif is_scientific(module := module_of(function)) and "random" not in module:
+        name = getattr(function, "__name__", "")
+    else:
+        return result
+    if (name in _MAY_COPY or "order" in keywords) and arguments and type(result) is type(arguments[0]) is Array:
+        pointers = (arguments[0].pointer, result.pointer) if arguments[0].ndim > 1 else ()
+        trace.observed.reshaped += [(pointer, trace.buffers.clock) for pointer in pointers]
+    return _as_tried(trace, function, arguments, keywords, result) if _is_followed(trace) else result
+
+
+def note_attribute(trace: Trace, owner: Any, name: str) -> None:
+    if name in ("flags", "strides") and type(owner) is Array and owner.ndim > 1 and not trace.in_library:
+        trace.plan.revise(Decision.ORDERED, [_EVERYWHERE])
+
+
+def finish(trace: Trace) -> None:
+    """At the end of an attempt. An argument that is only read would otherwise come in C order."""
+    if any(trace.buffers.written_since(*each) for each in trace.observed.reshaped):
+        trace.plan.revise(Decision.ORDERED, [_EVERYWHERE])
+    inputs = trace.inputs
+    for record in (each for each in inputs.arrays if each.value.ndim > 1 and _is_followed(trace)):
+        axes = _axes_in_memory(record.value)
+        inputs.unless(f"{inputs.name_of(_axes_in_memory)}({record.variable}) != {axes}")
+        if axes != sorted(axes):
+            if not can_span(record.value):
+                message = "this function may show the order in memory of an argument that has to be converted"
+                raise DifferentiationError("unsupported", message, None, "pass np.ascontiguousarray of it")
+            trace.plan.span([record.site])
+
+
+def _axes_in_memory(array: np.ndarray) -> list[int]:
+    """From the outermost."""
+    axes = list(range(array.ndim))
+    return axes if array.flags.c_contiguous else sorted(axes, key=lambda axis: -abs(array.strides[axis]))
+
+
+def _is_followed(trace: Trace) -> bool:
+    return trace.plan.has(Decision.ORDERED, _EVERYWHERE)
+
+
+def _as_tried(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords, result: Any) -> Any:
+    given = {each.pointer for each in leaves_of((arguments, tuple(keywords.values()))) if isinstance(each, Array)}
+    parts = tuple(tuple.__iter__(result)) if isinstance(result, tuple) else (result,)
+    is_new = [isinstance(each, Array) and each.ndim > 1 and each.pointer not in given for each in parts]
+    trial = None
+    with contextlib.suppress(HasEffects):
+        trial = trials.try_on_examples(trace, function, arguments, keywords) if any(is_new) else None
+    if trial is None or trial.is_view:
+        return result
+    examples = trial.result if isinstance(result, tuple) else (trial.result,)
+    ordered = [_like(trace, *pair) if is_it else pair[0] for is_it, *pair in zip(is_new, parts, examples)]
+    return with_parts(result, ordered) if isinstance(result, tuple) else ordered[0]
+
+
+def _like(trace: Trace, array: Array, example: Any) -> Array:
+    fits = not array.flags and np.ndim(example) == array.ndim
+    return arrays.in_order(trace, array, _axes_in_memory(example)) if fits else array
