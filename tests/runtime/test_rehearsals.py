@@ -83,6 +83,16 @@ def test_draws_are_made_once(make):
     assert ours.random() == theirs.random()
 
 
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_many_draws_are_made_again_from_the_same_state(make):
+    def noisy(x, generator):
+        return sum(relative(x) * generator.normal(size=5000).sum() * generator.random() for _ in range(12))
+
+    ours, theirs = make(3), make(3)
+    assert_close(tg.gradient(noisy)(0.0, ours), noisy(0.0, theirs) / 2)
+    assert ours.random() == theirs.random()
+
+
 def test_what_foreign_code_wrote_is_written_again():
     def shuffled(x, generator):
         weights = np.arange(30.0)

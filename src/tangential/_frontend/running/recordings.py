@@ -13,6 +13,8 @@ import numpy as np
 
 from tangential._diagnostics import Location
 
+_MANY_DRAWS = 4096
+
 
 class Unrecorded(Exception):
     """A rehearsal needs the result of foreign code that the real call did not run."""
@@ -23,6 +25,22 @@ class Unrecorded(Exception):
 
 class _Batch(NamedTuple):
     values: np.ndarray
+
+
+class _Redraw(NamedTuple):
+    """Many numbers, which take less room as the state that they were drawn from."""
+
+    call: partial[Any]
+    source: Any
+    rewind: Callable[[], None]
+
+    def again(self) -> Any:
+        wind_on = _rewinder(self.source)
+        try:
+            self.rewind()
+            return self.call()
+        finally:
+            wind_on()
 
 
 class Recording:
@@ -89,6 +107,9 @@ class Recording:
             for wind in self._winds.get((place, position), ()):
                 wind()
             return _repeated(self.calls[place][position - 1], writable)
+        if (redraw := self._as_redraw(place, call)) is not None:
+            self.calls[place].append((redraw, False, None))
+            return call()
         arrays = [(array, array.copy()) for array in _arrays_in(writable)] if writable else ()
         result, raised = None, True
         try:
@@ -104,6 +125,15 @@ class Recording:
             self.calls[place].append((result.copy() if type(result) is np.ndarray else result, raised, changes or None))
             if self._sources:
                 self._winds[place, position] = list(map(_rewinder, self._sources))
+
+    def _as_redraw(self, place: str, call: partial[Any]) -> _Redraw | None:
+        """If this place has drawn many before, from arguments that cannot change."""
+        latest = self.calls[place][-1][0] if self.calls[place] else None
+        is_large = type(latest) is _Redraw or (type(latest) is np.ndarray and latest.size >= _MANY_DRAWS)
+        if not is_large or self._sources or (source := _source_of(call)) is None:
+            return None
+        is_plain = all(each is source or _is_constant(each) for each in (*call.args, *call.keywords.values()))
+        return _Redraw(call, source, _rewinder(source)) if is_plain else None
 
     def lacks(self, place: str) -> bool:
         return False
@@ -142,7 +172,13 @@ def _repeated(record: tuple[Any, bool, dict[int, np.ndarray] | None], writable: 
         array[...] = changes.get(position, array)  # type: ignore[union-attr]
     if raised:
         raise result
+    if type(result) is _Redraw:
+        return result.again()
     return result.copy() if type(result) is np.ndarray else result
+
+
+def _is_constant(value: Any) -> bool:
+    return all(map(_is_constant, value)) if type(value) is tuple else isinstance(value, int | float | str | None)
 
 
 def _source_of(call: partial[Any]) -> Any:
