@@ -156,7 +156,7 @@ def call_loop(ufunc: np.ufunc, *inputs: Array, like: tuple[Array, ...]) -> tuple
     """Run the C loop of a generalized ufunc in `np.fft` or `np.linalg`, with no derivative and no checks.
 
     Every array has the loop's own dtype, and one axis before its core. The results have the layouts of `like`, each of
-    which fills a buffer.
+    which fills a buffer. One of narrow ints cannot be read.
     """
     with np.errstate(all="ignore"):
         ufunc(*inputs, out=(results := tuple(map(np.empty_like, like))))

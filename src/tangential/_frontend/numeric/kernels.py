@@ -19,7 +19,7 @@ def _call_loop(trace: Trace, ufunc: Any, *inputs: Array, like: tuple[Array, ...]
     builder, every = trace.builder, (*inputs, *like)
 
     def scaled(array: Array, count: Value, in_bytes: bool = True) -> Value:
-        size = array.dtype.itemsize // (1 if in_bytes else ELEMENT_TYPES[array.dtype].size)
+        size = array.dtype.itemsize if in_bytes else 1 + (array.dtype.kind == "c")
         return builder.multiply(count, constant(size, INT))
 
     extents: dict[str, Value] = {}

@@ -12,7 +12,7 @@ import numpy as np
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._intrinsics import Array, at, call_python, generate, implements, jitter, known, primitive, refuse
 from tangential._library.numpy.elimination import solve_triangle
-from tangential._library.numpy.lapack import LOOPS, factored
+from tangential._library.numpy.lapack import LOOPS, factored, least_squares
 from tangential._library.numpy.matrices import (
     adjoint,
     as_matrices,
@@ -320,20 +320,15 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Arr
     dtype, (m, n) = np.result_type(a, b), a.shape
     a, b, spacing = np.asarray(a, dtype), np.asarray(b, dtype), float(np.finfo(np.float64).eps)
     cutoff = spacing * max(m, n) if rcond is None else float(rcond) if 0 < rcond < 1 else spacing / 2
-    like: tuple[Any, ...] = np.empty((n, *b.shape[1:]), dtype), np.intc(0), np.empty(min(m, n), real_dtype(a))
-    like += (np.empty(b.shape[1] if b.ndim == 2 else 1, real_dtype(a)),)
-    value, rank, values, squares = call_python(_lstsq_by_numpy, detached(a), detached(b), cutoff, like=like)
-    x = with_derivative_of(product(pseudoinverse(a, cutoff), b), value)
-    errors = b - product(a, x)
-    residuals = with_derivative_of(np.sum(squared_magnitude(errors if b.ndim == 2 else errors[:, None]), 0), squares)
+    columns = b if b.ndim == 2 else b[:, None]
+    value, squares, values = least_squares(detached(a), detached(columns), cutoff)
+    x = with_derivative_of(product(pseudoinverse(a, cutoff), columns), np.asarray(value, dtype))
+    formula = np.sum(squared_magnitude(columns - product(a, x)), 0)
+    residuals = with_derivative_of(formula, np.asarray(squares, real_dtype(a)))
+    rank = np.intc(np.count_nonzero(values > cutoff * values[:1]))
     count = len(residuals) if rank == n and m > n else 0
-    return x, residuals[:count], rank, with_derivative_of(_singular_values(a), values)
-
-
-def _lstsq_by_numpy(a: Array, b: Array, cutoff: float) -> tuple[Array, Any, Array, Array]:
-    """The sums of squares are zeros where NumPy gives none."""
-    x, squares, rank, values = np.linalg.lstsq(a, b, cutoff)
-    return x, np.intc(rank), values, np.resize(squares, b.shape[1] if b.ndim == 2 else 1)
+    values = with_derivative_of(_singular_values(a), np.asarray(values, real_dtype(a)))
+    return x if b.ndim == 2 else x[:, 0], residuals[:count], rank, values
 
 
 @implements(np.linalg.matrix_rank)

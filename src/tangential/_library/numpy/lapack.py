@@ -25,6 +25,23 @@ def factored(loop: np.ufunc, a: Array, like: tuple[Array, ...], in_python: Calla
     return call_python(_as_tuple, in_python, a, *options, like=like)
 
 
+def least_squares(a: Array, b: Array, cutoff: float) -> tuple[Array, Array, Array]:
+    """In double precision: the solutions, the sums of squares, which may mean nothing, and the singular values."""
+    a, b = in_double(a), in_double(b)
+    like = np.empty((1, a.shape[1], b.shape[1]), a.dtype), np.empty((1, b.shape[1])), np.empty((1, min(a.shape)))
+    if a.size and b.size and np.isfinite(a).all():
+        outputs = like[0], like[1], np.empty(1, np.intc), like[2]
+        x, squares, _, values = call_loop(LOOPS.lstsq, a[None], b[None], np.array([cutoff]), like=outputs)
+        if not np.isnan(values[0, 0]):
+            return x[0], squares[0], values[0]
+    return call_python(_least_squares_by_numpy, a, b, cutoff, like=(like[0][0], like[1][0], like[2][0]))
+
+
+def _least_squares_by_numpy(a: Array, b: Array, cutoff: float) -> tuple[Array, Array, Array]:
+    x, squares, _, values = np.linalg.lstsq(a, b, cutoff)
+    return x, np.resize(squares, b.shape[1]), values
+
+
 def _as_tuple(function: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
     result = function(*arguments)
     return result if isinstance(result, tuple) else (result,)
