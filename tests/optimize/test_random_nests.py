@@ -55,10 +55,20 @@ def rows(draw):
     return [*lines, f"total += {ending}", *[f"total += {nearest}"] * draw.randrange(2)]
 
 
+def sums(draw):
+    leaves = ["x[i, k]", "x[j, k]", "x[j, k - 1]", "x[pairs[j, 0], k]", *["y[j, k]"] * draw.randrange(2)]
+    lines = ["for i in range(n):", f"    for j in range({draw.choice(['n', 'i', 'i + 1, n', 'n - 1, -1, -1'])}):"]
+    lines += [f"        t = {draw.choice(['0.0', 'x[j, 0]', 's'])}", "        for k in range(m):"]
+    lines.append(f"            t {draw.choice('+-')}= 0.1 * {draw.choice(leaves)} * {draw.choice(leaves)}")
+    for target in draw.sample(["total +=", "y[j, 1] =", "z[j] +=", "s = 0.5 * s +"], 2):
+        lines.append(f"        {target} 0.1 * math.sin({expression(draw, SCALAR, ['t', 'x[i, 0]'], 2)})")
+    return lines
+
+
 def generate(seed):
     draw = random.Random(seed)
     lines = ["n, m = x.shape", "y, z, total, s = np.zeros((n, m)), np.zeros(len(pairs)), 0.0, 0.1"]
-    lines += (gathers, table, rows)[seed % 3](draw)
+    lines += (gathers, table, rows, sums)[seed % 4](draw)
     lines.append("return total + s + np.sum(np.sin(y)) + np.sum(z**2)")
     return "\n    ".join(["import math\nimport numpy as np\ndef program(x, pairs):", *lines])
 
@@ -78,7 +88,7 @@ def check(seed, folder):
         assert np.abs(np.subtract(slopes, np.sum(gradient * direction))).min() < 1e-6 * (size + abs(value))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_value_and_gradient(seed, tmp_path):
     check(seed, tmp_path)
 

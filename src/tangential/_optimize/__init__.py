@@ -20,6 +20,7 @@ from tangential._optimize.forwarding import simplify_and_forward
 from tangential._optimize.fresh_products import overwrite_with_products
 from tangential._optimize.gathering import separate_gathers
 from tangential._optimize.independence import mark_independent
+from tangential._optimize.jamming import jam_rows
 from tangential._optimize.lanes import run_in_lanes
 from tangential._optimize.latches import count_latches
 from tangential._optimize.loop_fusion import fuse_loops
@@ -80,7 +81,7 @@ def finish(program: Program, is_thrifty: bool = False) -> None:
     if _run(program, collapse_nests, unroll_short_loops):
         _promote(program)
         _tidy(program)
-    if _run(program, run_in_waves):
+    if _run(program, run_in_waves, jam_rows):
         _tidy(program)
     if _repeat(program, split_loops) | _run(program, segment_loops):
         _tidy(program)

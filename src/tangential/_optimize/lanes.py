@@ -15,6 +15,7 @@ from tangential._ir.nodes import BOOL, INT, ONE, POINTER, ZERO, Op, Operation, R
 from tangential._ir.scalars import PRIMITIVES
 from tangential._optimize.effects import Analysis, Effects
 from tangential._optimize.footprints import Nest
+from tangential._optimize.jamming import is_jammed
 from tangential._optimize.polynomials import NOTHING, UNIT
 from tangential._optimize.rewriting import (
     ACCESSES,
@@ -134,7 +135,7 @@ class _Survey:
 
 
 def _is_serial(loop: Operation) -> bool:
-    return has_recurrence(loop.regions[0]) or not loop.attributes.independent
+    return (has_recurrence(loop.regions[0]) and not is_jammed(loop)) or not loop.attributes.independent
 
 
 def _fits_in_lane(operation: Operation) -> bool:
