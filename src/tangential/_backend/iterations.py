@@ -19,6 +19,7 @@ from tangential._optimize.rewriting import has_recurrence, is_innermost, strides
 
 STEP_FUEL = "16"  # for an iteration or a call, which may hold brief loops
 _STRIP = 2**16
+_FEWEST_VECTORS = 8
 _CACHED_TAPE, _LONGEST_ROW = 2**20, 512  # elements
 
 State = list[str]  # a loop's counter and its carried values
@@ -160,7 +161,13 @@ class LoopWriter(MemoryWriter, ABC):
 
     def _in_two(self, body: Region, stretch: Stretch, end: str, state: State, lanes: int) -> State:
         """A multiple of `lanes` iterations, from which LLVM leaves out the masks, and then the rest."""
-        whole = self.emit(f"and i64 {self.emit(f'sub nuw nsw i64 {end}, {state[0]}')}, {-lanes}")
+        length = self.emit(f"sub nuw nsw i64 {end}, {state[0]}")
+        whole = self.emit(f"and i64 {length}, {-lanes}")
+        if len(state) > 1:
+            # Each part ends by combining its lanes, which costs a short loop more than its masks.
+            is_short = self.emit(f"icmp slt i64 {length}, {_FEWEST_VECTORS * lanes}")
+            is_one_part = self.emit(f"and i1 {is_short}, {self.emit(f'icmp ne i64 {whole}, {length}')}")
+            whole = self.emit(f"select i1 {is_one_part}, i64 0, i64 {whole}")
         for stop in (self.emit(f"add nuw nsw i64 {state[0]}, {whole}"), end):
             skipped, after = (state, self.block), self.only_if(self.emit(f"icmp slt i64 {state[0]}, {stop}"))
             incoming = [skipped, (stretch(stop, state), self.block)]
