@@ -194,7 +194,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "ceil": Primitive(np.ceil, Slope.ZERO, _intrinsic("ceil")),
     "trunc": Primitive(np.trunc, Slope.ZERO, _intrinsic("trunc")),
     "rint": Primitive(np.rint, Slope.ZERO, _intrinsic("rint")),
-    "sqrt": Primitive(np.sqrt, (lambda r, _: 0.5 / r,), _intrinsic("sqrt"), cost=6),
+    "sqrt": Primitive(np.sqrt, (lambda r, _: (1.0 / r) * 0.5,), _intrinsic("sqrt"), cost=6),
     "fmod": _function("fmod", np.fmod, lambda *_: 1.0, lambda r, x, y: ((r - x) / y).apply("rint")),
     # `scale` makes x**0 at 0, and 0**y, come out as the finite true values.
     "power": _function(
