@@ -37,9 +37,12 @@ def gathers(draw):
 def table(draw):
     near = [f"y[i + {draw.randint(-2, 1)}, j + {draw.randint(-2, 2)}]" for _ in range(2)]
     leaves = ["y[i, j - 1]", "y[i, j + 1]", "x[i, j]", "x[pairs[i, 0], 1]", "w[i - 1, j]", "w[i, j - 2]", *near]
+    leaves += draw.sample(["x[i, 0]", "x[0, j]", "z[i]"], draw.randrange(3))
     rows, columns = (draw.choice([f"2, {end} - 2", f"{end} - 3, 1, -1"]) for end in "nm")
     lines = ["w = x * 0.5", f"for i in range({rows}):", f"    for j in range({columns}):"]
-    for target in draw.sample(["y[i, j] =", "w[i, j] +=", "y[i - 1, j] +=", "w[i, j + 1] ="], draw.randint(1, 2)):
+    for target in draw.sample(
+        ["y[i, j] =", "w[i, j] +=", "y[i - 1, j] +=", "w[i, j + 1] =", "z[i] +="], draw.randint(1, 2)
+    ):
         term = f"math.exp(-({expression(draw, SCALAR, leaves, 2)})**2) + math.sin({draw.choice(leaves)})"
         lines.append(f"        {target} 0.2 * np.tanh({term})")
     return [*lines, "total += w.sum()"]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tangential as tg
+from support.cpython import assert_same_outcome
 from support.passes import assert_gradient, assert_same_error, count_runs
 from tangential._optimize import wavefronts
 
@@ -62,6 +63,32 @@ def test_the_error_is_that_of_the_earliest_cell(monkeypatch):
     assert assert_same_error(aligned, scores, first, second) is ValueError
     first[1] = 4
     assert assert_same_error(aligned, scores, first, second) is IndexError
+
+
+def test_the_reverse_pass_of_a_table_with_values_for_its_rows_and_columns(monkeypatch):
+    def warped(x):
+        cost, row = np.zeros((len(x) + 1, len(x) + 1)), np.sin(x)
+        for i in range(len(x)):
+            for j in range(len(x)):
+                paths = math.exp(-cost[i, j + 1]) + math.exp(-cost[i + 1, j]) + math.exp(-cost[i, j])
+                cost[i + 1, j + 1] = (x[i] - row[j]) ** 2 - math.log(paths) + 1.0
+        return cost[-1, -1]
+
+    tables, write = [], wavefronts._Waves.write
+    monkeypatch.setattr(wavefronts._Waves, "write", lambda self: tables.append(self) or write(self))
+    assert_gradient(warped, np.random.default_rng(0).normal(size=45))
+    assert len(tables) == 2
+
+
+def test_a_sweep_in_place_has_the_same_bits(monkeypatch):
+    def relax(u):
+        for i in range(1, u.shape[0] - 1):
+            for j in range(1, u.shape[1] - 1):
+                u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+
+    runs = count_runs(wavefronts._Skewing, monkeypatch)
+    assert_same_outcome(relax, np.random.default_rng(0).normal(size=(70, 45)), tolerance=0)
+    assert runs
 
 
 def test_rows_that_run_into_each_other_are_left_in_order():

@@ -75,13 +75,14 @@ def finish(program: Program, is_thrifty: bool = False) -> None:
     """After the last level of differentiation. If it `is_thrifty`, no memory is spent on speed."""
     _run(program, drop_markers, expand_powers)
     optimize(program)
-    if _run(program, contract_buffers, fold_zeroing, carry_accumulations):
+    # A table's cells have to carry nothing, so they go on diagonals before their accumulations become sums.
+    if _run(program, contract_buffers, fold_zeroing, run_in_waves, carry_accumulations):
         _promote(program)
         _tidy(program)
     if _run(program, collapse_nests, unroll_short_loops):
         _promote(program)
         _tidy(program)
-    if _run(program, run_in_waves, jam_rows):
+    if _run(program, jam_rows):
         _tidy(program)
     if _repeat(program, split_loops) | _run(program, segment_loops):
         _tidy(program)

@@ -4,8 +4,8 @@
         for j in range(m):                  for step in range(m + skew * (rows - 1)):
             cell(i, j)                          for row in those under way: cell(start + row, step - skew * row)
 
-The cells of a diagonal are independent, so they vectorize. Checks of indices are tried for the whole table first, and
-the nest runs as it was written if one would fail. The checks of `math` wait for the end of a strip.
+The cells of a diagonal are independent, so they vectorize, or at least overlap. Checks of indices are tried for the
+whole table first, and the nest runs as it was written if one would fail. Those of `math` wait for the end of a strip.
 """
 
 from __future__ import annotations
@@ -41,8 +41,8 @@ class _Table:
         self.trial = trial
 
     def pays(self) -> bool:
-        accesses = len(self._accesses())
-        return accesses <= _MOST_ACCESSES and vector_work(self.everything) >= 4 * accesses
+        """A cell of ints alone hardly waits."""
+        return len(self._accesses()) <= _MOST_ACCESSES and vector_work(self.everything) > 0
 
     def is_possible(self) -> bool:
         if not is_plain(self.everything) or not all(self._is_steady(x) or x in self.trial for x in self.heading):
@@ -74,6 +74,8 @@ class _Table:
     def _order(self, strides: list[Polynomial], gap: Polynomial) -> bool:
         """Keeps the order of two accesses that are so far apart."""
         down, across = strides[0], strides[1].shift
+        if gap == NOTHING and strides.count(NOTHING) == 1 and not any(each.atoms() for each in strides):
+            return True  # the cells of one row, or of one column, keep their order
         gaps = ((rows, gap - down * Polynomial.number(rows)) for rows in range(-_FARTHEST, _FARTHEST + 1))
         near = [(abs(rest.shift), rows, rest.shift) for rows, rest in gaps if not rest.atoms()]
         if down == NOTHING or strides[1].atoms() or not across or not near:
