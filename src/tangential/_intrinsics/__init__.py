@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tangential._diagnostics import DifferentiationError
-from tangential._intrinsics.registry import COMPILE_TIME, ELEMENTS, FUNCTIONS, MEMBERS, REPLACEMENTS
+from tangential._intrinsics.registry import COMPILE_TIME, ELEMENTS, FUNCTIONS, MEMBERS, RECIPES, REPLACEMENTS
 from tangential._ir.scalars import PRIMITIVES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -57,6 +57,16 @@ def implements_ufunc(*ufuncs: np.ufunc, kinds: str = "f") -> Callable[[F], F]:
 
     def register(function: F) -> F:
         ELEMENTS.update({(ufunc, kind): function for ufunc in ufuncs for kind in kinds})
+        return function
+
+    return register
+
+
+def makes_recipe(*targets: Any) -> Callable[[F], F]:
+    """For sparse matrices that come from these functions, or from the methods and operators of these names."""
+
+    def register(function: F) -> F:
+        RECIPES.update(dict.fromkeys(targets, function))
         return function
 
     return register
@@ -144,10 +154,13 @@ def primitive(name: str, *operands: Any) -> Any:
     return record.fold(*operands) if record.fold else operands[0]
 
 
-def call_python(function: Callable[..., Any], *arguments: Any, like: Any, pure: bool = True) -> Any:
+def call_python(
+    function: Callable[..., Any], *arguments: Any, like: Any, pure: bool = True, repeats: bool = False
+) -> Any:
     """Call back into Python, with no derivative: give the caller a rule. Arrays go as read-only.
 
-    The result has the structure, dtypes and shapes of `like`, whose numbers are not used.
+    The result has the structure, dtypes and shapes of `like`, whose numbers are not used, or is any object if that is
+    `...`. A rehearsal has the recorded result, unless the call is `pure` or `repeats`.
     """
     return function(*arguments)
 
@@ -161,6 +174,16 @@ def call_loop(ufunc: np.ufunc, *inputs: Array, like: tuple[Array, ...]) -> tuple
     with np.errstate(all="ignore"):
         ufunc(*inputs, out=(results := tuple(map(np.empty_like, like))))
     return results
+
+
+def recipe_of(matrix: Any) -> Any:
+    """A function that multiplies by a sparse matrix, with the derivative of its entries, or else None."""
+    return None
+
+
+def constant_matrix(matrix: Any) -> Any:
+    """The same sparse matrix, with no derivative."""
+    return matrix
 
 
 def draw(source: Any, name: str) -> float:

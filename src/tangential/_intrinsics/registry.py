@@ -49,6 +49,7 @@ MEMBERS: dict[tuple[type, str], Any] = {}
 # For a class whose settings matter, a test of an instance and a method's name: whether the library's version applies.
 CONDITIONS: dict[type, Callable[[Any, str], Any]] = {}
 ELEMENTS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {}
+RECIPES: dict[Any, Callable[..., Any]] = {}
 COMPILE_TIME: set[Callable[..., Any]] = set()
 
 # By the identity of what each stands in for.

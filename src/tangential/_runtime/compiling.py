@@ -54,8 +54,21 @@ def compilation() -> Iterator[None]:
 def attempt(
     versions: Versions, call: Call, finish: Callable[[Traced], tuple[Report, Any]]
 ) -> tuple[Traced, Report, Any]:
-    """Trace, and `finish`. A Jacobian whose rules serve only one mode is tried again in each."""
+    """Trace, and `finish`. A function that makes sparse matrices is tried with and without recipes for them."""
+    # A rehearsal might compile without them, but would then have the matrices of the point that it has moved from.
+    first = traced, report, _ = _in_each_mode(versions, call, finish, bool(versions.rehearsal))
+    if not report.errors or not traced.trace.observed.could_use_recipes:
+        return first
+    second = _in_each_mode(versions, call, finish, not versions.rehearsal)
+    return first if second[1].errors else second
+
+
+def _in_each_mode(
+    versions: Versions, call: Call, finish: Callable[[Traced], tuple[Report, Any]], uses_recipes: bool
+) -> tuple[Traced, Report, Any]:
+    """A Jacobian whose rules serve only one mode is tried again in each."""
     plan, outcomes = Plan(versions.rehearsal, versions.plans.get(id(call.arguments))), []
+    plan.uses_recipes = uses_recipes
     with compilation():
         for plan.mode in (None, "reverse", "forward"):
             traced = trace_call(versions.request, *call, plan, versions.history)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tangential._diagnostics import Location
+from tangential._diagnostics import Diagnostic, Location, users_location
 from tangential._source.stacks import raise_at
 
 
@@ -24,6 +24,8 @@ class Site:
             return action(memory, *operands)
         except Exception as error:
             raised = error
+        if isinstance(raised, Diagnostic) and raised._location is None:
+            raised._location = users_location(self.location)
         traceback = raised.__traceback__
         while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith("tangential._"):
             traceback = traceback.tb_next

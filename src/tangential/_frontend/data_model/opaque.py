@@ -14,6 +14,7 @@ from tangential._frontend.data_model import objects, operators
 from tangential._frontend.foreign import columns, foreign, records, texts
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.running.handlers import MethodCall, Reported, reported
+from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Native
 from tangential._frontend.values.holes import Hole
@@ -65,11 +66,14 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
         return Native(_call_method, owner, name)
     if worlds.is_table(owner):
         return trace.inputs.part_of(owner, f".{name}", lambda: found)
+    if name == "T" and is_sparse(owner.cls):
+        return _call_method(trace, owner, "transpose")
     like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
     like = foreign.opaque_like() if like is None else like
     foreign.seal(like)
     pure = foreign.is_unchanging(owner)
-    return callbacks.call_back(trace, getattr, (owner, name), description=f"`.{name}`", like=like, pure=pure)
+    options: Any = {"description": f"`.{name}`", "repeats": is_sparse(owner.cls) or None}
+    return callbacks.call_back(trace, getattr, (owner, name), like=like, pure=pure, **options)
 
 
 def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:

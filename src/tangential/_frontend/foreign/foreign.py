@@ -23,7 +23,7 @@ from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples, worlds
-from tangential._frontend.foreign import columns, result_types, trials
+from tangential._frontend.foreign import columns, recipes, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
 from tangential._frontend.machine import arrays
 from tangential._frontend.running.handlers import MethodCall, name_of, reported
@@ -234,7 +234,11 @@ def _call_tried(
     pure = pure and (_is_data(trial.result) or type(trial.result) in _UNCHANGING) and trial.result is not None
     effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
     effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
+    if maker := recipes.maker_for(trace, function, trial.result):
+        options["repeats"] = True
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
+    if maker:
+        recipes.make(trace, maker, result, arguments, keywords)
     examples.remember(trace, result, trial.result)
     trial.sharing.note(trace, result, options["description"].strip("`"))
     return result

@@ -9,6 +9,7 @@ import numpy as np
 
 from tangential import _intrinsics
 from tangential._frontend.boundary import callbacks
+from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, reductions, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype
@@ -100,11 +101,14 @@ def _primitive(trace: Trace, name: str, *operands: Any) -> Any:
 
 
 @native(_intrinsics.call_python)
-def _call_python(trace: Trace, function: Any, *arguments: Any, like: Any, pure: bool = True) -> Any:
+def _call_python(
+    trace: Trace, function: Any, *arguments: Any, like: Any, pure: bool = True, repeats: bool = False
+) -> Any:
     if trace.here.depth and any(isinstance(each, Opaque) and is_sparse(each.cls) for each in arguments):
         trace.kept.keep(None)
+    like = foreign.opaque_like() if like is ... else like
     return callbacks.call_back(
-        trace, function, arguments, description=f"`{name_of(function)}`", pure=pure, repeats=False, like=like
+        trace, function, arguments, description=f"`{name_of(function)}`", pure=pure, repeats=repeats, like=like
     )
 
 

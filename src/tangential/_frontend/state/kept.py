@@ -24,6 +24,7 @@ class Kept:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
+        self.recipes: dict[Value, Any] = {}  # by the handle of each matrix. See `foreign/recipes.py`.
         self._kept: set[Value | None] = set()
         self._changed: dict[Value | None, set[Region]] = {}  # in which loops
 

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import warnings
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import scipy
 
 from tangential._general.state.places import Loss, refusal
-
-Map = Callable[[np.ndarray], np.ndarray]
-_TOLERANCE, _LOOSEST = 1e-10, 1e-6  # what is asked of a residual, and what is accepted
-_LARGEST_DENSE = 3000
+from tangential._library.scipy import sparse_inverses
+from tangential._library.scipy.sparse_inverses import Map, adjoint_of
 
 
 def _failure() -> Loss:
@@ -32,56 +27,13 @@ def _shifted(operator: Any, shift: Any, mass: Any = None) -> Any:
     return scipy.sparse.linalg.aslinearoperator(operator) - shift * scipy.sparse.linalg.aslinearoperator(mass)
 
 
-def _adjoint(operator: Any) -> Any:
-    return operator.H if hasattr(operator, "matvec") else operator.conj().T
-
-
 def inverse(operator: Any, shift: Any = 0.0, solver: Any = None, helper: Any = None, rtol: float = 1.0) -> Any:
-    """The map and its adjoint. The user's solver and preconditioner are tried first, and then surer ways."""
-    operator, failure, solvers = _shifted(operator, shift), _failure(), scipy.sparse.linalg
-    is_matrix, rtol = scipy.sparse.issparse(operator), max(min(rtol, _TOLERANCE), 1e-13)
-
-    @functools.cache
-    def factors() -> Any:
-        matrix = operator if is_matrix else operator @ np.eye(operator.shape[0], dtype=operator.dtype)
-        return solvers.splu(scipy.sparse.csc_array(matrix))
-
-    def ways(own: Any, mode: str) -> Iterator[Map]:
-        if solver is not None:
-            for flips in (mode == "H", False) if helper is not None and solver is not solvers.qmr else ():
-                yield lambda t: solver(own, t, rtol=rtol, M=_adjoint(helper) if flips else helper)[0]  # noqa: B023
-            yield lambda t: solver(own, t, rtol=rtol)[0]
-        if not is_matrix:
-            yield lambda t: solvers.lgmres(own, t, rtol=rtol, maxiter=200)[0]
-        if is_matrix or operator.shape[0] <= _LARGEST_DENSE:
-            yield lambda t: factors().solve(t, mode)
-
-    def in_mode(mode: str) -> Map:
-        own = operator if mode == "N" else _adjoint(operator)
-        left = list(ways(own, mode))
-
-        def solve(right: np.ndarray) -> np.ndarray:
-            if right.ndim > 1:
-                return np.column_stack([solve(column) for column in right.T])
-            if not (size := np.abs(right).max()) or not np.isfinite(size):
-                return right * size  # type: ignore[no-any-return]
-            right = np.asarray(right / size, operator.dtype)
-            for way in list(left):
-                with contextlib.suppress(RuntimeError, ValueError, TypeError), warnings.catch_warnings(action="ignore"):
-                    x = way(right)
-                    if np.linalg.norm(own @ x - right) <= _LOOSEST * np.linalg.norm(right):
-                        return x * size  # type: ignore[no-any-return]
-                left.append(left.pop(0))
-            raise failure.error()
-
-        return solve
-
-    return in_mode("N"), in_mode("H")
+    return sparse_inverses.inverse(_shifted(operator, shift), _failure().error, solver, helper, rtol)
 
 
 def pseudoinverse(operator: Any, damp: float) -> tuple[Map, Map, Map, Map]:
     """With damping: the solver, its adjoint, the inverse of the normal equations, and the null space's projector."""
-    adjoint, failure = _adjoint(operator), _failure()
+    adjoint, failure = adjoint_of(operator), _failure()
 
     def by(own: Any, damp: float) -> Map:
         def solve(right: np.ndarray) -> np.ndarray:
@@ -125,11 +77,11 @@ def complements(stiffness: Any, mass: Any, values: np.ndarray, vectors: np.ndarr
     def solver(at: int) -> Map:
         shifted = _shifted(stiffness, values[at], mass)
         if scipy.sparse.issparse(shifted):
-            return inverse(scipy.sparse.block_array([[shifted, border], [_adjoint(border), None]], format="csc"))[0]
+            return inverse(scipy.sparse.block_array([[shifted, border], [adjoint_of(border), None]], format="csc"))[0]
 
         def multiply(x: np.ndarray) -> np.ndarray:
             x = x.ravel()
-            return np.append(shifted @ x[:size] + border @ x[size:], _adjoint(border) @ x[:size])
+            return np.append(shifted @ x[:size] + border @ x[size:], adjoint_of(border) @ x[:size])
 
         whole = scipy.sparse.linalg.LinearOperator((size + count,) * 2, multiply, multiply, dtype=vectors.dtype)
         return inverse(whole, 0.0, None if np.iscomplexobj(vectors) else scipy.sparse.linalg.minres)[0]
@@ -137,6 +89,6 @@ def complements(stiffness: Any, mass: Any, values: np.ndarray, vectors: np.ndarr
     def solve(residuals: np.ndarray) -> np.ndarray:
         columns = (np.append(column, np.zeros(count)) for column in residuals.T)
         rest = [solver(at)(column)[:size] if column.any() else column[:size] for at, column in enumerate(columns)]
-        return vectors @ (shares * (_adjoint(vectors) @ residuals)) - np.column_stack(rest)
+        return vectors @ (shares * (adjoint_of(vectors) @ residuals)) - np.column_stack(rest)
 
     return solve, solve

@@ -1,37 +1,50 @@
-"""A constant sparse matrix, times a dense array or solved for one."""
+"""A sparse matrix times a dense array."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from tangential._declarations import transpose
-from tangential._intrinsics import Array, at, call_python, implements, implements_member, is_known, put, refuse
-from tangential._library.numpy.matrices import inexact
+from tangential._intrinsics import (
+    Array,
+    at,
+    call_python,
+    constant_matrix,
+    implements_member,
+    is_known,
+    put,
+    recipe_of,
+    refuse,
+)
+from tangential._library.numpy.matrices import detached, with_derivative_of
 
 _MALFORMED = "an index of this sparse matrix is out of range"
 
 
-def _dense(other: Array) -> Array:
-    if isinstance(other, (sparse.spmatrix, sparse.sparray)) or np.ndim(other) not in (1, 2):
+def is_matrix(value: Any) -> bool:
+    return isinstance(value, (sparse.spmatrix, sparse.sparray))
+
+
+def dense_operand(other: Array) -> Array:
+    if is_matrix(other) or np.ndim(other) not in (1, 2):
         refuse("a sparse matrix multiplies only a dense vector or matrix here", "write `scale * (matrix @ x)`")
     return np.asarray(other)
 
 
-def _dtype(matrix: Any) -> Any:
+def dtype_of(matrix: Any) -> Any:
     """That of a matrix made during the call is not a constant, but that of an array which it returns is."""
     return matrix.dtype if is_known(matrix.dtype) else matrix.diagonal().dtype
 
 
 def _times(matrix: Any, other: Array, flipped: bool) -> Array:
-    x = _dense(other)
+    x = dense_operand(other)
     if len(matrix.shape) != 2:
         refuse("a sparse array must have rank 2 here", "convert it with `.toarray()`")
     rows, columns = matrix.shape[::-1] if flipped else matrix.shape
     if len(x) != columns:
         raise ValueError("matmul: dimension mismatch")
-    x = np.asarray(x, np.result_type(_dtype(matrix), x))
+    x = np.asarray(x, np.result_type(dtype_of(matrix), x))
     if not is_known(matrix.format) or matrix.format not in ("csr", "csc"):
         return _by_scipy(matrix, x, flipped)
     result = np.zeros((rows, *x.shape[1:]), x.dtype)
@@ -67,7 +80,7 @@ def _multiplied(matrix: Any, x: Array, flipped: bool) -> Array:
 
 def _by_scipy(matrix: Any, x: Array, flipped: bool) -> Array:
     like = np.empty((matrix.shape[1 if flipped else 0], *x.shape[1:]), x.dtype)
-    return call_python(_multiplied, matrix, x, flipped, like=like, pure=False)
+    return call_python(_multiplied, matrix, x, flipped, like=like, pure=False, repeats=True)
 
 
 @transpose(of=_by_scipy, wrt="x")
@@ -75,36 +88,35 @@ def _by_scipy_transposed(matrix: Any, flipped: bool, t: Array) -> Array:
     return np.conj(_by_scipy(matrix, np.conj(t), not flipped))
 
 
+def product(matrix: Any, x: Array, flipped: bool) -> Array:
+    """With a vector, and with the derivative of the entries. Its value may have lost digits that SciPy's has."""
+    recipe = recipe_of(matrix)
+    return _times(matrix, x, flipped) if recipe is None else recipe(x, flipped)
+
+
+def _exactly(matrix: Any, other: Array, flipped: bool) -> Array:
+    if recipe_of(matrix) is None:
+        return _times(matrix, other, flipped)
+    x = dense_operand(other)
+    value = _times(constant_matrix(matrix), detached(x), flipped)
+    x = np.asarray(x, value.dtype)
+    if x.ndim == 1:
+        return with_derivative_of(np.asarray(product(matrix, x, flipped), value.dtype), value)
+    formula = np.empty_like(value)
+    for column in range(x.shape[1]):
+        formula[:, column] = product(matrix, x[:, column], flipped)
+    return with_derivative_of(formula, value)
+
+
 def times(matrix: Any, other: Array) -> Array:
-    return _times(matrix, other, False)
+    return _exactly(matrix, other, False)
 
 
 def reflected_times(matrix: Any, other: Array) -> Array:
-    return _times(matrix, _dense(other).T, True).T
+    return _exactly(matrix, dense_operand(other).T, True).T
 
 
 for _base in (sparse.spmatrix, sparse.sparray):
     implements_member(_base, "__matmul__", "dot")(times)
     implements_member(_base, "__rmatmul__")(reflected_times)
 implements_member(sparse.spmatrix, "__mul__")(times)
-
-
-@implements(spsolve)
-def sparse_solve(A: Any, b: Array) -> Array:
-    b = inexact(_dense(b))
-    if b.ndim == 2:
-        refuse("`spsolve` is differentiable for one vector at a time", "loop over the columns")
-    return _solve(A, np.asarray(b, np.result_type(_dtype(A), b)), False)
-
-
-def _solved(matrix: Any, b: Array, flipped: bool) -> Array:
-    return spsolve(matrix.T if flipped else matrix, b)
-
-
-def _solve(matrix: Any, b: Array, flipped: bool) -> Array:
-    return call_python(_solved, matrix, b, flipped, like=b, pure=False)
-
-
-@transpose(of=_solve, wrt="b")
-def _solve_transposed(matrix: Any, flipped: bool, t: Array) -> Array:
-    return np.conj(_solve(matrix, np.conj(t), not flipped))

@@ -1,0 +1,76 @@
+"""In Python: the inverse of a constant operator, for a solver's derivative. Each answer is checked."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy
+
+Map = Callable[[np.ndarray], np.ndarray]
+Inverse = tuple[Map, Map]  # with its adjoint
+_TOLERANCE, _LOOSEST = 1e-10, 1e-6  # what is asked of a residual, and what is accepted
+_LARGEST_DENSE = 3000
+
+
+def adjoint_of(operator: Any) -> Any:
+    return operator.H if hasattr(operator, "matvec") else operator.conj().T
+
+
+def as_operator(operator: Any) -> Any:
+    """SciPy's own wrapper of a sparse matrix takes longer to pass a short vector on than the product takes."""
+    if not scipy.sparse.issparse(operator) or operator.shape[0] == 1:
+        return operator
+    wrapper = scipy.sparse.linalg.aslinearoperator(operator)
+    wrapper.matvec = operator.__matmul__
+    return wrapper
+
+
+def inverse(operator: Any, failure: Callable[[], Exception], solver: Any, helper: Any, rtol: float) -> Inverse:
+    """The user's solver and preconditioner are tried first, and then surer ways."""
+    solvers = scipy.sparse.linalg
+    is_matrix, rtol = scipy.sparse.issparse(operator), max(min(rtol, _TOLERANCE), 1e-13)
+
+    @functools.cache
+    def factors() -> Any:
+        matrix = operator if is_matrix else operator @ np.eye(operator.shape[0], dtype=operator.dtype)
+        return solvers.splu(scipy.sparse.csc_array(matrix))
+
+    def iterated(own: Any, flips: bool, t: np.ndarray) -> Any:
+        return solver(as_operator(own), t, rtol=rtol, M=as_operator(adjoint_of(helper) if flips else helper))[0]
+
+    def ways(own: Any, mode: str) -> Iterator[Map]:
+        if solver is not None:
+            for flips in (mode == "H", False) if helper is not None and solver is not solvers.qmr else ():
+                yield functools.partial(iterated, own, flips)
+            yield lambda t: solver(as_operator(own), t, rtol=rtol)[0]
+        if not is_matrix:
+            yield lambda t: solvers.lgmres(own, t, rtol=rtol, maxiter=200)[0]
+        if is_matrix or operator.shape[0] <= _LARGEST_DENSE:
+            yield lambda t: factors().solve(t, mode)
+
+    def in_mode(mode: str) -> Map:
+        own = operator if mode == "N" else adjoint_of(operator)
+        left = list(ways(own, mode))
+
+        def solve(right: np.ndarray) -> np.ndarray:
+            if right.ndim > 1:
+                return np.column_stack([solve(column) for column in right.T])
+            if not (size := np.abs(right).max()) or not np.isfinite(size):
+                return right * size  # type: ignore[no-any-return]
+            right = np.asarray(right / size, operator.dtype)
+            for way in list(left):
+                with contextlib.suppress(RuntimeError, ValueError, TypeError), warnings.catch_warnings(action="ignore"):
+                    x = way(right)
+                    if np.linalg.norm(own @ x - right) <= _LOOSEST * np.linalg.norm(right):
+                        return x * size  # type: ignore[no-any-return]
+                left.append(left.pop(0))
+            raise failure()
+
+        return solve
+
+    return in_mode("N"), in_mode("H")
