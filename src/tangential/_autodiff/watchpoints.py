@@ -115,11 +115,12 @@ class _Survey:
         return found
 
     def _moves(self, operation: Operation) -> bool:
-        """Rounded numbers have no derivative, but a loop may stop when they agree."""
+        """Rounded numbers have no derivative, but a loop may stop when they agree, and a guard may ask for a zero."""
         if not self.moving.isdisjoint(operation.operands):
             return True
-        is_equality = operation.name in (Op.EQUAL, Op.NOT_EQUAL) and self._ended_by(operation) is not None
-        return is_equality and self._rounded.issuperset(operation.operands)
+        rounded = [each for each in operation.operands if each.constant != 0]
+        is_equality = operation.name in (Op.EQUAL, Op.NOT_EQUAL) and (len(rounded) == 1 or self._ended_by(operation))
+        return bool(is_equality) and self._rounded.issuperset(rounded)
 
     def _classify(self, operation: Operation, order: int) -> Watchpoint | None:
         name, operands = operation.name, operation.operands
@@ -272,7 +273,7 @@ class _Survey:
         }
 
     def _ended_by(self, operation: Operation) -> Operation | None:
-        around = self._loops_around(operation)
+        around = (loop for loop in self._loops_around(operation) if _is_librarys(operation) or not _is_librarys(loop))
         return next((loop for loop in around if operation.result in self._enders.get(loop, ())), None)
 
     def _find_feedback(self, choices: dict[Operation, Watchpoint]) -> None:

@@ -206,6 +206,11 @@ def serial_number(instance: Any) -> int:
     return id(instance)
 
 
+def as_users(test: Callable[..., Any], *arguments: Any) -> Any:
+    """A builtin's test of the user's own numbers. It is watched as their guards are, and the library's are not."""
+    return test(*arguments)
+
+
 def is_in_loop() -> bool:
     """Whether the code that calls this is being compiled inside a loop."""
     return False

@@ -50,6 +50,25 @@ def limit_of(levels: Sequence[Sides], centre: np.ndarray) -> Limit:
     return Limit(mean, (ahead - behind) / 2, np.where(counts, errors, math.inf), error)
 
 
+def _flat(levels: Sequence[Sides]) -> np.ndarray:
+    """The elements that are the same at all these points."""
+    rows = np.array(levels, np.float64)
+    return np.ptp(rows, (0, 1)) <= 1e-12 * np.abs(rows[0, 0])  # type: ignore[no-any-return]
+
+
+def _may_have_cancelled(fine: Sequence[Sides], coarse: Sides) -> bool:
+    """Whether some element is flat close by, and has another value on both sides further out."""
+    near = np.asarray(fine[0][0], np.float64)
+    return bool(np.any(_flat(fine) & np.all([np.abs(side - near) > 1e-6 * np.abs(side) for side in coarse], 0)))
+
+
+def _has_cancelled(fine: Sequence[Sides], coarse: Limit) -> bool:
+    """So close that `1 - cos(x)` is exactly zero, the derivatives agree with one another, and are all wrong."""
+    distance = np.abs(coarse.mean - fine[0][0])
+    is_clear = (distance > 1e-6 * np.abs(coarse.mean)) & (distance > 10 * (coarse.errors + np.abs(coarse.half)))
+    return bool(np.any(_flat(fine) & is_clear))
+
+
 def best_limit(sides_at: Callable[[int], Sides | None], centre: np.ndarray) -> tuple[range, Limit] | None:
     """And the levels that gave it. Small steps stay clear of kinks, and large ones of cancellation."""
     best: tuple[range, Limit] | None = None
@@ -66,13 +85,19 @@ def best_limit(sides_at: Callable[[int], Sides | None], centre: np.ndarray) -> t
                 levels[0] > best[0][0] and np.any(np.abs(limit.mean - best[1].mean) > noise)
             ):
                 return False
+            if levels[-1] < min(best[0][0], _FINE + _WINDOWS[0]) and _has_cancelled(found, best[1]):
+                return False
         best = levels, limit
         return True
 
     def is_enough(error: float) -> bool:
         return best is not None and best[1].error <= error
 
-    improves(range(_FINE, _FINE + _WINDOWS[0]))
+    fine = range(_FINE, _FINE + _WINDOWS[0])
+    close: list[Any] = [sides_at(level) for level in fine]
+    further = None if any(sides is None for sides in close) else sides_at(0)
+    if not (is_doubted := further is not None and _may_have_cancelled(close, further)):
+        improves(fine)
     # The function's domain may end before the levels from 0 have a window.
     misses, first = 0, 0 if is_enough(_ENOUGH) or sides_at(_WINDOWS[0]) else -_WINDOWS[0]
     for top in range(first + _WINDOWS[0], _COARSEST + 2):
@@ -80,6 +105,10 @@ def best_limit(sides_at: Callable[[int], Sides | None], centre: np.ndarray) -> t
             break
         gains = [improves(range(top - size, top)) for size in _WINDOWS if top - size >= first]
         misses = 0 if any(gains) else misses + 1
+    if is_doubted and best and not _has_cancelled(close, best[1]):
+        best = None if limit_of(close, centre).error <= _ENOUGH else best
+    if is_doubted:
+        improves(fine)
     if not is_enough(1e-7):
         improves(range(_FINEST, _FINEST + _WINDOWS[0]))
     return best

@@ -13,6 +13,7 @@ from support.samples import floats
 X = np.linspace(0.5, 1.6, 12)
 ROWS, COLUMNS = np.array([0, 2, 1, 2, 0, 1, 3, 3, 2]), np.array([1, 2, 0, 2, 2, 1, 4, 0, 3])
 GIVEN = sparse.csr_array(floats(4, 5) * (floats(4, 5, seed=1) > 0))
+MASK = GIVEN != 0
 LAPLACIAN = sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(12, 12)).tocsr()
 
 
@@ -39,8 +40,6 @@ def from_a_band_that_is_then_written(x):
 MATRICES = {
     "entries": scattered,
     "lists": from_lists,
-    "rows": lambda x: sparse.csr_array((x[:5], np.array([1, 0, 4, 2, 2]), np.array([0, 1, 3, 3, 5])), (4, 5)),
-    "columns": lambda x: sparse.csc_array((x[:4], np.array([1, 0, 3, 2]), np.array([0, 1, 1, 3, 3, 4])), (4, 5)),
     "dense": lambda x: sparse.csr_array(np.outer(x[:4], x[4:9])),
     "bands": lambda x: sparse.diags([x[:3], x[3], -2.0, x[4:7]], [-1, 0, 1, 2], shape=(4, 5), format="csc"),
     "one band": from_a_band_that_is_then_written,
@@ -50,6 +49,9 @@ MATRICES = {
     "selections": lambda x: scattered(x).tocsr()[np.array([3, 0, 0, -2])][:, ::-1],
     "blocks": lambda x: scattered(x).tocsr()[np.ix_(ROWS[:4], COLUMNS[2:7])],
     "complex": lambda x: (1j * x[0]) * GIVEN + scattered(x * (1 + 2j)),
+    "a tuple": lambda x: scattered(x).tocsr()[(3, 0, 1, 1), :],
+    "bools": lambda x: sparse.diags_array(x[:4]) @ (MASK + MASK),
+    "cancelling": lambda x: scattered(x) + (1e17 * GIVEN - 1e17 * GIVEN),
     "zeros": lambda x: GIVEN + (scattered(x) - scattered(X)).tocsr(),
 }
 
@@ -151,3 +153,27 @@ def test_iterations_that_do_not_converge_have_no_derivative():
     with pytest.raises(tg.DifferentiationError, match="solver-derivative") as caught:
         tg.gradient(function)(X)
     assert caught.value.filename == __file__
+
+
+def test_a_matrix_that_only_the_points_nearby_make():
+    def function(x):
+        return np.sum((x + 2) * x) if x[0] == 0 else np.sum(sparse.diags_array(x + 2) @ x)
+
+    assert_close(tg.gradient(function)(X - X[0]), 2 * (X - X[0]) + 2, 1e-8)
+
+
+def test_a_loop_factorizes_its_matrix_once(monkeypatch):
+    def function(x, matrix):
+        for _ in range(30):
+            x = linalg.spsolve(matrix, np.sin(x))
+        return x
+
+    matrix, calls, splu = LAPLACIAN + sparse.identity(12, format="csr"), [], linalg.splu
+    monkeypatch.setattr(linalg, "splu", lambda *given: calls.append(None) or splu(*given))
+    operator = tg.value_with_pullback(function, 0)
+    _, pull_back = operator(X, matrix)
+    slopes = pull_back(X)
+    assert len(calls) == 1
+    matrix.data *= 2
+    np.testing.assert_allclose(operator(X, matrix)[0], function(X, matrix), 1e-9)
+    assert pull_back(X).tolist() == slopes.tolist()

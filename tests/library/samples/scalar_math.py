@@ -26,6 +26,7 @@ def elementary(z):
 
 TESTS = "isnan isinf isfinite isclose"
 SAMPLES = [
+    Sample((float, "is_integer"), lambda x: (x.is_integer(), (2 * x).is_integer()), 1.5, differentiable=False),
     Sample(
         named(TESTS, math),
         lambda x, y, z: (tests(x), tests(y), tests(z)),

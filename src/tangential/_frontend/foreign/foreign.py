@@ -234,11 +234,11 @@ def _call_tried(
     pure = pure and (_is_data(trial.result) or type(trial.result) in _UNCHANGING) and trial.result is not None
     effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
     effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
-    if maker := recipes.maker_for(trace, function, trial.result):
+    if is_followed := not trial.writes and recipes.is_followed(trace, function, arguments, trial.result):
         options["repeats"] = True
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
-    if maker:
-        recipes.make(trace, maker, result, arguments, keywords)
+    if is_followed:
+        recipes.make(trace, function, arguments, keywords, result)
     examples.remember(trace, result, trial.result)
     trial.sharing.note(trace, result, options["description"].strip("`"))
     return result

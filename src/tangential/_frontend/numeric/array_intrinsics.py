@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tangential import _intrinsics
+from tangential._diagnostics import users_location
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
@@ -116,6 +117,14 @@ def _call_python(
 def _draw(trace: Trace, source: Any, name: str) -> Any:
     function, given = (getattr(np.random, name), ()) if source is None else (MethodCall(name), (source,))
     return callbacks.call_back(trace, function, given, description=f"`{name}`", repeats=False, like=0.0)
+
+
+@native(_intrinsics.as_users)
+def _as_users(trace: Trace, test: Any, *arguments: Any) -> Any:
+    location, trace.builder.location = trace.builder.location, users_location(trace.builder.location)
+    result = trace.interpreter.call(test, arguments)
+    trace.builder.location = location
+    return result
 
 
 @native(_intrinsics.is_in_loop)

@@ -43,12 +43,23 @@ class _Redraw(NamedTuple):
             wind_on()
 
 
+class _Record(NamedTuple):
+    result: Any
+    raised: bool = False
+    changes: dict[int, np.ndarray] | None = None
+    numbers: tuple[float, ...] = ()  # among the arguments, if the result is made of floats
+
+    def answers(self, numbers: tuple[float, ...]) -> bool:
+        """They may have moved a little with the point."""
+        return not any(abs(old - new) > 0.05 * (0.1 + abs(old)) for old, new in zip(self.numbers, numbers))
+
+
 class Recording:
     """For each place in the source, what each of its calls returned or raised, and wrote to its arrays."""
 
     def __init__(self, keeps_draws: bool = True) -> None:
         """Draws may be left out if it is only to be `resumed`, since their generators can be wound back instead."""
-        self.calls: dict[str, list[tuple[Any, bool, dict[int, np.ndarray] | None]]] = defaultdict(list)
+        self.calls: dict[str, list[_Record]] = defaultdict(list)
         self.has_draws, self.keeps_draws = False, keeps_draws
         self.taken = Counter[str]()  # how many calls this attempt has made at each place
         self._sources: dict[Any, Callable[[], None]] = {}
@@ -66,7 +77,7 @@ class Recording:
     def _read_log(self) -> None:
         """A batch of draws stays one record until it is needed."""
         for place, values in self._take_log():
-            self.calls[place].append((_Batch(values), False, None))
+            self.calls[place].append(_Record(_Batch(values)))
             self.taken[place] += 1
             self._has_batches = True
 
@@ -74,9 +85,11 @@ class Recording:
         self._read_log()
         for records in self.calls.values() if self._has_batches else ():
             records[:] = [
-                (each, raised, changes)
-                for result, raised, changes in records
-                for each in (result.values.tolist() if type(result) is _Batch else (result,))
+                each
+                for record in records
+                for each in (
+                    map(_Record, record.result.values.tolist()) if type(record.result) is _Batch else (record,)
+                )
             ]
         self._has_batches = False
 
@@ -108,7 +121,7 @@ class Recording:
                 wind()
             return _repeated(self.calls[place][position - 1], writable)
         if (redraw := self._as_redraw(place, call)) is not None:
-            self.calls[place].append((redraw, False, None))
+            self.calls[place].append(_Record(redraw))
             return call()
         arrays = [(array, array.copy()) for array in _arrays_in(writable)] if writable else ()
         result, raised = None, True
@@ -122,13 +135,15 @@ class Recording:
             changes = arrays and {
                 at: now.copy() for at, (now, before) in enumerate(arrays) if now.tobytes() != before.tobytes()
             }
-            self.calls[place].append((result.copy() if type(result) is np.ndarray else result, raised, changes or None))
+            kept = result.copy() if type(result) is np.ndarray else result
+            is_function = isinstance(result, float | np.floating | np.ndarray) and _source_of(call) is None
+            self.calls[place].append(_Record(kept, raised, changes or None, _numbers_in(call) if is_function else ()))
             if self._sources:
                 self._winds[place, position] = list(map(_rewinder, self._sources))
 
     def _as_redraw(self, place: str, call: partial[Any]) -> _Redraw | None:
         """If this place has drawn many before, from arguments that cannot change."""
-        latest = self.calls[place][-1][0] if self.calls[place] else None
+        latest = self.calls[place][-1].result if self.calls[place] else None
         is_large = type(latest) is _Redraw or (type(latest) is np.ndarray and latest.size >= _MANY_DRAWS)
         if not is_large or self._sources or (source := _source_of(call)) is None:
             return None
@@ -156,8 +171,14 @@ class _Replay(Recording):
             return call()
         if self.lacks(place):
             return None
-        self.taken[place] += 1
-        return _repeated(self.calls[place][(self.taken[place] - 1) % len(self.calls[place])], writable)
+        # A guard may have skipped a call in the real run, which this one makes.
+        records, numbers = self.calls[place], _numbers_in(call)
+        for position in range(self.taken[place], self.taken[place] + len(records)):
+            if (record := records[position % len(records)]).answers(numbers):
+                self.taken[place] = position + 1
+                return _repeated(record, writable)
+        self.calls = {other: records for other, records in self.calls.items() if other != place}
+        return None
 
     def follows(self, place: str, take_log: Any) -> bool:
         return False
@@ -166,8 +187,12 @@ class _Replay(Recording):
         return place not in self.calls
 
 
-def _repeated(record: tuple[Any, bool, dict[int, np.ndarray] | None], writable: Any) -> Any:
-    result, raised, changes = record
+def _numbers_in(call: partial[Any]) -> tuple[float, ...]:
+    return tuple([float(each) for each in call.args if isinstance(each, float | np.integer) or type(each) is int])
+
+
+def _repeated(record: _Record, writable: Any) -> Any:
+    result, raised, changes, _ = record
     for position, array in enumerate(_arrays_in(writable)) if changes else ():
         array[...] = changes.get(position, array)  # type: ignore[union-attr]
     if raised:

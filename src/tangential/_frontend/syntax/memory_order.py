@@ -27,6 +27,7 @@ from tangential._frontend.values.stand_ins import NO_KEYWORDS, Array, Keywords
 from tangential._source.origins import is_scientific, module_of
 
 _MAY_COPY = frozenset(["ravel", "reshape", "ascontiguousarray", "asfortranarray"])
+_PASS_ON = "_operator", "copy"
 _EVERYWHERE = "order"
 
 
@@ -39,15 +40,21 @@ def of_operator(trace: Trace, name: str, operands: tuple[Any, ...], result: Any)
 def of_call(trace: Trace, node: ast.Call, function: Any, arguments: Any, keywords: Keywords, result: Any) -> Any:
     if not isinstance(result, Array | tuple) or trace.in_library:
         return result
-    if isinstance(function, Native) and isinstance(node.func, ast.Attribute) and Array in map(type, function.parts):
-        name, function, arguments = node.func.attr, MethodCall(node.func.attr), (function.parts[-1], *arguments)
-    elif is_scientific(module := module_of(function)) and "random" not in module:
+    if isinstance(function, Native) and function.parts and type(function.parts[-1]) is Array:
+        name = function.parts[0] if type(function.parts[0]) is str else getattr(node.func, "attr", "")
+        function, arguments = MethodCall(name), (function.parts[-1], *arguments)
+    elif (
+        (is_scientific(module := module_of(function)) and "random" not in module)
+        or module in _PASS_ON
+        or function is sum
+    ):
         name = getattr(function, "__name__", "")
     else:
         return result
-    if (name in _MAY_COPY or "order" in keywords) and arguments and type(result) is type(arguments[0]) is Array:
-        pointers = (arguments[0].pointer, result.pointer) if arguments[0].ndim > 1 else ()
-        trace.observed.reshaped += [(pointer, trace.buffers.clock) for pointer in pointers]
+    given = *arguments, *keywords.values()
+    if type(result) is Array and (name in _MAY_COPY or any(type(x) is str and x in ("C", "F") for x in given)):
+        for source in (each for each in given if type(each) is Array and each.ndim > 1):
+            trace.observed.reshaped += [(each.pointer, trace.buffers.clock) for each in (source, result)]
     return _as_tried(trace, function, arguments, keywords, result) if _is_followed(trace) else result
 
 

@@ -78,7 +78,11 @@ def _search(run: Run, name: str, container: Any, key: Any) -> None:
         elif factory and not is_hooked(container, "__missing__"):
             container[key] = callee(factory)()
     elif name in ("index", "count", "remove") and type(key) is not str:
-        note_match(run, key)
+        note_match(
+            run,
+            key,
+            *(each for each in container if type(each) is float and isinstance(key, int | float) and each == key),
+        )
 
 
 def consumer(items: slice, functions: slice = slice(0), prepare: Callable[[Any], Any] = iterate) -> Callable[..., Any]:
@@ -101,10 +105,10 @@ def consumer(items: slice, functions: slice = slice(0), prepare: Callable[[Any],
 
 
 _FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
-leaf(list, tuple, set, frozenset, sorted, enumerate, collections.deque, dict.fromkeys)(consumer(_FIRST))
+leaf(list, tuple, sorted, enumerate, collections.deque, dict.fromkeys)(consumer(_FIRST))
 leaf("itertools: islice cycle combinations* permutations pairwise batched tee")(consumer(_FIRST))
-leaf(zip, "itertools: chain product zip_longest compress")(consumer(_ALL))
-leaf(map, filter, "itertools: dropwhile takewhile filterfalse")(consumer(slice(1, None), _FIRST))
+leaf(zip, "itertools: chain product zip_longest")(consumer(_ALL))
+leaf(map)(consumer(slice(1, None), _FIRST))
 leaf(functools.reduce)(consumer(_SECOND, _FIRST))
 leaf(itertools.starmap)(consumer(_SECOND, _FIRST, lambda rows: map(iterate, iterate(rows))))
 leaf(any, all)(consumer(_FIRST, prepare=lambda values: map(HOOKS.truth, iterate(values))))
@@ -115,6 +119,34 @@ method((tuple, frozenset), "class.__new__")(consumer(_SECOND))
 method(_MUTABLE, "class.__new__")(consumer(slice(0)))
 method(dict, "class.fromkeys")(consumer(_FIRST))
 method(itertools.chain, "class.from_iterable")(consumer(_FIRST, prepare=lambda rows: map(iterate, iterate(rows))))
+
+
+@leaf(set, frozenset)
+def distinct(run: Run, function: Any, iterable: Any = (), /) -> Any:
+    items = iterable if type(iterable) in (set, frozenset, dict) else list(iterate(iterable))
+    if len(result := function(items)) < len(items):
+        note_match(run, *items)
+    return result
+
+
+@leaf("collections: _count_elements")
+def tally(run: Run, function: Any, counts: Any, iterable: Any, /) -> None:
+    items, size = list(iterate(iterable)), len(counts)
+    run.journal.note(counts)
+    function(counts, items)
+    if len(counts) < size + len(items):
+        note_match(run, *items)
+
+
+@leaf(filter, "itertools: dropwhile takewhile filterfalse")
+def select(run: Run, function: Any, predicate: Any, iterable: Any, /) -> Any:
+    test = callee(bool if predicate is None else predicate)
+    return own(run, function(lambda item: HOOKS.truth(test(item)), iterate(iterable)))
+
+
+@leaf(itertools.compress)
+def compress(run: Run, function: Any, /, data: Any, selectors: Any) -> Any:
+    return own(run, function(iterate(data), map(HOOKS.truth, iterate(selectors))))
 
 
 @leaf("heapq: heappush heappop heapify heapreplace heappushpop", bisect.insort_left, bisect.insort_right)

@@ -15,7 +15,7 @@ from tangential._diagnostics import DifferentiationError
 from tangential._frontend.running.handlers import name_of
 from tangential._general.leaves.charts import Chart
 from tangential._general.leaves.following import note_repeated
-from tangential._general.leaves.marking import following
+from tangential._general.leaves.marking import doubting_singular, following
 from tangential._general.leaves.numbers import as_numbers, has_objects, is_overridden
 from tangential._general.running import foreign, swapping, trials
 from tangential._general.running.calls import callee, unknown
@@ -126,7 +126,7 @@ def compiled(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> An
     out = given.pop("out", None)
     given = {key: _prepared(value, Reach(run.shadows, [value]).is_active) for key, value in given.items()}
     plains = {key: plain(value) for key, value in given.items() if isinstance(value, np.ndarray)}
-    result = _through(run, function, given | plains, sum(type(key) is int for key in given))
+    result = doubting_singular(run, _through, run, function, given | plains, sum(type(key) is int for key in given))
     if out is None and any(value is not given[key] for key, value in plains.items()):
         with suspended():  # the function may return a subclass too
             wrapped = function(*arguments, **keywords)

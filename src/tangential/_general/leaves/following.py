@@ -10,7 +10,7 @@ import numpy as np
 
 from tangential._frontend.running.handlers import name_of
 from tangential._general.leaves.charts import copied
-from tangential._general.leaves.marking import following
+from tangential._general.leaves.marking import doubting_singular, following
 from tangential._general.leaves.numbers import as_numbers, is_overridden, zeros_like
 from tangential._general.running import foreign
 from tangential._general.running.calls import callee, unknown
@@ -144,7 +144,7 @@ def _leaf_of(targets: Any, leading: int, follow: Callable[..., Any]) -> Callable
             if not is_followed or reach.loss or not reach.is_pure:
                 return unknown(run, function, *arguments, **keywords)
             run.calls["by a formula", name_of(getattr(function, "method", function))] += 1
-            return follow(run, _quietly(formula), function, arguments, keywords)
+            return doubting_singular(run, follow, run, _quietly(formula), function, arguments, keywords)
 
         return formula
 

@@ -53,6 +53,16 @@ def following(run: Run, result: Any, formula: Any) -> Any:
     return run.shadows.mark(result if isinstance(result, np.ndarray) else renewed(result), nodes)
 
 
+def doubting_singular(run: Run, function: Any, *arguments: Any) -> Any:
+    """If the call rejects a differentiated matrix, the user may catch that as a guard."""
+    try:
+        return function(*arguments)
+    except np.linalg.LinAlgError:
+        run.doubts.note("singular")
+        run.doubts.follow(1)
+        raise
+
+
 def note_zeros(run: Run, value: Any) -> None:
     """A choice is being made by whether numbers are zero."""
     if (nodes := run.shadows.of(value)) is not None and is_inexact(value):

@@ -39,7 +39,8 @@ def _move(
         return result
     if not isinstance(result, (*SCALARS, list)) and getattr(result, "dtype", np.dtype(int)).kind not in "fcOSUTV":
         for source in sources:
-            note_steps(run, source)
+            is_mask = getattr(result, "dtype", None) is np.dtype(bool)
+            note_zeros(run, as_numbers(source)) if is_mask else note_steps(run, source)
         return result
     if has_objects(result) and not any(isinstance(item, SCALARS) for item in np.asarray(result).flat):
         return result
@@ -78,7 +79,7 @@ def mover(*sources: tuple[int, str], dropped: tuple[str, ...] = ("dtype", "casti
     return handler
 
 
-method(ARRAYS, "reshape ravel flatten take repeat compress squeeze transpose swapaxes diagonal item")(mover((0, "")))
+method(ARRAYS, "reshape ravel flatten take repeat squeeze transpose swapaxes diagonal item")(mover((0, "")))
 leaf(np.concatenate)(mover((0, "")))
 
 
@@ -88,12 +89,18 @@ def where(run: Run, function: Any, condition: Any, /, *choices: Any) -> Any:
     return _among_two(run, function, np.asarray(condition, bool) if is_inexact(condition) else condition, *choices)
 
 
+@method(ARRAYS, "compress")
+def compress(run: Run, function: Any, array: Any, /, condition: Any, *arguments: Any, **keywords: Any) -> Any:
+    note_zeros(run, condition := as_numbers(condition))
+    return _from_first(run, function, array, np.asarray(condition, bool), *arguments, **keywords)
+
+
 @method(np.ndarray, "choose")
 def choose(run: Run, function: Any, array: Any, /, *choices: Any, **keywords: Any) -> Any:
     return _among_many(run, function, array, *([choices] if len(choices) > 1 else choices), **keywords)
 
 
-_among_two, _among_many = mover((1, ""), (2, "")), mover((1, "choices"))
+_from_first, _among_two, _among_many = mover((0, "")), mover((1, ""), (2, "")), mover((1, "choices"))
 
 
 @leaf(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, "numpy: from_dlpack")

@@ -9,6 +9,7 @@ import numpy as np
 
 from tangential._frontend.running.captures import shared_copy
 from tangential._general.leaves.compiled import compiled
+from tangential._general.leaves.marking import doubting_singular
 from tangential._general.running.table import leaf
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.tape import Port, may_have_nan
@@ -32,7 +33,7 @@ def solve(run: Run, function: Any, /, a: Any, b: Any) -> Any:
     if not _are_matrices(a, b) or not any(ports := [run.shadows.port(a), run.shadows.port(b)]):
         return compiled(run, function, a, b)
     with suspended():
-        result = function(a, b)
+        result = doubting_singular(run, function, a, b)
     matrix, columns = _kept(a), result.reshape(len(a), -1).copy()
 
     def push(*tangents: np.ndarray) -> Any:

@@ -224,13 +224,23 @@ def conjugate(run: Run, function: Any, value: Any, /) -> Any:
     return elementwise.apply(run, np.conjugate, [value], lambda: function(value))
 
 
-@method((*ARRAYS, float), "round __round__ __int__ __floor__ __ceil__ __trunc__ is_integer")
+@method((*ARRAYS, float), "round __round__ __int__ __floor__ __ceil__ __trunc__")
 def rounded(run: Run, function: Any, value: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if run.shadows.loss_of(value) or has_objects(value):
         return unknown(run, function, value, *arguments, **keywords)
     out, digits = keywords.pop("out", (*arguments[1:], None)[0]), (*arguments, *keywords.values(), 0)[0]
     note_steps(run, value, 10.0 ** min(digits or 0, 100))
     return _into(out, function(value, *arguments[:1], **keywords))
+
+
+@method((*ARRAYS, float), "is_integer")
+def is_whole(run: Run, function: Any, value: Any, /) -> Any:
+    if run.shadows.loss_of(value):
+        return unknown(run, function, value)
+    if (result := function(value)) and run.shadows.is_active(value):
+        run.doubts.note("whole")
+        run.doubts.follow(1)
+    return result
 
 
 @leaf(np.dot)

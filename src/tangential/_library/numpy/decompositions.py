@@ -335,7 +335,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Arr
 def matrix_rank(A: Array, tol: Any = None) -> Array:
     if np.ndim(A) < 2:
         return int(np.any(np.asarray(A) != 0))
-    values = svdvals(detached(as_matrices(A)))
+    values = svdvals(as_matrices(A))
     if tol is None:
         return np.sum(values > values[..., :1] * (max(np.shape(A)[-2:]) * np.finfo(values.dtype).eps), -1)
     return np.sum(values > np.asarray(tol)[..., None], -1)

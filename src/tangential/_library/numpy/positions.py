@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import Array, at, generate, implements, implements_member, is_known, put
+from tangential._intrinsics import Array, as_users, at, generate, implements, implements_member, is_known, put
 from tangential._library.numpy.axes import Shape, as_shape, delivered
 from tangential._library.numpy.creation import spread
 
@@ -41,7 +41,7 @@ def _coordinates(positions: Array, shape: Shape) -> tuple[Array, ...]:
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Array) -> Array:
-    mask = np.asarray(a, np.bool_)
+    mask = as_users(np.asarray, a, np.bool_)
     mask = mask if mask.ndim == 1 else np.ravel(mask)
     positions = np.empty(len(mask), np.intp)
     count = 0

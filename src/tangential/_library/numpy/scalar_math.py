@@ -2,12 +2,13 @@
 
 import cmath
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import implements, primitive
+from tangential._intrinsics import as_users, implements, implements_member, primitive
 
 
 @implements(math.isnan, cmath.isnan)
@@ -23,6 +24,11 @@ def isinf(x: Any, /) -> bool:
 @implements(math.isfinite, cmath.isfinite)
 def isfinite(x: Any, /) -> bool:
     return bool(np.isfinite(x))
+
+
+@implements_member(float, "is_integer")
+def is_integer(x: float, /) -> bool:
+    return bool(as_users(operator.eq, x, np.floor(x))) and math.isfinite(x)
 
 
 @implements(math.isclose, cmath.isclose)

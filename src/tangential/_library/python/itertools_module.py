@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import known, replaces
+from tangential._intrinsics import as_users, known, replaces
 from tangential._library.python.prelude import MISSING, chain_from, enumerate_generator, growing
 
 # Their length cannot change, so that a loop over their positions is as lazy as their iterator.
@@ -17,7 +17,7 @@ _FIXED = (tuple, range, np.ndarray)
 
 @replaces(itertools.filterfalse)
 def filtered_out(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in iterable if not (item if function is None else function(item)))
+    return (item for item in iterable if not as_users(bool, item if function is None else function(item)))
 
 
 @replaces(itertools.starmap)
@@ -27,7 +27,7 @@ def starmap(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
 
 @replaces(itertools.compress)
 def compress(data: Iterable[Any], selectors: Iterable[Any]) -> Iterator[Any]:
-    return (item for item, chosen in zip(data, selectors) if chosen)
+    return (item for item, chosen in zip(data, selectors) if as_users(bool, chosen))
 
 
 @replaces(itertools.chain)
@@ -98,7 +98,7 @@ def counted_up(number: Any, step: Any) -> Iterator[Any]:
 @replaces(itertools.takewhile)
 def takewhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
     for item in iterable:
-        if not predicate(item):
+        if not as_users(bool, predicate(item)):
             return
         yield item
 
@@ -107,7 +107,7 @@ def takewhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
 def dropwhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
     dropping = True
     for item in iterable:
-        dropping = dropping and bool(predicate(item))
+        dropping = dropping and as_users(bool, predicate(item))
         if not dropping:
             yield item
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import is_known, primitive, replaces
+from tangential._intrinsics import as_users, is_known, primitive, replaces
 
 MISSING = object()
 _LONGEST_NETWORK = 6
@@ -119,7 +119,7 @@ def repeated(items: list[Any], count: int) -> list[Any]:
 
 def is_same(item: Any, wanted: Any) -> Any:
     """As a container compares them. Whether two strings are one object would be a question for Python."""
-    return (not isinstance(wanted, str) and item is wanted) or item == wanted
+    return (not isinstance(wanted, str) and as_users(operator.is_, item, wanted)) or item == wanted
 
 
 def contains(iterable: Any, wanted: Any) -> bool:
@@ -436,7 +436,7 @@ def mapped(function: Any, *iterables: Iterable[Any], strict: bool = False) -> It
 
 @replaces(filter)
 def filtered(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in iterable if (item if function is None else function(item)))
+    return (item for item in iterable if as_users(bool, item if function is None else function(item)))
 
 
 def chain_from(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from tangential._intrinsics import (
     constant_matrix,
     implements_member,
     is_known,
+    order_of_derivatives,
     put,
     recipe_of,
     refuse,
@@ -98,14 +99,16 @@ def _exactly(matrix: Any, other: Array, flipped: bool) -> Array:
     if recipe_of(matrix) is None:
         return _times(matrix, other, flipped)
     x = dense_operand(other)
-    value = _times(constant_matrix(matrix), detached(x), flipped)
-    x = np.asarray(x, value.dtype)
+    value = _times(constant_matrix(matrix), x, flipped)
+    # A first derivative in the vector needs only SciPy's matrix, in which large terms have already cancelled.
+    is_first = order_of_derivatives() == 1
+    x, formula = np.asarray(detached(x) if is_first else x, value.dtype), np.empty_like(value)
     if x.ndim == 1:
-        return with_derivative_of(np.asarray(product(matrix, x, flipped), value.dtype), value)
-    formula = np.empty_like(value)
-    for column in range(x.shape[1]):
-        formula[:, column] = product(matrix, x[:, column], flipped)
-    return with_derivative_of(formula, value)
+        formula[:] = product(matrix, x, flipped)
+    else:
+        for column in range(x.shape[1]):
+            formula[:, column] = product(matrix, x[:, column], flipped)
+    return with_derivative_of(formula + value if is_first else formula, value)
 
 
 def times(matrix: Any, other: Array) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -74,3 +75,32 @@ def inverse(operator: Any, failure: Callable[[], Exception], solver: Any, helper
         return solve
 
     return in_mode("N"), in_mode("H")
+
+
+class _Factors:
+    """Of a copy, since a pullback may outlive a change to the matrix."""
+
+    def __init__(self, matrix: Any, dtype: np.dtype) -> None:
+        self.matrix, self.factors = matrix.astype(dtype), None
+        with contextlib.suppress(RuntimeError, ValueError):  # for which `spsolve` has its own warning or error
+            self.factors = scipy.sparse.linalg.splu(self.matrix.tocsc())
+
+    def are_of(self, matrix: Any, dtype: np.dtype) -> bool:
+        own, parts = self.matrix, ("data", "indices", "indptr")
+        is_alike = (own.format, own.shape, own.dtype) == (matrix.format, matrix.shape, dtype)
+        return is_alike and all(np.array_equal(getattr(own, name), getattr(matrix, name)) for name in parts)
+
+    def solve(self, mode: str, right: np.ndarray) -> Any:
+        return self.factors.solve(right, mode) if self.factors else scipy.sparse.linalg.spsolve(self.matrix, right)
+
+
+_in_use: weakref.WeakValueDictionary[int, _Factors] = weakref.WeakValueDictionary()  # by the matrix's identity
+
+
+def factorized(matrix: Any, dtype: np.dtype) -> Inverse:
+    """The turns of a loop share the factors of one matrix."""
+    key, matrix = id(matrix), matrix if matrix.format in ("csr", "csc") else matrix.tocsc()
+    matrix.sum_duplicates()  # as `spsolve` does
+    if (found := _in_use.get(key)) is None or not found.are_of(matrix, dtype):
+        found = _in_use[key] = _Factors(matrix, dtype)
+    return functools.partial(found.solve, "N"), functools.partial(found.solve, "H")

@@ -46,13 +46,7 @@ def constructed(matrix: Any, arg1: Any, shape: Any = None, dtype: Any = None, co
         return lambda x, flipped: x @ dense if flipped else dense @ x
     if isinstance(arg1, tuple) and len(arg1) == 2 and not _is_number(arg1[0]):
         return _of_entries(matrix, arg1[1][0], arg1[1][1], np.array(arg1[0], dtype))
-    if isinstance(arg1, tuple) and len(arg1) == 3:
-        lines = np.repeat(np.arange(len(arg1[2]) - 1), np.diff(arg1[2]))
-        places = np.asarray(arg1[1])[: len(lines)]
-        is_by_rows = isinstance(matrix, (sparse.csr_array, sparse.csr_matrix))
-        return _of_entries(
-            matrix, lines if is_by_rows else places, places if is_by_rows else lines, np.array(arg1[0], dtype)
-        )
+    # A matrix on compressed arrays shares them, and a solver may sort them in place.
     return None
 
 
@@ -137,7 +131,7 @@ def selected(_: Any, source: Any, index: Any) -> Recipe | None:
     if ranks not in ((-1, -1), (-1, 1), (1, -1), (2, 2)):
         return None
     shape = source.shape
-    rows, columns = np.arange(shape[0])[parts[0]], np.arange(shape[1])[parts[1]]
+    rows, columns = (np.arange(extent)[part,] for extent, part in zip(shape, parts))
     if ranks == (2, 2) and not (
         is_known(rows.shape[1]) and is_known(len(columns)) and rows.shape[1] == len(columns) == 1
     ):

@@ -13,13 +13,14 @@ from tangential._intrinsics import (
     call_python,
     constant_matrix,
     implements,
+    is_known,
     order_of_derivatives,
     recipe_of,
     refuse,
 )
 from tangential._library.numpy.matrices import detached, inexact, with_derivative_of
 from tangential._library.scipy.sparse import dense_operand, dtype_of, is_matrix, product
-from tangential._library.scipy.sparse_inverses import Inverse, as_operator, inverse
+from tangential._library.scipy.sparse_inverses import Inverse, as_operator, factorized, inverse
 
 _UNSOLVED = "the equations for this solver's derivative are singular, or have not been solved"
 
@@ -59,18 +60,12 @@ def _with_derivatives(solution: Array, matrix: Any, b: Array, maps: Inverse) -> 
 @implements(linalg.spsolve)
 def sparse_solve(A: Any, b: Array) -> Array:
     b = _right_side(A, b)
+    if is_known(A.format):  # it is given, so its factors cannot pile up
+        return _apply(call_python(factorized, A, b.dtype, like=...), b, False)
     if recipe_of(A) is None:
         return _solve(A, b, False)
-    maps = call_python(_factorized, constant_matrix(A), b.dtype, like=..., pure=False, repeats=True)
+    maps = call_python(factorized, constant_matrix(A), b.dtype, like=..., pure=False, repeats=True)
     return _with_derivatives(detached(_apply(maps, detached(b), False)), A, b, maps)
-
-
-def _factorized(matrix: Any, dtype: np.dtype) -> Inverse:
-    try:
-        factors = linalg.splu(matrix.tocsc().astype(dtype))  # a copy, which it may sort
-    except RuntimeError:  # it is singular, for which `spsolve` has a warning and NaNs
-        return (lambda b: linalg.spsolve(matrix, b),) * 2
-    return factors.solve, lambda b: factors.solve(b, "H")
 
 
 def _solved(matrix: Any, b: Array, flipped: bool) -> Array:
