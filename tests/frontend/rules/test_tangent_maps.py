@@ -283,6 +283,6 @@ def test_a_differentiated_value_cannot_pass_a_rule_by_way_of_foreign_code():
     refusal("outside-rule", tg.gradient(lambda x: times(x, float(double(x)))), 1.0)
     refusal("outside-rule", tg.gradient(lambda x: times(2.0, double(x))), 1.0)
     with pytest.raises(tg.DifferentiationError):
-        tg.gradient(lambda x: np.sum(scipy.sparse.diags(x) @ VECTOR))(np.ones(10))
+        tg.gradient(lambda x: np.sum(scipy.sparse.diags(x).power(2) @ VECTOR))(np.ones(10))
     with pytest.raises(tg.DifferentiationError, match=r"`scipy\.special\.voigt_profile`"):
         tg.gradient(lambda x: scipy.special.voigt_profile(x, 1.0, 1.0))(1.0)

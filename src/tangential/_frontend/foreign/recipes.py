@@ -26,7 +26,8 @@ def is_followed(trace: Trace, function: Any, arguments: tuple[Any, ...], result:
 
     Nothing may then change a matrix, so a rehearsal can make the call again.
     """
-    classes = [cls for cls in (type(result), *map(type_of, arguments[:1])) if is_sparse(cls)]
+    receiver = type_of(arguments[0]) if isinstance(function, MethodCall) else None
+    classes = [cls for cls in (type(result), receiver) if is_sparse(cls)]
     if not trace.here.depth or not classes or result is None or "rand" in name_of(function):
         return False
     if getattr(classes[0], "_format", "lil") in ("lil", "dok"):

@@ -39,8 +39,8 @@ def _move(
         return result
     if not isinstance(result, (*SCALARS, list)) and getattr(result, "dtype", np.dtype(int)).kind not in "fcOSUTV":
         for source in sources:
-            is_mask = getattr(result, "dtype", None) is np.dtype(bool)
-            note_zeros(run, as_numbers(source)) if is_mask else note_steps(run, source)
+            is_mask = isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "b"
+            (note_zeros if is_mask and isinstance(source, np.ndarray | float) else note_steps)(run, source)
         return result
     if has_objects(result) and not any(isinstance(item, SCALARS) for item in np.asarray(result).flat):
         return result
