@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from tangential._backend.instructions import InstructionWriter
 from tangential._backend.module import TYPES, Module
 from tangential._backend.native.layout import EVERY_SLOT, OFFSETS
-from tangential._backend.plan import LARGEST_STACK_BUFFER
 from tangential._ir.nodes import BOOL, FLOAT64, INT, POINTER, Op, Operation, Type, Value
 
 _STORED_TYPES = {**TYPES, BOOL: "i8"}
@@ -166,9 +165,10 @@ class MemoryWriter(InstructionWriter):
     def _allocate_scratch(self, operation: Operation, call: str) -> None:
         """If the buffer fits on the stack, its header is null."""
         count, result, shift = operation.operands[0], operation.result, _shift(operation.attributes.element)
-        local = self.local(f"[{LARGEST_STACK_BUFFER} x i8], align 64")
+        room = self.plan.scratch[result]
+        local = self.local(f"[{room} x i8], align 64")
         small, large, after = self.fresh("small"), self.fresh("large"), self.fresh("after")
-        fits = self.emit(f"icmp ule {self.typed(count)}, {LARGEST_STACK_BUFFER >> shift}")
+        fits = self.emit(f"icmp ule {self.typed(count)}, {room >> shift}")
         self.do(f"br i1 {fits}, label %{small}, label %{large}")
         self.begin(small)
         if operation.attributes.zeroed:

@@ -14,6 +14,7 @@ Place = tuple[AliasClass, object]  # the buffers, and the field, that an access 
 UNBOUNDED = 2**62
 BRIEF = 4096  # iterations that are over too soon to matter to signals or to other threads
 LARGEST_STACK_BUFFER = 1024
+_MOST_MORE_SCRATCH = 4096  # of the stack that is left over
 _ENTRY_STACK, _CALLEE_STACK = 24576, 2048
 _MOST_IN_REGISTERS = 100  # values that are alive together; each one more costs LLVM dearly
 _NEEDS_ONLY_DATA = frozenset({Op.LOAD, Op.STORE, Op.ACCUMULATE, Op.MATMUL})
@@ -71,7 +72,7 @@ class Plan:
         self.tapes: set[AliasClass] = set()
         self.dereferenced: set[Value] = set()
         self.on_stack: set[Value] = set()
-        self.scratch: set[Value] = set()  # made again and again, and put on the stack whenever they are small
+        self.scratch: dict[Value, int] = {}  # made again and again, and put on the stack up to so many bytes
         self.owned: dict[Value, Lifetime] = {}
         self.dying: dict[Operation | Region, list[Value]] = defaultdict(list)
         self._escaping: set[Value] = set()
@@ -86,7 +87,10 @@ class Plan:
             self._replaced_anywhere |= effects.replaced
         for function in self.functions:
             self._stack_left = _CALLEE_STACK if function in self.called else _ENTRY_STACK
+            earlier = len(self.scratch)
             self._follow_pointers(function.body)
+            for pointer in (own := list(self.scratch)[earlier:]):
+                self.scratch[pointer] += min(self._stack_left // len(own), _MOST_MORE_SCRATCH) // 64 * 64
         for pointer, lifetime in self.owned.items():
             assert pointer.region is not None
             self.dying[lifetime.last or pointer.region].append(pointer)
@@ -181,7 +185,7 @@ class Plan:
         if count is None:
             if region.kind is Op.LOOP and result not in self._measured and self._stack_left >= LARGEST_STACK_BUFFER:
                 self._stack_left -= LARGEST_STACK_BUFFER
-                self.scratch.add(result)
+                self.scratch[result] = LARGEST_STACK_BUFFER
             return False
         if not 0 <= count * element.size <= min(LARGEST_STACK_BUFFER, self._stack_left):
             return False
