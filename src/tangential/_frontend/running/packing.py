@@ -152,21 +152,28 @@ class Packer:
             require(not (is_ordered and issubclass(cls, dict)) or is_in_order(keys, patterns))
         holes = []
         for key, field in patterns.items():
-            holes += self.pack(field, list(map(dict.get, tables, repeat(key), repeat(UNBOUND))))
+            has_it = {key in keys for keys in orders}
+            if has_it == {False}:
+                holes += [np.full(len(values), slot) for slot in self.pack_one(field, UNBOUND)]
+            elif has_it == {True}:
+                holes += self.pack(field, list(map(itemgetter(key), tables)))
+            else:
+                holes += self.pack(field, list(map(dict.get, tables, repeat(key), repeat(UNBOUND))))
         return holes
 
     def _variants(self, pattern: Variant, values: list[Any], classes: set[type]) -> list[Any] | None:
         """An attempt at the wrong alternative must import nothing, so only its class may choose a pointer."""
         parts = [list(holes_of(alternative)) for alternative in pattern.alternatives.values()]
         every = [pattern.tag, *chain.from_iterable(parts)]
-        tried = tuple(each for each in pattern.alternatives.values() if not isinstance(each, Reference))
-        if any(hole.type is POINTER for hole in holes_of(tried)) or (groups := _groups(values, classes)) is None:
+        tried = (part for part, each in zip(parts, pattern.alternatives.values()) if not isinstance(each, Reference))
+        if any(hole.type is POINTER for part in tried for hole in part) or (groups := _groups(values, classes)) is None:
             return None
         holes = [np.full(len(values), max(x.low, 0), np.float64 if x.type.is_float else np.int64) for x in every]
         starts = list(accumulate(map(len, parts), initial=1))
         for chosen in groups:
-            positions = np.flatnonzero(chosen)
-            for at, filled in self._alike(pattern, starts, list(compress(values, chosen.tobytes()))):
+            positions = np.flatnonzero(chosen) if len(groups) > 1 else slice(None)
+            alike = list(compress(values, chosen.tobytes())) if len(groups) > 1 else values
+            for at, filled in self._alike(pattern, starts, alike):
                 holes[at][positions] = filled
         return holes
 
