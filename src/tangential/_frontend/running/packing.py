@@ -183,6 +183,8 @@ class Packer:
             with contextlib.suppress(Misfit):
                 if isinstance(alternative, Reference):
                     require(type(values[0]) is alternative.cls)
+                else:
+                    self.pack_one(alternative, values[0])
                 return [(0, tag), *enumerate(self.pack(alternative, values, are_alike=True), start)]
         return enumerate(zip(*[self.pack_one(pattern, value) for value in values]))
 
