@@ -171,8 +171,9 @@ class Packer:
         holes = [np.full(len(values), max(x.low, 0), np.float64 if x.type.is_float else np.int64) for x in every]
         starts = list(accumulate(map(len, parts), initial=1))
         for chosen in groups:
-            positions = np.flatnonzero(chosen) if len(groups) > 1 else slice(None)
-            alike = list(compress(values, chosen.tobytes())) if len(groups) > 1 else values
+            positions = chosen.nonzero()[0]
+            is_few = 4 * len(positions) < len(values)
+            alike = list(map(values.__getitem__, positions.tolist()) if is_few else compress(values, chosen.tobytes()))
             for at, filled in self._alike(pattern, starts, alike):
                 holes[at][positions] = filled
         return holes
