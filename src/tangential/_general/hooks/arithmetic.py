@@ -145,8 +145,7 @@ def holds_active(run: Run, value: Any) -> bool:
 def note_match(run: Run, *values: Any) -> None:
     """These have been found equal to something. If they are differentiated, that may have been a cache's key."""
     if holds_active(run, values):
-        run.doubts.note("match")
-        run.doubts.follow(1)
+        run.doubts.note_guard("match")
 
 
 def _register(name: str, function: Callable[..., Any], *targets: Any) -> None:

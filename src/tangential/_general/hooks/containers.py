@@ -78,11 +78,8 @@ def _search(run: Run, name: str, container: Any, key: Any) -> None:
         elif factory and not is_hooked(container, "__missing__"):
             container[key] = callee(factory)()
     elif name in ("index", "count", "remove") and type(key) is not str:
-        note_match(
-            run,
-            key,
-            *(each for each in container if type(each) is float and isinstance(key, int | float) and each == key),
-        )
+        candidates = container if isinstance(key, int | float) else ()
+        note_match(run, key, *(each for each in candidates if type(each) is float and each == key))
 
 
 def consumer(items: slice, functions: slice = slice(0), prepare: Callable[[Any], Any] = iterate) -> Callable[..., Any]:

@@ -58,8 +58,7 @@ def doubting_singular(run: Run, function: Any, *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except np.linalg.LinAlgError:
-        run.doubts.note("singular")
-        run.doubts.follow(1)
+        run.doubts.note_guard("singular")
         raise
 
 

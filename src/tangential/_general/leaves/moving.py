@@ -38,8 +38,8 @@ def _move(
     ):
         return result
     if not isinstance(result, (*SCALARS, list)) and getattr(result, "dtype", np.dtype(int)).kind not in "fcOSUTV":
+        is_mask = isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "b"
         for source in sources:
-            is_mask = isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "b"
             (note_zeros if is_mask and isinstance(source, np.ndarray | float) else note_steps)(run, source)
         return result
     if has_objects(result) and not any(isinstance(item, SCALARS) for item in np.asarray(result).flat):
@@ -79,8 +79,9 @@ def mover(*sources: tuple[int, str], dropped: tuple[str, ...] = ("dtype", "casti
     return handler
 
 
-method(ARRAYS, "reshape ravel flatten take repeat squeeze transpose swapaxes diagonal item")(mover((0, "")))
-leaf(np.concatenate)(mover((0, "")))
+_from_first = mover((0, ""))
+method(ARRAYS, "reshape ravel flatten take repeat squeeze transpose swapaxes diagonal item")(_from_first)
+leaf(np.concatenate)(_from_first)
 
 
 @leaf(np.where)
@@ -100,7 +101,7 @@ def choose(run: Run, function: Any, array: Any, /, *choices: Any, **keywords: An
     return _among_many(run, function, array, *([choices] if len(choices) > 1 else choices), **keywords)
 
 
-_from_first, _among_two, _among_many = mover((0, "")), mover((1, ""), (2, "")), mover((1, "choices"))
+_among_two, _among_many = mover((1, ""), (2, "")), mover((1, "choices"))
 
 
 @leaf(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, "numpy: from_dlpack")

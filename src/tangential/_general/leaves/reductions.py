@@ -238,8 +238,7 @@ def is_whole(run: Run, function: Any, value: Any, /) -> Any:
     if run.shadows.loss_of(value):
         return unknown(run, function, value)
     if (result := function(value)) and run.shadows.is_active(value):
-        run.doubts.note("whole")
-        run.doubts.follow(1)
+        run.doubts.note_guard("whole")
     return result
 
 

@@ -47,6 +47,11 @@ class Doubts:
         if site not in (among := self.firm if among is None else among):
             among[site] = Place.here()
 
+    def note_guard(self, site: Hashable) -> None:
+        """A special case has been met, which a point nearby may not meet."""
+        self.note(site)
+        self.follow(1)
+
     def follow(self, outcome: int) -> None:
         self.path, self.choices = (self.path * 1_000_003 + outcome + 1) % _PRIME, self.choices + 1
         if self.choices > self._most_choices:

@@ -75,8 +75,7 @@ def _times(matrix: Any, other: Array, flipped: bool) -> Array:
 
 
 def _multiplied(matrix: Any, x: Array, flipped: bool) -> Array:
-    product = (matrix.T if flipped else matrix) @ x
-    return np.atleast_1d(product)  # a `coo_array` of one row gives a number
+    return np.atleast_1d((matrix.T if flipped else matrix) @ x)  # a `coo_array` of one row gives a number
 
 
 def _by_scipy(matrix: Any, x: Array, flipped: bool) -> Array:

@@ -25,7 +25,7 @@ from tangential._library.scipy.sparse_inverses import Inverse, as_operator, fact
 _UNSOLVED = "the equations for this solver's derivative are singular, or have not been solved"
 
 
-def _unsolved(*_: Any) -> Any:
+def _unsolved() -> Exception:
     return DifferentiationError("solver-derivative", _UNSOLVED, None, "fix any free constant, or precondition them")
 
 
@@ -104,7 +104,7 @@ def _krylov(solver: Any) -> Callable[..., Any]:
         x, status = call_python(_iterated, *given, like=(b, 0), pure=False, repeats=True)
         if not order_of_derivatives():
             return x, status
-        maps = call_python(_iterative_inverse, solver, matrix, helper, rtol, status, b.dtype, like=..., repeats=True)
+        maps = call_python(_iterative_inverse, solver, matrix, helper, rtol, status, b.dtype, like=...)
         return _with_derivatives(x, A, b, maps), status
 
     return solve
