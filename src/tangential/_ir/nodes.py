@@ -148,6 +148,8 @@ class Attributes(NamedTuple):
     description: str = ""
     pure: bool = False  # it may be dropped or repeated
     recurs: bool = False  # the same operands give the same results, and are likely to come again
+    recorded: bool = False  # a rehearsal does not run it again
+    by_chance: bool = False  # it draws or reports, so its result is no test of its operands
     raises: bool = False  # that is all that it does
     writes: bool = False  # it may overwrite the numbers in its arguments
     elements: tuple[Type | None, ...] = ()  # of each operand that is an array
