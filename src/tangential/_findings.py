@@ -34,6 +34,7 @@ class Column(IntEnum):
     POLES = auto()
     TURNS = auto()  # the sum of their fourth powers, since threads can share only sums
     HOLDS = auto()  # how often the comparison is true
+    UNREPEATABLE = auto()  # the zeros that are given to foreign code which decides a test, and is not run again
     SEARCHES = auto()
     COUNT = auto()
     MARGINS = auto()
@@ -67,4 +68,8 @@ class Direction(IntEnum):
     STRUCTURE = 2  # forward, counting paths: see `_autodiff/structure.py`
 
 
+UNREPEATABLE = (
+    "this foreign code is given a zero and decides a branch, and it cannot be run again to see if that is a guard",
+    "compare the numbers in Python, or pass them through tg.without_derivative if the branch is right as it is",
+)
 PATH_MODULUS = 8_388_593  # a prime, so small that a float32 holds the sum of two counts

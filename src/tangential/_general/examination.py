@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
+from tangential._findings import UNREPEATABLE
 from tangential._general.linearizing import Finish, Linearization, weights
 from tangential._general.selection import Selected
 from tangential._general.state.doubts import NARROW, Doubts, Endless
@@ -54,14 +55,18 @@ class _Examination:
     def __init__(self, call: Selected, finish: Finish, real: _Sample) -> None:
         self.call, self.finish, self.real, self.doubts = call, finish, real, real.found.doubts
         self.obstacle: DifferentiationError | None = None  # why a point nearby could not be differentiated
-        self.place: Place = next(iter((self.doubts.searches or self.doubts.firm or self.doubts.slight).values()))
+        doubts = self.doubts.searches or self.doubts.firm or self.doubts.slight or self.doubts.unrepeatable
+        self.place: Place = next(iter(doubts.values()))
 
-    def rehearse(self, offset: np.ndarray, extra_turns: int, holds_constants: bool = False) -> _Sample | None:
+    def rehearse(
+        self, offset: np.ndarray, extra_turns: int, holds_constants: bool = False, contradicts: bool = False
+    ) -> _Sample | None:
         """None if the function is not defined there."""
         real = self.real.found
         most_choices = (30 + extra_turns) * real.doubts.choices + 100_000
         run = Run(Recording(real.run.recording), Doubts(most_choices, extra_turns))
         run.holds_constants, run.goes_forward = holds_constants, real.run.goes_forward
+        run.contradicted = real.doubts.unrepeatable if contradicts else ()
         try:
             found = Linearization(self.call, self.finish, run, offset)
             sample = _Sample(found) if found.numbers.shape == real.numbers.shape else None
@@ -84,6 +89,8 @@ class _Examination:
 
     def verdict(self) -> Correction | None:
         point, scale = self.real.found.point, self._scales()
+        if self.doubts.unrepeatable:
+            self._refuse_if_foreign_code_chooses(np.zeros_like(point))
         is_zero, is_tiny = point == 0, ~(np.abs(point) > NARROW)
         sizes = np.where(np.isfinite(point), np.abs(point), 0.0)
         line = _Line(self, scale * np.where(is_zero, 1.0, sizes))
@@ -106,6 +113,15 @@ class _Examination:
             self.refuse("singular-point", message, "use a matrix function, such as scipy.linalg.expm or sqrtm")
         line.refuse_hidden_slope()
         return correction
+
+    def _refuse_if_foreign_code_chooses(self, here: np.ndarray) -> None:
+        """Another answer may leave the derivative as it is, or be a status for which the function raises."""
+        other = self.rehearse(here, 0, contradicts=True)
+        # The path beside a guard is often not defined at the point itself.
+        other = other or self.rehearse(STEP * self._scales(), 0, contradicts=True)
+        if self.obstacle or (other and not np.array_equal(other.gradient, self.real.gradient, equal_nan=True)):
+            self.place = next(iter(self.doubts.unrepeatable.values()))
+            self.refuse("singular-point", *UNREPEATABLE)
 
     def _scales(self) -> np.ndarray:
         charts = self.real.found.inputs

@@ -110,7 +110,7 @@ def whole(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if not isinstance(value, (np.ndarray, *NUMBERS)) or run.shadows.loss_of(value):
         return unknown(run, function, *arguments, **keywords)
     if not isinstance(value, int):
-        note_steps(run, value, 10.0 ** min((*arguments[1:], *keywords.values(), 0)[0] or 0, 100))
+        note_steps(run, value, 10.0 ** min((*arguments[1:], *keywords.values(), 0)[0] or 0, 100), function is math.ceil)
     return function(*arguments, **keywords)
 
 

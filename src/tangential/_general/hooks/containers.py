@@ -13,19 +13,36 @@ from typing import Any
 
 import numpy as np
 
-from tangential._general.hooks.arithmetic import note_match
+from tangential._general.hooks.arithmetic import holds_active, note_match
+from tangential._general.leaves.marking import note_place
 from tangential._general.running.calls import callee, is_hooked, member_of, seen, unknown
 from tangential._general.running.iteration import is_own, iterate, own
-from tangential._general.running.rewriting import HOOKS
+from tangential._general.running.rewriting import HOOKS, hook
 from tangential._general.running.table import leaf, method
-from tangential._general.state.run import Run
+from tangential._general.state.doubts import NARROW
+from tangential._general.state.run import Run, current
 
 _MUTABLE = list, dict, set, collections.deque
+_SETS = set, frozenset
 _VIEWS: Any = type({}.keys()), type({}.items()), type({}.values()), types.MappingProxyType
 _CONTAINERS: tuple[type, ...] = *_MUTABLE, *_VIEWS, tuple, frozenset, range, slice, collections.OrderedDict
 _READS = {"__len__", "__iter__", "__reversed__", "copy", "__copy__", "keys", "values", "items", "__add__", "__or__"}
 _SEARCHES = {"index", "count", "remove", "discard", "__contains__", "__getitem__", "get", "pop", "setdefault"}
 _TAKE_ITEMS = {"extend", "extendleft", "__iadd__", "union", "intersection", "difference", "issubset", "issuperset"}
+_TAKE_ITEMS |= {"isdisjoint", "symmetric_difference", "intersection_update", "difference_update"}
+
+
+@hook
+def as_key(value: Any) -> Any:
+    """A set or a dict compares its keys out of sight, and may merge a differentiated one with another."""
+    if type(value) not in (str, int) and (run := current.run) is not None:
+        note_match(run, seen(value))
+    return value
+
+
+@hook
+def as_keys(source: Any) -> Any:
+    return source if type(source) in (set, frozenset, dict, range) else map(as_key, iterate(source))
 
 
 def _pairs(source: Any) -> Any:
@@ -33,8 +50,8 @@ def _pairs(source: Any) -> Any:
     if isinstance(source, dict):
         return source
     if hasattr(seen(source), "keys"):
-        return ((key, HOOKS.item(source, key)) for key in iterate(callee(source.keys)()))
-    return map(iterate, iterate(source))
+        return ((key, HOOKS.item(source, key)) for key in as_keys(callee(source.keys)()))
+    return ((as_key(key), value) for key, value in map(iterate, iterate(source)))
 
 
 def _finished(run: Run, result: Any) -> Any:
@@ -55,12 +72,14 @@ def container_method(run: Run, function: Any, container: Any, /, *arguments: Any
     given: Any = list(arguments)
     if name in _TAKE_ITEMS or (name in ("__init__", "update", "__ior__") and given):
         is_factory = isinstance(container, collections.defaultdict) and name == "__init__"
-        prepare = _pairs if isinstance(container, dict) else iterate
+        prepare = _pairs if isinstance(container, dict) else as_keys if isinstance(container, _SETS) else iterate
         given[is_factory : is_factory + 1] = map(prepare, given[is_factory : is_factory + 1])
     elif name == "__setitem__" and type(given[0]) is slice:
         given[1] = iterate(given[1])
     elif name in _SEARCHES and given:
         _search(run, name, container, seen(given[0]))
+    if name in ("add", "__setitem__", "setdefault") and given and isinstance(container, dict | set):
+        as_key(given[0])
     if keywords.get("key") is not None and name == "sort":
         keywords["key"] = callee(keywords["key"])
     return function(container, *given, **keywords)
@@ -102,7 +121,8 @@ def consumer(items: slice, functions: slice = slice(0), prepare: Callable[[Any],
 
 
 _FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
-leaf(list, tuple, sorted, enumerate, collections.deque, dict.fromkeys)(consumer(_FIRST))
+leaf(list, tuple, sorted, enumerate, collections.deque)(consumer(_FIRST))
+leaf(*_SETS, dict.fromkeys)(consumer(_FIRST, prepare=as_keys))
 leaf("itertools: islice cycle combinations* permutations pairwise batched tee")(consumer(_FIRST))
 leaf(zip, "itertools: chain product zip_longest")(consumer(_ALL))
 leaf(map)(consumer(slice(1, None), _FIRST))
@@ -111,28 +131,28 @@ leaf(itertools.starmap)(consumer(_SECOND, _FIRST, lambda rows: map(iterate, iter
 leaf(any, all)(consumer(_FIRST, prepare=lambda values: map(HOOKS.truth, iterate(values))))
 leaf(dict, collections.OrderedDict)(consumer(_FIRST, prepare=_pairs))
 leaf(collections.defaultdict)(consumer(_SECOND, prepare=_pairs))
-leaf(itertools.repeat, bisect.bisect_left, bisect.bisect_right)(consumer(slice(0)))
+leaf(itertools.repeat)(consumer(slice(0)))
 method((tuple, frozenset), "class.__new__")(consumer(_SECOND))
 method(_MUTABLE, "class.__new__")(consumer(slice(0)))
-method(dict, "class.fromkeys")(consumer(_FIRST))
+method(dict, "class.fromkeys")(consumer(_FIRST, prepare=as_keys))
 method(itertools.chain, "class.from_iterable")(consumer(_FIRST, prepare=lambda rows: map(iterate, iterate(rows))))
 
 
-@leaf(set, frozenset)
-def distinct(run: Run, function: Any, iterable: Any = (), /) -> Any:
-    items = iterable if type(iterable) in (set, frozenset, dict) else list(iterate(iterable))
-    if len(result := function(items)) < len(items):
-        note_match(run, *items)
-    return result
+@leaf(bisect.bisect_left, bisect.bisect_right)
+def search(run: Run, function: Any, /, a: Any, x: Any, *bounds: Any, key: Any = None, **keywords: Any) -> int:
+    place: int = function(seen(a), seen(x), *bounds, key=key and callee(key), **keywords)
+    if isinstance(x, float | int) and isinstance(a, list | tuple | np.ndarray) and key is None:
+        for neighbour in iterate(a[max(place - 1, 0) : place + 1]):
+            is_near = isinstance(neighbour, float | int) and x - 2 * NARROW <= neighbour <= x + 2 * NARROW
+            if is_near and holds_active(run, (x, neighbour)):
+                note_place(run, np.array(x, float), float(neighbour), function is bisect.bisect_right)
+    return place
 
 
 @leaf("collections: _count_elements")
 def tally(run: Run, function: Any, counts: Any, iterable: Any, /) -> None:
-    items, size = list(iterate(iterable)), len(counts)
     run.journal.note(counts)
-    function(counts, items)
-    if len(counts) < size + len(items):
-        note_match(run, *items)
+    function(counts, as_keys(iterable))
 
 
 @leaf(filter, "itertools: dropwhile takewhile filterfalse")
@@ -167,7 +187,8 @@ def count(run: Run, function: Any, /, start: Any = 0, step: Any = 1) -> Any:
 
 @leaf(itertools.groupby)
 def group(run: Run, function: Any, /, iterable: Any, key: Any = None) -> Iterator[Any]:
-    return own(run, ((name, own(run, items)) for name, items in function(iterate(iterable), key and callee(key))))
+    groups = function(iterate(iterable), lambda item: as_key(item if key is None else callee(key)(item)))
+    return own(run, ((name, own(run, items)) for name, items in groups))
 
 
 @leaf(iter)

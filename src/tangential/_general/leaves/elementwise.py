@@ -44,10 +44,10 @@ _UNARY = {ufunc for ufunc in REAL if getattr(ufunc, "nin", 0) == 1}
 
 def watch(run: Run, site: Hashable, left: Any, right: Any, outcome: Any, ends_loop: bool = False) -> Any:
     """A choice is being made between numbers or arrays. Returns the outcome to go on with."""
-    if (nodes := run.shadows.of(left)) is None or not is_inexact(left):
+    if not (is_inexact(left) and run.shadows.is_active(left)):
         left, right = right, left
-        if (nodes := run.shadows.of(left)) is None or not is_inexact(left):
-            return outcome
+    if not is_inexact(left) or (nodes := run.shadows.of(left)) is None:
+        return outcome
     if np.asarray(right).dtype.kind not in "biufc" or not np.logical_or.reduce(nodes, None):
         return outcome
     with suspended():
@@ -175,7 +175,7 @@ def _note_choices(run: Run, ufunc: Any, operands: Sequence[Any]) -> None:
         left, right = operands
         watch(run, ufunc, left, right, np.asarray(left) < np.asarray(right))
     elif ufunc in _STEPS:
-        note_steps(run, operands[0])
+        note_steps(run, operands[0], rounds_up=ufunc is np.ceil)
     elif ufunc in (np.floor_divide, np.remainder, np.fmod):
         if np.any(np.abs(np.asarray(operands[0])) > FINE_STEPS * np.abs(np.asarray(operands[1]))):
             run.doubts.note("rounding")
@@ -223,10 +223,12 @@ def _slopes(run: Run, ufunc: Any, partials: list[Any], result: Any, values: list
 
 def record_slopes(run: Run, result: Any, ports: list[Any], slopes: Any) -> Port:
     """The slopes are a list if they are real, or a function that gives the list."""
+    gain = 1.0
     if type(slopes) is list:
         is_short = type(result) is np.ndarray and result.size <= _FEW_ELEMENTS
         if is_short and (port := run.tape.record_elements(result, ports, slopes)):
             return port
+        gain = max([1.0] + [abs(slope) for slope in slopes if isinstance(slope, float)])
         slopes = slopes.copy
 
     def push(*tangents: np.ndarray) -> Any:
@@ -239,7 +241,7 @@ def record_slopes(run: Run, result: Any, ports: list[Any], slopes: Any) -> Port:
             for port, slope in zip(ports, slopes())
         ]
 
-    return run.tape.record(result, ports, push, pull)
+    return run.tape.record(result, ports, push, pull, gain)
 
 
 def _stored(run: Run, result: Any, out: Any, port: Port | None, where: Any) -> Any:

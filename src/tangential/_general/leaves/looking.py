@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tangential._general.leaves.marking import ARRAYS, note_zeros
+from tangential._general.leaves.marking import ARRAYS, note_place, note_zeros
 from tangential._general.leaves.numbers import as_numbers, is_overridden
 from tangential._general.running import foreign
 from tangential._general.running.calls import callee, seen
 from tangential._general.running.swapping import give_hooks
 from tangential._general.running.table import leaf, method, passes
 from tangential._general.state.run import Run, suspended
-from tangential._general.state.shadows import is_inexact
+from tangential._general.state.shadows import is_inexact, plain
 
 
 @leaf("numpy._core.multiarray: count_nonzero")
@@ -26,7 +26,7 @@ def test_for_zero(run: Run, function: Any, value: Any, /, *arguments: Any, **key
 
 @leaf(np.zeros, np.result_type, np.promote_types, np.can_cast, np.min_scalar_type, np.lexsort, np.shares_memory)
 @leaf(np.may_share_memory, np.dtype, "numpy._core.multiarray: normalize_axis_index _monotonicity")
-@method(ARRAYS, "searchsorted setflags __len__ __array_namespace__ __array_wrap__")
+@method(ARRAYS, "setflags __len__ __array_namespace__ __array_wrap__")
 @method(np.flatiter, "__len__")
 @method(ARRAYS, "__array_finalize__ __array_function__ __hash__ __index__")
 @method(np.dtype)
@@ -55,6 +55,18 @@ def rank(run: Run, function: Any, array: Any, /, *arguments: Any, **keywords: An
         sizes = np.abs(np.asarray(array) - np.asarray(array).flat[0])
         run.doubts.choose(function.__name__, float(sizes.max()), hash(np.asarray(result).tobytes()))
     return result
+
+
+@method(ARRAYS, "searchsorted")
+def search(run: Run, function: Any, line: Any, /, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    places, values = function(line, seen(v), side, sorter), as_numbers(v)
+    is_real = line.size and {line.dtype.kind, np.asarray(values).dtype.kind} <= set("biuf")
+    if is_real and (run.shadows.is_active(line) or run.shadows.is_active(values)):
+        with suspended(), np.errstate(all="ignore"):
+            for place in (np.maximum(places - 1, 0), np.minimum(places, line.size - 1)):
+                neighbours = plain(line)[place if sorter is None else np.asarray(sorter)[place]]
+                note_place(run, np.asarray(values, float), neighbours, side == "right")
+    return places
 
 
 leaf(np.frompyfunc)(passes)

@@ -8,20 +8,28 @@ import numpy as np
 
 from tangential._general.leaves.numbers import as_numbers, has_objects
 from tangential._general.running import foreign
+from tangential._general.state.doubts import NARROW
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run
 from tangential._general.state.shadows import SCALARS, is_inexact, renewed
 
 ARRAYS = np.ndarray, np.generic
 FINE_STEPS = 1e5  # a number this large changes its whole part with the least change of its own
+FINE_GAIN = 0.99 / NARROW
 
 
-def note_steps(run: Run, value: Any, per_unit: float = 1.0) -> None:
-    """Rounding to many digits leaves a value that moves, with no derivative."""
+def note_steps(run: Run, value: Any, per_unit: float = 1.0, rounds_up: bool = False) -> None:
+    """Rounding to many digits leaves a value that moves, with no derivative. Rounding to zero may be a guard."""
     if run.shadows.is_active(value) and is_inexact(value):
         sizes = np.abs(np.asarray(value))
         if np.logical_or.reduce((sizes * per_unit > FINE_STEPS) & (sizes < np.inf), None) or per_unit >= FINE_STEPS:
             run.doubts.note("rounding")
+        elif np.logical_or.reduce(are_small := sizes <= 1, None):
+            node = np.asarray(run.shadows.of(value))[are_small].real.max()
+            if node and run.tape.gain(node) >= FINE_GAIN:
+                run.doubts.note_guard("rounding")
+        if rounds_up:
+            note_zeros(run, value)
 
 
 def give(run: Run, result: Any, nodes: Any) -> Any:
@@ -70,3 +78,13 @@ def note_zeros(run: Run, value: Any) -> None:
         run.doubts.follow(zeros)
         if zeros:
             run.doubts.note("zero")
+
+
+def note_place(run: Run, values: Any, neighbours: Any, is_right: bool) -> None:
+    """A search has put the values beside these. It takes a narrow bracket, or a tie from both sides, to be a guard."""
+    centres, ties = np.rint(neighbours), run.memos.setdefault("ties", (set(), set()))
+    widths, tied = np.abs(neighbours - centres), values[values == neighbours].tolist()
+    ties[is_right].update(tied)
+    is_narrow = (widths > 0) & (widths <= NARROW) & (np.abs(values - centres) <= NARROW)
+    if is_narrow.any() or not ties[not is_right].isdisjoint(tied):
+        run.doubts.note_guard("place")

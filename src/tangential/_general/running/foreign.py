@@ -169,13 +169,27 @@ class _Call:
         run.calls["with no derivative", name_of(self.function)] += self.before.is_active
         try:
             with swapping.paused() if self.trust is Trust.THREADS else suspended():
-                result = make_call() if self.trust is Trust.PURE else run.recording.call(key, make_call)
+                result = make_call() if self.trust is Trust.PURE else self._recorded(key, make_call)
         finally:
             changed = [array for array, old in self.arrays if array.tobytes() != old]
             if self.trust is not Trust.PURE:
                 self._note_effects(key, changed)
             result = self._deny(result, changed, self.loss) if self.loss else result
         return result
+
+    def _recorded(self, key: Hashable, make_call: Callable[[], Any]) -> Any:
+        """A rehearsal cannot ask again whether a number is zero. It can find out whether the answer matters."""
+        run, result = self.run, self.run.recording.call(key, make_call)
+        if not isinstance(result, int | float | np.bool_ | np.number):
+            return result
+        if self.before.is_active and any(map(self._has_zero, self.before.objects.values())):
+            run.doubts.note(key, run.doubts.unrepeatable)
+        return type(result)(not result) if key in run.contradicted else result
+
+    def _has_zero(self, value: Any) -> bool:
+        if not is_inexact(value) or (nodes := self.run.shadows.of(value)) is None:
+            return False
+        return bool(np.any((np.asarray(value) == 0) & (nodes != 0)))
 
     def _note_effects(self, key: Hashable, changed: list[np.ndarray]) -> None:
         run, receiver = self.run, receiver_of(self.function)
@@ -190,6 +204,12 @@ class _Call:
             if self.trust is Trust.THREADS:
                 message = "a differentiated value is handed to another thread or process"
                 run.refusal = refusal("opaque-call", message, "use a plain loop, or tg.summed_value_with_gradient")
+
+    def _may_tell(self, result: Any) -> bool:
+        """Whether it may be a guard or a fine measure, as an int may, or the length of a selection."""
+        if not is_inexact(result):
+            return isinstance(result, int | np.generic | np.ndarray)
+        return np.ndim(result) == 1 and any(each.ndim == 1 and len(each) > len(result) for each in self.before.arrays)
 
     def _deny(self, result: Any, changed: list[np.ndarray], loss: Loss) -> Any:
         run, old, is_pure = self.run, self.before.objects, self.trust is Trust.PURE
@@ -211,8 +231,8 @@ class _Call:
         def deny(value: Any) -> Any:
             if type(value) is tuple:
                 return tuple(map(deny, value))
-            if isinstance(value, int | np.generic | np.ndarray) and not is_inexact(value) and self.before.is_active:
-                run.doubts.note(name_of(self.function), run.doubts.slight)  # it may be a guard, or a fine measure
+            if self.before.is_active and self._may_tell(value):
+                run.doubts.note(name_of(self.function), run.doubts.slight)
             is_kept = is_pure and not is_new(value) and (run.shadows.is_active(value) or not is_inexact(value))
             return value if is_kept else _poisoned(run, value, loss)
 

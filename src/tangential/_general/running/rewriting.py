@@ -61,6 +61,12 @@ def _call(name: str, place: Any, *arguments: Any) -> ast.Call:
     return ast.copy_location(call, place)
 
 
+def _as_key(key: ast.expr) -> ast.expr:
+    if isinstance(key, ast.Starred):
+        return ast.copy_location(ast.Starred(_call("as_keys", key, key.value), ast.Load()), key)
+    return key if isinstance(key, ast.Constant) else _call("as_key", key, key)
+
+
 def _leaves_loop(node: ast.If) -> bool:
     exits = ast.Break | ast.Return
     is_flag = lambda each: isinstance(each, ast.Assign) and type(getattr(each.value, "value", 0)) is bool  # noqa: E731
@@ -186,6 +192,16 @@ class _Rewriter:
 
     def _Dict(self, node: ast.Dict) -> None:
         node.values = [value if key else _call("seen", value, value) for key, value in zip(node.keys, node.values)]
+        node.keys = [key and _as_key(key) for key in node.keys]
+
+    def _DictComp(self, node: ast.DictComp) -> None:
+        node.key = _as_key(node.key)
+
+    def _Set(self, node: ast.Set) -> None:
+        node.elts = list(map(_as_key, node.elts))
+
+    def _SetComp(self, node: ast.SetComp) -> None:
+        node.elt = _as_key(node.elt)
 
     def _For(self, node: Any) -> None:
         node.iter = self._unpacked(node.target, _call("iterate", node.iter, node.iter), each=True)

@@ -32,6 +32,7 @@ class Doubts:
         self.firm: dict[Hashable, Place] = {}
         self.slight: dict[Hashable, Place] = {}
         self.searches: dict[Hashable, Place] = {}
+        self.unrepeatable: dict[Hashable, Place] = {}  # foreign code with effects that has been given a zero
         self.has_tolerances = False  # whether one may end a loop
         self.loosest = 0.0  # of all the tolerances that have been met
         self.path = self.choices = 0
@@ -41,7 +42,7 @@ class Doubts:
         self._held: dict[Hashable, int] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.firm or self.slight or self.searches)
+        return bool(self.firm or self.slight or self.searches or self.unrepeatable)
 
     def note(self, site: Hashable, among: dict[Hashable, Place] | None = None) -> None:
         if site not in (among := self.firm if among is None else among):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 import weakref
+from collections.abc import Container, Hashable
 from typing import Any
 
 from tangential._general.state.doubts import Doubts
@@ -21,6 +22,7 @@ class Run:
         self.transposed = transposed  # the function whose rule's linear map is being run, and may call it
         self.goes_forward = False  # whether tangents will be pushed through the tape
         self.holds_constants = False  # whether `without_derivative` gives what it gave in the real run
+        self.contradicted: Container[Hashable] = ()  # the recorded calls that give other results than in the real run
         self.unwritten: list[tuple[Any, Any, Loss]] = []  # containers that must keep their contents
         self.made: dict[int, Any] = {}  # iterators that pure foreign code has made in the run
         self.tape = Tape()

@@ -5,6 +5,7 @@ Each real number that has a derivative is a *node*, and a complex number is two.
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -62,6 +63,7 @@ class Step:
     inputs: Sequence[Port]
     push: Callable[..., Any]
     pull: Callable[[np.ndarray], Sequence[Any]]
+    gain: float = 1.0  # the factor, if it multiplies a whole array by a large one
 
 
 def scaled(slope: Any, tangent: np.ndarray) -> Any:
@@ -95,11 +97,11 @@ class Tape:
         self.count += math.prod(shape) << is_complex
         return Port(slice(start, self.count), shape, is_complex)
 
-    def record(self, like: Any, inputs: Sequence[Port], push: Callable[..., Any], pull: Callable[..., Any]) -> Port:
+    def record(self, like: Any, inputs: Sequence[Port], push: Any, pull: Any, gain: float = 1.0) -> Port:
         like = like if type(like) is np.ndarray else np.asarray(like)
         start, is_complex = self.count, like.dtype.kind == "c"
         self.count = stop = start + (like.size << is_complex)
-        self.steps.append(Step(output := Port(slice(start, stop), like.shape, is_complex), inputs, push, pull))
+        self.steps.append(Step(output := Port(slice(start, stop), like.shape, is_complex), inputs, push, pull, gain))
         self.array_steps += 1
         self.has_large_results |= stop - start >= LARGE
         return output
@@ -129,6 +131,17 @@ class Tape:
 
         self.has_poison = True
         return self.record(like, (), float, complain)
+
+    def gain(self, node: int, depth: int = 4) -> float:
+        """Roughly, by how much its last few steps have magnified a node."""
+        place = bisect.bisect(self.steps, node, key=lambda x: x[0] if type(x) is tuple else x.output.nodes.start)
+        if not (place and depth):
+            return 1.0
+        if type(step := self.steps[place - 1]) is tuple:
+            edges = [step[1:3], step[3:]]
+        else:
+            edges = [((_range_of(port) or _bounds(port.nodes))[0], step.gain) for port in step.inputs[:2]]
+        return max((abs(slope) * self.gain(source, depth - 1) for source, slope in edges if source), default=1.0)
 
     def pull_back(self, source: Port, tangent: Any) -> np.ndarray:
         """The tangent of each node that no step makes. That of a large result stays apart, as it was computed."""
