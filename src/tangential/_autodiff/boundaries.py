@@ -19,7 +19,7 @@ def size(number: Term) -> Term:
 
 
 def is_on_boundary(point: Watchpoint, value: Term, other: Term) -> Term:
-    """At a tie, or inside a guard: a narrow band round a whole number, which is nearly always zero."""
+    """At a tie, or inside a guard: a narrow band round a whole number, which is nearly always zero, or round a pole."""
     tie = size(other) * (_TIE_IN_LOOP if point.repeats else NARROW)
     if point.threshold is None:
         return size(value - other).apply("less", tie + 1e-30)
@@ -30,7 +30,20 @@ def is_on_boundary(point: Watchpoint, value: Term, other: Term) -> Term:
     band = (width * (1e-3 if point.accepts else 1.01)).where(width.apply("less_equal", widest), 0.0)
     is_guard = width.apply("less_equal", LOOSEST_TOLERANCE)
     radius = (band + tie + _NOISE).where(is_guard, tie)
-    return size(value - centre.where(is_guard, other)).apply("less", radius)
+    is_near = size(value - centre.where(is_guard, other)).apply("less", radius)
+    if not point.has_pole:
+        return is_near
+    return is_near.apply("or", _is_large(other).apply("and", size(other).apply("less", size(value))))
+
+
+def _is_large(number: Term) -> Term:
+    return number.like(1 / NARROW).apply("less_equal", size(number))
+
+
+def rounds_to_zero(product: Term, factor: Term, divides: bool) -> Term:
+    """Or nearly, and with a step so fine that this is a guard."""
+    is_fine = size(factor).apply("less_equal", NARROW) if divides else _is_large(factor)
+    return is_fine.apply("and", size(product).apply("less_equal", 1.0))
 
 
 def is_floored(value: Term, floor: Term) -> Term:

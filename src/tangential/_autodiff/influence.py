@@ -17,6 +17,8 @@ from tangential._ir.nodes import POINTER, Op, Operation, Program, Region, Value
 from tangential._ir.primitive import Slope
 from tangential._ir.scalars import PRIMITIVES
 
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+
 
 class Influence:
     """A node is a value, a region, or a place: a field of an alias class, for floats or for all else."""
@@ -98,7 +100,7 @@ class Influence:
     def _scalar(self, operation: Operation) -> None:
         result = operation.result
         for operand, slope in PRIMITIVES[operation.name].partials_by(operation.operands):
-            if operand.constant is not None or operation.name is Op.DETACH:
+            if operand.constant is not None or (operation.name is Op.DETACH and not _is_rounded(operand)):
                 continue
             has_slope = slope is not Slope.ZERO or operation.name is Op.WATCHED
             if result.type.is_float and operand.type.is_float and has_slope:
@@ -143,6 +145,8 @@ class Influence:
             ports = [p for p in captured_by(operation.regions[0]) if p.made_by(Op.PORT)] if name is Op.ADJOINT else []
             for target in self.numbers([*results, *ports]):
                 self.smooth[target] += self.numbers(ports) if ports else given
+            for target in self.counts(results):
+                self.abrupt[target] += [*given, *self.counts(operands)]
         else:
             for result in results:
                 self.abrupt[result] += operands
@@ -150,6 +154,19 @@ class Influence:
     def numbers(self, values: Sequence[Value]) -> list[Node]:
         """The floats among the values, and the arrays."""
         return [self.place(x) if x.type is POINTER else x for x in values if x.type is POINTER or x.type.is_float]
+
+    def counts(self, values: Sequence[Value]) -> list[Node]:
+        """The ints and bools among the values, and the arrays of those."""
+        return [self.place(x, None, False) if x.type is POINTER else x for x in values if not x.type.is_float]
+
+
+def _is_rounded(value: Value) -> bool:
+    """`math.ceil` detaches what it has rounded, and is still a choice."""
+    return value.operation is not None and value.operation.name in ROUNDINGS
+
+
+def is_discrete(node: Node) -> bool:
+    return not node.type.is_float if isinstance(node, Value) else isinstance(node, tuple) and not node[2]
 
 
 def on_cycles(inputs: Edges) -> set[Node]:

@@ -17,9 +17,11 @@ from tangential._autodiff.boundaries import (
     is_floored,
     is_on_boundary,
     is_singular,
+    rounds_to_zero,
     size,
     standing_to_tolerance,
 )
+from tangential._autodiff.buffers import capacity
 from tangential._autodiff.scope import lift_functions
 from tangential._autodiff.watchpoints import (
     COMPARISONS,
@@ -39,6 +41,7 @@ from tangential._ir.nodes import (
     INT,
     ONE,
     POINTER,
+    TRUE,
     ZERO,
     Attributes,
     Failure,
@@ -46,6 +49,7 @@ from tangential._ir.nodes import (
     Operation,
     Program,
     Region,
+    Type,
     Value,
     constant,
     is_counted,
@@ -172,6 +176,8 @@ class _Tallier(Rewriter):
             return self._loop(operation)
         if (point := self.watchpoints.get(operation)) is None:
             return self.copy(operation)
+        if point.kind in (Kind.VERDICT, Kind.UNREPEATABLE):
+            return self._foreign(operation, point)
         operands = list(map(self._known, operation.operands))
         if point.kind is Kind.REPEATED:
             self._add(operation, Column.REPEATED, size(operands[0]).apply("less", float("inf")).apply("xor", True))
@@ -179,6 +185,13 @@ class _Tallier(Rewriter):
         if point.kind is Kind.SINGULAR:
             return [self._singular(operation, point, is_singular(operation.name, point.order, *operands))]
         result = Term(builder, self.copy(operation)[0])
+        if point.threshold and point.kind is Kind.MAGNIFIER:
+            product, factor = self._detached(result.value), self._known(point.threshold)
+            self._tally_guard(operation, point, rounds_to_zero(product, factor, operation.name is Op.DIVIDE))
+            return [result.value]
+        if point.kind is Kind.CEILING:
+            self._tally_guard(operation, point, operands[0].apply("equal", 0.0))
+            return [result.value]
         value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
         if point.kind is Kind.EXIT:
             measured = next(x for x in operation.operands if x is not point.threshold)
@@ -200,7 +213,41 @@ class _Tallier(Rewriter):
         return [result.value]
 
     def _known(self, old: Value) -> Term:
-        return Term(self.builder, self.builder.scalar("detach", self.value(old)))
+        return self._detached(self.value(old))
+
+    def _detached(self, value: Value) -> Term:
+        return Term(self.builder, self.builder.scalar("detach", value))
+
+    def _tally_guard(self, operation: Operation, point: Watchpoint, hit: Term) -> None:
+        self._tally_hit(operation, point, hit)
+        if self.rehearsal:
+            self._add(operation, Column.HOLDS, hit)
+
+    def _foreign(self, operation: Operation, point: Watchpoint) -> Sequence[Value]:
+        """A verdict is always in doubt, since only a point nearby can show that it changes."""
+        builder = self.builder
+
+        def count(number: Term) -> tuple[()]:
+            for column in (Column.HITS, Column.UNREPEATABLE)[: 1 + bool(self.rehearsal)]:
+                self._add(operation, column, number.apply("equal", 0.0))
+            return ()
+
+        def count_in(pointer: Value, element: Type) -> None:
+            length = capacity(builder, pointer, element)
+            builder.repeat(length, (), lambda at, _: count(self._detached(builder.load(pointer, at, element))))
+
+        elements = dict(zip(operation.operands, operation.attributes.elements))
+        for operand in point.tested:
+            if operand.type.is_float:
+                count(self._known(operand))
+            elif (element := elements.get(operand)) and element.is_float:
+                count_in(self.value(operand), element)
+        results = self.copy(operation)
+        for outcome in (Term(builder, each) for each in results if each.type is BOOL and point.kind is Kind.VERDICT):
+            self._tally_hit(operation, point, Term(builder, TRUE), outcome)
+            if self.rehearsal:
+                self._add(operation, Column.HOLDS, outcome)
+        return results
 
     def _tally_hit(self, operation: Operation, point: Watchpoint, hit: Term, outcome: Term | None = None) -> None:
         def tally(counts: Term) -> tuple[()]:

@@ -6,17 +6,18 @@ no slope. `tallies.py` counts how often a call comes to one.
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, partial
 from itertools import takewhile
 
 from tangential._autodiff.dependence import Node, inverted, reach
-from tangential._autodiff.influence import Influence, on_cycles
+from tangential._autodiff.influence import ROUNDINGS, Influence, is_discrete, on_cycles
 from tangential._diagnostics import LIBRARY
-from tangential._ir.nodes import Op, Operation, Program, Value, is_counted
+from tangential._ir.nodes import BOOL, INT, Op, Operation, Program, Region, Value, is_counted
 from tangential._ir.scalars import PRIMITIVES
 
 NARROW = 1.01e-6  # a threshold up to this is a guard, and not a region of its own
@@ -26,7 +27,6 @@ ROOTS = ("sqrt", "cbrt", "power")
 POLES = (*ROOTS, "asin", "acos", "acosh", "atan2")
 _EXTREMES = (Op.MAXIMUM, Op.MINIMUM)
 _KINKS = ("absolute", "copysign", "hypot")
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 _KEEP_SIGN = (Op.ADD, Op.SUM, Op.MULTIPLY, Op.DIVIDE, Op.SELECT, Op.CONVERT, Op.SURROGATE, Op.WATCHED, *_EXTREMES)
 
 
@@ -36,6 +36,10 @@ class Kind(Enum):
     FLOOR = auto()  # a small number that keeps a value away from zero
     SINGULAR = auto()  # an operation that has no slope somewhere, at the order that is asked for
     REPEATED = auto()  # what the library marks with `degenerate`
+    VERDICT = auto()  # a test that foreign code decides from moving numbers, so that its boundary is not known
+    UNREPEATABLE = auto()  # such code, if a rehearsal cannot ask it again
+    MAGNIFIER = auto()  # a product or quotient that is then rounded, and may be a guard if its factor is large
+    CEILING = auto()  # which is zero only at zero, for a magnitude
 
 
 @dataclass
@@ -47,17 +51,19 @@ class Watchpoint:
     repeats: bool = False
     feeds_back: bool = False  # its outcome influences what it compares the next time
     is_magnitude: bool = False  # what is measured cannot be negative
+    has_pole: bool = False  # it may be infinite, so a large threshold is a guard
     loop: Operation | None = None  # that it ends
     paces: bool = False  # it decides whether a loop's clock advances, as a step's acceptance does
     accepts: bool = False  # a value within its threshold lets the loop's work go on, as a step's error does
     order: int = 1
+    tested: Sequence[Value] = ()  # the operands of a callback that move
     sweep: Operation | None = None  # the outermost of the loops over elements that it is directly in
 
 
 def find_watchpoints(program: Program) -> dict[Operation, Watchpoint]:
     operations = (operation for function in program.functions() for operation in function.body.walk())
-    names = {each.name for each in operations if each.name is Op.DERIVATIVE or _takes_floats(each)}
-    candidates = {*COMPARISONS, *POLES, *_EXTREMES, *_KINKS, Op.DIVIDE, Op.DEGENERATE}
+    names = {each.name for each in operations if each.name is Op.DERIVATIVE or _takes_floats(each) or _may_judge(each)}
+    candidates = {*COMPARISONS, *POLES, *_EXTREMES, *_KINKS, *ROUNDINGS, Op.DIVIDE, Op.DEGENERATE, Op.CALLBACK}
     return _Survey(program).watchpoints() if Op.DERIVATIVE in names and names & candidates else {}
 
 
@@ -69,6 +75,16 @@ def _is_librarys(operation: Operation) -> bool:
     return operation.location is not None and operation.location.function == LIBRARY
 
 
+def _may_be_large(value: Value) -> bool:
+    return value.constant is None or abs(value.constant) * NARROW >= 1
+
+
+def _may_magnify(operation: Operation, factor: Value) -> bool:
+    if operation.name is Op.DIVIDE:
+        return factor is operation.operands[1] and abs(factor.constant or 0) <= NARROW
+    return operation.name is Op.MULTIPLY and _may_be_large(factor)
+
+
 def _tests_finiteness(operation: Operation) -> bool:
     left, right = operation.operands
     return left is right or float("inf") in (abs(left.constant or 0), abs(right.constant or 0))
@@ -76,6 +92,14 @@ def _tests_finiteness(operation: Operation) -> bool:
 
 def _takes_floats(operation: Operation) -> bool:
     return operation.name in PRIMITIVES and operation.operands[0].type.is_float
+
+
+def _may_judge(operation: Operation) -> bool:
+    return operation.runs_python and bool(operation.results) and not operation.attributes.by_chance
+
+
+def _rounds(operation: Operation) -> bool:
+    return operation.name in ROUNDINGS or (operation.name is Op.CONVERT and operation.result.type is INT)
 
 
 class _Survey:
@@ -107,11 +131,13 @@ class _Survey:
             elif operation.result in self.heeded and self._moves(operation):
                 order = max(self.order[operand] for operand in operation.operands)
                 if watchpoint := self._classify(operation, order):
-                    watchpoint.order, watchpoint.repeats = order, self._repeats(operation)
-                    sweeps = takewhile(partial(self._sweeps, operation), self._loops_around(operation))
-                    watchpoint.sweep = [None, *sweeps][-1]
-                    found[operation] = watchpoint
-        self._find_feedback({o: point for o, point in found.items() if point.kind in (Kind.CHOICE, Kind.EXIT)})
+                    watchpoint.order, found[operation] = order, watchpoint
+        choices = {o: point for o, point in found.items() if point.kind in (Kind.CHOICE, Kind.EXIT)}
+        found = dict(self._roundings()) | dict(self._foreign_tests(choices)) | found
+        for operation, watchpoint in found.items():
+            sweeps = takewhile(partial(self._sweeps, operation), self._loops_around(operation))
+            watchpoint.repeats, watchpoint.sweep = self._repeats(operation), [None, *sweeps][-1]
+        self._find_feedback(choices)
         return found
 
     def _moves(self, operation: Operation) -> bool:
@@ -161,11 +187,84 @@ class _Survey:
         if _tests_finiteness(operation):
             return None
         left, right = operation.operands
-        if _is_librarys(operation) and operation.result not in self._handed_out:
-            return None  # the library answers for its own choices
+        if not self._is_users(operation):
+            return None
         threshold, loop = self._threshold(operation.operands), self._ended_by(operation)
-        is_magnitude = threshold is not None and (right if threshold is left else left) not in self._signed
-        return Watchpoint(Kind.EXIT if loop else Kind.CHOICE, threshold, is_magnitude=is_magnitude, loop=loop)
+        point = Watchpoint(Kind.EXIT if loop else Kind.CHOICE, threshold, loop=loop)
+        if threshold is not None:
+            measured = right if threshold is left else left
+            point.is_magnitude = measured not in self._signed
+            point.has_pole = _may_be_large(threshold) and any(map(self._is_pole, self._last_steps(measured)))
+        return point
+
+    def _is_users(self, test: Operation) -> bool:
+        """The library answers for its own choices."""
+        return not _is_librarys(test) or test.result in self._handed_out
+
+    def _is_pole(self, operation: Operation) -> bool:
+        if operation.name is Op.SELECT:
+            return any(each.constant == math.inf for each in operation.operands)
+        return operation.name is Op.DIVIDE and operation.operands[1] in self.moving
+
+    def _last_steps(self, value: Value, depth: int = 4) -> list[Operation]:
+        """The scalar operations by which a moving float has just been made."""
+        nodes: list[Node] = [value]
+        for _ in range(depth - 1):
+            nodes += [source for node in nodes for source in self.graph.smooth.get(node, ()) if source in self.moving]
+            nodes = list(dict.fromkeys(nodes))
+        return [x.operation for x in nodes if isinstance(x, Value) and x.operation and x.operation.name in PRIMITIVES]
+
+    # Guards that are no comparison of floats.
+
+    def _roundings(self) -> Iterator[tuple[Operation, Watchpoint]]:
+        """A position in an array is no guard."""
+        for rounding in filter(_takes_floats, filter(_rounds, self.graph.operations)):
+            value = rounding.operands[0]
+            if value not in self.moving or rounding.result not in self.heeded or not self._is_users(rounding):
+                continue
+            if rounding.name == "ceil":
+                yield rounding, Watchpoint(Kind.CEILING)
+            for step in () if rounding.result in self._indices else self._last_steps(value):
+                factor = next((each for each in step.operands if each not in self.moving), None)
+                if factor and _may_magnify(step, factor):
+                    yield step, Watchpoint(Kind.MAGNIFIER, factor)
+
+    def _foreign_tests(self, choices: dict[Operation, Watchpoint]) -> Iterator[tuple[Operation, Watchpoint]]:
+        graph = self.graph
+        calls = [
+            o for o in filter(_may_judge, graph.operations) if not self.moving.isdisjoint(graph.numbers(o.operands))
+        ]
+        if not calls:
+            return
+        answers = {answer for call in calls for answer in graph.counts(call.results)}
+        verdicts = reach(answers, self.users, lambda _, user: is_discrete(user))
+        tests = [o for o in graph.operations if self._is_verdict(o, answers, verdicts)]
+        yield from ((test, Watchpoint(Kind.VERDICT)) for test in tests)
+        foreign = verdicts | reach((x for call in calls for x in graph.numbers(call.results)), inverted(graph.smooth))
+        asked = reach((x for test in (*tests, *choices) for x in test.results), self.inputs, lambda _, x: x in foreign)
+        for call in calls:
+            results = *graph.numbers(call.results), *graph.counts(call.results)
+            if call.attributes.recorded and not asked.isdisjoint(results):
+                moving = [each for each in call.operands if not self.moving.isdisjoint(graph.numbers([each]))]
+                yield call, Watchpoint(Kind.UNREPEATABLE, tested=moving)
+
+    def _is_verdict(self, operation: Operation, answers: set[Node], verdicts: set[Node]) -> bool:
+        """Whether it makes a bool that is heeded, from what foreign code has answered."""
+        if not any(each.type is BOOL and each in verdicts and each in self.heeded for each in operation.results):
+            return False
+        if operation.name is Op.LOAD:
+            return self.graph.place(operation.operands[0], None, False) in answers and self._is_users(operation)
+        if operation.name in (*COMPARISONS, Op.CONVERT) and operation.operands[0].type is INT:
+            return operation.result not in self._indices and self._is_users(operation)
+        return operation.runs_python and self._is_users(operation)
+
+    @cached_property
+    def _indices(self) -> set[Node]:
+        accesses = (each for each in self.graph.operations if each.name in (Op.LOAD, Op.STORE, Op.ACCUMULATE))
+        indices = (each.operands[1] for each in accesses)
+        return reach(indices, self.inputs, lambda _, source: source not in self.moving and type(source) is not Region)
+
+    # Thresholds.
 
     def _threshold(self, operands: list[Value]) -> Value | None:
         found = [x for x in operands if x not in self.moving] or [x for x in operands if self._may_be_small(x)]
@@ -235,7 +334,7 @@ class _Survey:
 
     @cached_property
     def _rounded(self) -> set[Node]:
-        steps = (o for o in self.graph.operations if o.name in _ROUNDINGS and o.operands[0] in self.moving)
+        steps = (o for o in self.graph.operations if o.name in ROUNDINGS and o.operands[0] in self.moving)
         return reach((operation.result for operation in steps), inverted(self.graph.smooth))
 
     def _loops_around(self, operation: Operation) -> Iterator[Operation]:
@@ -259,16 +358,12 @@ class _Survey:
     def _repeats(self, operation: Operation) -> bool:
         return any(self._loops_around(operation)) or not self.program.entry.body.contains(operation.result)
 
-    @staticmethod
-    def _is_discrete(node: Node) -> bool:
-        return not node.type.is_float if isinstance(node, Value) else isinstance(node, tuple) and not node[2]
-
     @cached_property
     def _enders(self) -> dict[Operation, set[Node]]:
         """For each loop that may stop early, the bools and ints that say when."""
         loops = (each for each in self.graph.operations if each.name is Op.LOOP and not is_counted(each))
         return {
-            loop: reach(loop.regions[0].outputs[:1], self.inputs, lambda _, source: self._is_discrete(source))
+            loop: reach(loop.regions[0].outputs[:1], self.inputs, lambda _, source: is_discrete(source))
             for loop in loops
         }
 
@@ -317,7 +412,7 @@ class _Survey:
         ]
         copies = reach(clocks, self.graph.smooth, lambda node, _: self._only_chooses(node))
         gates = [x for node in copies if self._only_chooses(node) for x in self.graph.abrupt.get(node, ())]
-        found = reach(gates, self.inputs, lambda _, source: self._is_discrete(source))
+        found = reach(gates, self.inputs, lambda _, source: is_discrete(source))
         return found - {o.result for o, point in choices.items() if any(clock in o.operands for clock in clocks)}
 
     @staticmethod

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._findings import Column, Findings, Motion
+from tangential._findings import UNREPEATABLE, Column, Findings, Motion
 from tangential._runtime.extrapolation import STEP
 from tangential._runtime.neighbourhoods import MORE_EFFORT, Correction, Neighbourhood, Vector
 from tangential._runtime.rehearsals import Outcome, Rehearser
@@ -33,6 +33,7 @@ def examine(rehearser: Rehearser, found: Findings, vector_of: Vector, experience
     splits = bool(found.repeated) and (rehearser.is_nested or _uses_arbitrary_vectors(rehearser))
     if not (moves or splits or found.poles) or (here := rehearser.values()) is None:
         return None
+    _refuse_unrepeatable_tests(rehearser, here)
     far = Neighbourhood(rehearser, here, Motion.ABSOLUTE, splits) if moves else None
     if far and len(far.sides) == 2 and not far.differs and not found.poles:
         return None
@@ -60,6 +61,14 @@ def _is_otherwise_nearby(rehearser: Rehearser, found: Findings, experience: Expe
     if ahead and behind and (ahead.findings.hits - found.hits) * (behind.findings.hits - found.hits) < 0:
         experience.drifts = only_drifts()
     return not experience.drifts and not _is_alike(found, ahead, behind)
+
+
+def _refuse_unrepeatable_tests(rehearser: Rehearser, here: Outcome) -> None:
+    """A zero that stays one nearby is a constant."""
+    zeros = here.table[:, Column.UNREPEATABLE]
+    if zeros.any() and (ahead := rehearser.values(STEP, Motion.ABSOLUTE)) is not None:
+        for row in np.flatnonzero(ahead.table[:, Column.UNREPEATABLE] < zeros):
+            raise DifferentiationError("singular-point", UNREPEATABLE[0], here.places[int(row)], UNREPEATABLE[1])
 
 
 def _patiently(rehearser: Rehearser) -> Outcome | None:

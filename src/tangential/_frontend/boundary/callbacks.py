@@ -42,12 +42,14 @@ def call_back(
     raises: bool = False,
     recurs: bool = False,
     reports: bool = False,
+    only_reads: bool = False,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
     The call reads the state of its `world`, and of the foreign objects that it is given. If it `keeps` anything, it
     writes that state too. A rehearsal runs it again only if it is `pure` or `repeats`, and otherwise has its record.
     What a rule answers for repeats unless this says otherwise, since its values have to be those of the new point.
+    So may a call that `only_reads` tables and matrices: see `foreign/rereading.py`.
     """
     trace.journal.commit()
     builder, exporter = trace.builder, exporting.Exporter(trace, at_end=False, writable=writes)
@@ -68,6 +70,7 @@ def call_back(
     kind: Any = functools.partial(Draw, count=len(direct) - 2) if direct else Callback
     handler = kind(trace.inputs.namespace, text, tuple(keywords), pattern, classes, description, trace.location)
     handler.writes, handler.rechecks, handler.reports = writes, world is not None, reports
+    handler.only_reads = only_reads
     if not pure and not (trace.here.is_ruled if repeats is None else repeats):
         handler.place = f"{description} {trace.location and trace.location.place()}"
     trace.observed.needs_exchange = True
@@ -90,7 +93,9 @@ def call_back(
     elements = {array.pointer: ELEMENT_TYPES[array.dtype] for array in exporter.arrays}
     attributes = Attributes(handler=handler, description=description, diagnostic=diagnostic, pure=pure, raises=raises)
     attributes = attributes._replace(writes=writes, draws=len(direct), elements=tuple(map(elements.get, operands)))
-    attributes = attributes._replace(recurs=recurs and not classes)
+    attributes = attributes._replace(
+        recurs=recurs and not classes, recorded=bool(handler.place), by_chance=repeats is False
+    )
     operation = builder.emit(Op.CALLBACK, operands, types, attributes)
     _note(trace, operation, (function, arguments, tuple(keywords.values())), like)
     results = operation.results

@@ -153,7 +153,7 @@ def _labels_of(trace: Trace, series: Opaque) -> Any:
     if worlds.is_table(series):
         return series
     like = foreign.opaque_like(series.example)
-    return callbacks.call_back(trace, labels_of, (series,), description="the `Series`", like=like)
+    return callbacks.call_back(trace, labels_of, (series,), description="the `Series`", like=like, only_reads=True)
 
 
 @native(require_same_labels)
@@ -167,4 +167,4 @@ def _require_same_labels(trace: Trace, left: Any, right: Any) -> Any:
     if is_unaligned and trace.request.tier == Tier.EITHER:  # the general tier aligns them
         raise error
     compare = functools.partial(require_same_labels, error=error)
-    return callbacks.call_back(trace, compare, (left, right), description="the labels", like=True)
+    return callbacks.call_back(trace, compare, (left, right), description="the labels", like=True, only_reads=True)

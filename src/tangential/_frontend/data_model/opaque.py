@@ -11,7 +11,7 @@ import numpy as np
 
 from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.data_model import objects, operators
-from tangential._frontend.foreign import columns, foreign, records, texts
+from tangential._frontend.foreign import columns, foreign, recipes, records, rereading, texts
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.running.handlers import MethodCall, Reported, reported
 from tangential._frontend.state.kept import is_sparse
@@ -73,6 +73,9 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
     foreign.seal(like)
     pure = foreign.is_unchanging(owner)
     options: Any = {"description": f"`.{name}`", "repeats": is_sparse(owner.cls) or None}
+    options["only_reads"] = rereading.is_tabular(owner)
+    if name == "shape" and is_sparse(owner.cls):  # a choice by it is no test of the entries
+        owner = recipes.constant(trace, owner)
     return callbacks.call_back(trace, getattr, (owner, name), like=like, pure=pure, **options)
 
 

@@ -98,7 +98,8 @@ def in_python(trace: Trace, column: Any) -> Any:
         like = foreign.opaque_like(model.notna().cumsum().astype(numbers.dtype))
         message = "cannot differentiate this use of a `Series`, which runs in Python"
         error = trace.error("opaque-call", message, "take its numbers with `.to_numpy()`, and use NumPy")
-        return callbacks.call_back(trace, in_pandas, (column,), description="the `Series`", like=like, diagnostic=error)
+        options: Any = {"description": "the `Series`", "diagnostic": error, "only_reads": True}
+        return callbacks.call_back(trace, in_pandas, (column,), like=like, **options)
 
     return flow.split_all(trace, (heap.read(trace, column, "labels"), numbers_of(trace, column)), copy)
 

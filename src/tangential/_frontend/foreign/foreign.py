@@ -23,7 +23,7 @@ from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import callbacks, examples, worlds
-from tangential._frontend.foreign import columns, recipes, result_types, trials
+from tangential._frontend.foreign import columns, recipes, rereading, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
 from tangential._frontend.machine import arrays
 from tangential._frontend.running.handlers import MethodCall, name_of, reported
@@ -34,7 +34,7 @@ from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole
 from tangential._frontend.values.numbers import is_numeric
 from tangential._frontend.values.queries import is_iterator, is_known, leaves_of, parts_of, type_name, type_of
-from tangential._frontend.values.stand_ins import NOTHING, SEALED, Array, Keywords, Opaque
+from tangential._frontend.values.stand_ins import NOTHING, SEALED, Array, Keywords, Opaque, Scalar
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
@@ -57,6 +57,7 @@ _NEVER_TRIED = re.compile(
 _UNCHANGING = str, datetime.date, datetime.datetime, datetime.time, datetime.timedelta
 _CLOCKS = "now", "today"
 _IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
+_NOT_READS = ".pop", ".sample", ".rand", ".random", ".random_array"
 _FINGERPRINTS = ".tobytes", ".equals"
 _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
 
@@ -73,6 +74,10 @@ def _is_data(value: Any) -> bool:
     if isinstance(value, tuple) or type(value) is list:
         return all(map(_is_data, value))
     return examples.is_constant(value) or examples.is_plain_number(value) or examples.is_plain_array(value)
+
+
+def _is_complex(value: Any) -> bool:
+    return isinstance(value, Array | Scalar) and value.dtype.kind == "c"
 
 
 def _holds_callable(value: Any) -> bool:
@@ -118,6 +123,8 @@ def call(
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
     if name.endswith(_FINGERPRINTS) and trace.request.tier == Tier.EITHER and trace.here.depth:
         trace.refuse("this may be a cache's key, which compiled code does not examine", "compare the arrays themselves")
+    if function is np.real_if_close and any(map(_is_complex, leaves_of(given))) and not is_known(given):
+        trace.refuse("the dtype of this result depends on the numbers", "take `.real`, or keep it complex")
     if package == "pandas" and name.endswith((".query", ".eval")) and _may_name_variables(function, given):
         trace.refuse("this looks up variables by name, which compiled code does not keep", "index with a mask instead")
     if package == "numba" and name == "prange":
@@ -206,7 +213,8 @@ def _call_tried(
     wraps_python = isinstance(function, np.ufunc) and all(each.endswith("O") for each in function.types)
     sees_more = reads_file or wraps_python or _holds_callable(given[1:])
     trace.observed.is_repeatable &= not sees_more
-    pure = not (stateful or trial.writes or trial.draws or "random" in module or sees_more)
+    has_effects = trial.writes or trial.draws or "random" in module or sees_more
+    pure = not (stateful or has_effects)
     is_of_dates = package == "datetime" and not name_of(function).endswith(_CLOCKS)
     pure = pure and (is_scientific(module) or package in _PURE or package == "builtins" or is_of_dates)
     if pure and is_known(given) and _is_data(trial.result):
@@ -234,6 +242,9 @@ def _call_tried(
     pure = pure and (_is_data(trial.result) or type(trial.result) in _UNCHANGING) and trial.result is not None
     effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
     effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
+    if not (has_effects or is_in_place or keeps or name_of(function).endswith(_NOT_READS)):
+        tables = stateful or [like]
+        effects["only_reads"] = all(map(rereading.is_tabular, tables))
     if is_followed := not trial.writes and recipes.is_followed(trace, function, arguments, trial.result):
         options["repeats"] = True
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
@@ -297,6 +308,7 @@ def convert(trace: Trace, cls: type, *values: Any, by: Any = None) -> Any:
     pure = pure and (cls is str or all(type_of(value) is not None for value in values))
     recurs = pure and all(leaf.cls is str for leaf in leaves_of(values) if isinstance(leaf, Opaque))
     options: Any = {"description": f"`{cls.__name__}`", "pure": pure, "recurs": recurs, "diagnostic": diagnostic}
+    options["only_reads"] = has_state and all(rereading.is_tabular(x) or is_known(x) for x in values)
     return callbacks.call_back(trace, function, values, like=like, **options)
 
 

@@ -51,7 +51,7 @@ def make(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keyw
         inspect.signature(maker).bind(result, *arguments, **keywords)
     except TypeError:
         return
-    trace.kept.recipes[result.handle] = trace.interpreter.call(maker, (_constant(trace, result), *arguments), keywords)
+    trace.kept.recipes[result.handle] = trace.interpreter.call(maker, (constant(trace, result), *arguments), keywords)
 
 
 @native(_intrinsics.recipe_of)
@@ -60,7 +60,7 @@ def _recipe_of(trace: Trace, matrix: Any) -> Any:
 
 
 @native(_intrinsics.constant_matrix)
-def _constant(trace: Trace, matrix: Any) -> Any:
+def constant(trace: Trace, matrix: Any) -> Any:
     if not isinstance(matrix, Opaque) or matrix.is_given:
         return matrix
     return Opaque(trace.builder.scalar("detach", matrix.handle), matrix.cls, matrix.example)

@@ -57,6 +57,7 @@ class Callback:
     rechecks: bool = False
     place: str = ""  # in a recording, if it is not to be run again
     reports: bool = False  # whether it may name its caller
+    only_reads: bool = False
     _build: Any = None
     _stack: Any = None
     _exact: Any = None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tangential._intrinsics import as_users, known, replaces
-from tangential._library.python.prelude import MISSING, chain_from, enumerate_generator, growing
+from tangential._library.python.prelude import MISSING, chain_from, enumerate_generator, growing, holds
 
 # Their length cannot change, so that a loop over their positions is as lazy as their iterator.
 _FIXED = (tuple, range, np.ndarray)
@@ -17,7 +17,7 @@ _FIXED = (tuple, range, np.ndarray)
 
 @replaces(itertools.filterfalse)
 def filtered_out(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in iterable if not as_users(bool, item if function is None else function(item)))
+    return (item for item in iterable if not holds(function, item))
 
 
 @replaces(itertools.starmap)
@@ -98,7 +98,7 @@ def counted_up(number: Any, step: Any) -> Iterator[Any]:
 @replaces(itertools.takewhile)
 def takewhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
     for item in iterable:
-        if not as_users(bool, predicate(item)):
+        if not holds(predicate, item):
             return
         yield item
 
@@ -107,7 +107,7 @@ def takewhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
 def dropwhile(predicate: Any, iterable: Iterable[Any]) -> Iterator[Any]:
     dropping = True
     for item in iterable:
-        dropping = dropping and as_users(bool, predicate(item))
+        dropping = dropping and holds(predicate, item)
         if not dropping:
             yield item
 

@@ -434,9 +434,13 @@ def mapped(function: Any, *iterables: Iterable[Any], strict: bool = False) -> It
     return (function(*row) for row in zip(*iterables, strict=strict))
 
 
+def holds(test: Any, item: Any) -> Any:
+    return as_users(bool, item if test is None else as_users(test, item))
+
+
 @replaces(filter)
 def filtered(function: Any, iterable: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in iterable if as_users(bool, item if function is None else function(item)))
+    return (item for item in iterable if holds(function, item))
 
 
 def chain_from(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
