@@ -18,6 +18,7 @@ from tangential._frontend.calculus import derivatives
 from tangential._frontend.calculus.linearizing import Escaping
 from tangential._frontend.calculus.rehearsing import Stage
 from tangential._frontend.data_model import iteration, objects, opaque
+from tangential._frontend.foreign import rereading
 from tangential._frontend.foreign.stale_reads import StaleReads
 from tangential._frontend.machine import arrays, flow, heap, scalars
 from tangential._frontend.natives import copying, iterators, number_functions, python_functions
@@ -165,6 +166,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
     boundary.finish_journal()
     heap.finish_columns(trace)
     traced.program.linked = frozenset(inputs.linked)
+    rereading.finish(trace)
     stale_reads = StaleReads(trace)
     stale_reads.forbid_derivatives()
     lift_functions(traced.program)
