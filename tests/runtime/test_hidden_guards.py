@@ -1,16 +1,23 @@
 """Guards that a builtin or NumPy applies, and limits that rounding hides, in both tiers."""
 
+import bisect
 import collections
+import ctypes
 import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 
 import tangential as tg
+from tangential._general import examination
+from tangential._runtime import corrections
 
 WEIGHTS = np.array([1.0, 2.0, 3.0])
+COLUMN = pd.Series(WEIGHTS)
+STEP = 1e-10
 
 
 def relative(x):
@@ -55,7 +62,16 @@ def beside_a_kink(x):
     return (1.0 if x == 0 else relative(x)) + 5 * max(x - 2e-5, 0.0)
 
 
+def in_substeps(x):
+    count, y = math.ceil(x * x / 0.1), 1.0
+    for _ in range(count):
+        y += y * x / count
+    return y
+
+
 SLOPES = {
+    "substeps": (in_substeps, 1.0),
+    "takewhile": (lambda x: sum(itertools.takewhile(bool, [1.0, x])), 1.0),
     "small units": (in_small_units, 0.5),
     "a kink nearby": (beside_a_kink, 0.5),
     "nonzero": (lambda x: np.sum((WEIGHTS * x)[np.nonzero(WEIGHTS * x)]), 6.0),
@@ -74,12 +90,83 @@ SLOPES = {
 }
 
 
-@pytest.mark.parametrize("tier", ["compiled", "general"])
+# Ways to ask whether x is zero.
+TESTS = {
+    "a foreign bool": lambda x: linalg.issymmetric(np.array([[1.0, x], [0.0, 1.0]])),
+    "a foreign mask": lambda x: np.isin(WEIGHTS * x, WEIGHTS - 1, kind="sort").any(),
+    "a foreign count": lambda x: sparse.csr_array(np.array([[0.0, x]])).nnz == 0,
+    "distinct values": lambda x: (COLUMN * x).nunique() == 1,
+    "a tie of values": lambda x: pd.Series([x + 1, 1.0]).nunique() == 1,
+    "unique": lambda x: len(np.unique(np.array([x, 0.0]))) == 1,
+    "text": lambda x: f"{x:.9f}" == "0.000000000",
+    "a condition number": lambda x: np.linalg.cond(np.array([[1 + x, 1.0], [1.0, 1.0]])) > 1e12,
+    "a reciprocal": lambda x: abs(1 / np.float64(x)) > 1e12,
+    "int": lambda x: int(x * 1e10) == 0,
+    "a fine step": lambda x: not round(x / STEP),
+    "astype": lambda x: not (WEIGHTS * x * 1e10).astype(int).any(),
+    "a set display": lambda x: len({0.0, x}) == 1,
+    "a dict display": lambda x: len({k * x: k for k in (1, 2)}) == 1,
+    "pairs": lambda x: len(dict(zip([0.0, x], "ab"))) == 1,
+    "an intersection": lambda x: bool({x} & {0.0}),
+    "groupby": lambda x: len([key for key, _ in itertools.groupby([0.0, x])]) == 1,
+    "bisect": lambda x: bisect.bisect_left([0.0, 1.0], x) != bisect.bisect_right([0.0, 1.0], x),
+    "searchsorted": lambda x: np.searchsorted([-1e-9, 1e-9], x) == 1,
+}
+
+
+@pytest.fixture(params=["compiled", "general"])
+def tier(request, monkeypatch):
+    monkeypatch.setenv("TANGENTIAL_TIER", request.param)
+
+
+def guarded_by(is_zero):
+    return lambda x: 1.0 if is_zero(x) else relative(x)
+
+
 @pytest.mark.parametrize("name", SLOPES)
-def test_the_derivative_is_the_limit(name, tier, monkeypatch):
-    monkeypatch.setenv("TANGENTIAL_TIER", tier)
+def test_the_derivative_is_the_limit(name, tier):
     function, slope = SLOPES[name]
     assert tg.gradient(function)(0.0) == pytest.approx(slope, 1e-6)
+
+
+@pytest.mark.parametrize("name", TESTS)
+@np.errstate(divide="ignore")
+def test_a_guard_need_not_compare_floats(name, tier):
+    function = guarded_by(TESTS[name])
+    for x in (0.0, 0.3):
+        assert tg.gradient(function)(x) == pytest.approx((function(x + 1e-4) - function(x - 1e-4)) / 2e-4, 1e-6)
+
+
+def test_a_dtype_that_the_numbers_decide(monkeypatch):
+    function = guarded_by(lambda x: np.isrealobj(np.real_if_close(WEIGHTS + 1j * x)))
+    with pytest.raises(tg.DifferentiationError, match="dtype of this result"):
+        tg.gradient(function, strict=True)(0.0)
+    monkeypatch.setenv("TANGENTIAL_TIER", "general")
+    assert tg.gradient(function)(0.0) == pytest.approx(0.5)
+
+
+def test_foreign_code_that_cannot_be_asked_again(tier):
+    is_zero = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_double)(lambda x: x == 0)
+
+    def checked(x):
+        if is_zero(x + 1) or not is_zero(x):
+            raise ValueError
+        return 2 * x
+
+    function = guarded_by(lambda x: int(is_zero(x)))
+    assert tg.gradient(function)(1.0) == pytest.approx(1.0)
+    assert tg.gradient(checked)(0.0) == 2.0
+    with pytest.raises(tg.DifferentiationError, match="cannot be run again"):
+        tg.gradient(function)(0.0)
+
+
+def test_a_position_in_a_table_is_not_examined(tier, monkeypatch):
+    def function(x, spacing):
+        return x * WEIGHTS[int(x / spacing)] * WEIGHTS[np.searchsorted(WEIGHTS, x)]
+
+    monkeypatch.setattr(corrections, "examine", None)
+    monkeypatch.setattr(examination, "_Examination", None)
+    assert [tg.gradient(function, wrt=0)(x, 0.5) for x in (0.0, 0.1)] == [1.0, 1.0]
 
 
 def test_keys_that_a_counter_merges(monkeypatch):
