@@ -15,7 +15,7 @@ from tangential._frontend.state.position import Position
 from tangential._frontend.state.preamble import Preamble
 from tangential._frontend.state.store import Store
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import Function, Operation, Region, Value
+from tangential._ir.nodes import Function, Operation, Region
 
 
 class Stopped(BaseException):
@@ -61,7 +61,7 @@ class Observations:
     holders: dict[str, str] = field(default_factory=dict)  # likewise, the variables of containers, views and iterators
     writes_parts: bool = False  # whether Python may write to something that it has taken out of one
     python_calls: list[PythonCall] = field(default_factory=list)
-    reshaped: list[tuple[Value, int]] = field(default_factory=list)  # buffers that may have been copied, and when
+    awaited: list[Any] = field(default_factory=list)  # see `later_writes.py`
     statements: int = 0  # how many of the user's have been begun
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
