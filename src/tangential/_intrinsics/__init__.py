@@ -211,6 +211,11 @@ def as_users(test: Callable[..., Any], *arguments: Any) -> Any:
     return test(*arguments)
 
 
+def are_written_later(*arrays: Array) -> bool:
+    """Whether the function may go on to write one of them, and so could tell if they share their memory."""
+    return True
+
+
 def is_in_loop() -> bool:
     """Whether the code that calls this is being compiled inside a loop."""
     return False

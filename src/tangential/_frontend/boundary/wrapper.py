@@ -13,12 +13,15 @@ from typing import NamedTuple
 
 from tangential._frontend.boundary.class_guards import guard_classes
 from tangential._frontend.boundary.effects import Boundary, can_span
-from tangential._frontend.running import exchange
+from tangential._frontend.running import exchange, guards
 from tangential._frontend.running.guards import aliased_write, any_share, holds_any, overlap, span, table_for_fits
 from tangential._frontend.running.packing import Misfit
 from tangential._frontend.state.code import Code, tuple_of
+from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.preamble import Admitted
+from tangential._frontend.state.trace import Trace
+from tangential._frontend.values.queries import leaves_of, type_of
 from tangential._frontend.values.stand_ins import Reference
 
 _MOST_PAIRS = 64  # beyond which a set tells objects apart sooner
@@ -57,6 +60,7 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
             code.add("return MISS")
         code.add("if settings is PROBE: return None")
         _refuse_aliases(code, boundary, active)
+        _refuse_unsorted_matrices(code, trace)
         if records:
             code.add(f"exchange.recording = {script.recording}")
         code.add(*script.before)
@@ -142,6 +146,19 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
             refuse(_tests_of_paths(boundary, record), "a differentiated value", is_final=is_seeded)
     refuse(_tests_of_items(boundary, active), "an item of a list")
     refuse(_tests_of_holders(boundary), "what a foreign object holds")
+
+
+def _refuse_unsorted_matrices(code: Code, trace: Trace) -> None:
+    inputs, name = trace.inputs, trace.inputs.name_of
+    matrices = [variable for variable, value in inputs.foreign.items() if is_sparse(type(value))]
+    handed_over = [each for each in matrices if each in trace.observed.holders.values()]
+    expressions = set(inputs.expressions.values() if handed_over else ())
+    read = [each for each in matrices if any(f"{each}.{part}" in expressions for part in guards.SPARSE_STORAGE)]
+    for call in trace.observed.python_calls if read else ():
+        if any(is_sparse(type_of(each)) for each in leaves_of(call.given)) and guards.may_sort(call.given[0]):
+            test = f"{name(guards.is_unsorted)}({tuple_of(handed_over)}, {tuple_of(read)})"
+            error = f"{name(guards.unsorted_matrix)}({name(call.location)})"
+            return code.add(f"if {test}: return versions().call_elsewhere((function, arguments, keywords), {error})")
 
 
 def _tests_of_paths(boundary: Boundary, record: Admitted) -> list[str]:

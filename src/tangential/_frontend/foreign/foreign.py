@@ -28,6 +28,7 @@ from tangential._frontend.foreign.folding import adopt, evaluate_now
 from tangential._frontend.machine import arrays
 from tangential._frontend.running.handlers import MethodCall, name_of, reported
 from tangential._frontend.running.real_objects import Finished
+from tangential._frontend.state import later_writes
 from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound
@@ -248,11 +249,27 @@ def _call_tried(
     if is_followed := not trial.writes and recipes.is_followed(trace, function, arguments, trial.result):
         options["repeats"] = True
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
+    _forbid_sharing(trace, trial, given, result)
     if is_followed:
         recipes.make(trace, function, arguments, keywords, result)
     examples.remember(trace, result, trial.result)
     trial.sharing.note(trace, result, options["description"].strip("`"))
     return result
+
+
+def _forbid_sharing(trace: Trace, trial: trials.Trial, given: Any, result: Any) -> None:
+    """The latest call's arrays come back as copies, and a write could show that they were views of its arguments."""
+    taken, made = ([leaf for leaf in leaves_of(each) if isinstance(leaf, Array)] for each in (given, result))
+    handler = trace.observed.python_calls[-1].operation.attributes.handler
+
+    def refuse() -> None:
+        message = f"{handler.description} returns a view of an array that is then written, which it would not follow"
+        raise DifferentiationError("write-through", message, handler.location, "pass it a copy")
+
+    if taken and made and not trial.is_view:  # for other numbers it may be, as `cg` returns a right side of zeros
+        later_writes.await_write(trace, taken + made, lambda: setattr(handler, "must_copy", True))
+    elif taken and made and not trial.writes:
+        later_writes.await_write(trace, taken, refuse)
 
 
 def seal(like: Any) -> None:

@@ -19,7 +19,7 @@ import numpy as np
 from tangential._declarations.requests import HasEffects
 from tangential._frontend.boundary import examples
 from tangential._frontend.foreign.sharing import Sharing
-from tangential._frontend.running import captures
+from tangential._frontend.running import captures, handlers
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.stand_ins import Keywords
@@ -66,16 +66,18 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                 for array in inventor.arrays:
                     array.flags.writeable = writable
                 named = dict(zip(keywords, values, strict=True))
-                sources = inventor.arrays + [each for each in (*given, *values) if isinstance(each, np.ndarray)]
+                sources = [*inventor.arrays, *given, *values]
                 before = held_by([*inventor.opaques, *(example for _, example in inventor.structures)])
                 reached = captures.reachable((callee, given, values))
                 if trace.store.touched and any(_is_users(inner_function(each)) for each in reached):
                     raise HasEffects  # a cache would keep what it computed from the old values
                 with _harmless() as has_drawn:
                     if any(map(_is_users, reached)):
-                        result, is_view = trace.request.try_call(callee, given, named, partial(_is_view, sources))
+                        result, is_view = trace.request.try_call(
+                            callee, given, named, partial(handlers.is_view, sources)
+                        )
                     else:
-                        is_view = _is_view(sources, result := callee(*given, **named))
+                        is_view = handlers.is_view(sources, result := callee(*given, **named))
                     return Trial(result, writable, is_view, has_drawn(), Sharing(inventor, before, result))
             except HasEffects:
                 raise
@@ -86,11 +88,6 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
 
 def _is_users(value: Any) -> bool:
     return callable(value) and not isinstance(value, type) and not is_library(module_of(value))
-
-
-def _is_view(sources: list[np.ndarray], result: Any) -> bool:
-    parts = result if isinstance(result, tuple | list) else [result]
-    return any(np.may_share_memory(part, array) for part in parts if isinstance(part, np.ndarray) for array in sources)
 
 
 def is_equal(left: Any, right: Any) -> bool:

@@ -16,7 +16,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from tangential._declarations import declared_sets, has_rules
 from tangential._diagnostics import DifferentiationError, Location
+from tangential._frontend.running.handlers import MethodCall, name_of
 from tangential._frontend.running.packing import Misfit
+from tangential._source.origins import module_of
 
 _DEEPEST_HOLDER = 10
 _LEAD_NOWHERE = float, int, str, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType
@@ -82,6 +84,27 @@ def holds_any(holders: Sequence[Any], arrays: Sequence[np.ndarray], objects: Seq
 def aliased_write(location: Location | None, what: str = "a differentiated value") -> DifferentiationError:
     message = f"{what} is reachable by two paths, and the function writes to it"
     return DifferentiationError("aliased-write", message, location, "pass a copy for one of the paths")
+
+
+# SciPy sorts a sparse matrix's arrays in place when it needs to, and compiled code has read them before the call.
+SPARSE_STORAGE = "data", "indices", "indptr", "nnz", "row", "col", "coords", "size"
+_KEEP_ORDER = {"transpose", "conj", "copy", "diagonal", "toarray", "tocsr", "tocsc"}
+_KEEP_ORDER |= {"getattr", "getitem", "neg", "add", "sub", "mul", "matmul", "rmul", "rmatmul"}
+
+
+def may_sort(function: Any) -> bool:
+    is_named = isinstance(function, MethodCall) or module_of(function) in ("_operator", "builtins")
+    return name_of(function).strip("._") not in _KEEP_ORDER if is_named else not hasattr(function, "keeps_order")
+
+
+def is_unsorted(handed_over: Sequence[Any], read: Sequence[Any]) -> bool:
+    unsorted = (each for each in handed_over if not getattr(each, "has_canonical_format", True))
+    return any(np.may_share_memory(one.data, other.data) for one in unsorted for other in read)
+
+
+def unsorted_matrix(location: Location | None) -> DifferentiationError:
+    message = "SciPy may sort the entries of a sparse matrix in place, while compiled code is reading them"
+    return DifferentiationError("unsupported", message, location, "call its `sum_duplicates()` beforehand")
 
 
 # Python adds these to a class when they are first asked for.

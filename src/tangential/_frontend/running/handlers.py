@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +59,7 @@ class Callback:
     place: str = ""  # in a recording, if it is not to be run again
     reports: bool = False  # whether it may name its caller
     only_reads: bool = False
+    must_copy: bool = False  # whether it is an error if the result is a view of an argument
     _build: Any = None
     _stack: Any = None
     _exact: Any = None
@@ -91,6 +93,9 @@ class Callback:
             return [code, current.handle(error), *placeholders(self.pattern)]
         if self.writes or self.rechecks or watched:
             self._check_effects(current, watched)
+        if self.must_copy and is_view((*arguments, *values), result):
+            message = f"{self.description} has returned its argument's own memory, which this function then writes"
+            raise DifferentiationError("foreign-write", message, self.location, "pass it a copy")
         slots: list[Any] = [0, 0.0] if self.classes else []
         if type(result) is self._exact and (self._exact is not int or int.bit_length(result) < 64):
             return [*slots, result]
@@ -122,6 +127,13 @@ class Callback:
                 f"{self.description} runs in Python, and changed a variable or an object that compiled code is using"
             )
             raise DifferentiationError("foreign-write", message, self.location, "have it return the new value instead")
+
+
+def is_view(sources: Iterable[Any], result: Any) -> bool:
+    parts = [
+        part for part in (result if isinstance(result, tuple | list) else [result]) if isinstance(part, np.ndarray)
+    ]
+    return any(np.may_share_memory(part, each) for each in sources if isinstance(each, np.ndarray) for part in parts)
 
 
 def _class_in_one_slot(pattern: Any) -> type | None:

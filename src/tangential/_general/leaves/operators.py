@@ -109,6 +109,16 @@ def for_solver(run: Run, value: Any, is_active: bool) -> Any:
     )
 
 
+def _linked(run: Run, result: Any, solution: Any, right: Any) -> Any:
+    """SciPy returns a zero right side itself, but the solution has another derivative."""
+    if isinstance(right, np.ndarray) and isinstance(solution, np.ndarray) and np.may_share_memory(solution, right):
+        message = "this solver has returned its zero right side itself, and a write to one has changed the other"
+        loss = refusal("write-through", message, "copy the solution")
+        run.shadows.link(result[0], right, loss)
+        run.shadows.link(right, result[0], loss)
+    return result
+
+
 def iterates(*targets: str) -> Callable[[F], F]:
     """`follows`, for an iterative solver. The formula takes the solver, its result, and its arguments by name.
 
@@ -130,7 +140,7 @@ def iterates(*targets: str) -> Callable[[F], F]:
                 return result
             run.calls["by its equations", solver.__name__] += 1
             if (derivative := callee(formula)(solver, copied(result), **given)) is not None:
-                return following(run, copied(result), derivative)
+                return _linked(run, following(run, copied(result), derivative), result[0], given.get("b"))
             if is_plain and (hooked := with_hooks(solver)):
                 return hooked(*arguments, **keywords)
             message = f"`{solver.__name__}` has not converged, so its result has no derivative"

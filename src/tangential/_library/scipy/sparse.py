@@ -74,6 +74,13 @@ def _times(matrix: Any, other: Array, flipped: bool) -> Array:
     return result
 
 
+def keeps_order(function: Any) -> Any:
+    """Marks what runs in Python, and leaves the entries of its matrices as they are."""
+    function.keeps_order = True
+    return function
+
+
+@keeps_order
 def _multiplied(matrix: Any, x: Array, flipped: bool) -> Array:
     return np.atleast_1d((matrix.T if flipped else matrix) @ x)  # a `coo_array` of one row gives a number
 

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import scipy
 
+from tangential._diagnostics import DifferentiationError
+
 Map = Callable[[np.ndarray], np.ndarray]
 Inverse = tuple[Map, Map]  # with its adjoint
 _TOLERANCE, _LOOSEST = 1e-10, 1e-6  # what is asked of a residual, and what is accepted
@@ -39,7 +41,7 @@ def inverse(operator: Any, failure: Callable[[], Exception], solver: Any, helper
     @functools.cache
     def factors() -> Any:
         matrix = operator if is_matrix else operator @ np.eye(operator.shape[0], dtype=operator.dtype)
-        return solvers.splu(scipy.sparse.csc_array(matrix))
+        return solvers.splu(scipy.sparse.csc_array(matrix, copy=True))  # which it sorts
 
     def iterated(own: Any, flips: bool, t: np.ndarray) -> Any:
         return solver(as_operator(own), t, rtol=rtol, M=as_operator(adjoint_of(helper) if flips else helper))[0]
@@ -97,10 +99,19 @@ class _Factors:
 _in_use: weakref.WeakValueDictionary[int, _Factors] = weakref.WeakValueDictionary()  # by the matrix's identity
 
 
+def sort_in_place(matrix: Any) -> None:
+    """As `spsolve` does. One that the call has built on its own arrays has only read-only views of them."""
+    if matrix.format in ("csr", "csc") and not matrix.has_canonical_format:
+        if not matrix.data.flags.writeable:
+            message = "`spsolve` would sort the arrays that this matrix was built on, which compiled code is using"
+            raise DifferentiationError("foreign-write", message, None, "build it with `copy=True`")
+        matrix.sum_duplicates()
+
+
 def factorized(matrix: Any, dtype: np.dtype) -> Inverse:
     """The turns of a loop share the factors of one matrix."""
     key, matrix = id(matrix), matrix if matrix.format in ("csr", "csc") else matrix.tocsc()
-    matrix.sum_duplicates()  # as `spsolve` does
+    sort_in_place(matrix)
     if (found := _in_use.get(key)) is None or not found.are_of(matrix, dtype):
         found = _in_use[key] = _Factors(matrix, dtype)
     return functools.partial(found.solve, "N"), functools.partial(found.solve, "H")

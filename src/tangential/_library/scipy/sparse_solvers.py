@@ -10,6 +10,8 @@ from tangential._declarations import transpose
 from tangential._diagnostics import DifferentiationError
 from tangential._intrinsics import (
     Array,
+    are_written_later,
+    as_users,
     call_python,
     constant_matrix,
     implements,
@@ -19,8 +21,8 @@ from tangential._intrinsics import (
     refuse,
 )
 from tangential._library.numpy.matrices import detached, inexact, with_derivative_of
-from tangential._library.scipy.sparse import dense_operand, dtype_of, is_matrix, product
-from tangential._library.scipy.sparse_inverses import Inverse, as_operator, factorized, inverse
+from tangential._library.scipy.sparse import dense_operand, dtype_of, is_matrix, keeps_order, product
+from tangential._library.scipy.sparse_inverses import Inverse, as_operator, factorized, inverse, sort_in_place
 
 _UNSOLVED = "the equations for this solver's derivative are singular, or have not been solved"
 
@@ -69,6 +71,7 @@ def sparse_solve(A: Any, b: Array) -> Array:
 
 
 def _solved(matrix: Any, b: Array, flipped: bool) -> Array:
+    sort_in_place(matrix)
     return linalg.spsolve(matrix.T if flipped else matrix, b)
 
 
@@ -82,10 +85,12 @@ def _solve_transposed(matrix: Any, flipped: bool, t: Array) -> Array:
     return np.conj(_solve(matrix, np.conj(t), not flipped))
 
 
+@keeps_order
 def _iterated(solver: Any, matrix: Any, b: Array, x0: Array, rtol: float, atol: float, helper: Any) -> Any:
     return solver(as_operator(matrix), b, x0, rtol=rtol, atol=atol, M=as_operator(helper))
 
 
+@keeps_order
 def _iterative_inverse(solver: Any, matrix: Any, helper: Any, rtol: float, status: int, dtype: np.dtype) -> Inverse:
     def fail(_: Array) -> Array:
         raise _unsolved()
@@ -102,10 +107,13 @@ def _krylov(solver: Any) -> Callable[..., Any]:
             refuse("this solver compiles only with a sparse preconditioner", "pass a sparse matrix")
         given = solver, matrix, detached(b), x0, rtol, atol, helper
         x, status = call_python(_iterated, *given, like=(b, 0), pure=False, repeats=True)
-        if not order_of_derivatives():
-            return x, status
-        maps = call_python(_iterative_inverse, solver, matrix, helper, rtol, status, b.dtype, like=...)
-        return _with_derivatives(x, A, b, maps), status
+        if order_of_derivatives():
+            maps = call_python(_iterative_inverse, solver, matrix, helper, rtol, status, b.dtype, like=...)
+            x = _with_derivatives(x, A, b, maps)
+        # SciPy returns a zero right side itself. That is a guard, whose derivative is found nearby.
+        if are_written_later(x, b) and not as_users(bool, np.sum(np.abs(b))):
+            x = np.ravel(b)
+        return x, status
 
     return solve
 
