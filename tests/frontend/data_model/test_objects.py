@@ -309,3 +309,21 @@ def test_a_property_that_raises_attribute_error(x):
 @differentiated_at(np.array([0.3, 0.8]))
 def test_the_nan_of_numpy_is_found_in_a_container(x):
     return sum(x[0] * each for each in [1.0, np.nan, 2.0, None] * 9 if each not in (None, np.nan))
+
+
+def rows_that_are_one_object(table):
+    return sum(1 for row in table for other in table if row is other)
+
+
+def a_chosen_view(table):
+    return (table[:] if table[0, 0] > 0 else table) is table
+
+
+@pytest.mark.parametrize("function", [lambda table: table[:] is table, rows_that_are_one_object, a_chosen_view])
+def test_two_views_of_the_same_elements_are_not_one_array(function, monkeypatch):
+    table = np.ones((3, 3))
+    with pytest.raises(tg.DifferentiationError, match="two views"):
+        tg.compiled(function)(table)
+    monkeypatch.delenv("TANGENTIAL_TIER")
+    with pytest.warns(tg.DifferentiationWarning, match="two views"):
+        assert tg.gradient(lambda x: x * (1 + function(table)))(2.0) == 1 + function(table)

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 
 from support.cpython import differentiated_at, evaluated_at
@@ -51,3 +53,32 @@ def test_an_operator_changes_the_callers_set(items):
     alias = items
     alias |= {7}
     return len(items)
+
+
+class Near:
+    def __init__(self, number):
+        self.number = number
+
+    def __eq__(self, other):
+        return abs(self.number - other.number) < 0.5
+
+    def __hash__(self):
+        return hash(self.number)
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelled:
+    item: object
+    label: int = dataclasses.field(default=0, compare=False, hash=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Boxed:
+    item: object
+
+
+@evaluated_at((X,))
+def test_equal_items_whose_hashes_differ(x):
+    items = [Near(x[0]), Near(x[1]), Near(x[0])]
+    labelled = {Labelled(1, int(number)) for number in x}
+    return len(set(items)), len({(1, item) for item in items}), len(set(map(Boxed, items))), len(labelled)

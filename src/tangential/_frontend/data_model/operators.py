@@ -17,6 +17,7 @@ from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import fold
 from tangential._frontend.machine import arrays, failures, flow, heap, math_errors, mixtures, scalars
 from tangential._frontend.numeric import conversion, ufuncs
+from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
@@ -277,10 +278,20 @@ def _require_own(trace: Trace, *sides: Any) -> None:
             trace.refuse(message, "keep the objects in a list or a dict")
 
 
+def _starts_a_buffer(trace: Trace, pointer: Value) -> bool:
+    if pointer.operation is None:
+        return pointer.region is trace.entry.body
+    return is_new(pointer) or pointer.operation.name in (Op.WITH_SHADOW, Op.CALLBACK)
+
+
 def _is_same_array(trace: Trace, left: Array, right: Array) -> Value:
     builder = trace.builder
     if (left.ndim, left.dtype) != (right.ndim, right.dtype):
         return FALSE
+    # Elements do not tell an array from a whole view of it. To a container that looks for one, either will do.
+    is_apart = left.pointer is not right.pointer and all(_starts_a_buffer(trace, x.pointer) for x in (left, right))
+    if not is_apart and not trace.in_library:
+        trace.refuse("these may be two views of the same elements, which `is` tells apart", "keep a flag or an index")
     trace.buffers.note_escape(left.pointer)
     trace.buffers.note_escape(right.pointer)
     trace.inputs.distinguish(left, right)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import decimal
 import numbers
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from tangential._intrinsics import at_compile_time, primitive, serial_number, text_number, with_class
 from tangential._library.python.prelude import growing, is_same
-from tangential._source.origins import is_generated
+from tangential._source.origins import is_foreign, is_generated, module_of
 
 _MODULUS = 2**31 - 1
 
@@ -40,8 +41,31 @@ def is_hashed_by_address(item: Any) -> Any:
     return with_class(lambda _, cls: _has_no_hash_of_its_own(cls), item)
 
 
+@at_compile_time
+def _may_disagree(cls: Any) -> bool:
+    """Whether the class's hash may tell apart two instances that are equal."""
+    if cls is None or not isinstance(cls.__hash__, types.FunctionType) or is_foreign(module_of(cls.__hash__)):
+        return False
+    is_written = dataclasses.is_dataclass(cls) and is_generated(cls.__hash__) and is_generated(cls.__eq__)
+    return not is_written or any(field.hash and not field.compare for field in dataclasses.fields(cls))
+
+
+def _instances_hash_alike(entry: Any, key: Any, cls: Any) -> Any:
+    if _may_disagree(cls):
+        return entry is key or hash(entry) == hash(key)
+    names = _hashed_fields(cls)
+    return not names or all([_hashes_alike(getattr(entry, name), getattr(key, name)) for name in names])  # noqa: C419
+
+
+def _hashes_alike(entry: Any, key: Any) -> Any:
+    """For equal keys. Their own hashes may run in Python, so they are not used to find the chain."""
+    if isinstance(entry, tuple) and isinstance(key, tuple):
+        return all(map(_hashes_alike, entry, key))
+    return with_class(lambda key, cls: _instances_hash_alike(entry, key, cls), key)
+
+
 def _is_same_key(entry: Any, key: Any) -> Any:
-    return entry is key if is_hashed_by_address(key) else is_same(entry, key)
+    return entry is key if is_hashed_by_address(key) else is_same(entry, key) and _hashes_alike(entry, key)
 
 
 def _hash_of_float(number: float) -> int:
