@@ -5,6 +5,7 @@ import collections
 import ctypes
 import itertools
 import math
+import statistics
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,9 @@ TESTS = {
     "unique": lambda x: len(np.unique(np.array([x, 0.0]))) == 1,
     "text": lambda x: f"{x:.9f}" == "0.000000000",
     "a condition number": lambda x: np.linalg.cond(np.array([[1 + x, 1.0], [1.0, 1.0]])) > 1e12,
+    "digits": lambda x: np.log10(np.linalg.cond(np.array([[x, 1.0], [0.0, 1.0]]))) > 12,
+    "a long list": lambda x: len(statistics.multimode([x * k for k in np.arange(40.0)])) == 1,
+    "the length of a text": lambda x: len(str(x / 7)) == 3,
     "a reciprocal": lambda x: abs(1 / np.float64(x)) > 1e12,
     "int": lambda x: int(x * 1e10) == 0,
     "a fine step": lambda x: not round(x / STEP),
@@ -158,6 +162,16 @@ def test_foreign_code_that_cannot_be_asked_again(tier):
     assert tg.gradient(checked)(0.0) == 2.0
     with pytest.raises(tg.DifferentiationError, match="cannot be run again"):
         tg.gradient(function)(0.0)
+
+
+def test_a_matrix_that_is_edited_cannot_be_asked_again():
+    def is_zero(x):
+        matrix = sparse.lil_array((2, 2))
+        matrix[0, 1] = x
+        return matrix.nnz == 0
+
+    with pytest.raises(tg.DifferentiationError, match="cannot be run again"):
+        tg.gradient(guarded_by(is_zero))(0.0)
 
 
 def test_a_position_in_a_table_is_not_examined(tier, monkeypatch):

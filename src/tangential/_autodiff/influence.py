@@ -28,13 +28,18 @@ class Influence:
         self.smooth: dict[Node, list[Node]] = defaultdict(list)
         self.abrupt: dict[Node, list[Node]] = defaultdict(list)
         self.operations: list[Operation] = []  # those of the values, and not of a rule's pullback or a solver's probes
+        self._fields: dict[object, set[tuple[object, bool]]] = defaultdict(set)  # that each class has
         self.holder: dict[Region, Operation] = {}
         for function in program.functions():
             self._visit(function.body)
+        for operation in self.operations:
+            if operation.name is Op.CALLBACK:
+                self._connect_callback(operation)
         self._derivatives = {each: self._ports_of(each) for each in self.operations if each.name is Op.DERIVATIVE}
 
     def place(self, pointer: Value, field: object = None, is_float: bool = True) -> Node:
-        return self.aliases.of(pointer), field, is_float
+        self._fields[group := self.aliases.of(pointer)].add((field, is_float))
+        return group, field, is_float
 
     def _ports_of(self, derivative: Operation) -> list[Node]:
         region, level = derivative.regions[0], derivative.attributes.level
@@ -140,24 +145,37 @@ class Influence:
             self._flow(results[1:], operation.regions[0].outputs)
         elif name is Op.TANGENT_OF:
             self._flow(results, operands)
-        elif name in (Op.CALLBACK, Op.ADJOINT):
-            given = self.numbers(operands if name is Op.CALLBACK else captured_by(operation.regions[0]))
-            ports = [p for p in captured_by(operation.regions[0]) if p.made_by(Op.PORT)] if name is Op.ADJOINT else []
-            for target in self.numbers([*results, *ports]):
-                self.smooth[target] += self.numbers(ports) if ports else given
-            for target in self.counts(results):
-                self.abrupt[target] += [*given, *self.counts(operands)]
-        else:
+        elif name is Op.ADJOINT:
+            ports = self.numbers([each for each in captured_by(operation.regions[0]) if each.made_by(Op.PORT)])
+            for port in ports:
+                self.smooth[port] += ports
+        elif name is not Op.CALLBACK:
             for result in results:
                 self.abrupt[result] += operands
+
+    def _connect_callback(self, call: Operation) -> None:
+        """Once every place is known."""
+        given = self.contents(call.operands)
+        numbers = [node for node in given if not is_discrete(node)]
+        for target in self.made_by(call):
+            if is_discrete(target):
+                self.abrupt[target] += given
+            else:
+                self.smooth[target] += numbers
 
     def numbers(self, values: Sequence[Value]) -> list[Node]:
         """The floats among the values, and the arrays."""
         return [self.place(x) if x.type is POINTER else x for x in values if x.type is POINTER or x.type.is_float]
 
-    def counts(self, values: Sequence[Value]) -> list[Node]:
-        """The ints and bools among the values, and the arrays of those."""
-        return [self.place(x, None, False) if x.type is POINTER else x for x in values if not x.type.is_float]
+    def contents(self, values: Sequence[Value]) -> list[Node]:
+        """The numbers among the values, and the places that the pointers among them lead to."""
+        groups = self.aliases.reachable([each for each in values if each.type is POINTER])
+        places = [(group, *key) for group in groups for key in {(None, True)} | self._fields[group]]
+        return [*(each for each in values if each.type is not POINTER), *places]
+
+    def made_by(self, call: Operation) -> list[Node]:
+        written = [each for each in call.operands if each.type is POINTER] if call.attributes.writes else []
+        return self.contents([*call.results, *written])
 
 
 def _is_rounded(value: Value) -> bool:

@@ -7,7 +7,6 @@ compiled apart. It counts for each line, its loops cannot run for ever, and it m
 from __future__ import annotations
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -59,7 +58,6 @@ from tangential._ir.rewriter import Rewriter
 
 _CROWDING = 20.0  # how much nearer than by chance a search comes to its boundary, from both sides
 _SENTINEL = 1e15  # as a running best starts from, and no real margin
-_LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _SLOW = Failure(TimeoutError, "this loop is slow to converge at a point nearby")
 _ENDLESS = Failure(RuntimeError, "this loop does not end at a point nearby")
 
@@ -193,10 +191,9 @@ class _Tallier(Rewriter):
             self._tally_guard(operation, point, operands[0].apply("equal", 0.0))
             return [result.value]
         value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
+        if point.base:
+            value, other = (x.like(point.base).apply("power", x) for x in (value, other))
         if point.kind is Kind.EXIT:
-            measured = next(x for x in operation.operands if x is not point.threshold)
-            if point.threshold and measured.operation and (base := _LOGARITHMS.get(measured.operation.name)):
-                value, other = (x.like(base).apply("power", x) for x in (value, other))
             result = self._exit(operation, point, result, value, other)
         else:
             hit = is_floored(value, other) if point.kind is Kind.FLOOR else is_on_boundary(point, value, other)

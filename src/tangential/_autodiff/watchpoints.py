@@ -25,6 +25,7 @@ LOOSEST_TOLERANCE = 1.01e-4
 COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
 ROOTS = ("sqrt", "cbrt", "power")
 POLES = (*ROOTS, "asin", "acos", "acosh", "atan2")
+_LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _EXTREMES = (Op.MAXIMUM, Op.MINIMUM)
 _KINKS = ("absolute", "copysign", "hypot")
 _KEEP_SIGN = (Op.ADD, Op.SUM, Op.MULTIPLY, Op.DIVIDE, Op.SELECT, Op.CONVERT, Op.SURROGATE, Op.WATCHED, *_EXTREMES)
@@ -52,6 +53,7 @@ class Watchpoint:
     feeds_back: bool = False  # its outcome influences what it compares the next time
     is_magnitude: bool = False  # what is measured cannot be negative
     has_pole: bool = False  # it may be infinite, so a large threshold is a guard
+    base: float | None = None  # of the logarithm that is measured, if its operand is what has a tolerance or a guard
     loop: Operation | None = None  # that it ends
     paces: bool = False  # it decides whether a loop's clock advances, as a step's acceptance does
     accepts: bool = False  # a value within its threshold lets the loop's work go on, as a step's error does
@@ -95,7 +97,7 @@ def _takes_floats(operation: Operation) -> bool:
 
 
 def _may_judge(operation: Operation) -> bool:
-    return operation.runs_python and bool(operation.results) and not operation.attributes.by_chance
+    return operation.runs_python and not (operation.attributes.by_chance or operation.attributes.raises)
 
 
 def _rounds(operation: Operation) -> bool:
@@ -134,7 +136,7 @@ class _Survey:
                     watchpoint.order, found[operation] = order, watchpoint
         choices = {o: point for o, point in found.items() if point.kind in (Kind.CHOICE, Kind.EXIT)}
         found = dict(self._roundings()) | dict(self._foreign_tests(choices)) | found
-        for operation, watchpoint in found.items():
+        for operation, watchpoint in (each for each in found.items() if each[0].results):
             sweeps = takewhile(partial(self._sweeps, operation), self._loops_around(operation))
             watchpoint.repeats, watchpoint.sweep = self._repeats(operation), [None, *sweeps][-1]
         self._find_feedback(choices)
@@ -194,7 +196,11 @@ class _Survey:
         if threshold is not None:
             measured = right if threshold is left else left
             point.is_magnitude = measured not in self._signed
-            point.has_pole = _may_be_large(threshold) and any(map(self._is_pole, self._last_steps(measured)))
+            base = _LOGARITHMS.get(measured.operation.name) if measured.operation else None
+            is_far = base is not None and abs(threshold.constant or 0) >= -math.log(NARROW, base)
+            point.base = base if loop or is_far else None
+            is_large = is_far or _may_be_large(threshold)
+            point.has_pole = is_large and any(map(self._is_pole, self._last_steps(measured)))
         return point
 
     def _is_users(self, test: Operation) -> bool:
@@ -231,22 +237,22 @@ class _Survey:
 
     def _foreign_tests(self, choices: dict[Operation, Watchpoint]) -> Iterator[tuple[Operation, Watchpoint]]:
         graph = self.graph
-        calls = [
-            o for o in filter(_may_judge, graph.operations) if not self.moving.isdisjoint(graph.numbers(o.operands))
-        ]
-        if not calls:
+        calls = {call: self._moving_among(call.operands) for call in filter(_may_judge, graph.operations)}
+        made = {call: graph.made_by(call) for call, moving in calls.items() if moving}
+        answers = {node for nodes in made.values() for node in nodes}
+        if not answers:
             return
-        answers = {answer for call in calls for answer in graph.counts(call.results)}
-        verdicts = reach(answers, self.users, lambda _, user: is_discrete(user))
+        verdicts = reach(filter(is_discrete, answers), self.users, lambda _, user: is_discrete(user))
         tests = [o for o in graph.operations if self._is_verdict(o, answers, verdicts)]
         yield from ((test, Watchpoint(Kind.VERDICT)) for test in tests)
-        foreign = verdicts | reach((x for call in calls for x in graph.numbers(call.results)), inverted(graph.smooth))
+        foreign = verdicts | reach(answers, inverted(graph.smooth))
         asked = reach((x for test in (*tests, *choices) for x in test.results), self.inputs, lambda _, x: x in foreign)
-        for call in calls:
-            results = *graph.numbers(call.results), *graph.counts(call.results)
-            if call.attributes.recorded and not asked.isdisjoint(results):
-                moving = [each for each in call.operands if not self.moving.isdisjoint(graph.numbers([each]))]
-                yield call, Watchpoint(Kind.UNREPEATABLE, tested=moving)
+        for call, nodes in made.items():
+            if call.attributes.recorded and not asked.isdisjoint(nodes):
+                yield call, Watchpoint(Kind.UNREPEATABLE, tested=calls[call])
+
+    def _moving_among(self, values: Sequence[Value]) -> list[Value]:
+        return [value for value in values if not self.moving.isdisjoint(self.graph.contents([value]))]
 
     def _is_verdict(self, operation: Operation, answers: set[Node], verdicts: set[Node]) -> bool:
         """Whether it makes a bool that is heeded, from what foreign code has answered."""
@@ -292,7 +298,7 @@ class _Survey:
             if name in (Op.WITH_SHADOW, Op.MATMUL):
                 sources.append(self.graph.place(operands[0]))
             elif name is Op.CALLBACK:
-                sources += self.graph.numbers(operation.results)
+                sources += self.graph.made_by(operation)
             elif name is Op.WITH_TANGENT or (name in PRIMITIVES and operation.result in self.moving):
                 if name in roots or (name is Op.MULTIPLY and operands[0] is operands[1]):
                     barriers.add(operation.result)

@@ -53,6 +53,8 @@ def comparing(run: Run, function: Any, /, mycmp: Any) -> Any:
 @leaf(len, isinstance, hasattr, operator.index)
 @method((object, types.SimpleNamespace), "__getattribute__")
 def look_at(run: Run, function: Any, value: Any, /, *arguments: Any) -> Any:
+    if function is len and run.shadows.loss_of(value):
+        run.doubts.note("length", run.doubts.slight)  # as of a number's text
     return function(seen(value), *arguments)
 
 
