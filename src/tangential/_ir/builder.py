@@ -12,7 +12,7 @@ from typing import Any
 
 from tangential._diagnostics import Location
 from tangential._ir import integers
-from tangential._ir.folding import fold
+from tangential._ir.folding import FOLD_ON_VARIABLES, fold
 from tangential._ir.nodes import (
     BOOL,
     INT,
@@ -31,6 +31,8 @@ from tangential._ir.nodes import (
 )
 from tangential._ir.operations import KINDS, Kind
 from tangential._ir.scalars import PRIMITIVES
+
+_COMMUTATIVE = frozenset(name for name, primitive in PRIMITIVES.items() if primitive.commutative)
 
 
 class Builder:
@@ -61,29 +63,38 @@ class Builder:
     # Scalars.
 
     def scalar(self, name: str, *operands: Value, type: Type | None = None) -> Value:
-        """A fifth of the compiler's time is spent here."""
-        primitive, name = PRIMITIVES[name], KINDS[name]
-        type = type or (BOOL if primitive.predicate else operands[-1].type)
-        if primitive.commutative and operands[0].constant is not None:
-            operands = operands[::-1]
-        if (folded := fold(self, name, operands, type)) is not None:
+        kind = KINDS[name]
+        return self.compute(kind, operands, type or (BOOL if PRIMITIVES[kind].predicate else operands[-1].type))
+
+    def compute(self, name: Kind, operands: tuple[Value, ...], type: Type) -> Value:
+        """A scalar operation. A fifth of the compiler's time is spent here."""
+        first, last = operands[0], operands[-1]
+        key: object = operands
+        if name in _COMMUTATIVE:
+            if first.constant is not None:
+                key = operands = first, last = last, first
+            if id(first) > id(last):
+                key = last, first
+        may_fold = last.constant is not None or not first.type.is_float or name in FOLD_ON_VARIABLES
+        if may_fold and (folded := fold(self, name, operands, type)) is not None:
             return folded
-        is_turned = primitive.commutative and id(operands[0]) > id(operands[1])
-        key: object = (name, type, operands[::-1] if is_turned else operands)
         if type is not INT:
-            return self._place(key, name, operands, type)
-        if (form := integers.form_of_operation(name, operands)) is not None:
-            if not form[1] and abs(form[0]) < 2**63:
-                return constant(form[0], INT)
-            if form[0] == 0 and list(form[1].values()) == [1]:
-                return next(iter(form[1]))
-            key = (form[0], frozenset(form[1].items()))
+            return self._place((name, type, key), name, operands, type)
+        if (form := integers.form_of_operation(name, operands)) is None:
+            key = name, type, key
+        else:
+            shift, terms = form
+            if not terms and abs(shift) < 2**63:
+                return constant(shift, INT)
+            if not shift and len(terms) == 1 and 1 in terms.values():
+                return next(iter(terms))
+            key = shift, frozenset(terms.items())
         if (result := self._find(key)) is None:
             result = self._place(key, name, operands, type)
             result.form = form
             if name is not Op.CONVERT:
                 result.bounded(*integers.range_of(name, operands))
-            elif operands[0].type is BOOL:
+            elif first.type is BOOL:
                 result.bounded(0, 1)
             if form:
                 result.bounded(*integers.bounds(form))
@@ -99,45 +110,50 @@ class Builder:
 
     def _place(self, key: object, name: Kind, operands: Sequence[Value], type: Type) -> Value:
         """An equal operation, or a new one just outside the outermost loop that the operands do not depend on."""
-        deepest, is_rising = 0, True
-        for operand in operands:
-            if operand.region is not None and operand.region.depth > deepest:
-                deepest = operand.region.depth
         region: Any = self.region
-        home = region
+        home, is_rising = region, True
         while key not in region.known:
-            if region.depth <= deepest:
-                result = home.known[key] = self.emit(name, operands, (type,), NO_ATTRIBUTES, (), home).results[0]
-                return result
-            if is_rising and region.kind is not Op.IF:
-                is_rising = region.kind is not Op.DERIVATIVE and region.kind is not Op.FRAGMENT
-                home = region.parent if is_rising else home
-            region = region.parent
+            for operand in operands:
+                if operand.region is not None and operand.region.depth >= region.depth:
+                    break
+            else:
+                if region.parent is not None:
+                    if is_rising and region.kind is not Op.IF:
+                        is_rising = region.kind is not Op.DERIVATIVE and region.kind is not Op.FRAGMENT
+                        home = region.parent if is_rising else home
+                    region = region.parent
+                    continue
+            operation = Operation(name, operands, NO_ATTRIBUTES, (), self.location)
+            result = home.known[key] = Value(type, home, operation)
+            operation.results.append(result)
+            home.operations.append(operation)
+            self.count += 1
+            return result
         known: Value = region.known[key]
         return known
 
     def add(self, left: Value, right: Value) -> Value:
         if _are_small_ints(left, right):
             return constant(left.constant + right.constant, INT)
-        return self.scalar("add", left, right)
+        return self.compute(Op.ADD, (left, right), right.type)
 
     def subtract(self, left: Value, right: Value) -> Value:
-        return self.scalar("subtract", left, right)
+        return self.compute(Op.SUBTRACT, (left, right), right.type)
 
     def multiply(self, left: Value, right: Value) -> Value:
         if _are_small_ints(left, right):
             return constant(left.constant * right.constant, INT)
-        return self.scalar("multiply", left, right)
+        return self.compute(Op.MULTIPLY, (left, right), right.type)
 
     def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
         """Of numbers only: pointers are chosen by `if`."""
-        return self.scalar("select", condition, chosen, otherwise)
+        return self.compute(Op.SELECT, (condition, chosen, otherwise), otherwise.type)
 
     def invert(self, condition: Value) -> Value:
-        return self.scalar("xor", condition, TRUE)
+        return self.compute(Op.XOR, (condition, TRUE), BOOL)
 
     def convert(self, value: Value, type: Type) -> Value:
-        return value if value.type is type else self.scalar("convert", value, type=type)
+        return value if value.type is type else self.compute(Op.CONVERT, (value,), type)
 
     def linear_index(self, indices: Sequence[Value], extents: Sequence[Value]) -> Value:
         """What `offset` computes, as arithmetic."""
@@ -177,13 +193,9 @@ class Builder:
         while self._opened:
             self._opened.pop().dismantle()
 
-    @contextmanager
-    def inside(self, region: Region) -> Iterator[Region]:
-        outer, self.region = self.region, region
-        try:
-            yield region
-        finally:
-            self.region = outer
+    def inside(self, region: Region) -> _Inside:
+        """For a `with`, which gives the region."""
+        return _Inside(self, region)
 
     @contextmanager
     def beside(self, operation: Operation, region: Region, after: bool = False) -> Iterator[None]:
@@ -243,6 +255,20 @@ class Builder:
             carried = [body.add_parameter(value.type) for value in initial]
             body.outputs = [TRUE, *step(body.parameters[0], carried)]
         return self.close_loop(limit, initial, body, Attributes(independent=True) if independent else NO_ATTRIBUTES)[1:]
+
+
+class _Inside:
+    __slots__ = ("builder", "other")
+
+    def __init__(self, builder: Builder, region: Region) -> None:
+        self.builder, self.other = builder, region
+
+    def __enter__(self) -> Region:
+        self.builder.region, self.other = self.other, self.builder.region
+        return self.builder.region
+
+    def __exit__(self, *error: object) -> None:
+        self.builder.region = self.other
 
 
 def add_counter(region: Region, limit: Value) -> Value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,28 +16,31 @@ from tangential._ir.scalars import PRIMITIVES
 if TYPE_CHECKING:
     from tangential._ir.builder import Builder
 
-_COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
-_FOLD_ON_VARIABLES = frozenset({Op.CONVERT, Op.SURROGATE, Op.NEGATE})  # of those that take floats
-_ORDERED = {"add_overflows": "add", "subtract_overflows": "subtract", "multiply_overflows": "multiply"}
+_COMPARISONS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL})
+_NEVER_WARN = _COMPARISONS | {Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATE}  # as Python carries them out
+_SPECIAL = frozenset({Op.SELECT, Op.CONVERT, Op.SURROGATE, Op.DETACH})
+FOLD_ON_VARIABLES = frozenset({Op.CONVERT, Op.SURROGATE, Op.NEGATE})  # of those that take floats
+# The exact operation behind each of these.
+_OVERFLOWS = {Kind(f"{name}_overflows"): name for name in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)}
+_EXACT = _OVERFLOWS | {name: Kind(name.removeprefix("wrapping_")) for name in PRIMITIVES if "wrapping_" in name}
 
 
 def fold(builder: Builder, name: Kind, operands: Sequence[Value], type: Type) -> Value | None:
     """Commutative operations arrive with a constant operand second."""
     first, last = operands[0], operands[-1]
-    if last.constant is None and first.type.is_float and name not in _FOLD_ON_VARIABLES:
-        return None
-    if name is Op.SELECT:
-        return _fold_select(builder, *operands)
-    if name is Op.CONVERT:
-        return _fold_convert(first, type)
-    if name is Op.SURROGATE:
-        return builder.scalar("detach", first) if last.constant is not None else first if first is last else None
-    if name is Op.DETACH and not type.is_float and first.low == first.high:
-        return first
-    function = PRIMITIVES[name].fold
-    if function and first.constant is not None and last.constant is not None:
-        with np.errstate(all="ignore") if first.type.is_float else nullcontext():
-            number = function(*[operand.constant for operand in operands])
+    if name in _SPECIAL:
+        if name is Op.SELECT:
+            return _fold_select(builder, *operands)
+        if name is Op.CONVERT:
+            return _fold_convert(first, type)
+        if name is Op.SURROGATE:
+            return builder.scalar("detach", first) if last.constant is not None else first if first is last else None
+        if not type.is_float and first.low == first.high:
+            return first
+    if first.constant is not None and last.constant is not None and (function := PRIMITIVES[name].fold):
+        if first.type.is_float and name not in _NEVER_WARN:
+            function = np.errstate(all="ignore")(function)
+        number = function(*[operand.constant for operand in operands])
         return constant(number, type) if type is not INT or SMALLEST_INT <= number <= LARGEST_INT else None
     if first.type is INT:
         return _fold_integer(builder, name, first, last)
@@ -77,7 +79,7 @@ def _fold_integer(builder: Builder, name: Kind, left: Value, right: Value) -> Va
     if name in _COMPARISONS:
         outcome = integers.compare(name, left, right)
         if outcome is not None:
-            return constant(outcome, BOOL)
+            return TRUE if outcome else FALSE
         if right.constant is not None and left.operation and left.operation.name is Op.SELECT:
             # Tags and exit flags are selected constants, and are then compared with a constant.
             condition, *choices = left.operation.operands
@@ -85,18 +87,17 @@ def _fold_integer(builder: Builder, name: Kind, left: Value, right: Value) -> Va
                 return builder.select(condition, *[builder.scalar(name, choice, right) for choice in choices])
     elif name in (Op.MAXIMUM, Op.MINIMUM):
         for lesser, greater in ((left, right), (right, left)):
-            if integers.compare("less_equal", lesser, greater):
+            if integers.compare(Op.LESS_EQUAL, lesser, greater):
                 return greater if name is Op.MAXIMUM else lesser
         if name is Op.MAXIMUM and right is ZERO:
             return _fold_length(builder, left)
-    elif name in _ORDERED or name.startswith("wrapping_"):
-        exact = _ORDERED.get(name) or name.removeprefix("wrapping_")
+    elif exact := _EXACT.get(name):
         low, high = integers.range_of(exact, (left, right))
         if low >= SMALLEST_INT and high <= LARGEST_INT:
-            return FALSE if name in _ORDERED else builder.scalar(exact, left, right)
+            return FALSE if name in _OVERFLOWS else builder.scalar(exact, left, right)
     elif name is Op.FLOOR_DIVIDE and right.constant == 1:
         return left
-    elif name is Op.MODULO and right.low > 0 and integers.compare("less", left, right):
+    elif name is Op.MODULO and right.low > 0 and integers.compare(Op.LESS, left, right):
         if left.low >= 0:
             return left
         if left.high < 0 and left.low >= -right.low:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tangential._ir.nodes import LARGEST_INT, SMALLEST_INT, Op, Value
+from tangential._ir.operations import Kind
 
 Form = tuple[int, dict[Value, int]]
 _MOST_TERMS = 8
@@ -22,7 +23,7 @@ def form_of(value: Value) -> Form:
 
 def combine(left: Form, right: Form, factor: int) -> Form:
     """left + factor * right"""
-    terms = dict(left[1])
+    terms = left[1].copy()
     for atom, coefficient in right[1].items():
         if total := terms.get(atom, 0) + factor * coefficient:
             terms[atom] = total
@@ -35,17 +36,17 @@ def difference(left: Value, right: Value) -> Form:
     return combine(form_of(left), form_of(right), -1)
 
 
-def form_of_operation(name: str, operands: Sequence[Value]) -> Form | None:
-    form = None
-    if name in (Op.ADD, Op.SUBTRACT):
-        form = combine(form_of(operands[0]), form_of(operands[1]), 1 if name == Op.ADD else -1)
-    elif name == Op.NEGATE:
-        form = combine((0, {}), form_of(operands[0]), -1)
-    elif name == Op.MULTIPLY:
-        for factor, other in (operands, operands[::-1]):
-            if factor.constant is not None:
-                form = combine((0, {}), form_of(other), factor.constant)
-    return form if form and len(form[1]) <= _MOST_TERMS else None
+def form_of_operation(name: Kind, operands: Sequence[Value]) -> Form | None:
+    first, last = operands[0], operands[-1]
+    if name is Op.ADD or name is Op.SUBTRACT:
+        form = combine(form_of(first), form_of(last), 1 if name is Op.ADD else -1)
+    elif name is Op.MULTIPLY and last.constant is not None:
+        form = combine((0, {}), form_of(first), last.constant)
+    elif name is Op.NEGATE:
+        form = combine((0, {}), form_of(first), -1)
+    else:
+        return None
+    return form if len(form[1]) <= _MOST_TERMS else None
 
 
 def least(form: Form, effort: int = 4, sign: int = 1) -> int:
@@ -54,9 +55,12 @@ def least(form: Form, effort: int = 4, sign: int = 1) -> int:
     counter: Any = None
     for atom, factor in form[1].items():
         factor *= sign
-        bound += factor * (atom.low if factor > 0 else atom.high)
-        if factor < 0 and atom.limit is not None and atom.region and atom.region.depth > depth:
-            counter, depth = atom, atom.region.depth
+        if factor > 0:
+            bound += factor * atom.low
+        else:
+            bound += factor * atom.high
+            if atom.limit is not None and atom.region and atom.region.depth > depth:
+                counter, depth = atom, atom.region.depth
     if counter and effort:
         shift, terms = difference(counter.limit, counter)
         bound = max(bound, least(combine(form, (shift - 1, terms), form[1][counter]), effort - 1, sign))
@@ -91,7 +95,7 @@ def range_of(name: str, operands: Sequence[Value]) -> tuple[int, int]:
     if name == Op.NEGATE:
         return -a.high, -a.low
     if name == Op.MULTIPLY:
-        corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+        corners = a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high
         return min(corners), max(corners)
     if name == Op.MAXIMUM:
         return max(a.low, b.low), max(a.high, b.high)

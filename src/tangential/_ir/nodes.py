@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -39,19 +38,19 @@ TOKEN = Type("token", 0)
 
 
 class Value:
-    """An operation's result or a region's parameter.
+    """An operation's result, a region's parameter, or a literal, which has a `constant` and no region.
 
     An int lies in `low..high`. Its `form`, if set, spells it as a sum of other ints, and `limit`, if set, says that
     it is a counter that stays below that value. For a pointer, `low` elements are known to be there to read.
     """
 
-    __slots__ = ("form", "high", "limit", "low", "operation", "region", "type")
-    constant: Any = None
+    __slots__ = ("constant", "form", "high", "limit", "low", "operation", "region", "type")
 
     def __init__(self, type: Type, region: Region | None, operation: Operation | None = None) -> None:
         self.type = type
         self.region = region
         self.operation = operation
+        self.constant: Any = None
         self.low = SMALLEST_INT if type is INT else 0
         self.high = LARGEST_INT
         self.form: tuple[int, dict[Value, int]] | None = None
@@ -69,36 +68,29 @@ class Value:
         return self.operation is not None and self.operation.name is name
 
 
-class Constant(Value):
-    """A literal. Constants are interned, so equal ones are identical. A pointer constant is null."""
-
-    __slots__ = ("constant",)
-
-    def __init__(self, type: Type, number: float) -> None:
-        super().__init__(type, None)
-        self.constant = number
-        if type is INT:
-            self.low = self.high = int(number)
+_constants: dict[tuple[Type, object], Value] = {}
+_integers: dict[int, Value] = {}
 
 
-_constants: dict[tuple[Type, object], Constant] = {}
-
-
-def constant(number: Any, type: Type) -> Constant:
+def constant(number: Any, type: Type) -> Value:
+    """Equal constants are identical. A pointer constant is null."""
+    if type is INT:
+        if (found := _integers.get(number := int(number))) is None:
+            found = _integers[number] = Value(INT, None)
+            found.constant = found.low = found.high = number
+        return found
     key: object
-    if type is INT and number.__class__ is int:
-        key = number
-    elif type.is_float:
+    if type.is_float:
         number = float(number)
         if type is FLOAT32:
             with np.errstate(over="ignore"):
                 number = float(np.float32(number))
-        key = "nan" if math.isnan(number) else number.hex()
+        key = number if number == number and number else repr(number)  # zeros have signs, and NaN is unequal to itself
     else:
         key = number = bool(number) if type is BOOL else int(number)
-    found = _constants.get((type, key))
-    if found is None:
-        found = _constants[type, key] = Constant(type, number)
+    if (found := _constants.get((type, key))) is None:
+        found = _constants[type, key] = Value(type, None)
+        found.constant = number
     return found
 
 
@@ -184,7 +176,7 @@ class Operation:
         location: Location | None = None,
     ) -> None:
         self.name = name
-        self.operands = list(operands)
+        self.operands = [*operands]
         self.attributes = attributes
         self.regions = regions
         self.location = location
@@ -237,8 +229,9 @@ class Region:
         """Breaks its cycles, so that it is freed at once. The collector is off while a program is compiled."""
         for operation in self.operations:
             operation.operands = operation.results = _GONE
-            for region in operation.regions:
-                region.dismantle()
+            if operation.regions:
+                for region in operation.regions:
+                    region.dismantle()
         self.operations = self.parameters = self.outputs = self.known = _GONE
 
     def contains(self, value: Value) -> bool:
@@ -328,12 +321,13 @@ class Raising(NamedTuple):
 
 def uses_of(*operations: Operation) -> list[Value]:
     """The values that they use, with those that their regions use."""
-    uses, pending = [], list(operations)
+    uses, pending = [], [*operations]
     for operation in pending:
         uses += operation.operands
-        for region in operation.regions:
-            uses += region.outputs
-            pending += region.operations
+        if operation.regions:
+            for region in operation.regions:
+                uses += region.outputs
+                pending += region.operations
     return uses
 
 

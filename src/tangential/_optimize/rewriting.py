@@ -19,20 +19,7 @@ INDEPENDENT = Attributes(independent=True)
 class Pass(Rewriter):
     """`rewrite` is not asked about scalar arithmetic, which is most of a program."""
 
-    def inline(self, region: Region) -> list[Value]:
-        self.inline_operations(region.operations)
-        return self.values(region.outputs)
-
-    def inline_operations(self, operations: Iterable[Operation]) -> None:
-        builder, mapping = self.builder, self.mapping
-        for operation in operations:
-            builder.location = operation.location
-            if operation.name in PRIMITIVES:
-                result = operation.results[0]
-                operands = map(mapping.get, operation.operands, operation.operands)
-                mapping[result] = builder.scalar(operation.name, *operands, type=result.type)
-            else:
-                mapping.update(zip(operation.results, self.rewrite(operation), strict=True))
+    copies_scalars = True
 
     def open_body(self, loop: Operation, limit: Value) -> Region:
         """An empty body for a copy of the loop, with its parameters bound."""

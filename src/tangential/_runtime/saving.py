@@ -93,7 +93,7 @@ class _Pickler(pickle.Pickler):
                 if Reported in value.__bases__:
                     return reported, (value.__module__,)
                 return fieldwise_tangent_type, (vars(value)["__primal__"],)
-            case nodes.Constant():
+            case nodes.Value() if value.constant is not None:
                 return nodes.constant, (value.constant, value.type)
             case nodes.Value():
                 return nodes.Value, (value.type, None)

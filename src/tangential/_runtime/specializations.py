@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import sys
 import threading
 import types
 import warnings
@@ -53,13 +54,29 @@ def lock() -> threading.RLock:
 def exclusively() -> Iterator[None]:
     """One thread compiles at a time. The compiler is imported, and runs, with the user's patches off."""
     with _lock, patches.lifted():
-        collects = gc.isenabled()
+        collects, is_first = gc.isenabled(), "tangential._runtime.linking" not in sys.modules
         gc.disable()  # the compiler makes objects by the million, and a collection would find nearly all alive
         try:
             yield
         finally:
+            if is_first and not gc.get_freeze_count():
+                # What is left is mostly its modules. This makes them old without the two collections that would.
+                gc.freeze()
+                gc.unfreeze()
             if collects:
                 gc.enable()
+
+
+def _with_room(function: Callable[[Call], Run], call: Call) -> Run:
+    """CPython maps a block for frames whenever calls pass the end of the last, and unmaps it when they return.
+
+    That took a quarter of the time of tracing. A block is doubled until its first frame fits, so this one leaves a
+    megabyte behind it.
+    """
+    return function(call)
+
+
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=2**17)
 
 
 class Call(NamedTuple):
@@ -120,7 +137,7 @@ class Versions:
             if not (run := self.fallback and self.fallback.route(call)):
                 with exclusively():
                     is_new = self.runs is runs or self.version != registry.version or not self.runs
-                    run = self._add(call) if is_new else self.call
+                    run = _with_room(self._add, call) if is_new else self.call
         except Exception as error:
             if not (run := self.fallback and self.fallback.accept(error, call)):
                 raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
