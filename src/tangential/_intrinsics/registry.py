@@ -37,7 +37,11 @@ class _Functions(dict[Any, Callable[..., Any]]):
         self.waiting: dict[str, list[Callable[[], None]]] = {}
 
     def get(self, function: Any, default: Any = None) -> Any:
-        if callable(function) and isinstance(module := getattr(function, "__module__", None), str):
+        if (
+            function not in self
+            and callable(function)
+            and isinstance(module := getattr(function, "__module__", None), str)
+        ):
             while function not in self and self.waiting.get(module):
                 self.waiting[module][0]()
                 del self.waiting[module][0]

@@ -17,6 +17,7 @@ from tangential._ir.nodes import (
     BOOL,
     INT,
     NO_ATTRIBUTES,
+    ONE,
     POINTER,
     TRUE,
     ZERO,
@@ -135,6 +136,8 @@ class Builder:
     def add(self, left: Value, right: Value) -> Value:
         if _are_small_ints(left, right):
             return constant(left.constant + right.constant, INT)
+        if left is ZERO or right is ZERO:
+            return right if left is ZERO else left
         return self.compute(Op.ADD, (left, right), right.type)
 
     def subtract(self, left: Value, right: Value) -> Value:
@@ -143,6 +146,8 @@ class Builder:
     def multiply(self, left: Value, right: Value) -> Value:
         if _are_small_ints(left, right):
             return constant(left.constant * right.constant, INT)
+        if left is ONE or right is ONE:
+            return right if left is ONE else left
         return self.compute(Op.MULTIPLY, (left, right), right.type)
 
     def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
@@ -157,9 +162,9 @@ class Builder:
 
     def linear_index(self, indices: Sequence[Value], extents: Sequence[Value]) -> Value:
         """What `offset` computes, as arithmetic."""
-        total: Value = ZERO
-        for index, extent in zip(indices, extents, strict=True):
-            total = self.add(self.multiply(total, extent), index)
+        total = indices[0] if indices else ZERO
+        for axis in range(1, len(extents)):
+            total = self.add(self.multiply(total, extents[axis]), indices[axis])
         return total
 
     # Memory.

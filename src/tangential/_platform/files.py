@@ -71,8 +71,8 @@ def patiently(action: Callable[..., T], *arguments: object) -> T:
 def is_standard(module: str) -> bool:
     """Whether a module is the standard library's. A user's `wave.py` is not."""
     package = module.partition(".")[0]
-    if package not in sys.stdlib_module_names:
-        return False
+    if package == "builtins" or package not in sys.stdlib_module_names:
+        return package == "builtins"
     path = getattr(sys.modules.get(package), "__file__", None)
     return path is None or _is_standard_file(path)
 

@@ -10,6 +10,7 @@ from tangential._platform.files import is_standard
 
 _SCIENTIFIC = frozenset({"numpy", "scipy"})
 _OTHER_LIBRARIES = frozenset({"IPython", "jax", "jaxlib", "matplotlib", "numba", "pandas", "sklearn", "torch", "tqdm"})
+_LIBRARIES = _SCIENTIFIC | _OTHER_LIBRARIES
 _MIXINS = "collections.abc"  # whose methods become part of the user's classes
 
 
@@ -35,8 +36,7 @@ def is_scientific(module: str) -> bool:
 
 def is_foreign(module: str) -> bool:
     """Whether the module's code is run by Python, and never read."""
-    is_standard_code = module != _MIXINS and is_standard(module)
-    return is_scientific(module) or module.partition(".")[0] in _OTHER_LIBRARIES or is_standard_code
+    return module.partition(".")[0] in _LIBRARIES or (module != _MIXINS and is_standard(module))
 
 
 def is_library(module: str) -> bool:

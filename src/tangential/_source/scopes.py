@@ -43,6 +43,7 @@ class Scope:
         self._scan(roots)
         self.local = frozenset((self._bound - self._passed_up - self.explicit_globals).union(self.parameters))
         self.cells = self.local & self._captured
+        self.plain = self.local - self.cells
         self.free = frozenset((self._used | self._captured | self._passed_up) - self.local - self.explicit_globals)
 
     def _scan(self, pending: list[Any]) -> None:
@@ -91,6 +92,11 @@ class Scope:
     def liveness(self) -> Liveness:
         body = self.node.body if isinstance(self.node, ast.FunctionDef) else []
         return Liveness(body, frozenset(self.parameters[:1] if "super" in self._used else ()))
+
+    @functools.cached_property
+    def read_before_set(self) -> list[str]:
+        """The locals that some path may read before it assigns them."""
+        return sorted(self.liveness.on_entry & self.plain - {*self.parameters})
 
 
 def _names_bound_by(node: ast.AST) -> Iterator[str]:
@@ -211,6 +217,7 @@ class Definition:
         module = str(self.globals.get("__name__"))
         self.is_library = module.startswith("tangential._")
         self.is_numpy = module.startswith("tangential._library.") and not module.startswith("tangential._library.py")
+        self.fixed: dict[str, Any] = {}  # the library's globals and builtins that stand for themselves, once read
         self._children: dict[ast.AST, Definition] = {}
         path = self.code.co_qualname.split(".")
         classes = [name for name, following in itertools.pairwise(path) if "<" not in name + following]

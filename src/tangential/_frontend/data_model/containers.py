@@ -122,10 +122,14 @@ def _position(trace: Trace, sequence: Any, index: Any, template: str) -> Value:
     )
 
 
+def _is_plain_slice(index: Any) -> bool:
+    return type(index) is slice and index.step is None and {type(index.start), type(index.stop)} <= {int, type(None)}
+
+
 def get_item(trace: Trace, owner: Any, index: Any) -> Any:
     if isinstance(owner, Array):
         return indexing.get_item(trace, owner, index)
-    if type(owner) is tuple and type(index) is int and -len(owner) <= index < len(owner):
+    if type(owner) is tuple and (-len(owner) <= index < len(owner) if type(index) is int else _is_plain_slice(index)):
         return owner[index]
     if isinstance(owner, Variant) or isinstance(index, Variant):
         return flow.split_all(trace, (owner, index), lambda *both: get_item(trace, *both))

@@ -160,6 +160,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
 
     if isinstance(value, types.ModuleType):
         return flow.defined(trace, trace.inputs.module_attribute(value, name), missing)
+    if name in ("kind", "type") and isinstance(value, np.dtype):  # which the library asks at every turn
+        return getattr(value, name)
     if is_numeric(value) and not isinstance(value, enum.Enum):
         return array_attributes.attribute(trace, value, name, missing)
     if is_instance(value) or isinstance(value, tuple | InstanceDict):

@@ -52,6 +52,7 @@ BINARY: dict[str, tuple[Any, str]] = {
     "ne": (np.not_equal, "!="),
 }
 UNARY: dict[str, Any] = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_OPERATORS = {name: getattr(operator, f"__{name}__") for name in (*BINARY, *UNARY)}
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -102,7 +103,7 @@ def _fold(name: str, numbers: tuple[Any, ...]) -> Any:
     if name in ("pow", "lshift") and type(numbers[1]) is int and numbers[1] > 4096:
         return None
     try:
-        return getattr(operator, f"__{name}__")(*numbers)
+        return _OPERATORS[name](*numbers)
     except (ArithmeticError, TypeError, ValueError):
         return None
 
@@ -125,6 +126,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     ufunc, symbol = BINARY[name]
     if type(left) is int is type(right) and (folded := _fold(name, (left, right))) is not None:
         return folded
+    if type(left) is tuple is type(right) and name == "add":
+        return left + right
     if name == "pow" and type(right) is int and right == 2 and isinstance(left, Array) and left.dtype == bool:
         return ufuncs.apply(trace, np.square, (left,))  # NumPy's shortcut has another dtype
     if is_numeric(left) and is_numeric(right):

@@ -20,12 +20,18 @@ from tangential._source.origins import is_fixed, module_of
 
 _PURE = frozenset({"builtins", "cmath", "dataclasses", "math", "_operator", "tangential"})
 
+_PLAIN_CLASSES = frozenset({type, int, bool, float, str, type(None), list, dict, slice})
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
+    return function(*arguments, **keywords)
+
 
 def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any = None) -> Any:
     """What it raises is raised when the compiled code gets here."""
     try:
-        with np.errstate(all="ignore"):
-            result, raised = function(*arguments, **keywords or {}), False
+        result, raised = _quietly(function, arguments, keywords or {}), False
     except DifferentiationError:
         raise
     except Exception as error:
@@ -38,12 +44,13 @@ def evaluate_now(trace: Trace, function: Any, arguments: tuple[Any, ...], keywor
 
 def _is_plain(value: Any) -> bool:
     """Whether a call with it goes the same way in any process that has the same description of the user's classes."""
+    if type(value) in _PLAIN_CLASSES:
+        return True
     if type(value) in (tuple, types.UnionType):
         return all(map(_is_plain, getattr(value, "__args__", value)))
     if callable(value):
-        return type(value) is type or (module_of(value).partition(".")[0] in _PURE and value is not hash)
-    is_tracing = type(value) in (list, dict, slice)
-    return is_tracing or examples.is_plain_number(value) or (examples.is_constant(value) and is_fixed(type(value)))
+        return module_of(value).partition(".")[0] in _PURE and value is not hash
+    return examples.is_plain_number(value) or (examples.is_constant(value) and is_fixed(type(value)))
 
 
 def fold(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:

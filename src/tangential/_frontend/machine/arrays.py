@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -99,12 +100,10 @@ def _places(trace: Trace, array: Array, indices: Sequence[Value]) -> list[Value]
 
 def load(trace: Trace, array: Array, indices: Sequence[Value]) -> Scalar:
     contents, type_ = trace.buffers.known_contents(array.pointer), ELEMENT_TYPES[array.dtype]
-    parts = [
-        contents[place.constant]
-        if place.constant is not None and 0 <= place.constant < len(contents)
-        else trace.builder.load(array.pointer, place, type_)
-        for place in _places(trace, array, indices)
-    ]
+    parts = []
+    for place in _places(trace, array, indices):
+        is_known = place.constant is not None and 0 <= place.constant < len(contents)
+        parts.append(contents[place.constant] if is_known else trace.builder.load(array.pointer, place, type_))
     if array.flags & DETACHED and type_.is_float:
         parts = [trace.builder.scalar("detach", part) for part in parts]
     return Scalar(parts[0], array.dtype, False, *parts[1:])
@@ -168,7 +167,7 @@ def generate(trace: Trace, shape: Shape, dtype: np.dtype, element: Element) -> A
 
     def parts(indices: Sequence[Value]) -> tuple[Value, ...]:
         with trace.at(unchecked=True):
-            ending = flow.run(trace, lambda: element(indices))
+            ending = flow.run(trace, functools.partial(element, indices))
         return scalars.cast(trace, ending.result if ending.falls else 0, dtype).parts
 
     if is_small(shape):
@@ -291,6 +290,8 @@ def _moves(trace: Trace, extent: Value, target: Value) -> Value:
 def load_broadcast(trace: Trace, value: Any, indices: Sequence[Value], shape: Shape) -> Any:
     if not isinstance(value, Array):
         return value
+    if value.shape == shape:
+        return load(trace, value, indices)
     aligned = zip(value.shape[::-1], shape[::-1], indices[::-1], strict=False)
     own = [trace.builder.multiply(index, _moves(trace, extent, target)) for extent, target, index in aligned]
     return load(trace, value, [ZERO] * (value.ndim - len(own)) + own[::-1])

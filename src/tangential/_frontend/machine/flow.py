@@ -62,11 +62,13 @@ def run(trace: Trace, body: Callable[[], Any]) -> Ending:
 
 
 def _attempt(trace: Trace, body: Callable[[], Any]) -> Ending:
+    here, node, location = trace.here, trace.node, trace.builder.location
     try:
-        with trace.at():
-            return Ending(body(), True)
+        return Ending(body(), True)
     except Stopped as stop:
         return Ending(NOTHING, False, stop.targets)
+    finally:
+        trace.here, trace.node, trace.builder.location = here, node, location
 
 
 def _close(trace: Trace, ending: Ending, mark: int) -> Ending:
@@ -180,7 +182,7 @@ def catch(trace: Trace, target: int, body: Callable[[], Any]) -> Any:
     mark = len(trace.store.pending)
     ending = _attempt(trace, body)
     waiting = trace.store.pending[mark:]
-    if target not in ending.targets and not any(target in pending.other.ending.targets for pending in waiting):
+    if target not in ending.targets and not (waiting and any(target in each.other.ending.targets for each in waiting)):
         return proceed(trace, ending)
     if ending.falls:
         trace.store.write(trace.store.control).update({"exit": target, target: ending.result})

@@ -22,7 +22,7 @@ class Level(NamedTuple):
     mode: str
 
 
-class Position(NamedTuple):
+class Position:
     """It changes only through `with trace.at(...)`. Each tuple has its innermost entry last."""
 
     frame: Any = None
@@ -41,3 +41,8 @@ class Position(NamedTuple):
     is_ruled: bool = False  # inside a call that a user's rule answers for
     ruled_calls: list[tuple[object, Any]] | None = None  # collects them, in a differential that has to be transposed
     parameters_home: Region | None = None  # where the outline that is steering a solver was made
+
+    def changed(self, changes: dict[str, Any]) -> Position:
+        other = Position()
+        other.__dict__ = vars(self) | changes
+        return other

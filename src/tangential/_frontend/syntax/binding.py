@@ -63,6 +63,8 @@ def bind(trace: Trace, function: Any, definition: Definition, arguments: Any, ke
     given = definition.scope.node.args
     count = len(given.posonlyargs) + len(given.args)
     names = definition.scope.parameters
+    if len(arguments) == count == len(names) and not keywords:
+        return dict(zip(names, arguments))
     values = dict(zip(names[:count], arguments, strict=False))
     if given.vararg:
         values[given.vararg.arg] = tuple(arguments[count:])

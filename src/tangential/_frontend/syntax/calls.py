@@ -9,7 +9,7 @@ from typing import Any, get_origin
 
 import numpy as np
 
-from tangential._declarations import has_rules, registry
+from tangential._declarations import registry
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.data_model import instances, labelled, objects
@@ -46,10 +46,10 @@ _PLACEHOLDER = getattr(functools, "Placeholder", object())  # Python 3.14
 def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords = NO_KEYWORDS) -> Any:
     if isinstance(function, Abstract):
         return _call_abstract(trace, function, arguments, keywords)
-    has_labels = any(map(columns.has_labels, (*arguments, *keywords.values())))
+    has_labels = any(map(columns.has_labels, (*arguments, *keywords.values()) if keywords else arguments))
     if has_labels and (result := labelled.call(trace, function, arguments, keywords)) is not NotImplemented:
         return result
-    if trace.here.depth and (has_rules(function) or key_of(function) in registry.declarations):
+    if trace.here.depth and ((key := key_of(function)) in registry.rules or key in registry.declarations):
         return trace.interpreter.call_with_rules(function, arguments, keywords)
     return call_without_rules(trace, function, arguments, keywords)
 
@@ -89,9 +89,9 @@ def _completed(trace: Trace, given: tuple[Any, ...], arguments: tuple[Any, ...])
 def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
     if (replacement := REPLACEMENTS.get(id(function))) is not None:
         return invoke(trace, replacement, arguments, keywords)
-    entry, implementation = NATIVES.get(id(function)), implementation_of(function)
+    implementation = None if (entry := NATIVES.get(id(function))) else implementation_of(function)
     if entry or implementation or isinstance(function, np.ufunc):
-        if any(isinstance(argument, Variant) for argument in arguments):
+        if Variant in map(type, arguments):
             return flow.split_all(trace, arguments, lambda *plain: call_without_rules(trace, function, plain, keywords))
         if entry:
             return _call_native(trace, function, entry[1], arguments, keywords)
@@ -207,7 +207,7 @@ def _run(trace: Trace, function: Any, definition: Definition, values: dict[str, 
         if generators.is_resumed(trace):
             return resuming.start(trace, function, definition, values)
         return generators.new_generator(trace, definition, _run_generator, function, tuple(values.values()))
-    result = recursion.call(trace, function, definition, values)
+    result = (inline if definition.is_library else recursion.call)(trace, function, definition, values)
     if result is POISON:
         raise Poisoned
     return result
@@ -223,14 +223,12 @@ def inline(trace: Trace, function: Any, definition: Definition, values: dict[str
     frame.consumer, frame.returns = consumer, trace.store.new_target()
 
     def body() -> Any:
-        frame.bind(trace, dict(values))
+        frame.bind(trace, values.copy())
         if isinstance(node, ast.Lambda):
             result = expressions.evaluate(trace, node.body)
             frames.locate(trace, node.body)
             trace.observed.returned = trace.location
             return result
-        statements.execute(trace, node.body)
-        frames.keep_only(trace, frozenset())
-        return None
+        return statements.run_body(trace, node.body)
 
     return frames.run_in(trace, frame, lambda: flow.catch(trace, frame.returns, body))

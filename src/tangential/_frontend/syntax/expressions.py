@@ -18,8 +18,8 @@ from tangential._frontend.syntax import calls, frames, generators, memory_order
 from tangential._frontend.values.compounds import Closure, Method
 from tangential._frontend.values.numbers import boolean
 from tangential._frontend.values.queries import is_dict, is_instance, is_known
-from tangential._frontend.values.stand_ins import Array, Marker, Reference, Variant
-from tangential._ir.nodes import Value
+from tangential._frontend.values.stand_ins import UNBOUND, Array, Marker, Reference, Variant
+from tangential._ir.nodes import FALSE, TRUE, Value
 from tangential._library.python import prelude
 
 # The special method of each.
@@ -46,7 +46,7 @@ def test(trace: Trace, node: ast.expr) -> Value:
     if not isinstance(node, ast.BoolOp):
         value = evaluate(trace, node)
         frames.locate(trace, node)
-        return operators.truth(trace, value)
+        return TRUE if value is True else FALSE if value is False else operators.truth(trace, value)
     result = test(trace, node.values[0])
     for operand in node.values[1:]:
         result = _short_circuit(trace, isinstance(node.op, ast.And), result, operand)
@@ -55,6 +55,8 @@ def test(trace: Trace, node: ast.expr) -> Value:
 
 def _short_circuit(trace: Trace, both: bool, first: Value, second: ast.expr) -> Value:
     """The result is spelled with `and` or `or`, so that a branch on it learns about `first`."""
+    if first.constant is not None:
+        return test(trace, second) if first.constant is both else first
     builder = trace.builder
     needed = first if both else builder.invert(first)
     rest = flow.branch(trace, needed, lambda: boolean(test(trace, second)), lambda: not both)
@@ -78,25 +80,21 @@ def _boolean_operation(trace: Trace, node: ast.BoolOp, position: int = 0) -> Any
 def _operate(trace: Trace, operator: ast.AST, *operands: Any) -> Any:
     name = OPERATORS[type(operator)]
     result = (operators.binary if len(operands) == 2 else operators.unary)(trace, name, *operands)
-    return memory_order.of_operator(trace, name, operands, result)
+    return memory_order.of_operator(trace, name, operands, result) if type(result) is Array else result
 
 
 def _compare_once(trace: Trace, operator: ast.cmpop, left: Any, right: Any) -> Any:
     if type(operator) in OPERATORS:
         return _operate(trace, operator, left, right)
-    if isinstance(operator, ast.Is | ast.IsNot):
+    if isinstance(operator, (ast.Is, ast.IsNot)):
         holds = operators.is_identical(trace, left, right)
     else:
         holds = operators.truth(trace, operators.contains(trace, right, left))
-    return boolean(holds if isinstance(operator, ast.Is | ast.In) else trace.builder.invert(holds))
+    return boolean(holds if isinstance(operator, (ast.Is, ast.In)) else trace.builder.invert(holds))
 
 
-def _compare(trace: Trace, node: ast.Compare) -> Any:
-    return _compare_from(trace, node, 0, evaluate(trace, node.left))
-
-
-def _compare_from(trace: Trace, node: ast.Compare, position: int, left: Any) -> Any:
-    operand = node.comparators[position]
+def _compare(trace: Trace, node: ast.Compare, position: int = 0, left: Any = None) -> Any:
+    left, operand = left if position else evaluate(trace, node.left), node.comparators[position]
     is_literal = isinstance(operand, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn)
     right = _items(trace, operand.elts) if is_literal else evaluate(trace, operand)  # type: ignore[attr-defined]
     frames.locate(trace, node)
@@ -104,7 +102,7 @@ def _compare_from(trace: Trace, node: ast.Compare, position: int, left: Any) -> 
     if position == len(node.ops) - 1:
         return result
     holds = operators.truth(trace, result)
-    return flow.branch(trace, holds, lambda: _compare_from(trace, node, position + 1, right), lambda: result)
+    return flow.branch(trace, holds, lambda: _compare(trace, node, position + 1, right), lambda: result)
 
 
 def _binary(trace: Trace, node: ast.BinOp) -> Any:
@@ -135,10 +133,11 @@ def _conditional(trace: Trace, node: ast.IfExp) -> Any:
 
 
 def _name(trace: Trace, node: ast.Name) -> Any:
-    value = trace.here.frame.variables.fields.get(node.id)
-    if value is None or type(value) is Variant or type(value) is Marker:
+    frame = trace.here.frame
+    value = frame.variables.fields.get(node.id, UNBOUND)
+    if type(value) is Variant or type(value) is Marker:
         frames.locate(trace, node)
-        return frames.load(trace, node.id)
+        return frame.definition.fixed.get(node.id) or frames.load(trace, node.id)
     return value
 
 
@@ -151,7 +150,8 @@ def _named(trace: Trace, node: ast.NamedExpr) -> Any:
 def _attribute(trace: Trace, node: ast.Attribute) -> Any:
     owner = evaluate(trace, node.value)
     frames.locate(trace, node)
-    memory_order.note_attribute(trace, owner, node.attr)
+    if type(owner) is Array:
+        memory_order.note_attribute(trace, owner, node.attr)
     return objects.get_attribute(trace, owner, trace.here.frame.definition.mangled(node.attr))
 
 
@@ -163,18 +163,19 @@ def _subscript(trace: Trace, node: ast.Subscript) -> Any:
 
 
 def _slice(trace: Trace, node: ast.Slice) -> slice:
-    return slice(*[part and evaluate(trace, part) for part in (node.lower, node.upper, node.step)])
+    start, stop = node.lower and evaluate(trace, node.lower), node.upper and evaluate(trace, node.upper)
+    return slice(start, stop, node.step and evaluate(trace, node.step))
 
 
 def _items(trace: Trace, nodes: list[ast.expr]) -> tuple[Any, ...]:
     items: list[Any] = []
     for node in nodes:
-        if isinstance(node, ast.Starred):
+        if type(node) is ast.Starred:
             value = evaluate(trace, node.value)
             frames.locate(trace, node)
             items += iteration.unpack(trace, value)
         else:
-            items.append(evaluate(trace, node))
+            items.append(_HANDLERS.get(type(node), _unsupported)(trace, node))
     return tuple(items)
 
 

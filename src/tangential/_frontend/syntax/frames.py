@@ -19,6 +19,8 @@ from tangential._frontend.values.stand_ins import POISON, UNBOUND, Cells, Object
 from tangential._intrinsics.registry import native
 from tangential._source.scopes import Definition, assigned_in
 
+_FIXED = types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type
+
 
 class Frame:
     """`function` is a real one or a `Closure`. An inline comprehension has its `parent` instead."""
@@ -36,12 +38,12 @@ class Frame:
         self.finals = 0  # how many `finally` blocks still need the variables
 
     def bind(self, trace: Trace, values: dict[str, Any]) -> None:
-        self.given = tuple(values.values())
-        for name in sorted(self.scope.cells):
+        self.given, scope = tuple(values.values()), self.scope
+        for name in sorted(scope.cells) if scope.cells else ():
             fields = {"value": values.pop(name)} if name in values else {}
-            self.cells[name] = heap.new(trace, Cells, fields, (trace.here.path, self.scope.node, name))
-        unset = sorted(self.scope.liveness.on_entry & self.scope.local - self.scope.cells)
-        self.variables.fields = dict.fromkeys(unset, UNBOUND) | values
+            self.cells[name] = heap.new(trace, Cells, fields, (trace.here.path, scope.node, name))
+        unset = scope.read_before_set
+        self.variables.fields = dict.fromkeys(unset, UNBOUND) | values if unset else values
 
 
 def is_shared(trace: Trace, name: str, value: Opaque) -> bool:
@@ -90,14 +92,18 @@ def cell_of(trace: Trace, frame: Frame, name: str) -> Any:
 
 def load(trace: Trace, name: str) -> Any:
     frame = _owner(trace.here.frame, name)
-    if name in frame.scope.local and name not in frame.scope.cells:
+    if name in frame.scope.plain:
         value = frame.variables.fields.get(name, UNBOUND)
-    elif (cell := cell_of(trace, frame, name)) is not None:
+    elif type(cell := cell_of(trace, frame, name)) is Object:
+        value = cell.fields.get("value", UNBOUND)
+    elif cell is not None:
         value = flow.split(trace, cell, lambda one: heap.read(trace, one, "value"))
     else:
         value = load_global(trace, frame.definition.globals, name)
         if value is UNBOUND:
             value = trace.inputs.module_attribute(builtins, name)
+        if frame.definition.is_library and isinstance(value, _FIXED):
+            trace.here.frame.definition.fixed[name] = value
     if isinstance(value, Variant) or value is UNBOUND:
         cls = UnboundLocalError if name in frame.scope.local else NameError
         value = flow.defined(trace, value, lambda: failures.fail(trace, cls, f"name '{name}' is not defined"))
@@ -114,7 +120,7 @@ def load_global(trace: Trace, space: dict[str, Any], name: str) -> Any:
 
 def store(trace: Trace, name: str, value: Any) -> None:
     frame = _owner(trace.here.frame, name)
-    if name in frame.scope.local and name not in frame.scope.cells:
+    if name in frame.scope.plain:
         trace.store.write(frame.variables)[name] = value
     elif (cell := cell_of(trace, frame, name)) is not None:
         flow.split(trace, cell, lambda one: heap.write(trace, one, "value", value))
@@ -124,7 +130,8 @@ def store(trace: Trace, name: str, value: Any) -> None:
 
 def keep_only(trace: Trace, live: frozenset[str]) -> None:
     variables = trace.here.frame.variables
-    if dead := variables.fields.keys() - live:
+    if not live.issuperset(variables.fields):
+        dead = variables.fields.keys() - live
         fields = trace.store.write(variables)
         for name in dead:
             del fields[name]
@@ -135,7 +142,7 @@ def assigned_by(trace: Trace, node: Any) -> flow.Assigned:
     frame, found = trace.here.frame, []
     for name, rebound in assigned_in(node).items():
         owner = _owner(frame, name)
-        if name in owner.scope.local and name not in owner.scope.cells:
+        if name in owner.scope.plain:
             found.append((owner.variables, name, rebound))
         elif isinstance(cell := owner.cells.get(name), Object) and cell.frozen is None:
             found.append((cell, "value", rebound))

@@ -50,11 +50,12 @@ class _Start(NamedTuple):
 
 
 def execute(trace: Trace, statements: list[ast.stmt]) -> None:
-    mark = len(trace.store.pending)
-    if trace.in_library or not trace.here.recovers:
+    mark = len(pending := trace.store.pending)
+    if trace.here.frame.definition.is_library or not trace.here.recovers:
         for statement in statements:
             _handler_of(trace, statement)(trace, statement)
-            flow.flatten(trace, mark)
+            if len(pending) > mark:
+                flow.flatten(trace, mark)
         return
     starts: list[_Start] = []
     while len(starts) < len(statements):
@@ -75,7 +76,7 @@ def execute(trace: Trace, statements: list[ast.stmt]) -> None:
 
 def _handler_of(trace: Trace, statement: ast.stmt) -> Callable[[Trace, Any], None]:
     frames.locate(trace, statement)
-    trace.observed.statements += not trace.in_library
+    trace.observed.statements += not trace.here.frame.definition.is_library
     # Each call takes a target, so this bounds those too.
     if trace.builder.count + 8 * trace.store.targets > LARGEST_PROGRAM:
         message = f"with its calls written out, this code has more than {LARGEST_PROGRAM:,} operations"
@@ -176,18 +177,34 @@ def _delete(trace: Trace, node: ast.Delete) -> None:
             assign(trace, target, UNBOUND)
 
 
+def run_body(trace: Trace, statements: list[ast.stmt]) -> Any:
+    """A function's result on the paths that come to its end."""
+    last = statements[-1]
+    if type(last) is ast.Return and trace.here.frame.definition.is_library:  # which needs no recovery
+        execute(trace, statements[:-1])
+        return _returned(trace, last)
+    execute(trace, statements)
+    frames.keep_only(trace, frozenset())
+    return None
+
+
 def _return(trace: Trace, node: ast.Return) -> None:
+    flow.escape(trace, trace.here.frame.returns, _returned(trace, node))
+
+
+def _returned(trace: Trace, node: ast.Return) -> Any:
     value = None if node.value is None else expressions.evaluate(trace, node.value)
     frames.locate(trace, node.value or node)
     trace.observed.returned = trace.location
     if not trace.here.frame.finals:
         frames.keep_only(trace, frozenset())
-    flow.escape(trace, trace.here.frame.returns, value)
+    return value
 
 
 def block(trace: Trace, statements: list[ast.stmt], owner: ast.stmt) -> None:
     """One arm of a compound statement, after which it joins the others."""
-    execute(trace, statements)
+    if statements:
+        execute(trace, statements)
     frames.keep_only(trace, trace.here.frame.scope.liveness.after[owner])
 
 
@@ -218,6 +235,8 @@ def _if(trace: Trace, node: ast.If) -> None:
         return _long_chain(trace, clauses)
     condition = expressions.test(trace, node.test)
     frames.locate(trace, node.test)
+    if condition.constant is not None:
+        return block(trace, node.body if condition.constant else node.orelse, node)
     flow.branch(trace, condition, lambda: block(trace, node.body, node), lambda: block(trace, node.orelse, node))
 
 

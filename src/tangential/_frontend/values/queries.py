@@ -16,10 +16,11 @@ from tangential._frontend.values.stand_ins import Abstract, Array, Cursor, Objec
 
 # Arrays of a known size up to this are unrolled, so that they end up in registers.
 SMALL_SIZE = 64
+_INSTANCES, _DICTS = (Object, Reference), (Object, Reference, InstanceDict)
 
 
 def is_instance(value: Any) -> bool:
-    return isinstance(value, Object | Reference)
+    return isinstance(value, _INSTANCES)
 
 
 def is_known(value: Any) -> bool:
@@ -31,11 +32,11 @@ def is_known(value: Any) -> bool:
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, Object | Reference) and issubclass(value.cls, list)
+    return isinstance(value, _INSTANCES) and issubclass(value.cls, list)
 
 
 def is_dict(value: Any) -> bool:
-    return isinstance(value, Object | Reference | InstanceDict) and issubclass(value.cls, dict)
+    return isinstance(value, _DICTS) and issubclass(value.cls, dict)
 
 
 def known_size(shape: tuple[Any, ...]) -> int | None:
