@@ -26,7 +26,7 @@ def eager(monkeypatch):
 
 
 def is_shared(program):
-    return "@chunk." in llvm_text(program)
+    return "support.share" in llvm_text(program)
 
 
 def loop_of(step, *initial):

@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -38,15 +38,13 @@ _LOOP_METADATA = """!0 = !{!"llvm.loop.unroll.disable"}
 _LOOP_HINTS = {"range": "!1", "vector_range": "!2, !3", "short_range": "!2, !4, !6"}
 
 
-@dataclass(frozen=True)
-class Symbol:
+class Symbol(NamedTuple):
     """A constant that stands for the address of a linked symbol."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Local:
+class Local(NamedTuple):
     """A constant that stands for the address of a function which is written beside the translation."""
 
     name: str
@@ -64,10 +62,15 @@ def translate(modules: Sequence[ModuleType], constants: Mapping[str, Any], suffi
     """`constants` override the modules' own, and `suffix` is added to the names of the functions defined."""
     library = _Library(modules, suffix)
     for module in modules:
-        for node in ast.parse(inspect.getsource(module)).body:
-            if isinstance(node, ast.FunctionDef):
-                library.parts.append(_Function(library, {**vars(module), **constants}).define(node))
+        namespace = {**vars(module), **constants}
+        for node in _functions_in(module):
+            library.parts.append(_Function(library, namespace).define(node))
     return "\n".join([*library.parts, *library.declarations.values(), _LOOP_METADATA])
+
+
+@functools.cache
+def _functions_in(module: ModuleType) -> list[ast.FunctionDef]:
+    return [node for node in ast.parse(inspect.getsource(module)).body if isinstance(node, ast.FunctionDef)]
 
 
 class _Library:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tangential._backend import vector_math
 from tangential._backend.native.layout import OFFSETS
@@ -15,7 +15,7 @@ from tangential._backend.vector_library import variant_of
 from tangential._ir.nodes import BOOL, FLOAT32, FLOAT64, INT, POINTER, Program, Type, Value
 from tangential._ir.special_functions import ORDER_DERIVATIVES
 
-LARGEST_UNIT = 1000  # lines, less its last function
+LARGEST_UNIT = 700  # lines, less its last function
 TYPES = {FLOAT64: "double", FLOAT32: "float", INT: "i64", BOOL: "i1", POINTER: "ptr"}
 _LETTERS = {FLOAT64: "f", FLOAT32: "f", INT: "i", BOOL: "b", POINTER: "p"}
 _STOPS = "cold noreturn nounwind"
@@ -59,6 +59,29 @@ class Tags(dict[object, str]):
         return self[key]
 
 
+class _Part:
+    def __init__(self, name: str, parameters: str) -> None:
+        self.name, self.parameters, self.is_hot = name, parameters, False
+        self.tables: set[tuple[int, ...]] = set()  # of its calls
+
+    def definition(self, code: str) -> str:
+        """Where all its calls agree, the numbers are written in, which saves LLVM a tenth of its time."""
+        table = next(iter(self.tables))
+
+        def look_up(found: re.Match[str]) -> str:
+            name, position = found[1], int(found[2])
+            if len(self.tables) == 1:
+                return f"{name} = add i64 0, {table[position]}"
+            return (
+                f"{name}.place = getelementptr inbounds i32, ptr %table, i64 {position}\n"
+                f"  {name}.entry = load i32, ptr {name}.place\n  {name} = zext i32 {name}.entry to i64"
+            )
+
+        code = re.sub(r"(%v\d+) = entry (\d+)", look_up, code)
+        # It is exported so that LLVM does not build one caller's table into it, and so optimize it over again.
+        return f"define void {self.name}({self.parameters}) noinline #0 {code}"
+
+
 class Module:
     def __init__(self, program: Program, target: Target) -> None:
         self.plan = Plan(program)
@@ -66,15 +89,13 @@ class Module:
         self.sites = {operation: number for number, operation in enumerate(self.plan.sites)}
         self.names = {function: f"@function.{number}" for number, function in enumerate(self.plan.called)}
         self.definitions: list[str] = []
-        self.separable: dict[str, str] = {}  # by name, the definitions of parts that call none of those
-        self.hot: set[str] = set()  # those of them whose speed matters
-        self.chunks: dict[str, str] = {}  # likewise, of the loops that threads share
+        self.is_hot = False  # whether the speed of those matters
+        self._parts: dict[str, _Part] = {}  # by their code
         self._globals: dict[str, str] = {}
         self._variants: dict[str, str] = {}
         self._metadata: list[str] = []
         self._nodes: dict[tuple[str, str | None], str] = {}
         self.tags = Tags(self, "program")
-        self.parts: dict[str, str] = {}  # the names of the parts of large functions, by their code
         self.no_runtime_unrolling = self.metadata('!"llvm.loop.unroll.runtime.disable"')
         self.no_unrolling = self.metadata('!"llvm.loop.unroll.disable"')
         # A masked copy of a loop takes less time to compile than three, and short loops spend no time in a tail.
@@ -82,8 +103,18 @@ class Module:
         self.no_interleaving = self.metadata('!"llvm.loop.interleave.count", i32 1')
         self.unlikely = self.metadata('!"branch_weights", i32 1, i32 2000')
 
+    def part(self, parameters: str, code: str, is_hot: bool, table: Sequence[int] = ()) -> str:
+        """A word that holds the address of a function which can be compiled apart. Equal code is compiled once.
+
+        In the code, `entry` and a position stand for that number in the table, which is also its parameter `%table`.
+        """
+        part = self._parts.setdefault(code, _Part(f"@part.{len(self._parts)}", parameters))
+        part.is_hot |= is_hot
+        part.tables.add(tuple(table))
+        return f"{part.name}.address"
+
     def text(self) -> str:
-        return self._text([*self.definitions, *self.separable.values(), *self.chunks.values()])
+        return self._text([*self.definitions, *(part.definition(code) for code, part in self._parts.items())])
 
     def declared(self) -> list[str]:
         """The names of the functions that it may call, and does not define."""
@@ -91,18 +122,19 @@ class Module:
 
     def units(self) -> list[tuple[str, bool]]:
         """The module as several that are compiled apart, the slowest first. Each says whether its speed matters."""
-        own = [*self.definitions, *(f"declare void {name}(ptr, i64, ptr, ptr)" for name in self.separable)]
-        groups = [(own, bool(self.plan.called) or not self.separable)]
-        for is_hot, largest in ((True, LARGEST_UNIT), (False, 5 * LARGEST_UNIT)):
-            room, parts = 0, (text for name, text in self.separable.items() if (name in self.hot) == is_hot)
-            for definition in sorted(parts, key=len, reverse=True):
+        own = [part.definition(code) for code, part in self._parts.items() if "@function." in code]
+        groups = [([*self.definitions, *own], self.is_hot or bool(own))]
+        separable = [
+            (part.definition(code), part.is_hot) for code, part in self._parts.items() if "@function." not in code
+        ]
+        for is_hot, largest in ((True, LARGEST_UNIT), (False, 10 * LARGEST_UNIT)):
+            room = 0
+            for definition in sorted((text for text, is_it in separable if is_it == is_hot), key=len, reverse=True):
                 if room <= 0:
                     groups.append(([], is_hot))
                     room = largest
                 groups[-1][0].append(definition)
                 room -= definition.count("\n")
-        for group, _ in groups:
-            group += [self.chunks[name] for name in sorted(set(re.findall(r"@chunk\.\d+", "\n".join(group))))]
         units = [(self._text(group), is_hot) for group, is_hot in groups]
         return sorted(units, key=lambda unit: (unit[1], len(unit[0])), reverse=True)
 
@@ -113,7 +145,13 @@ class Module:
             # Nothing calls them until the vectorizer has run.
             kept = f"[{len(self._variants)} x ptr] [{', '.join(f'ptr {symbol}' for symbol in self._variants)}]"
             declarations.append(f'@llvm.compiler.used = appending global {kept}, section "llvm.metadata"')
-        pieces = ["\n".join([*definitions, *declarations, attributes])]
+        code = "\n".join(definitions)
+        # A part may be loaded too far away for a direct call.
+        parts = dict.fromkeys(re.findall(r"(@part\.\d+)\.address", code))
+        declarations += [f"{name}.address = private constant ptr {name}" for name in parts]
+        defined = set(re.findall(r"define void (@part\.\d+)", code))
+        declarations += [f"declare void {name}()" for name in parts if name not in defined]
+        pieces = ["\n".join([code, *declarations, attributes])]
         included: set[str] = set()
         for piece in pieces:
             numbers = sorted(set(re.findall(r"!(\d+)", piece)) - included)

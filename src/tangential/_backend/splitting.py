@@ -17,13 +17,14 @@ from tangential._backend.threads import SharingWriter
 from tangential._ir.nodes import POINTER, ZERO, Function, Op, Operation, Region, Value
 
 # By weight. A loop's body is where the time goes, so it is left whole for longer.
-LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
+LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 600, 2500, 300
 LARGEST_OPTIMIZED = 20_000  # of code that runs once
 _FEW_TURNS = 64
 
 
 def writer_for(module: Module, function: Function) -> FunctionWriter:
     is_large = module.plan.effects[function.body].weight > LARGEST_WHOLE
+    module.is_hot |= not is_large
     return (_Caller if is_large else SharingWriter)(module, function)
 
 
@@ -168,22 +169,11 @@ class _Caller(FunctionWriter):
 
     def _call_part(self, operations: Sequence[Operation], shared: set[Value]) -> None:
         module, part = self.module, _Part(self, shared)
-        code = part.write(operations)
-        if code not in module.parts:
-            name = module.parts[code] = f"@part.{len(module.parts)}"
-            # It is exported so that LLVM does not build one caller's table into it, and so optimize it over again.
-            heading = f"void {name}(ptr %run, i64 %depth, ptr %frame, ptr noalias %table) noinline #0"
-            if "@function." in code:
-                module.definitions.append(f"define {heading} {code}")
-            else:
-                module.separable[name] = f"define {heading} {code}"
-            # It may be loaded too far away for a direct call.
-            module.definitions.append(f"{name}.address = private constant ptr {name}")
-        if self._is_hot(operations):
-            module.hot.add(module.parts[code])
+        code, parameters = part.write(operations), "ptr %run, i64 %depth, ptr %frame, ptr noalias %table"
+        holder = module.part(parameters, code, self._is_hot(operations), part.table)
         table, entries = f"@table.{len(module.definitions)}", ", ".join(f"i32 {entry}" for entry in part.table)
         module.definitions.append(f"{table} = private constant [{len(part.table)} x i32] [{entries}]")
-        callee = self.emit(f"load volatile ptr, ptr {module.parts[code]}.address")
+        callee = self.emit(f"load volatile ptr, ptr {holder}")
         self.do(f"call void {callee}(ptr %run, i64 {self.depth}, ptr %frame, ptr {table})")
 
 
@@ -208,9 +198,8 @@ class _Part(SharingWriter):
         return self.code()
 
     def _look_up(self, entry: int) -> str:
-        address = self.emit(f"getelementptr inbounds i32, ptr %table, i64 {len(self.table)}")
         self.table.append(entry)
-        return self.emit(f"zext i32 {self.emit(f'load i32, ptr {address}')} to i64")
+        return self.emit(f"entry {len(self.table) - 1}")
 
     def _address(self, value: Value) -> str:
         return self.emit(f"getelementptr inbounds i64, ptr %frame, i64 {self._look_up(self.caller.place(value))}")

@@ -7,9 +7,8 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -32,8 +31,7 @@ for _lock in (llvm.ffi.lib._lock._lock, *_SLOTS, LOCK):
 _ROOM_FOR_STUBS = "@tangential.room = global i8 0\n"
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     triple: str
     cpu: str
     features: str
@@ -100,8 +98,7 @@ def target_description() -> str:
     return f"{target.triple} {target.cpu} {target.features} {library} {llvmlite.__version__} {llvm.llvm_version_info}"
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(NamedTuple):
     """`passes` is a level of LLVM's standard pipeline, or 0 for little more than putting variables in registers."""
 
     passes: int

@@ -35,7 +35,7 @@ class SharingWriter(FunctionWriter):
         for condition in sharing.failures:
             work = self.emit(f"select {self.typed(condition)}, double 0.0, double {work}")
         counts = [f"i64 {len(initial)}", f"i64 {len(sharing.private)}"]
-        chunk = _Chunk(self, operation, sharing).define_for(inputs)
+        chunk = self.emit(f"load volatile ptr, ptr {_Chunk(self, operation, sharing).define_for(inputs)}")
         chunks = f"i64 {self.convert(work, FLOAT64, INT)}"
         self.call_support(f"share{OPTIMIZED}", f"ptr {chunk}", self.typed(limit), chunks, "ptr %slots", *counts)
         self.names[operation.result] = self.emit(f"call i64 @llvm.smax.i64({self.typed(limit)}, i64 0)")
@@ -96,9 +96,4 @@ class _Chunk(FunctionWriter):
         self.names.update(zip(sums, final, strict=True))
         self.write_slots("%own", sums)
         self.do("ret void")
-        code = self.code()
-        if code not in module.parts:
-            name = module.parts[code] = f"@chunk.{len(module.parts)}"
-            heading = f"internal void {name}(ptr %run, i64 %first, i64 %stop, ptr %own, ptr %inputs) #0"
-            module.chunks[name] = f"define {heading} {code}"
-        return module.parts[code]
+        return module.part("ptr %run, i64 %first, i64 %stop, ptr %own, ptr %inputs", self.code(), True)

@@ -1,8 +1,7 @@
 """`where` clauses: reading them, and testing them against the values of a call."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self, TypeAlias, TypeVar, get_args, get_origin
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -19,8 +18,7 @@ Binding: TypeAlias = tuple[Any, Any]
 """A type variable, and a type that it stands for."""
 
 
-@dataclass(frozen=True)
-class Requirement:
+class Requirement(NamedTuple):
     variable: Any
     """A TypeVar, `Self`, or a name, since a decorator cannot see the variables of `def f[S]`."""
     protocol: type

@@ -2,8 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from tangential._protocols.hints import class_of, unwrap
 
@@ -14,8 +13,7 @@ from .sites import definition_of, look_up
 _NEVER_A_PAIR = (ast.Tuple, ast.List, ast.Dict, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Lambda, ast.Compare)
 
 
-@dataclass(frozen=True)
-class LinearMap:
+class LinearMap(NamedTuple):
     """What is known of a differential or a pullback."""
 
     parameters: tuple[Any, ...] | None
@@ -30,8 +28,7 @@ class LinearMap:
         return Callable[required, self.result]
 
 
-@dataclass(frozen=True)
-class Return:
+class Return(NamedTuple):
     kind: str | None
     """None if it is certainly neither pair."""
     text: str

@@ -254,8 +254,7 @@ class Function:
     body: Region = field(default_factory=lambda: Region(Op.FUNCTION))
 
 
-@dataclass(frozen=True)
-class Replacement:
+class Replacement(NamedTuple):
     """Outputs that the caller will put in the place of some arguments. Every number is a position.
 
     If the parameter `is_spare` is true, each of `arrays` is a parameter whose buffer may be used for an output. The

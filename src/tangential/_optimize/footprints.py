@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tangential._ir.aliases import AliasClass, Aliases
 from tangential._ir.nodes import FALSE, ONE, POINTER, ZERO, Op, Operation, Region, Value
@@ -16,8 +16,7 @@ from tangential._optimize.rewriting import ACCESSES, is_counted
 _MOST_PAIRS = 1024
 
 
-@dataclass(frozen=True)
-class Footprint:
+class Footprint(NamedTuple):
     """Iteration i stays within stride * i + low ... stride * i + high. Equal footprints are the same elements."""
 
     stride: Polynomial
@@ -110,8 +109,7 @@ def is_in_rows(product: Operation) -> bool:
 _UNBOUNDED = Polynomial({(Value(ZERO.type, None),): 1})
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     name: str
     pointer: Value
     field: object

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tangential._ir import integers
 from tangential._ir.aliases import AliasClass
@@ -35,8 +36,7 @@ class _History:
         return max(self.latest_elsewhere, self.exact.get(shift, 0)) if base == self.base else self.latest
 
 
-@dataclass(slots=True)
-class _Loop:
+class _Loop(NamedTuple):
     summary: Summary
     limit: Value
     entered: int

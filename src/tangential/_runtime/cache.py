@@ -30,11 +30,15 @@ _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(code|\w+\.partial)")
 
 
 def _sources(package: Traversable) -> Iterator[bytes]:
+    if isinstance(package, Path):  # rather than a zip file. Paths would take longer than reading does.
+        for folder, folders, names in os.walk(package):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for name in sorted(name for name in names if name.endswith(".py")):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    yield name.encode() + file.read()
+        return
     for entry in sorted(package.iterdir(), key=lambda entry: entry.name):
-        if entry.name.endswith(".py"):
-            yield entry.name.encode() + entry.read_bytes()
-        elif entry.name != "__pycache__" and entry.is_dir():
-            yield from _sources(entry)
+        yield from _sources(entry) if entry.is_dir() else [entry.name.encode() + entry.read_bytes()]
 
 
 # Read on import, as an upgrade may replace the files under a running process. The libraries fold our constants.

@@ -7,8 +7,7 @@ import json
 import os
 import sys
 import traceback
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tangential import _backend, _optimize
 from tangential._autodiff import Report, Tapes, differentiate, watch
@@ -23,8 +22,7 @@ from tangential._runtime import cache
 from tangential._runtime.tracebacks import Site
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """If `quick`, zero times infinity gives NaN, and the caller has to try again without."""
 
     quick: bool = False

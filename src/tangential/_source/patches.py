@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib
 import numbers
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -17,6 +18,7 @@ from typing import Any
 from tangential._source.origins import is_scientific
 
 _STANDARD = {"bisect", "builtins", "cmath", "copy", "functools", "heapq", "itertools", "math", "operator", "statistics"}
+_OTHER_KINDS = ModuleType, numbers.Number
 _originals: dict[ModuleType, dict[str, Any]] = {}
 _lifted: dict[tuple[ModuleType, str], Any] = {}
 _modules_seen = 0
@@ -68,21 +70,25 @@ def _note_new_modules() -> None:
     modules, _modules_seen = modules.copy(), len(modules)
     named = ((name, module) for name, module in modules.items() if name in _STANDARD or is_scientific(name))
     imitated = {name: module for name, module in named if isinstance(module, ModuleType)}
+    inside: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)  # the members of the modules in each package
+    for path, module in imitated.items():
+        package = path
+        while package := package.rpartition(".")[0]:
+            inside[package][path] = vars(module)
     for name, module in imitated.items():
         if getattr(module.__spec__, "_initializing", False):
             _modules_seen = 0
         elif "._" not in name and module not in _originals:
-            inner = {other: vars(each) for other, each in imitated.items() if other.startswith(f"{name}.")}
-            _originals[module] = _unpatched_members(module, inner)
+            _originals[module] = _unpatched_members(module, inside[name])
 
 
 def _unpatched_members(module: ModuleType, inner: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """It may be patched already. If so, the private module that it took the name from still has the original."""
     public = ((name, value) for name, value in vars(module).copy().items() if not name.startswith("_"))
-    members = {name: each for name, each in public if callable(each) or isinstance(each, numbers.Number | ModuleType)}
+    members = {name: each for name, each in public if callable(each) or isinstance(each, _OTHER_KINDS)}
     for path, source in inner.items():
         if path.rpartition(".")[0] == module.__name__ and "._" in path:
-            for name in members.keys() & source.keys() & set(source.get("__all__", ())):
+            for name in source.keys() & set(source.get("__all__", ())) & members.keys():
                 found = members[name]
                 is_own = not callable(found) or getattr(found, "__module__", None) == module.__name__
                 if found is not source[name] and not is_own and all(e.get(name) is not found for e in inner.values()):

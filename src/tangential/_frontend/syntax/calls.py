@@ -8,6 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any, get_origin
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tangential._declarations import registry
 from tangential._declarations.storage import key_of
@@ -41,6 +42,8 @@ from tangential._source.scopes import Definition
 from tangential._source.syntax_trees import SourceError
 
 _PLACEHOLDER = getattr(functools, "Placeholder", object())  # Python 3.14
+# The library calls these at every turn, and they need no trial.
+_ABOUT_SHAPES_AND_TYPES = set(map(id, (np.dtype, np.can_cast, normalize_axis_index, normalize_axis_tuple)))
 
 
 def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords = NO_KEYWORDS) -> Any:
@@ -100,6 +103,8 @@ def call_without_rules(trace: Trace, function: Any, arguments: tuple[Any, ...], 
         if module_of(function) == "math" and is_known(arguments) and not keywords:
             return fold(trace, function, arguments, {})
         return call_library(trace, function, implementation, arguments, keywords)
+    if id(function) in _ABOUT_SHAPES_AND_TYPES and trace.in_numpy and is_known((*arguments, *keywords.values())):
+        return fold(trace, function, arguments, dict(keywords))
     if isinstance(function, type):
         return instances.instantiate(trace, function, arguments, keywords)
     if isinstance(function, FunctionType):

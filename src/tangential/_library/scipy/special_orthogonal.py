@@ -9,7 +9,7 @@ from scipy import special
 from tangential._intrinsics import Array, implements_member
 from tangential._intrinsics.registry import CONDITIONS
 
-_ORTHOGONAL = type(special.legendre(1))
+_ORTHOGONAL = type(special.chebyt(1))  # whose roots need no `scipy.linalg`
 
 
 @implements_member(_ORTHOGONAL, "__call__")
