@@ -94,12 +94,12 @@ def test_a_benchmark(name, monkeypatch, tmp_path):
 
 
 AS_MACH_O = """
-import ctypes, dataclasses, llvmlite.binding as llvm, numpy as np, scipy.special, tangential as tg
+import ctypes, llvmlite.binding as llvm, numpy as np, scipy.special, tangential as tg
 from tangential._backend import executable, support, symbols, target
 
 support.core()
 host = target._host()
-apple = dataclasses.replace(host, triple=host.triple.partition("-")[0] + "-apple-darwin23.0.0")
+apple = host._replace(triple=host.triple.partition("-")[0] + "-apple-darwin23.0.0")
 compile_, load = target.to_object_code, executable.load_object_code
 
 def as_mach_o(*arguments):

@@ -111,7 +111,7 @@ def differentiate(
 
 def _next_derivative(program: Program) -> tuple[Function, Operation] | None:
     """One that holds no other, nor another's linear part. The transposes of rules come first, then the deepest."""
-    found = [(f, o) for f in program.functions() for o in f.body.walk() if o.name is Op.DERIVATIVE]
+    found = [(f, o) for f in program.functions() for o in f.body.skeleton() if o.name is Op.DERIVATIVE]
     found.sort(key=lambda pair: (not pair[1].operands, -pair[1].attributes.level))
     for function, operation in found:
         if not any(inner.name in (Op.DERIVATIVE, Op.RUN_LINEAR) for inner in with_callees(operation.regions[0])):

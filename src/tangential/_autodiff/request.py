@@ -84,7 +84,7 @@ def _ports_before(body: Region, derivative: Operation) -> list[Value]:
     """A port belongs to the next derivative of its level to finish."""
     waiting: dict[int, list[Value]] = defaultdict(list)
     finished: set[Operation] = set()
-    for operation in body.walk():
+    for operation in body.skeleton():
         if operation is derivative:
             break
         if operation.name is Op.PORT and operation not in finished:
@@ -92,5 +92,7 @@ def _ports_before(body: Region, derivative: Operation) -> list[Value]:
         elif operation.name is Op.DERIVATIVE and not operation.operands:
             waiting[operation.attributes.level] = []
             level = operation.attributes.level
-            finished.update(p for p in operation.regions[0].walk() if p.name is Op.PORT and p.attributes.level == level)
+            finished.update(
+                p for p in operation.regions[0].skeleton() if p.name is Op.PORT and p.attributes.level == level
+            )
     return waiting[derivative.attributes.level]

@@ -36,7 +36,7 @@ def with_callees(region: Region) -> Iterator[Operation]:
 def lift_functions(program: Program) -> None:
     """Passes each function that is called the values that it takes from outside itself."""
     functions = program.functions()
-    sites = {f: [operation for operation in f.body.walk() if operation.name is Op.CALL] for f in functions}
+    sites = {f: [operation for operation in f.body.skeleton() if operation.name is Op.CALL] for f in functions}
     needs = {function: dict.fromkeys(captured_by(function.body)) for function in functions[1:]}
     changed = True
     while changed:

@@ -10,9 +10,11 @@ from tangential._backend import support, workers
 from tangential._backend.executable import ENTRY_SYMBOL, RESUME_SYMBOL
 from tangential._backend.module import Module
 from tangential._backend.splitting import writer_for
+from tangential._backend.symbols import VECTORS
 from tangential._backend.target import Effort, current_target, to_assembly, to_object_code, to_optimized_text
 from tangential._ir.nodes import Op, Operation, Program
 
+_OWN_VECTOR_FUNCTIONS = frozenset({"sin", "cos", "power"})
 _LEAST_EFFORT = Effort(passes=0, code_generation=0)
 
 
@@ -32,10 +34,15 @@ def compile_program(program: Program) -> Compiled:
     return Compiled(marshal.dumps(objects), list(module.sites))
 
 
-def prepare_products(program: Program) -> None:
-    """Their support code takes about as long to compile as a program takes to differentiate."""
-    products = (each for function in program.functions() for each in function.body.walk() if each.name is Op.MATMUL)
-    support.prepare({f"_{each.attributes.element.name}" for each in products})
+def prepare_support(program: Program) -> None:
+    """That for products and vector functions takes about as long to compile as a program takes to differentiate."""
+    operations = [each for function in program.functions() for each in function.body.skeleton()]
+    parts = {f"_{each.attributes.element.name}" for each in operations if each.name is Op.MATMUL}
+    loops = (each.regions[0] for each in operations if each.name is Op.LOOP or each.name is Op.BUILD)
+    names = (each.name for body in loops for each in body.operations)
+    if current_target().has_fma and not _OWN_VECTOR_FUNCTIONS.isdisjoint(names):
+        parts.add(f"{VECTORS}{current_target().vector_width}")
+    support.prepare(parts)
 
 
 def llvm_text(program: Program, optimized: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from tangential._backend import vector_math
@@ -12,6 +13,11 @@ from tangential._ir.scalars import PRIMITIVES, Primitive
 
 # LLVM reads a true `i1` as -1 where there is a sign, so other operations on bools are done on ints.
 _BITWISE = frozenset({Op.AND, Op.OR, Op.XOR, Op.EQUAL, Op.NOT_EQUAL, Op.SELECT})
+
+
+@functools.cache
+def _for_type(template: str, type: Type) -> str:
+    return template.replace("{type}", TYPES[type]).replace("{suffix}", f"f{8 * type.size}").replace("{t}", ".{t}")
 
 
 class InstructionWriter:
@@ -37,7 +43,8 @@ class InstructionWriter:
         return f"{TYPES[value.type]} {self.name(value)}"
 
     def emit(self, instruction: str) -> str:
-        name = self.fresh("%v")
+        self._count += 1
+        name = f"%v{self._count}"
         self.lines.append(f"  {name} = {instruction}")
         return name
 
@@ -76,7 +83,7 @@ class InstructionWriter:
 
     def scalar(self, operation: Operation) -> str:
         name, primitive = operation.name, PRIMITIVES[operation.name]
-        operands, type = [self.name(operand) for operand in operation.operands], operation.operands[-1].type
+        operands, type = [*map(self.name, operation.operands)], operation.operands[-1].type
         if name in (Op.DETACH, Op.SURROGATE):
             return operands[0]
         if name is Op.CONVERT:
@@ -118,9 +125,9 @@ class InstructionWriter:
         return self.emit(f"{opcode} {operand} to {TYPES[target]}")
 
     def _expand(self, template: str, operands: Sequence[str], type: Type) -> str:
-        code = template.format(*operands, type=TYPES[type], suffix=f"f{8 * type.size}", t=f".{self._count}")
-        *steps, last = code.split("\n")
-        self.lines += [f"  {step}" for step in steps]
+        steps, _, last = _for_type(template, type).format(*operands, t=self._count).rpartition("\n")
+        if steps:
+            self.do(steps)
         return self.emit(last)
 
     def _call_math(self, primitive: Primitive, operands: Sequence[str], type: Type) -> str:

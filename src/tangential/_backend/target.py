@@ -56,6 +56,10 @@ class Target(NamedTuple):
     def has_avx2(self) -> bool:
         return self.has_fma and ("+avx2" in self.features.split(",") or self.cpu in ("x86-64-v3", "x86-64-v4"))
 
+    @property
+    def vector_width(self) -> int:
+        return 512 if self.has_masks else 256 if self.has_avx2 else 128
+
     def machine(self, level: int = 2) -> Any:
         # The large code model, a JIT's default, spends an instruction and a register on every constant's address.
         # But the loader makes no stubs for Mach-O, and without it a call to a distant library would go astray.

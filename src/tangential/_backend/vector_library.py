@@ -24,7 +24,8 @@ class Variant(NamedTuple):
 @cache
 def variant_of(name: str, type: str, arity: int, target: Target) -> Variant | None:
     """`name` is the scalar function's in C, and `type` is LLVM's."""
-    letter, width = ("e", 512) if target.has_masks else ("d", 256) if target.has_avx2 else ("b", 128)
+    width = target.vector_width
+    letter = {512: "e", 256: "d", 128: "b"}[width]
     lanes = width // (64 if type == "double" else 32)
     layout, vector = f"N{lanes}{'v' * arity}", f"<{lanes} x {type}>"
     if name in vector_functions.NAMES and target.has_fma:

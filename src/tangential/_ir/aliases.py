@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tangential._ir.nodes import POINTER, Op, Operation, Program, Value
-from tangential._ir.operations import WRITES_FIRST_OPERAND, Effect
+from tangential._ir.operations import WRITES_FIRST_OPERAND
 
 
 class AliasClass:
@@ -40,9 +40,8 @@ class Aliases:
             # The entry's last output is the record that `resume` takes.
             self._join(program.entry.body.outputs[-1:], program.resume.body.parameters)
         for function in program.functions():
-            for operation in function.body.walk():
-                if operation.name.effect is not Effect.NONE:
-                    self._visit(operation)
+            for operation in function.body.skeleton():
+                self._visit(operation)
                 if operation.name is Op.MIRROR:
                     mirrors.append(operation)
         while sum(map(self._visit_mirror, mirrors)):
@@ -56,7 +55,7 @@ class Aliases:
             if pointer.constant is None:
                 self._classes[pointer] = found
                 found.members.append(pointer)
-        return found.root()
+        return found if found.merged_into is None else found.root()
 
     def pointee(self, holder: AliasClass, field: object) -> AliasClass:
         holder = holder.root()
@@ -87,10 +86,9 @@ class Aliases:
 
     def _visit(self, operation: Operation) -> None:
         name, operands, results = operation.name, operation.operands, operation.results
-        if name is Op.LOAD and results[0].type is POINTER:
-            self._unify(self.of(results[0]), self.pointee(self.of(operands[0]), operation.attributes.field))
-        elif name is Op.STORE and operands[2].type is POINTER:
-            self._unify(self.of(operands[2]), self.pointee(self.of(operands[0]), operation.attributes.field))
+        if name is Op.LOAD or name is Op.STORE:
+            if (element := results[0] if results else operands[2]).type is POINTER:
+                self._unify(self.of(element), self.pointee(self.of(operands[0]), operation.attributes.field))
         elif name is Op.IF:
             for region in operation.regions:
                 self._join(results, region.outputs)

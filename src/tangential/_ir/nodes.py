@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tangential._diagnostics import Location
-from tangential._ir.operations import Kind, Op
+from tangential._ir.operations import Effect, Kind, Op
 
 SMALLEST_INT = -(2**63)
 LARGEST_INT = 2**63 - 1
@@ -98,6 +98,7 @@ TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
 ZERO, ONE = constant(0, INT), constant(1, INT)
 _ABSENT: Any = None
 _GONE: Any = ()
+_NO_EFFECT = Effect.NONE
 
 
 class Kernel(NamedTuple):
@@ -225,6 +226,16 @@ class Region:
             else:
                 pending.pop()
 
+    def skeleton(self) -> list[Operation]:
+        """Likewise, but without the scalar arithmetic, which is most of a program."""
+        found = []
+        for operation in self.operations:
+            if operation.name.effect is not _NO_EFFECT:
+                found.append(operation)
+                for region in operation.regions:
+                    found += region.skeleton()
+        return found
+
     def dismantle(self) -> None:
         """Breaks its cycles, so that it is freed at once. The collector is off while a program is compiled."""
         for operation in self.operations:
@@ -289,7 +300,7 @@ class Program:
         found = [self.entry] + ([self.resume] if self.resume else [])
         seen = set(found)
         for function in found if self.may_call else ():
-            for operation in function.body.walk():
+            for operation in function.body.skeleton():
                 if operation.name is Op.CALL and (callee := operation.attributes.function) not in seen:
                     seen.add(callee)
                     found.append(callee)

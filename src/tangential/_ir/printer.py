@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tangential._ir.nodes import NO_ATTRIBUTES, POINTER, Operation, Program, Region, Value
 
 
@@ -18,11 +20,14 @@ class _Printer:
     def name(self, value: Value) -> str:
         if value.constant is not None:
             return "null" if value.type is POINTER else repr(value.constant) + "f" * (value.type.size == 4)
-        return self.names.setdefault(value, f"%{len(self.names)}")
+        return self.names.get(value) or self.names.setdefault(value, f"%{len(self.names)}")
 
     def define(self, values: list[Value]) -> str:
-        ranges = ((value, f" {value.low}..{value.high}" if self.bounds else "") for value in values)
-        return ", ".join(f"{self.name(value)}: {value.type}{text}" for value, text in ranges)
+        return ", ".join(map(self.typed, values))
+
+    def typed(self, value: Value) -> str:
+        bounds = f" {value.low}..{value.high}" if self.bounds and not value.type.is_float else ""
+        return f"{self.name(value)}: {value.type.name}{bounds}"
 
     def region(self, region: Region, heading: str, indent: str) -> None:
         self.lines.append(f"{indent}{heading}({self.define(region.parameters)}):")
@@ -35,14 +40,19 @@ class _Printer:
         text = f"{operation.name} {self.use(operation.operands)}".rstrip()
         if operation.results:
             text = f"{self.define(operation.results)} = {text}"
-        for key, value in operation.attributes._asdict().items() if operation.attributes is not NO_ATTRIBUTES else ():
-            if key == "function" and value:
+        told: Any = (
+            () if operation.attributes is NO_ATTRIBUTES else zip(operation.attributes._fields, operation.attributes)
+        )
+        for key, value in told:
+            if not value and (value is None or key != "field"):
+                continue
+            if key == "function":
                 text += f" {self.functions[value]}"
-            elif key == "failure" and value:
+            elif key == "failure":
                 text += f" else {getattr(value.exception, '__name__', 'raise')}"
-            elif key == "diagnostic" and value:
+            elif key == "diagnostic":
                 text += f" else {value.code}"
-            elif key != "handler" and (value is not None if key == "field" else value):
+            elif key != "handler":
                 text += f" {key}" if value is True else f" {key}={value}"
         self.lines.append(indent + text + "    <-- here" * (operation is self.marked))
         for region, heading in zip(operation.regions, ("do", "else"), strict=False):

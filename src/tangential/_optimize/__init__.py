@@ -53,13 +53,19 @@ def lower(program: Program) -> None:
 
 def prepare(program: Program) -> None:
     """Before differentiation. Leaves no `build` or `offset`."""
-    _run(program, drop_unread_notes, remove_dead_code, promote_buffers, fuse_builds, hoist_totals)
-    optimize(program)
+    _run(program, drop_unread_notes, remove_dead_code)
+    if _run(program, promote_buffers, fuse_builds, hoist_totals):
+        _run(program, drop_unread_notes, remove_dead_code)
+    _simplify(program)
 
 
 def optimize(program: Program) -> None:
     """Between levels of differentiation."""
     _run(program, drop_unread_notes, remove_dead_code)
+    _simplify(program)
+
+
+def _simplify(program: Program) -> None:
     if _promote(program):
         _run(program, hoist_totals)
     _tidy(program)

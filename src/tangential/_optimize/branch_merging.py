@@ -68,5 +68,5 @@ class _Merging(Pass):
 
 @each_function
 def merge_branches(body: Region, _: Analysis) -> Pass | None:
-    regions = [body] + [region for operation in body.walk() for region in operation.regions]
+    regions = [body] + [region for operation in body.skeleton() for region in operation.regions]
     return _Merging() if any(_runs(region.operations) for region in regions) else None

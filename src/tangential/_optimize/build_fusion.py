@@ -194,5 +194,5 @@ class _Fusion(Lowering):
 
 @each_function
 def fuse_builds(body: Region, effects: Analysis) -> Pass | None:
-    has_builds = any(operation.name in (Op.BUILD, Op.OFFSET) for operation in body.walk())
+    has_builds = any(operation.name in (Op.BUILD, Op.OFFSET) for operation in body.skeleton())
     return _Fusion(body, effects()) if has_builds else None

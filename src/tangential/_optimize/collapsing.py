@@ -90,5 +90,5 @@ class _Collapsing(Pass):
 
 @each_function
 def collapse_nests(body: Region, _: Analysis) -> Pass | None:
-    nests = {each: found for each in body.walk() if is_counted(each) and (found := _nest_from(each))}
+    nests = {each: found for each in body.skeleton() if is_counted(each) and (found := _nest_from(each))}
     return _Collapsing(nests) if nests else None

@@ -42,7 +42,7 @@ class _Hoisting(Pass):
 @each_function
 def hoist_totals(body: Region, _: Analysis) -> Pass | None:
     found: dict[Operation, dict[Value, Value]] = {}
-    for inner in (loop.regions[0] for loop in body.walk() if loop.name is Op.LOOP):
+    for inner in (loop.regions[0] for loop in body.skeleton() if loop.name is Op.LOOP):
         if not any(each.name is Op.IF and each.results for each in inner.operations):
             continue
         for position, total in enumerate(inner.parameters):

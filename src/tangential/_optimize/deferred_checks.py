@@ -63,7 +63,7 @@ def _waiting_checks(loop: Operation) -> list[Operation]:
 @each_function
 def defer_checks(body: Region, effects: Analysis) -> Pass | None:
     plans = {}
-    for loop in filter(is_counted, body.walk()):
+    for loop in filter(is_counted, body.skeleton()):
         if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop) and (checks := _waiting_checks(loop)):
             summary = effects().summary(loop)
             can_repeat = _is_one_failure(checks) or summary.writes.isdisjoint(summary.reads)

@@ -119,7 +119,7 @@ def _is_recurrence(loop: Operation, effects: Effects, totals: int) -> bool:
 @each_function
 def distribute_loops(body: Region, effects: Analysis) -> Pass | None:
     planned = {}
-    for loop in list(filter(is_counted, body.walk())):
+    for loop in list(filter(is_counted, body.skeleton())):
         inner = loop.regions[0]
         if loop.operands[0].high < _FEWEST_TRIPS or not is_innermost(loop):
             continue

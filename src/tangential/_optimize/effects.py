@@ -51,10 +51,8 @@ class Effects:
         escaping = list(program.entry.body.parameters)
         resumed = [*program.resume.body.parameters, *program.resume.body.outputs] if program.resume else []
         for function in self.functions:
-            for operation in function.body.walk():
+            for operation in function.body.skeleton():
                 name = operation.name
-                if name in PRIMITIVES:
-                    continue
                 if name is Op.PORT:
                     self.ports.add(aliases.of(operation.result))
                 elif name is Op.CALL:
@@ -72,8 +70,8 @@ class Effects:
         self._calls = Summary()
         self._calls.ordered = True
         for callee in callees:
-            for operation in callee.body.walk():
-                if operation.name is not Op.CALL and operation.name not in PRIMITIVES:
+            for operation in callee.body.skeleton():
+                if operation.name is not Op.CALL:
                     self._add(operation, self._calls)
 
     def writes_outlive_failure(self, loop: Operation) -> bool:

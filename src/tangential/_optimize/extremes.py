@@ -52,6 +52,6 @@ class _Parting(Pass):
 
 @each_function
 def part_extremes(body: Region, _: Analysis) -> Pass | None:
-    outer = (loop for loop in filter(is_counted, body.walk()) if len(loop.operands) > 1 and not is_innermost(loop))
+    outer = (loop for loop in filter(is_counted, body.skeleton()) if len(loop.operands) > 1 and not is_innermost(loop))
     positions = {loop: found for loop in outer if (found := _extremes_in(loop.regions[0]))}
     return _Parting(positions) if positions else None

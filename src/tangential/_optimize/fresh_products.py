@@ -43,7 +43,7 @@ def _rewrite(region: Region) -> None:
 
 def overwrite_with_products(program: Program) -> bool:
     regions = [function.body for function in program.functions()]
-    regions += [inner for body in regions for operation in body.walk() for inner in operation.regions]
+    regions += [inner for body in regions for operation in body.skeleton() for inner in operation.regions]
     chosen = [region for region in regions if any(operation.name is Op.MATMUL for operation in region.operations)]
     for region in chosen:
         _rewrite(region)

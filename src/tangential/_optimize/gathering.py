@@ -147,7 +147,7 @@ def _follows_data(body: Region) -> bool:
 @each_function
 def separate_gathers(body: Region, effects: Analysis) -> Pass | None:
     plans = {}
-    for loop in filter(is_counted, body.walk()):
+    for loop in filter(is_counted, body.skeleton()):
         inner = loop.regions[0]
         if loop.operands[0].high < _FEWEST_TRIPS or not is_innermost(loop) or not _follows_data(inner):
             continue

@@ -11,7 +11,7 @@ from tangential._optimize.rewriting import is_counted
 def mark_independent(program: Program) -> bool:
     effects = None
     for function in program.functions():
-        for loop in function.body.walk():
+        for loop in function.body.skeleton():
             if not is_counted(loop) or loop.attributes.independent:
                 continue
             effects = effects or Effects(program)

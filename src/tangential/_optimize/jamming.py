@@ -145,5 +145,5 @@ class _Jamming(Pass):
 
 @each_function
 def jam_rows(body: Region, effects: Analysis) -> Pass | None:
-    rows = {loop: row for loop in filter(is_counted, body.walk()) if (row := _row_of(loop, effects))}
+    rows = {loop: row for loop in filter(is_counted, body.skeleton()) if (row := _row_of(loop, effects))}
     return _Jamming(rows) if rows else None

@@ -297,7 +297,7 @@ def _only_gathers(body: Region, position: int) -> bool:
 def run_in_lanes(body: Region, effects: Analysis) -> Pass | None:
     surveys: dict[Operation, _Survey] = {}
     taken: set[Operation] = set()
-    for loop in reversed(list(filter(_is_candidate, body.walk()))):
+    for loop in reversed(list(filter(_is_candidate, body.skeleton()))):
         summary = effects().summary(loop)
         # A later turn may have begun when an earlier one fails.
         is_visible = summary.ordered and effects().writes_outlive_failure(loop)

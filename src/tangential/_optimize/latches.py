@@ -78,7 +78,7 @@ class _Counting(Pass):
 @each_function
 def count_latches(body: Region, _: Analysis) -> Pass | None:
     found = {}
-    for loop in (operation for operation in body.walk() if operation.name is Op.LOOP):
+    for loop in (operation for operation in body.skeleton() if operation.name is Op.LOOP):
         latches = {position: _latch_at(loop.regions[0], position) for position in range(1, len(loop.operands))}
         if any(latches.values()):
             found[loop] = {position: latch for position, latch in latches.items() if latch}

@@ -183,5 +183,5 @@ class _Fusion(Pass):
 
 @each_function
 def fuse_loops(body: Region, effects: Analysis) -> Pass | None:
-    fusion = _Fusion(body, effects()) if sum(map(is_counted, body.walk())) > 1 else None
+    fusion = _Fusion(body, effects()) if sum(map(is_counted, body.skeleton())) > 1 else None
     return fusion if fusion and fusion.changed else None

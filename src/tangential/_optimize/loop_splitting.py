@@ -55,6 +55,6 @@ class _Splitting(Pass):
 
 @each_function
 def split_loops(body: Region, _: Analysis) -> Pass | None:
-    loops = [each for each in body.walk() if is_counted(each) and each.operands[0].high >= _FEWEST_TRIPS]
+    loops = [each for each in body.skeleton() if is_counted(each) and each.operands[0].high >= _FEWEST_TRIPS]
     tests = {loop: test for loop in loops if (test := _threshold_test(loop)) and is_innermost(loop)}
     return _Splitting(tests) if tests else None

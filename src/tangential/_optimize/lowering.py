@@ -44,4 +44,4 @@ class Lowering(Pass):
 
 @each_function
 def lower_builds(body: Region, _: Analysis) -> Pass | None:
-    return Lowering() if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in body.walk()) else None
+    return Lowering() if any(operation.name in (Op.BUILD, Op.OFFSET) for operation in body.skeleton()) else None

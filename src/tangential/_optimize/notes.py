@@ -11,7 +11,7 @@ _MAY_FAIL = (Op.CHECK, Op.CALLBACK, Op.CALL, Op.RUN_LINEAR)
 
 
 def _has_notes(region: Region) -> bool:
-    return any(operation.name is Op.NOTE for operation in region.walk())
+    return any(operation.name is Op.NOTE for operation in region.skeleton())
 
 
 def _sweep(region: Region, needed: set[int], entries: frozenset[int]) -> set[int]:
@@ -38,7 +38,7 @@ def _sweep(region: Region, needed: set[int], entries: frozenset[int]) -> set[int
 
 def drop_unread_notes(program: Program) -> bool:
     body = program.entry.body
-    notes = [operation for operation in body.walk() if operation.name is Op.NOTE]
+    notes = [operation for operation in body.skeleton() if operation.name is Op.NOTE]
     if notes:
         _sweep(body, set(), frozenset(note.attributes.slots[0] for note in notes))
     return bool(notes)

@@ -69,7 +69,7 @@ class _Placing(Pass):
 
 @each_function
 def place_products(body: Region, effects: Analysis) -> Pass | None:
-    if not any(operation.name is Op.MATMUL for operation in body.walk()):
+    if not any(operation.name is Op.MATMUL for operation in body.skeleton()):
         return None
     placing = _Placing(body, effects)
     return placing if placing.copies else None

@@ -89,5 +89,5 @@ class _Reductions(Pass):
 
 @each_function
 def carry_accumulations(body: Region, effects: Analysis) -> Pass | None:
-    accumulates = any(operation.name is Op.ACCUMULATE for operation in body.walk())
+    accumulates = any(operation.name is Op.ACCUMULATE for operation in body.skeleton())
     return reductions if accumulates and (reductions := _Reductions(body, effects())).leaving else None

@@ -113,11 +113,8 @@ def private_buffers(
     """The new buffers that are only ever loaded, stored, accumulated and cleared, with those operations in order."""
     uses: dict[Value, list[Operation]] = {}
     escaped = set(() if or_returned else body.outputs)
-    for operation in body.walk():
-        name = operation.name
-        if name in PRIMITIVES:
-            continue
-        operands = operation.operands
+    for operation in body.skeleton():
+        name, operands = operation.name, operation.operands
         if name in ACCESSES or name is Op.CLEAR:
             if operands[0] in uses:
                 uses[operands[0]].append(operation)

@@ -61,6 +61,6 @@ class _Deferral(Pass):
 
 @each_function
 def defer_scatters(body: Region, effects: Analysis) -> Pass | None:
-    segments = (loop for loop in body.walk() if loop.name is Op.LOOP and loop.attributes.segment)
+    segments = (loop for loop in body.skeleton() if loop.name is Op.LOOP and loop.attributes.segment)
     deferred = {loop: found for loop in segments if (found := _deferred_in(loop, effects()))}
     return _Deferral(deferred) if deferred else None

@@ -182,7 +182,7 @@ class _Segmenting(Pass):
 @each_function
 def segment_loops(body: Region, _: Analysis) -> Pass | None:
     plans = {}
-    for loop in filter(is_counted, body.walk()):
+    for loop in filter(is_counted, body.skeleton()):
         if loop.operands[0].high >= _FEWEST_TRIPS and is_innermost(loop):
             plan = _Plan(loop.regions[0])
             if 0 < len(plan.breaks) <= _MOST_BREAKS:

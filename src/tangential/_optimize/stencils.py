@@ -119,7 +119,7 @@ class _Gathering(Pass):
 @each_function
 def gather_stencils(body: Region, effects: Analysis) -> Pass | None:
     stencils = {}
-    for loop in filter(is_counted, body.walk()):
+    for loop in filter(is_counted, body.skeleton()):
         accumulations = sum(operation.name is Op.ACCUMULATE for operation in loop.regions[0].operations)
         if accumulations > 1 and (found := _stencils_in(loop, effects())):
             stencils[loop] = found

@@ -39,7 +39,9 @@ def follow_sum(region: Region, total: Value) -> int | None:
     """The output that the value becomes, if terms are added to it and nothing else ever looks at it."""
     totals = {total}
     for operation in region.operations:
-        if uses := [value for value in uses_of(operation) if value in totals]:
+        used = uses_of(operation) if operation.regions else operation.operands
+        if not totals.isdisjoint(used):
+            uses = [value for value in used if value in totals]
             following = after_adding(operation, total, len(uses)) if set(uses) == {total} else None
             if following is None:
                 return None

@@ -62,12 +62,13 @@ def _loops_behind(index: Value, layout: Layout, known: dict[Value, set[Operation
 
 def _loops_that_block_promotion(body: Region) -> set[Operation]:
     chosen: set[Operation] = set()
+    private = private_buffers(body).items()
+    small = [uses for each, uses in private if each.operation and each.operation.operands[0].high <= _MOST_ELEMENTS]
+    if not small:
+        return chosen
     layout = Layout(body)
     known: dict[Value, set[Operation] | None] = {}
-    for pointer, uses in private_buffers(body).items():
-        assert pointer.operation is not None
-        if pointer.operation.operands[0].high > _MOST_ELEMENTS:
-            continue
+    for uses in small:
         needed: set[Operation] = set()
         for use in uses:
             if use.name is not Op.CLEAR:
@@ -104,7 +105,7 @@ class _Unrolling(Pass):
 def _unroll(program: Program, short_ones: bool) -> bool:
     changed = False
     for function in program.functions():
-        loops = [each for each in function.body.walk() if is_counted(each) and _trips(each) <= _MOST_TRIPS]
+        loops = [each for each in function.body.skeleton() if is_counted(each) and _trips(each) <= _MOST_TRIPS]
         if not loops:
             continue
         chosen = _loops_that_block_promotion(function.body)

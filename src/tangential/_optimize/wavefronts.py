@@ -172,7 +172,7 @@ def _carries_nothing(loop: Operation) -> bool:
 @each_function
 def run_in_waves(body: Region, effects: Analysis) -> Pass | None:
     tables = {}
-    for outer in filter(_carries_nothing, body.walk()):
+    for outer in filter(_carries_nothing, body.skeleton()):
         rows = outer.regions[0]
         if not rows.operations or not _carries_nothing(inner := rows.operations[-1]):
             continue

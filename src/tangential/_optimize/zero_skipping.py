@@ -99,7 +99,7 @@ def _can_be_searched(outer: Operation, inner: Operation, effects: Effects) -> bo
 @each_function
 def skip_zeros(body: Region, effects: Analysis) -> Pass | None:
     factors: dict[Operation, Value] = {}
-    candidates = [each for each in body.walk() if is_counted(each) and len(each.results) == 1]
+    candidates = [each for each in body.skeleton() if is_counted(each) and len(each.results) == 1]
     sparse = _often_zero(body) if candidates else set()
     for loop in candidates if sparse else ():
         inner = loop.regions[0]

@@ -116,7 +116,7 @@ def _require_no_effects(traced: Traced, writable: int) -> None:
     changed += boundary.given_in_memory() if boundary.writes_linked else ()
     sites = (re.match(r"argument (\d+)", site) for site in changed)
     positions = {int(site[1]) if site else -1 for site in sites} - set(range(writable))
-    if any(each.has_foreign_effects for function in traced.program.functions() for each in function.body.walk()):
+    if any(each.has_foreign_effects for function in traced.program.functions() for each in function.body.skeleton()):
         positions = {-1}
     if positions:
         raise WritesMore(positions)
@@ -180,7 +180,7 @@ def _saved(traced: Traced) -> str:
 
 
 def _can_run_twice(traced: Traced) -> bool:
-    operations = (operation for function in traced.program.functions() for operation in function.body.walk())
+    operations = (operation for function in traced.program.functions() for operation in function.body.skeleton())
     return not any(operation.has_foreign_effects for operation in operations) and not traced.boundary.has_effects
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tangential import _backend, _optimize
 from tangential._autodiff import Report, Tapes, differentiate, watch
-from tangential._backend.compiler import compile_program, prepare_products
+from tangential._backend.compiler import compile_program, prepare_support
 from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
 from tangential._frontend.calculus.selection import HIGHER_ORDER
 from tangential._frontend.entry import Traced
@@ -164,7 +164,7 @@ def build(traced: Traced, options: Options) -> tuple[Report, tuple[bytes, list[S
         report = Report(active_parameters=set(stored["active"]), watched=watched, tapes=Tapes(**stored["tapes"]))
         report.tapes.places = list(map(sites.location, stored["tapes"]["places"]))
         return report, (object_code, [sites.restore(*site) for site in stored["sites"]])
-    prepare_products(program)
+    prepare_support(program)
     report = transform(traced, options)
     if report.errors:
         return report, None

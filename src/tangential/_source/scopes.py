@@ -54,6 +54,8 @@ class Scope:
                 (self._used if isinstance(node.ctx, ast.Load) else self._bound).add(node.id)
                 if node.id == "super":
                     self._used.add("__class__")
+            elif type(node) is ast.BinOp:  # most of a long formula
+                pending += node.left, node.right
             elif isinstance(node, _FUNCTIONS + COMPREHENSIONS):
                 inline = isinstance(node, COMPREHENSIONS) and (type(node) is not ast.GeneratorExp or node in immediate)
                 pending += self._add_child(node, inline)
@@ -127,14 +129,25 @@ def assigned_in(node: ast.AST) -> dict[str, bool]:
     return names
 
 
+def _names_in(nodes: Iterable[Any]) -> list[ast.Name]:
+    """This takes a quarter of the time of `ast.walk`."""
+    found, pending = [], list(nodes)
+    for node in pending:
+        if type(node) is ast.Name:
+            found.append(node)
+        elif type(node) is list:
+            pending += node
+        elif isinstance(node, ast.AST):
+            pending += [getattr(node, field, None) for field in node._fields]
+    return found
+
+
 def _uses(*nodes: Any) -> Names:
-    walked = (inner for node in nodes if node is not None for inner in ast.walk(node))
-    return frozenset(inner.id for inner in walked if isinstance(inner, ast.Name) and type(inner.ctx) is not ast.Store)
+    return frozenset([name.id for name in _names_in(nodes) if type(name.ctx) is not ast.Store])
 
 
 def _overwritten(targets: Iterable[ast.AST]) -> Names:
-    walked = (inner for target in targets for inner in ast.walk(target))
-    return frozenset(inner.id for inner in walked if isinstance(inner, ast.Name) and type(inner.ctx) is ast.Store)
+    return frozenset([name.id for name in _names_in(targets) if type(name.ctx) is ast.Store])
 
 
 class Liveness:
@@ -155,6 +168,8 @@ class Liveness:
         return live | self._always
 
     def _statement(self, node: Any, live: Names) -> Names:
+        if isinstance(node, ast.Assign):
+            return live - _overwritten(node.targets) | _uses(node)
         if isinstance(node, ast.If | ast.For | ast.While | ast.Try | ast.Match | ast.With) and self._recording:
             self.after[node] = live
         if isinstance(node, ast.If):
@@ -180,8 +195,8 @@ class Liveness:
             return live.union(_uses(node.subject), *cases)
         if isinstance(node, ast.AugAssign):
             return live | _uses(node) | _overwritten([node.target])
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
-            live -= _overwritten(node.targets if isinstance(node, ast.Assign) else [node.target])
+        if isinstance(node, ast.AnnAssign) and node.value is not None:
+            live -= _overwritten([node.target])
         return live | _uses(node)
 
     def _loop(self, node: ast.For | ast.While, live: Names) -> Names:

@@ -89,7 +89,7 @@ class Boundary:
         """Marks the trace stale if an argument that is written was taken in a way that only serves for reading."""
         trace, plan = self.trace, self.trace.plan
         aliases, parameters = Aliases(program), program.entry.body.parameters
-        operations = [operation for function in program.functions() for operation in function.body.walk()]
+        operations = [operation for function in program.functions() for operation in function.body.skeleton()]
         written, merged, arrays = (
             {group.root() for operation in filter(test, operations) for group in aliases.written_by(operation)}
             for test in (None, _writes_an_array, _may_write_an_input)
@@ -152,7 +152,7 @@ class Boundary:
     def note_positions(self, program: Program) -> None:
         """Before the program is rewritten."""
         self.recycled = {at for replacement in program.replacements for at, _ in replacement.arrays}
-        operations = (operation for function in program.functions() for operation in function.body.walk())
+        operations = (operation for function in program.functions() for operation in function.body.skeleton())
         self.has_foreign_effects = any(o.runs_python and o.attributes.handler.place for o in operations)
         self.positions = {
             value: at for at, value in enumerate(self.trace.entry.body.parameters) if value.type is POINTER

@@ -21,10 +21,10 @@ from tangential._ir.nodes import ZERO
 
 def promotion_type(trace: Trace, value: Any) -> Any:
     """A dtype, or the class of a weak scalar."""
-    if isinstance(value, Array):
+    if type(value) is Array or (type(value) is Scalar and not value.weak):
         return value.dtype
-    if type(value) is int:
-        return int
+    if type(value) is int or type(value) is float:
+        return type(value)
     scalar = scalars.lift(trace, value)
     return PYTHON_TYPES[scalar.dtype.kind] if scalar.weak and scalar.dtype.kind != "b" else scalar.dtype
 
@@ -104,7 +104,7 @@ def write_out(trace: Trace, ufunc: Any, result: Any, out: Array) -> Array:
 
 def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype | None = None) -> Any:
     """The ufunc of numbers and arrays."""
-    types = tuple(promotion_type(trace, operand) for operand in operands)
+    types = tuple([promotion_type(trace, operand) for operand in operands])
     try:
         *inputs, output = _resolve(ufunc, tuple(map(type, types)), types, dtype)
         if is_known(operands) and dtype is None and output.kind != "O" and not has_rules(ufunc):
@@ -132,6 +132,8 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
         cast = [scalars.cast(trace, x, one) for x, one in zip(elements, inputs, strict=True)]
         return element(trace, ufunc, cast, output)
 
+    if Array not in map(type, operands):
+        return settled(scalars.cast(trace, element(trace, ufunc, list(operands), output), output))
     return arrays.map_elements(trace, operands, output, kernel, arrays.prefers_fortran(operands))
 
 
