@@ -192,14 +192,13 @@ class Linearizer(Rewriter):
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         if operation.name in PRIMITIVES:
-            results = self._scalar(operation)
-        else:
-            results = getattr(self, "_on_" + operation.name, self.copy)(operation)
+            return self._scalar(operation)
+        results = getattr(self, "_on_" + operation.name, self.copy)(operation)
         pairs, linear = zip(operation.results, results, strict=True), self.activity.linear
         return [constant(0, old.type) if old.type.is_float and old in linear else new for old, new in pairs]
 
     def _scalar(self, operation: Operation) -> Sequence[Value]:
-        name, old = operation.name, operation.result
+        name, old = operation.name, operation.results[0]
         if name is Op.VARIES and operation.operands[0] in self.activity.varied:
             return [TRUE]
         result = constant(0, old.type) if old in self.activity.linear else self._plain(self.copy(operation)[0])

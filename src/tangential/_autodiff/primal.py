@@ -23,6 +23,7 @@ from tangential._ir.nodes import (
     is_counted,
 )
 from tangential._ir.rewriter import Rewriter
+from tangential._ir.scalars import PRIMITIVES
 
 _FIRST_ROWS = 8  # of a tape that grows; a power of two
 
@@ -72,9 +73,12 @@ class Primal(Rewriter):
         for operation in region.operations:
             self.builder.location = operation.location
             role = self.draft.role(operation)
-            if operation.regions and operation.regions[0] in self.draft.reruns:
+            if operation.name in PRIMITIVES:
+                if role in self.roles and self._keeps(result := operation.results[0]):
+                    self.mapping[result] = self.copy(operation)[0]
+            elif operation.regions and operation.regions[0] in self.draft.reruns:
                 continue
-            if operation.name in (Op.IF, Op.LOOP, Op.CALL):
+            elif operation.name in (Op.IF, Op.LOOP, Op.CALL):
                 results = getattr(self, "_on_" + operation.name)(operation)
                 self.bind([result for result in operation.results if self._keeps(result)], results)
             elif role in self.roles and all(map(self._keeps, operation.results)):

@@ -78,6 +78,8 @@ class Replay(Rewriter):
         return [self.value(value) for value in old]
 
     def value(self, old: Value) -> Value:
+        if old in self.mapping:
+            return self.mapping[old]
         pending = [old]
         while pending:
             value = pending[-1]

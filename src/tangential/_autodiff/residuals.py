@@ -107,7 +107,7 @@ class Residuals:
             around.update(dict.fromkeys(region.operations, (holder,)))
         seeds: list[Node] = [f for f in scope.functions if not roles.isdisjoint(self.draft.output_roles[f])]
         for operation in scope.operations:
-            has_part = role(operation) in roles or any(role(result) in roles for result in operation.results)
+            has_part = role(operation) in roles or not roles.isdisjoint(map(role, operation.results))
             is_cell = operation.name is Op.ALLOCATE and role(operation) is Role.PRIMAL
             if has_part and not is_cell and not self.is_idle(operation, roles) and operation not in self._untaped:
                 seeds.append(operation)
@@ -132,7 +132,7 @@ class Residuals:
                 used = [v for v, p in zip(used, parameters, strict=True) if role(p) in roles or p in self.late]
             elif operation.name is Op.ADJOINT:
                 used = captured_by(operation.regions[0])
-            yield from (value for value in used if role(value) not in roles)
+            yield from [value for value in used if role(value) not in roles]
         for function in self.scope.functions:
             for output, part in zip(function.body.outputs, self.draft.output_roles[function], strict=True):
                 if function in live and part in roles and role(output) not in roles:

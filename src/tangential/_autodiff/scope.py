@@ -87,7 +87,7 @@ class Scope:
                 if function not in self.callers:
                     self.functions.append(function)
                 self.callers[function].append(operation)
-            elif operation.name is not Op.ADJOINT:
+            elif operation.regions and operation.name is not Op.ADJOINT:
                 for inner in operation.regions:
                     self.holder[inner] = operation
                     self._number(inner, spanned or operation.name is Op.LOOP)

@@ -24,6 +24,8 @@ def find_updates(draft: Draft, regions: Iterable[Region]) -> dict[Operation, Upd
     for region in regions:
         current: dict[Value, Operation] = {}  # loaded tangents that are certainly still in their places
         for operation in region.operations:
+            if operation.name in PRIMITIVES:
+                continue
             name, is_tangent = operation.name, draft.role(operation) is Role.TANGENT
             if name is Op.LOAD and is_tangent:
                 current[operation.result] = operation
@@ -37,7 +39,7 @@ def find_updates(draft: Draft, regions: Iterable[Region]) -> dict[Operation, Upd
 def _may_write_tangents(operation: Operation, draft: Draft) -> bool:
     if operation.name in (Op.STORE, Op.ACCUMULATE):
         return draft.role(operation) is not Role.PRIMAL
-    return operation.name not in PRIMITIVES and operation.name not in (Op.LOAD, Op.CHECK)
+    return operation.name not in (Op.LOAD, Op.CHECK)
 
 
 def _as_update(store: Operation, current: dict[Value, Operation]) -> Update | None:
