@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -66,7 +66,8 @@ class _ShadowLog(NamedTuple):
     replays: bool = False
 
 
-class _Pass(NamedTuple):
+@dataclass(frozen=True)
+class _Pass:
     """How the body of a checkpointed loop is being emitted."""
 
     state: State
@@ -154,7 +155,7 @@ class Checkpointer(Linearizer):
             if pointer not in shadow_logs and self.memory.of(pointer) in state.lasting:
                 shadow_logs[pointer] = _ShadowLog(builder.allocate(ZERO, POINTER), builder.allocate(ZERO, INT))
                 builder.store(first.cursors, constant(first.slots[pointer], INT), ZERO)
-        return first._replace(shadow_logs=shadow_logs, taped=False, nesting=first.nesting + 1)
+        return replace(first, shadow_logs=shadow_logs, taped=False, nesting=first.nesting + 1)
 
     def _run(
         self, loop: Operation, stretch: _Stretch, segments: Segments | None, snapshot: object = None
@@ -219,15 +220,15 @@ class Checkpointer(Linearizer):
             values = state.copies(builder, saved, values)
             self.bind([*saved[len(carried) :], *fixed], [*values[len(carried) :], *fixed_copies])
             shadow_logs = {pointer: log._replace(replays=True) for pointer, log in first.shadow_logs.items()}
-            again = first._replace(cursors=copy_buffer(builder, cursors, INT), shadow_logs=shadow_logs, replays=True)
-            again = again._replace(state=state, linked=first.linked | state.lasting)
+            again = replace(first, cursors=copy_buffer(builder, cursors, INT), shadow_logs=shadow_logs, replays=True)
+            again = replace(again, state=state, linked=first.linked | state.lasting)
             done = builder.multiply(segment, length)
             steps = builder.scalar("minimum", length, builder.subtract(trips, done))
             part = _Stretch(builder.add(stretch.start, done), steps, values[: len(carried)], restored)
             if depth > 2:
                 reached = self._checkpoint(loop, state, again, part, depth - 1, is_segment=True)[1]
             else:
-                self._pass = again._replace(taped=True)
+                self._pass = replace(again, taped=True)
                 reached = dict(zip(chosen, self._run(loop, part, None)[count:], strict=True))
             successors = segments.handles.get(builder.add(segment, ONE), last_handles)
             for index, successor in zip(pointers, successors, strict=True):

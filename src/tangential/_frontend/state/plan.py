@@ -86,7 +86,7 @@ class Plan:
         for layout in self.layouts.values():
             layout.is_relied_on = False
 
-    def path(self, steps: object) -> int:
+    def path(self, *steps: object) -> int:
         """A number for these steps, which is the same in every attempt."""
         return self._paths.setdefault(steps, len(self._paths) + 1)
 

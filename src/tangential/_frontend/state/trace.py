@@ -92,7 +92,7 @@ class Trace:
         """For a `with`: changes the position, and adds the steps to its path, so that the sites there are new ones."""
         back = _Return(self)
         if steps:
-            changes["path"] = self.plan.path((self.here.path, steps))
+            changes["path"] = self.plan.path(self.here.path, *steps)
         if changes:
             self.here = self.here.changed(changes)
         return back
