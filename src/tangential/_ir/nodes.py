@@ -300,7 +300,7 @@ class Program:
         found = [self.entry] + ([self.resume] if self.resume else [])
         seen = set(found)
         for function in found if self.may_call else ():
-            for operation in function.body.skeleton():
+            for operation in function.body.walk():
                 if operation.name is Op.CALL and (callee := operation.attributes.function) not in seen:
                     seen.add(callee)
                     found.append(callee)

@@ -38,7 +38,7 @@ class Machine:
 
     def __init__(self, definition: Definition) -> None:
         scope = copy.copy(definition.scope)
-        scope.cells = scope.local
+        scope.cells, scope.plain = scope.local, frozenset()
         self.definition = dataclasses.replace(definition, scope=scope)
         self.blocks: list[Step] = [("finish",)]
         # For each block, the `except` clauses around it from the innermost outwards, with the blocks that they go to.
