@@ -220,14 +220,24 @@ def split(trace: Trace, value: Any, function: Callable[[Any], Any]) -> Any:
     # Those likely to fail come first, and so become plain checks.
     *first, last = sorted(value.alternatives.items(), key=lambda item: item[1] is not None and item[1] is not UNBOUND)
 
+    answers: list[Any] = []
+
+    def answer(alternative: Any) -> Any:
+        answers.append(function(alternative))
+        return answers[-1]
+
     def from_position(position: int) -> Any:
         if position == len(first):
-            return function(last[1])
+            return answer(last[1])
         tag, alternative = first[position]
         is_it = has_tag(trace, value, tag)
-        return branch(trace, is_it, lambda: function(alternative), lambda: from_position(position + 1))
+        return branch(trace, is_it, lambda: answer(alternative), lambda: from_position(position + 1))
 
-    return from_position(0)
+    result = from_position(0)
+    if len(first) == 1 and len(answers) == 2 and set(map(id, answers)) == {id(True), id(False)}:
+        is_first = has_tag(trace, value, first[0][0])  # a branch on this narrows the variant
+        return boolean(is_first if answers[0] else trace.builder.invert(is_first))
+    return result
 
 
 def split_all(trace: Trace, values: Any, function: Callable[..., Any]) -> Any:
