@@ -78,3 +78,41 @@ def test_an_item_that_is_chosen_comes_back_as_itself():
         return max(visits, key=lambda visit: visit.dose + 0.1 * (visit.extra is None))
 
     assert tg.compiled(largest)(given) is largest(given)
+
+
+def reinserts(x, rows):
+    for row in rows:
+        row["a"] = row.pop("a") + 1.0
+    return x * x
+
+
+def gains_by_path(x, rows):
+    for turn in range(3):
+        for row in rows:
+            if row["a"] % 3 == turn:
+                row["early"] = 1.0
+            if row["a"] % 2 == turn % 2:
+                row["late"] = 2.0
+    return x * x
+
+
+def reinserts_some(x, rows):
+    for row in rows:
+        row["c"] = 1.0
+        if row["a"] > 20:
+            del row["b"]
+            row["b"] = 0.5
+        row["c"] = 2.0
+    return x * x
+
+
+@pytest.mark.parametrize("function", [reinserts, gains_by_path, reinserts_some])
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_dicts_come_back_with_their_keys_in_order(function, is_mixed):
+    def made():
+        return [{"b": 0.5, "a": float(at)} if is_mixed and at % 5 else {"a": float(at), "b": 0.5} for at in range(600)]
+
+    rows, expected = made(), made()
+    function(1.0, expected)
+    assert tg.gradient(function, wrt=0)(1.0, rows) == 2.0
+    assert [list(row.items()) for row in rows] == [list(row.items()) for row in expected]

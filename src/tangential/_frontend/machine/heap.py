@@ -6,6 +6,7 @@ function is traced again until it stops changing.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from tangential._frontend.machine import patterns
@@ -14,7 +15,7 @@ from tangential._frontend.state.trace import Stopped, Trace
 from tangential._frontend.values.compounds import InstanceDict
 from tangential._frontend.values.holes import holes_of
 from tangential._frontend.values.layouts import COLUMNS, ITEM, LENGTH, Layout, stored_type
-from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Object, Reference
+from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Object, Reference, Variant
 from tangential._ir.nodes import INT, ONE, POINTER, ZERO, Attributes, Op, Type, Value, constant
 
 
@@ -181,11 +182,30 @@ def write(trace: Trace, target: Any, key: Any, value: Any) -> None:
     if issubclass(target.cls, dict) and patterns.may_be_unbound(_held(target, key)):
         trace.plan.note_order(site_of(target), [*(name for name in names(target) if name != key), key], names(target))
     if isinstance(target, Reference):
+        if issubclass(target.cls, dict) and value is not UNBOUND:
+            _stamp(trace, target, key)
         store(trace, target, key, value)
     elif value is UNBOUND:
         trace.store.write(target).pop(key, None)
     else:
         trace.store.write(target)[key] = value
+
+
+def _stamp(trace: Trace, target: Reference, key: Any) -> None:
+    """Puts the key after the others if it is new, for when the dict goes back to Python."""
+    builder, layout = trace.builder, target.layout.root()
+    if (pattern := layout.pattern(key)) is not NOTHING and not patterns.may_be_unbound(pattern):
+        return
+    trace.plan.is_stale |= key not in layout.stamped
+    layout.stamped[key] = None
+    if isinstance(old := load(trace, target, key), Variant):
+        tag = next(tag for tag, each in old.alternatives.items() if each is UNBOUND)
+        slots = layout.stamps()
+        stamps = {name: builder.load(target.pointer, constant(slot, INT), INT, slot) for name, slot in slots.items()}
+        latest = functools.reduce(functools.partial(builder.scalar, "maximum"), stamps.values())
+        is_new = builder.scalar("equal", old.tag, constant(tag, INT))
+        stamp = builder.select(is_new, builder.scalar("wrapping_add", latest, ONE), stamps[key])
+        builder.store(target.pointer, constant(slots[key], INT), stamp, slots[key])
 
 
 def names(source: Any) -> list[Any]:

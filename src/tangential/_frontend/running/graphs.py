@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
 
@@ -158,17 +158,29 @@ class Graph(ABC):
         self._refreshed.update(addresses)
         self._depth += 1
         try:
-            for target, contents in zip(map(self._built.__getitem__, addresses), self._contents(layout, addresses)):
+            targets, orders = map(self._built.__getitem__, addresses), self._gains(layout, addresses)
+            for target, contents, gains in zip(targets, self._contents(layout, addresses), orders):
                 if isinstance(target, types.CellType):
                     target.cell_contents = contents["value"]
                 elif isinstance(target, dict):  # dicts that share a layout may each have their own order
-                    overwrite(target, {key: contents[key] for key in target if key in contents} | contents)
+                    gained = {key: contents.pop(key) for key in gains}
+                    overwrite(target, {key: contents[key] for key in target if key in contents} | contents | gained)
                 else:
                     overwrite(target, contents)
             while self._depth == 1 and self._postponed:
                 self._update(*self._postponed.pop())
         finally:
             self._depth -= 1
+
+    def _gains(self, layout: Layout, addresses: list[int]) -> Iterable[Sequence[Any]]:
+        """The keys that each dict has gained, in order."""
+        if not layout.root().stamped:
+            return repeat(())
+        keys, slots = zip(*layout.stamps().items())
+        stamps = self._words(layout, np.array(addresses, np.int64)).rows[:, slots]
+        orders = list(map(tuple, np.where(np.sort(stamps) > 0, np.argsort(stamps), -1).tolist()))
+        named = {order: [keys[at] for at in order if at >= 0] for order in set(orders)}
+        return map(named.__getitem__, orders)
 
     def _contents(self, layout: Layout, addresses: list[int]) -> list[Any]:
         """The items or the fields of each."""

@@ -28,6 +28,7 @@ class Layout:
         self.cls, self.site = cls, site
         self.takes_any_order = False  # of a dict's keys, because the code never lists them
         self.is_numbered = False  # whether an instance ends with a serial number, for its hash. Only on a root.
+        self.stamped: dict[Any, None] = {}  # the keys that a dict may gain, each with a slot for when it did. Likewise.
         self.is_relied_on = False  # whether the present attempt has looked at it. This counts only on a root.
         self._patterns: dict[Any, Any] = {}
         self._merged: Layout | None = None
@@ -61,11 +62,18 @@ class Layout:
     def absorb(self, other: Layout) -> dict[Any, Any]:
         """Of two roots. Returns the other's patterns, which this one's have yet to cover."""
         other._merged, self.is_numbered = self, self.is_numbered or other.is_numbered
+        self.stamped |= other.stamped
         return other._patterns
 
     def width(self) -> int:
         """Of an object, in words."""
-        return LENGTH + 1 if self.is_list else sum(self.slots()[1].values()) + self.root().is_numbered
+        if self.is_list:
+            return LENGTH + 1
+        return sum(self.slots()[1].values()) + len(self.root().stamped) + self.root().is_numbered
+
+    def stamps(self) -> dict[Any, int]:
+        """The slots that say in what order a dict has gained its keys. Zero is for those that it had."""
+        return {key: slot for slot, key in enumerate(self.root().stamped, sum(self.slots()[1].values()))}
 
     def slots(self) -> tuple[dict[Any, list[int]], dict[Type, int]]:
         """The slot of each hole of each field, and how many slots have each type. A list counts each type apart."""
