@@ -327,7 +327,7 @@ class Inputs(Preamble):
             layout = [self.parameter(f"span{group}[{len(members)}][{at}]", INT) for at in range(value.ndim + 1)]
             offset, *steps = [part.bounded(-LARGEST_EXTENT, LARGEST_EXTENT) for part in layout]
             self.tried.update(zip(steps, value.strides))  # for their order
-            return Array(pointer, offset, tuple(shape), tuple(steps), dtype, flags)
+            return Array(pointer, offset, tuple(shape), tuple(steps), dtype, flags).as_new_view()
         storage = exchange.storage_dtype(dtype)
         data = f"{self.name_of(exchange.stored)}({variable}, {self.name_of(storage)})"
         if storage == value.dtype:

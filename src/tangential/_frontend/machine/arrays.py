@@ -304,7 +304,8 @@ def broadcast_to(trace: Trace, array: Array, shape: Shape) -> Array:
     added = len(shape) - array.ndim
     aligned = zip(array.shape, shape[added:], steps_of(trace, array), strict=True)
     steps = [trace.builder.multiply(step, _moves(trace, extent, target)) for extent, target, step in aligned]
-    return Array(array.pointer, array.offset, shape, (*[ZERO] * added, *steps), array.dtype, array.flags | READ_ONLY)
+    result = Array(array.pointer, array.offset, shape, (*[ZERO] * added, *steps), array.dtype, array.flags | READ_ONLY)
+    return result.as_new_view()
 
 
 def map_elements(
@@ -351,7 +352,7 @@ def view(trace: Trace, array: Array, offset: Value, shape: Shape, steps: Shape, 
     for extent, step, dense in zip(shape, steps, steps_of(trace, result), strict=True):
         if step is not dense and extent is not ONE and not _is_same_product(step, dense):
             result.steps = steps
-    return result
+    return result.as_new_view()
 
 
 def permuted(trace: Trace, array: Array, axes: Sequence[int]) -> Array:

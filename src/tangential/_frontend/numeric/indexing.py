@@ -156,7 +156,8 @@ def row(trace: Trace, array: Array, position: Value) -> Any:
     if array.ndim == 1:
         return settled(arrays.load(trace, array, (position,)))
     offset = trace.builder.add(array.offset, trace.builder.multiply(position, arrays.steps_of(trace, array)[0]))
-    return Array(array.pointer, offset, array.shape[1:], array.steps and array.steps[1:], array.dtype, array.flags)
+    row = Array(array.pointer, offset, array.shape[1:], array.steps and array.steps[1:], array.dtype, array.flags)
+    return row.as_new_view()
 
 
 def get_item(trace: Trace, array: Array, index: Any) -> Any:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # An array's flags. What is read through a detached one has no derivative. A sealed one is a copy where Python has
 # a view, so writing to it is refused.
 READ_ONLY, DETACHED, SEALED = 1, 2, 4
+LOST = -1
 _serials = itertools.count()
 _markers: dict[str, Marker] = {}
 
@@ -74,15 +75,23 @@ class Scalar(Abstract):
 
 
 class Array(Abstract):
-    """A view of a buffer. `offset` and `steps` count elements, and `steps` is None for a dense array in C order."""
+    """A view of a buffer. `offset` and `steps` count elements, and `steps` is None for a dense array in C order.
 
-    __slots__ = ("dtype", "flags", "offset", "pointer", "shape", "steps")
+    Two of Python's views can have the same elements. One that is made as a view has a serial number as its `identity`,
+    which is `LOST` once it has been through a join or memory. Any other array has zero, and is known by its elements.
+    """
+
+    __slots__ = ("dtype", "flags", "identity", "offset", "pointer", "shape", "steps")
 
     def __init__(
         self, pointer: Any, offset: Any, shape: tuple[Any, ...], steps: Any, dtype: np.dtype, flags: int = 0
     ) -> None:
         self.pointer, self.offset, self.shape, self.steps = pointer, offset, shape, steps
-        self.dtype, self.flags = dtype, flags
+        self.dtype, self.flags, self.identity = dtype, flags, 0
+
+    def as_new_view(self) -> Array:
+        self.identity = next_serial() + 1
+        return self
 
     @property
     def ndim(self) -> int:
