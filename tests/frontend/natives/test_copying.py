@@ -188,3 +188,43 @@ def test_a_foreign_object_stays_shared():
         return x[0] * (pair.first.random() - pair.second.random())
 
     assert_gradient_agrees(function, POINT, Pair(random := np.random.default_rng(0), random))
+
+
+SECOND_PATHS = {
+    "slice": lambda a: (a, a[:]),
+    "ravel": lambda a: (a, a.ravel()),
+    "rows": lambda a: (lambda square: (square[0], square[0]))(np.outer(a, a)),
+    "one view twice": lambda a: (a[:],) * 2,
+    "squeeze": lambda a: (a, a.squeeze()),
+    "broadcast_arrays": lambda a: (a, np.broadcast_arrays(a, a)[0]),
+    "asfortranarray": lambda a: (a, np.asfortranarray(a)),
+}
+
+
+def write_to_first_copy(arrays):
+    copies = copy.deepcopy(arrays)
+    copies[0][0] = 5.0
+    return copies[0] @ copies[1]
+
+
+@pytest.mark.parametrize("name", SECOND_PATHS)
+def test_each_view_gets_a_copy_of_its_own(name):
+    paths = SECOND_PATHS[name]
+    assert_gradient_agrees(lambda x: write_to_first_copy(paths(2 * x)), POINT)
+
+
+def views_in_memory(x):
+    views = []
+    while len(views) < 2 + x[0]:
+        views.append(x[:])
+    return write_to_first_copy(views)
+
+
+def chosen_view(x):
+    return write_to_first_copy((x, x if x[0] < 0 else x[:]))
+
+
+@pytest.mark.parametrize("function", [views_in_memory, chosen_view])
+def test_views_that_cannot_be_told_apart_are_refused(function):
+    with pytest.raises(tg.DifferentiationError, match="two views of the same elements"):
+        tg.gradient(function, strict=True)(POINT)

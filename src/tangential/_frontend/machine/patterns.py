@@ -39,6 +39,7 @@ from tangential._frontend.values.queries import (
 )
 from tangential._frontend.values.stand_ins import (
     DETACHED,
+    LOST,
     NOTHING,
     POISON,
     UNBOUND,
@@ -229,9 +230,12 @@ class Merger:
             steps = tuple(a if a is b or isinstance(a, Hole) else step_hole() for a, b in pairs)
         flags = left.flags | right.flags
         old = (left.pointer, left.offset, left.shape, left.steps, left.flags)
-        if old == (pointer, offset, shape, steps, flags):
+        is_other = left.identity not in (right.identity, LOST) and next(holes_of(left), None) is None
+        if old == (pointer, offset, shape, steps, flags) and not is_other:
             return left
-        return Array(pointer, offset, shape, steps, left.dtype, flags)
+        merged = Array(pointer, offset, shape, steps, left.dtype, flags)
+        merged.identity = LOST if left.identity or right.identity else 0
+        return merged
 
     def _merge_references(self, left: Any, right: Any) -> Reference:
         for side in (left, right):
@@ -416,6 +420,8 @@ class Extractor:
             return
         if isinstance(pointer, Hole):
             trace.buffers.note_escape(array.pointer)
+        if array.identity:
+            pattern.identity = LOST
         holes = (pointer, pattern.offset, *pattern.shape, *(pattern.steps or ()))
         steps = arrays.steps_of(trace, array) if pattern.steps else ()
         for hole, value in zip(holes, (array.pointer, array.offset, *array.shape, *steps), strict=True):
@@ -480,7 +486,9 @@ def instantiate(trace: Trace, pattern: Any, fill: Callable[[Hole], Value]) -> An
         return Opaque(value(pattern.handle), pattern.cls, pattern.example)
     pointer, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
     steps = pattern.steps and tuple(map(value, pattern.steps))
-    return Array(pointer, offset, shape, steps, pattern.dtype, pattern.flags)
+    array = Array(pointer, offset, shape, steps, pattern.dtype, pattern.flags)
+    array.identity = pattern.identity and LOST
+    return array
 
 
 def filled_from(values: Any) -> Callable[[Hole], Value]:

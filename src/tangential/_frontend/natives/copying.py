@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.boundary import callbacks
-from tangential._frontend.data_model import containers, dicts, objects
+from tangential._frontend.data_model import containers, dicts, objects, operators
 from tangential._frontend.foreign import foreign
-from tangential._frontend.machine import arrays, flow, heap
+from tangential._frontend.machine import arrays, failures, flow, heap
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
@@ -22,9 +22,10 @@ from tangential._frontend.values.holes import Hole, Record
 from tangential._frontend.values.layouts import ITEM, reachable
 from tangential._frontend.values.numbers import integer
 from tangential._frontend.values.queries import is_dict, is_instance, is_list, keys_of, parts_of, with_parts
-from tangential._frontend.values.stand_ins import UNBOUND, Array, Object, Opaque, Reference, Variant
+from tangential._frontend.values.stand_ins import LOST, UNBOUND, Array, Object, Opaque, Reference, Variant
+from tangential._intrinsics import are_written_later
 from tangential._intrinsics.registry import Declined, native
-from tangential._ir.nodes import FLOAT64, INT, TRUE, Op, Value
+from tangential._ir.nodes import FLOAT64, INT, TRUE, Op, Value, constant
 from tangential._library.python import prelude, tables
 from tangential._library.python.hashing import Hashed
 from tangential._source.origins import is_fixed, owner_of
@@ -182,6 +183,9 @@ class _SharingCopier(_Copier):
         paths = Counter(kind for each in parts for kind in self._kinds(each))
         self.shared = {kind for kind, count in paths.items() if count > 1}
         self.memos: dict[object, Any] = {}
+        self.views: dict[int, int] = {}  # a number for each identity, which is the same in every process
+        views = (each for each in parts if isinstance(each, Array) and each.identity == LOST)
+        self.unsure = {_type_of(each) for each in views if not self.shared.isdisjoint(self._kinds(each))}
         for each in (each for each in parts if isinstance(each, Array | Reference)):
             if not self.shared.isdisjoint(self._kinds(each)) and _type_of(each) not in self.memos:
                 with trace.at(
@@ -225,9 +229,17 @@ class _SharingCopier(_Copier):
         key = [trace.builder.emit(Op.ADDRESS, (value.pointer,), (INT,)).result]
         if isinstance(value, Array):
             trace.buffers.thaw(value.pointer)
-            key += value.offset, *value.shape, *arrays.steps_of(trace, value)
-        maker = Native(lambda _: self._in_arm(make, value))
-        return trace.interpreter.call(tables.made_once, (self.memos[_type_of(value)], tuple(map(integer, key)), maker))
+            view = 0 if _type_of(value) in self.unsure else self.views.setdefault(value.identity, len(self.views))
+            key += value.offset, *value.shape, *arrays.steps_of(trace, value), constant(view, INT)
+        maker, memo = Native(lambda _: self._in_arm(make, value)), self.memos[_type_of(value)]
+        before = trace.interpreter.call(len, (memo,)) if _type_of(value) in self.unsure else None
+        made = trace.interpreter.call(tables.made_once, (memo, tuple(map(integer, key)), maker))
+        if before is not None and trace.interpreter.call(are_written_later, (made,)):
+            is_new = operators.binary(trace, "lt", before, trace.interpreter.call(len, (memo,)))
+            message = "this may copy two views of the same elements, which compiled code cannot tell from one"
+            refusal = trace.error("unsupported", message, "store copies of the views, as in `row.copy()`")
+            failures.refuse_unless(trace, operators.truth(trace, is_new), refusal)
+        return made
 
 
 def _type_of(value: Array | Reference) -> object:

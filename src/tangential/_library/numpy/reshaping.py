@@ -16,6 +16,7 @@ from tangential._intrinsics import (
     implements,
     implements_member,
     is_dense,
+    is_known,
     known,
     refuse,
     strides,
@@ -109,7 +110,8 @@ def ascontiguousarray(a: Array, dtype: Any = None) -> Array:
 
 @implements(np.asfortranarray)
 def asfortranarray(a: Array, dtype: Any = None) -> Array:
-    return ascontiguousarray(np.asarray(a).T, dtype).T
+    a = np.asarray(a)
+    return ascontiguousarray(a, dtype) if a.ndim < 2 else ascontiguousarray(a.T, dtype).T
 
 
 @implements(np.ravel, method="ravel")
@@ -186,7 +188,8 @@ def squeeze(a: Array, axis: Any = None) -> Array:
         return a if isinstance(a, np.generic) else np.asarray(a)
     a = np.asarray(a)
     if axis is None:
-        return permuted(a, tuple([axis for axis, extent in enumerate(a.shape) if known(extent != 1)]))
+        kept = tuple([axis for axis, extent in enumerate(a.shape) if known(extent != 1)])
+        return a if len(kept) == a.ndim else permuted(a, kept)
     axes = some_axes(axis, a.ndim)
     for axis in axes:
         if a.shape[axis] != 1:
@@ -238,6 +241,8 @@ def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
 
 def _stretched(a: Array, shape: Shape) -> Array:
     """Unlike the result of `np.broadcast_to`, this can be written to."""
+    if is_known(a.shape == shape) and a.shape == shape:
+        return a
     steps = [0 if extent == 1 else step for extent, step in zip(a.shape, strides(a))]
     return view(a, shape, (0,) * (len(shape) - a.ndim) + tuple(steps))
 
