@@ -216,6 +216,11 @@ def are_written_later(*arrays: Array) -> bool:
     return True
 
 
+def tells_real_from_complex() -> bool:
+    """Whether a result that NumPy makes real for some numbers has to be real for those, because the function asks."""
+    return True
+
+
 def is_in_loop() -> bool:
     """Whether the code that calls this is being compiled inside a loop."""
     return False

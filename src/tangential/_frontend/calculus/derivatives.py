@@ -15,13 +15,13 @@ from tangential._frontend.calculus import batches, jacobians, ports, selection
 from tangential._frontend.calculus.linearizing import Escaping, Linear, linearize, observed, refuse_result, send
 from tangential._frontend.data_model import iteration
 from tangential._frontend.foreign import foreign
-from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
+from tangential._frontend.machine import arrays, failures, flow, mixtures, scalars, specializing
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls
 from tangential._frontend.tangents.structures import BY_VALUE, FLOAT
 from tangential._frontend.values.compounds import Compound, Derived, Native
-from tangential._frontend.values.numbers import is_number
+from tangential._frontend.values.numbers import is_mixed, is_number
 from tangential._frontend.values.queries import is_list, type_name
 from tangential._frontend.values.stand_ins import Keywords, Opaque, Variant
 from tangential._intrinsics.registry import native
@@ -31,6 +31,8 @@ from tangential._ir.nodes import Op, Region
 def _as_scalar(trace: Trace, result: Any, is_one_of_several: bool = False) -> Any:
     if isinstance(result, Variant):
         return flow.split(trace, result, lambda one: _as_scalar(trace, one, True))
+    if is_mixed(result) and result.dtype.kind == "c":
+        return mixtures.split(trace, result, lambda one: _as_scalar(trace, one, True))
     if isinstance(result, Opaque):
         return foreign.assumed_float(trace, result, "as a result")
     number = arrays.scalar_if_rank_zero(trace, result)

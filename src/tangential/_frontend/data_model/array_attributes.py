@@ -14,6 +14,7 @@ from tangential._frontend.machine import arrays, failures, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype, as_order, copy_in_order, new_array
 from tangential._frontend.running.handlers import MethodCall
+from tangential._frontend.state import realness
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Native, Partial
 from tangential._frontend.values.numbers import integer, settled
@@ -27,6 +28,8 @@ def attribute(trace: Trace, value: Any, name: str, missing: Callable[[], Any]) -
     cls = type_of(value)
     if not hasattr(cls, name):
         return missing()
+    if name in ("dtype", "itemsize", "nbytes", "view", "__class__"):
+        realness.note_test(trace, value)
     if name in _ATTRIBUTES:
         return _ATTRIBUTES[name](trace, value if isinstance(value, Array) else scalars.lift(trace, value))
     if name in _METHODS:

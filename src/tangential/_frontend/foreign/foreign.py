@@ -232,6 +232,8 @@ def _call_tried(
             arrays.prepare_to_write(trace, leaf)
     if trial.is_view:
         seal(like)
+    if is_scientific(module):
+        like = result_types.of_either_kind(trace, like, name_of(function))
     is_in_place = trial.result is None if isinstance(function, MethodCall) else function in _IN_PLACE
     if is_in_place and is_scientific(module) and isinstance(arguments[0], Opaque):
         note_change(trace, arguments[0])

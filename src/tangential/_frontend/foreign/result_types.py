@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import re
 import types
 from collections.abc import Iterator
 from typing import Any, get_args, get_origin
@@ -16,15 +17,20 @@ from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.storage import key_of
 from tangential._frontend.boundary import examples
 from tangential._frontend.foreign import trials
+from tangential._frontend.machine import patterns
 from tangential._frontend.running.handlers import name_of
+from tangential._frontend.state import realness
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.holes import Hole
 from tangential._frontend.values.numbers import is_number
-from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
-from tangential._ir.nodes import POINTER, ZERO
+from tangential._frontend.values.queries import parts_of, with_parts
+from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar, Variant
+from tangential._ir.nodes import INT, POINTER, ZERO
 
 _ASSUMED = "the types of opaque values"
+# Real arguments may give these a complex result, though those of a trial do not.
+_MAY_TURN_COMPLEX = re.compile(r"math\.|zpk|(roots|\.poly|\.eig|eigvals|(sqrt|log|sign|fun)m|al_matrix_power)$")
 
 
 def like_annotation(trace: Trace, hint: Any) -> Any:
@@ -81,6 +87,25 @@ def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rul
     first = next((value for at, value in enumerate(arguments) if at in wrt and isinstance(value, Array)), 0.0)
     example = examples.Inventor(trace).example(first)
     return annotated[0] if annotated else examples.Describer(trace, is_result=True).pattern(example, None)
+
+
+def of_either_kind(trace: Trace, like: Any, name: str) -> Any:
+    """The pattern of a trial's result, with a variant for each part that other numbers may make real or complex."""
+    if isinstance(like, tuple):
+        return with_parts(like, [of_either_kind(trace, part, name) for part in parts_of(like) or ()])
+    if not isinstance(like, Array | Scalar) or like.dtype.kind not in ("fc" if _MAY_TURN_COMPLEX.search(name) else "c"):
+        return like
+    if not realness.is_told_apart(trace, like.dtype.kind):
+        return like
+    dtypes = np.finfo(like.dtype).dtype, np.result_type(like.dtype, 1j)
+    return Variant(Hole(INT, 0, 1), {tag: _with_dtype(like, dtype) for tag, dtype in enumerate(dtypes)})
+
+
+def _with_dtype(like: Array | Scalar, dtype: np.dtype) -> Array | Scalar:
+    if isinstance(like, Scalar):
+        return patterns.scalar_pattern(dtype, like.weak)
+    shape = tuple(patterns.extent_hole(extent) for extent in like.shape)
+    return Array(Hole(POINTER), ZERO, shape, None, dtype, like.flags)
 
 
 @contextlib.contextmanager

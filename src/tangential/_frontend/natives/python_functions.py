@@ -15,11 +15,12 @@ from tangential._frontend.data_model import containers, objects, operators
 from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow, heap, mixtures, specializing
+from tangential._frontend.state import realness
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound, Partial
 from tangential._frontend.values.numbers import boolean, integer, is_mixed
 from tangential._frontend.values.queries import is_instance, is_known, type_of
-from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque, Reference
+from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque, Reference, Scalar
 from tangential._intrinsics.registry import COMPILE_TIME, native
 from tangential._library.python import prelude
 from tangential._protocols import Fill
@@ -31,10 +32,16 @@ COMPILE_TIME.add(prelude.constant_order)
 # Types and attributes.
 
 
+def _note_class_test(trace: Trace, value: Any) -> None:
+    if isinstance(value, Scalar) and not trace.in_library:
+        realness.note_test(trace, value)
+
+
 @native(type)
 def _type(trace: Trace, value: Any) -> Any:
     if type_of(value) is None:
         foreign.refuse_opaque(trace, value, "with `type`")
+    _note_class_test(trace, value)
     if is_mixed(value) and not trace.in_numpy:
         return mixtures.split(trace, value, type_of)
     return getattr(type_of(value), "stands_for", type_of(value))
@@ -56,6 +63,7 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     classes = specializing.known(trace, classes, "the class", "name it")
     if type_of(value) is None:
         return foreign.convert(trace, bool, value, classes, by=isinstance)
+    _note_class_test(trace, value)
     if is_mixed(value) and not trace.in_numpy:
         return boolean(mixtures.has_class(trace, value, lambda cls: _isinstance(trace, cls(0), classes)))
     if hasattr(type_of(value), "stands_for"):

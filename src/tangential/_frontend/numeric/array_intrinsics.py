@@ -15,7 +15,7 @@ from tangential._frontend.machine import arrays, failures, flow, scalars, specia
 from tangential._frontend.numeric import conversion, indexing, reductions, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype
 from tangential._frontend.running.handlers import MethodCall, name_of
-from tangential._frontend.state import later_writes
+from tangential._frontend.state import later_writes, realness
 from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, integer, settled
@@ -128,6 +128,7 @@ def _as_users(trace: Trace, test: Any, *arguments: Any) -> Any:
     return result
 
 
+native(_intrinsics.tells_real_from_complex)(realness.is_told_apart)
 native(_intrinsics.is_in_loop)(later_writes.is_in_loop)
 
 

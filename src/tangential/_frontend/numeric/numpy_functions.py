@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tangential._frontend.foreign import columns
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, ufuncs
+from tangential._frontend.state import realness
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import BOOLEAN, DOUBLE, integer, is_number, is_numeric, settled
 from tangential._frontend.values.queries import is_dict, is_known, is_list, type_of
@@ -121,7 +123,13 @@ def _isscalar(trace: Trace, element: Any) -> bool:
 def _iscomplexobj(trace: Trace, x: Any) -> Any:
     if not conversion.is_array_like(x):
         return False
-    return flow.split(trace, conversion.as_numeric(trace, x), lambda one: ufuncs.result_type(trace, one).kind == "c")
+    realness.note_test(trace, x := conversion.as_numeric(trace, x), "fc")
+    return flow.split(trace, x, lambda one: ufuncs.result_type(trace, one).kind == "c")
+
+
+@native(np.isrealobj)
+def _isrealobj(trace: Trace, x: Any) -> Any:
+    return trace.interpreter.call(operator.not_, (_iscomplexobj(trace, x),))
 
 
 @native(np.result_type)
@@ -130,6 +138,7 @@ def _result_type(trace: Trace, *operands: Any) -> Any:
         kind = ufuncs.promotion_type(trace, operand) if is_numeric(operand) else specializing.known(trace, operand)
         return kind() if is_numeric(operand) and isinstance(kind, type) else kind
 
+    realness.note_test(trace, operands)
     return evaluate_now(trace, np.result_type, tuple(map(example, operands)))
 
 

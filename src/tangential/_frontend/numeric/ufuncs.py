@@ -11,6 +11,7 @@ from tangential._declarations import has_rules
 from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, scalars
 from tangential._frontend.numeric import conversion, numpy_functions, reductions
+from tangential._frontend.state import realness
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import BOOLEAN, ELEMENT_TYPES, INTEGER, PYTHON_TYPES, is_number, settled
 from tangential._frontend.values.queries import is_known
@@ -113,6 +114,8 @@ def apply(trace: Trace, ufunc: Any, operands: tuple[Any, ...], dtype: np.dtype |
     except (TypeError, OverflowError, ValueError) as error:
         cls = next(each for each in (TypeError, OverflowError, ValueError) if isinstance(error, each))
         failures.fail(trace, cls, str(error))
+    if output.kind == "c" and ufunc in realness.CUT_UFUNCS and types[-1] is not int:
+        realness.note_test(trace, operands[0])
     supported = all(one in ELEMENT_TYPES for one in (*inputs, output))
     kind = "c" if inputs[-1].kind == "c" else inputs[0].kind  # the order of a Bessel function is real
     if not supported or not (is_built_in(ufunc) or (ufunc, kind) in ELEMENTS):

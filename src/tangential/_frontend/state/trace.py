@@ -62,6 +62,8 @@ class Observations:
     writes_parts: bool = False  # whether Python may write to something that it has taken out of one
     python_calls: list[PythonCall] = field(default_factory=list)
     awaited: list[Any] = field(default_factory=list)  # see `later_writes.py`
+    assumed_kinds: set[str] = field(default_factory=set)  # of dtypes: see `realness.py`
+    tested_kinds: set[str] = field(default_factory=set)
     statements: int = 0  # how many of the user's have been begun
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes

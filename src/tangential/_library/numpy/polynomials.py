@@ -20,6 +20,7 @@ from tangential._intrinsics import (
 )
 from tangential._library.numpy.axes import as_shape, delivered, require_cast
 from tangential._library.numpy.cumulative import accumulated
+from tangential._library.numpy.eigenvectors import is_given_as_real
 from tangential._library.numpy.matrices import detached, inexact
 from tangential._library.numpy.products import conjugated
 from tangential._library.numpy.sorting import require_line
@@ -153,13 +154,16 @@ def polymul(a1: Array, a2: Array) -> Array:
     return convolve(_trimmed(a1), _trimmed(a2))
 
 
+_ROOTS_MAY_BE_REAL = np.isrealobj(np.roots([1.0, 1.0]))
+
+
 @implements(np.roots)
 def roots(p: Array) -> Array:
-    """Always complex, as `eigvals` is."""
     p = inexact(p)
     if p.ndim != 1:
         raise (ValueError if p.ndim else TypeError)("Input must be a rank-1 array.")
-    return _roots(p)
+    found = _roots(p)
+    return found.real if _ROOTS_MAY_BE_REAL and is_given_as_real(found, p) else found
 
 
 def _roots(p: Array) -> Array:

@@ -196,11 +196,6 @@ def conjugate_of_complex(z: complex) -> complex:
     return complex(z.real, -z.imag)
 
 
-@implements(np.isrealobj)
-def isrealobj(x: Array) -> bool:
-    return not np.iscomplexobj(x)
-
-
 @implements(np.isreal)
 def isreal(x: Array) -> Array:
     return imag(x) == 0

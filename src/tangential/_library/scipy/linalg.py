@@ -9,6 +9,7 @@ import scipy.linalg
 from tangential._declarations import ValueWithDifferential, derivative
 from tangential._intrinsics import Array, at, generate, implements, is_known, known, put, refuse
 from tangential._library.numpy.decompositions import eigenpairs, pseudoinverse
+from tangential._library.numpy.eigenvectors import complex_eigenvalues
 from tangential._library.numpy.elimination import cholesky_of, has_zero_pivot, lu, magnitude, permuted, solve_triangle
 from tangential._library.numpy.matrices import adjoint, detached, hermitian, triangle
 
@@ -350,7 +351,7 @@ def eigh_tridiagonal(d: Array, e: Array, eigvals_only: bool = False, *, check_fi
 
 @implements(scipy.linalg.eigvals)
 def eigvals(a: Array, *, check_finite: bool = True) -> Array:
-    return np.linalg.eigvals(_square(a, check_finite))
+    return complex_eigenvalues(_square(a, check_finite))
 
 
 @implements(scipy.linalg.block_diag)
