@@ -406,4 +406,4 @@ def complex_part(trace: Trace, array: Array, part: int) -> Array:
     builder = trace.builder
     offset = builder.add(builder.multiply(array.offset, TWO), constant(part, INT))
     steps = tuple(builder.multiply(step, TWO) for step in steps_of(trace, array))
-    return Array(array.pointer, offset, array.shape, steps, np.finfo(array.dtype).dtype, array.flags)
+    return Array(array.pointer, offset, array.shape, steps, np.finfo(array.dtype).dtype, array.flags).as_new_view()
