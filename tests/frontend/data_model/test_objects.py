@@ -319,7 +319,54 @@ def a_chosen_view(table):
     return (table[:] if table[0, 0] > 0 else table) is table
 
 
-@pytest.mark.parametrize("function", [lambda table: table[:] is table, rows_that_are_one_object, a_chosen_view])
+def a_view_from_the_last_turn(table):
+    current, count = table, 0
+    for _ in range(int(table[0, 0]) + 2):
+        count += current is table
+        current = table[:]
+    return count
+
+
+def a_view_that_is_stored_later(table):
+    held, count = [table], 0
+    for _ in range(int(table[0, 0]) + 2):
+        count += held[-1] is table
+        held.append(table[:])
+    return count
+
+
+def parts_that_are_two_objects(table):
+    numbers = table * 1j
+    return (numbers.imag if table[0, 0] > 0 else table) is numbers.imag
+
+
+def pairs_of_bodies(bodies):
+    return sum(1 for body in bodies for other in bodies if body is not other)
+
+
+def ends_in_its_first_buffer(bodies):
+    current, spare = bodies[0], bodies[0].copy()
+    for _ in range(int(current[0])):
+        current, spare = spare, current
+    return current is bodies[0]
+
+
+@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize(
+    "function",
+    [pairs_of_bodies, ends_in_its_first_buffer, lambda bodies: pairs_of_bodies([bodies[0][:2], bodies[0][1:]])],
+)
+def test_arrays_that_cannot_be_two_such_views_are_compared(function, count):
+    for turns in (2.0, 3.0):
+        first = np.full(count, turns)
+        bodies = [first, first[:], first, *np.ones((count, count))]
+        assert tg.compiled(function)(bodies) == function(bodies)
+
+
+VIEWING = [rows_that_are_one_object, a_chosen_view, a_view_from_the_last_turn, a_view_that_is_stored_later]
+
+
+@pytest.mark.parametrize("function", [lambda table: table[:] is table, parts_that_are_two_objects, *VIEWING])
 def test_two_views_of_the_same_elements_are_not_one_array(function, monkeypatch):
     table = np.ones((3, 3))
     with pytest.raises(tg.DifferentiationError, match="two views"):

@@ -15,7 +15,7 @@ from tangential._declarations import has_rules
 from tangential._frontend.data_model import containers, dicts, iteration, labelled, objects, opaque
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import fold
-from tangential._frontend.machine import arrays, failures, flow, heap, math_errors, mixtures, scalars
+from tangential._frontend.machine import arrays, failures, flow, heap, math_errors, mixtures, patterns, scalars
 from tangential._frontend.numeric import conversion, ufuncs
 from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.kept import is_sparse
@@ -281,27 +281,32 @@ def _require_own(trace: Trace, *sides: Any) -> None:
             trace.refuse(message, "keep the objects in a list or a dict")
 
 
-def _starts_a_buffer(trace: Trace, pointer: Value) -> bool:
-    if pointer.operation is None:
-        return pointer.region is trace.entry.body
-    return is_new(pointer) or pointer.operation.name in (Op.WITH_SHADOW, Op.CALLBACK)
-
-
 def _is_same_array(trace: Trace, left: Array, right: Array) -> Value:
     builder = trace.builder
     if (left.ndim, left.dtype) != (right.ndim, right.dtype):
         return FALSE
-    # Elements do not tell an array from a whole view of it. To a container that looks for one, either will do.
-    is_apart = left.pointer is not right.pointer and all(_starts_a_buffer(trace, x.pointer) for x in (left, right))
-    if not is_apart and not trace.in_library:
-        trace.refuse("these may be two views of the same elements, which `is` tells apart", "keep a flag or an index")
     trace.buffers.note_escape(left.pointer)
     trace.buffers.note_escape(right.pointer)
     trace.inputs.distinguish(left, right)
     same = builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
     for a, b in zip(*((x.offset, *x.shape, *arrays.steps_of(trace, x)) for x in (left, right)), strict=True):
         same = builder.scalar("and", same, builder.scalar("equal", a, b))
+    # Elements do not tell an array from a view of them. To a container that looks for one, either will do.
+    if same is not FALSE and not trace.in_library and not _are_in_own_buffers(trace, left, right):
+        patterns.rely_on_identity(trace, left)
+        if left.identity or right.identity:
+            message = "these may be two views of the same elements, which `is` tells apart"
+            trace.refuse(message, "keep a flag or an index")
     return same
+
+
+def _are_in_own_buffers(trace: Trace, left: Array, right: Array) -> bool:
+    def starts_one(pointer: Value) -> bool:
+        if pointer.operation is None:
+            return pointer.region is trace.entry.body
+        return is_new(pointer) or pointer.operation.name in (Op.WITH_SHADOW, Op.CALLBACK)
+
+    return left.pointer is not right.pointer and starts_one(left.pointer) and starts_one(right.pointer)
 
 
 def contains(trace: Trace, container: Any, item: Any) -> Any:

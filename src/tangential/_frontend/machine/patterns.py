@@ -420,8 +420,11 @@ class Extractor:
             return
         if isinstance(pointer, Hole):
             trace.buffers.note_escape(array.pointer)
-        if array.identity:
+        if array.identity and pattern.identity != LOST:
             pattern.identity = LOST
+            if pattern in trace.observed.filled_arrays:
+                trace.observed.late_views.add(_views_like(array))
+                _revise_views(trace)
         holes = (pointer, pattern.offset, *pattern.shape, *(pattern.steps or ()))
         steps = arrays.steps_of(trace, array) if pattern.steps else ()
         for hole, value in zip(holes, (array.pointer, array.offset, *array.shape, *steps), strict=True):
@@ -487,8 +490,28 @@ def instantiate(trace: Trace, pattern: Any, fill: Callable[[Hole], Value]) -> An
     pointer, offset, shape = value(pattern.pointer), value(pattern.offset), tuple(map(value, pattern.shape))
     steps = pattern.steps and tuple(map(value, pattern.steps))
     array = Array(pointer, offset, shape, steps, pattern.dtype, pattern.flags)
-    array.identity = pattern.identity and LOST
+    array.identity = LOST if pattern.identity or is_lost_view(trace, pattern) else 0
+    trace.observed.filled_arrays.add(pattern)
     return array
+
+
+def _views_like(array: Array) -> object:
+    return "views", array.dtype, array.ndim
+
+
+def is_lost_view(trace: Trace, array: Array) -> bool:
+    """Whether an array, or any that fills a pattern, may be a view that is not known from others of its elements."""
+    return array.identity == LOST or (not array.identity and trace.plan.has(Decision.REFUSED, _views_like(array)))
+
+
+def rely_on_identity(trace: Trace, array: Array) -> None:
+    """A loop or a list may be given a view only further on. Then all that are like it have to count as lost views."""
+    trace.observed.trusted_views.add(_views_like(array))
+    _revise_views(trace)
+
+
+def _revise_views(trace: Trace) -> None:
+    trace.plan.revise(Decision.REFUSED, trace.observed.late_views & trace.observed.trusted_views)
 
 
 def filled_from(values: Any) -> Callable[[Hole], Value]:

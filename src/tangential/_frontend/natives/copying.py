@@ -13,7 +13,7 @@ import numpy as np
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.data_model import containers, dicts, objects, operators
 from tangential._frontend.foreign import foreign
-from tangential._frontend.machine import arrays, failures, flow, heap
+from tangential._frontend.machine import arrays, failures, flow, heap, patterns
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
@@ -22,7 +22,7 @@ from tangential._frontend.values.holes import Hole, Record
 from tangential._frontend.values.layouts import ITEM, reachable
 from tangential._frontend.values.numbers import integer
 from tangential._frontend.values.queries import is_dict, is_instance, is_list, keys_of, parts_of, with_parts
-from tangential._frontend.values.stand_ins import LOST, UNBOUND, Array, Object, Opaque, Reference, Variant
+from tangential._frontend.values.stand_ins import UNBOUND, Array, Object, Opaque, Reference, Variant
 from tangential._intrinsics import are_written_later
 from tangential._intrinsics.registry import Declined, native
 from tangential._ir.nodes import FLOAT64, INT, TRUE, Op, Value, constant
@@ -184,7 +184,7 @@ class _SharingCopier(_Copier):
         self.shared = {kind for kind, count in paths.items() if count > 1}
         self.memos: dict[object, Any] = {}
         self.views: dict[int, int] = {}  # a number for each identity, which is the same in every process
-        views = (each for each in parts if isinstance(each, Array) and each.identity == LOST)
+        views = (each for each in parts if isinstance(each, Array) and patterns.is_lost_view(trace, each))
         self.unsure = {_type_of(each) for each in views if not self.shared.isdisjoint(self._kinds(each))}
         for each in (each for each in parts if isinstance(each, Array | Reference)):
             if not self.shared.isdisjoint(self._kinds(each)) and _type_of(each) not in self.memos:
@@ -229,6 +229,7 @@ class _SharingCopier(_Copier):
         key = [trace.builder.emit(Op.ADDRESS, (value.pointer,), (INT,)).result]
         if isinstance(value, Array):
             trace.buffers.thaw(value.pointer)
+            patterns.rely_on_identity(trace, value)
             view = 0 if _type_of(value) in self.unsure else self.views.setdefault(value.identity, len(self.views))
             key += value.offset, *value.shape, *arrays.steps_of(trace, value), constant(view, INT)
         maker, memo = Native(lambda _: self._in_arm(make, value)), self.memos[_type_of(value)]

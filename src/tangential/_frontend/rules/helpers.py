@@ -37,7 +37,9 @@ class _Copy(Walk):
 def _without_derivative(trace: Trace, x: Any) -> Any:
     def leaf(value: Any) -> Any:
         if isinstance(value, Array):
-            return Array(value.pointer, value.offset, value.shape, value.steps, value.dtype, value.flags | DETACHED)
+            result = Array(value.pointer, value.offset, value.shape, value.steps, value.dtype, value.flags | DETACHED)
+            result.identity = value.identity
+            return result
         return settled(scalars.map_parts(scalars.lift(trace, value), lambda part: trace.builder.scalar("detach", part)))
 
     if not trace.here.depth:

@@ -64,6 +64,9 @@ class Observations:
     awaited: list[Any] = field(default_factory=list)  # see `later_writes.py`
     assumed_kinds: set[str] = field(default_factory=set)  # of dtypes: see `realness.py`
     tested_kinds: set[str] = field(default_factory=set)
+    filled_arrays: set[Any] = field(default_factory=set)  # the patterns that have been instantiated
+    late_views: set[object] = field(default_factory=set)  # see `rely_on_identity` in `machine/patterns.py`
+    trusted_views: set[object] = field(default_factory=set)
     statements: int = 0  # how many of the user's have been begun
     operators: int = 0  # how many are called inside
     deepest: int = 0  # of the derivatives that the user's code takes
