@@ -72,3 +72,16 @@ def test_the_real_arm_is_real():
 
     assert tg.value_with_gradient(function)(2.0) == pytest.approx((4.0, 1 / 3))
     assert tg.value_with_gradient(function)(-2.0) == pytest.approx((5.0, 0.0))
+
+
+def test_emath_needs_no_test():
+    gradient = tg.gradient(lambda x, c: x * abs(np.emath.sqrt(c)), wrt=0)
+    assert [gradient(1.0, c) for c in (4.0, -9.0)] == [2.0, 3.0]
+
+
+def test_an_earlier_test_leaves_a_real_result_real():
+    def function(x, a):
+        assert np.isrealobj(a)
+        return x * np.max(scipy.linalg.sqrtm(a))
+
+    assert tg.gradient(function, wrt=0)(1.0, np.diag([4.0, 9.0])) == pytest.approx(3.0)

@@ -29,6 +29,7 @@ from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
 from tangential._ir.nodes import INT, POINTER, ZERO
 
 _ASSUMED = "the types of opaque values"
+_IS_MEANT_FOR_BOTH = re.compile(r"math\.")  # as `np.emath` is
 # Real arguments may give these a complex result, though those of a trial do not.
 _MAY_TURN_COMPLEX = re.compile(r"math\.|zpk|(roots|\.poly|\.eig|eigvals|(sqrt|log|sign|fun)m|al_matrix_power)$")
 
@@ -95,7 +96,7 @@ def of_either_kind(trace: Trace, like: Any, name: str) -> Any:
         return with_parts(like, [of_either_kind(trace, part, name) for part in parts_of(like) or ()])
     if not isinstance(like, Array | Scalar) or like.dtype.kind not in ("fc" if _MAY_TURN_COMPLEX.search(name) else "c"):
         return like
-    if not realness.is_told_apart(trace, like.dtype.kind):
+    if not _IS_MEANT_FOR_BOTH.search(name) and not realness.is_told_apart(trace, like.dtype.kind):
         return like
     dtypes = np.finfo(like.dtype).dtype, np.result_type(like.dtype, 1j)
     return Variant(Hole(INT, 0, 1), {tag: _with_dtype(like, dtype) for tag, dtype in enumerate(dtypes)})

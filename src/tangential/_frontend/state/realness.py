@@ -31,9 +31,12 @@ def _revise(trace: Trace) -> None:
 
 
 def note_test(trace: Trace, value: Any, kinds: str = "c") -> None:
-    """The user's code can tell a real value from a complex one. A real one that proves complex is an error anyway."""
+    """The user's code can tell a real value from a complex one.
+
+    A real result that proves complex is an error, and no wrong number. So only a later test counts for it.
+    """
     if not trace.in_numpy:
-        trace.observed.tested_kinds |= _kinds_in(value).intersection(kinds)
+        trace.observed.tested_kinds |= _kinds_in(value).intersection(kinds, {"c", *trace.observed.assumed_kinds})
         _revise(trace)
 
 
