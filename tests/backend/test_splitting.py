@@ -40,6 +40,12 @@ def test_layers_share_their_code_but_not_their_errors():
     agree(layers(30), (9, *arrays), (9, *arrays[:17], np.zeros(2), *arrays[18:]))
 
 
+def test_only_a_part_that_has_several_calls_reads_a_table():
+    assert "i32, ptr %table" in llvm_text(layers(30))
+    assert "ptr noalias %table" in (text := llvm_text(wide(1200))) and " = entry " not in text
+    assert any("i32, ptr %table" not in part for part in text.split("define void @part.")[1:])
+
+
 def wide(count):
     """Many values go in, round a loop, through a branch and out."""
 

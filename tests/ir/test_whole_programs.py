@@ -104,3 +104,9 @@ def test_pointers_alias_through_branches_and_fields_but_not_through_null():
     assert aliases.of(a) is aliases.of(b) is aliases.of(either)
     assert aliases.of(loaded) is aliases.of(c) is not aliases.of(d)
     assert set(aliases.reachable([record])) == {aliases.of(each) for each in (record, c, d)}
+
+
+def test_a_skeleton_is_the_walk_without_arithmetic():
+    body = powers().entry.body
+    assert body.skeleton() == [each for each in body.walk() if each.name not in PRIMITIVES]
+    assert [each.name for each in body.skeleton()] == ["allocate", "loop", "store", "load"]

@@ -179,3 +179,26 @@ def test_a_dict_of_too_many_arrays_is_refused():
     with pytest.raises(tg.DifferentiationError) as caught:
         tg.gradient(penalty)({f"k{i}": np.ones(3) for i in range(30_000)})
     assert caught.value.code == "too-large"
+
+
+COLLECTOR = """
+import gc, weakref
+import tangential as tg
+
+class Ring:
+    def __init__(self):
+        self.next = self
+
+{setting}
+frozen, enabled, garbage = gc.get_freeze_count() > 1000, gc.isenabled(), weakref.ref(Ring())
+assert tg.gradient(lambda x: x * x)(3.0) == 6.0
+assert (gc.get_freeze_count() > 1000, gc.isenabled()) == (frozen, enabled)
+gc.collect()
+assert garbage() is None
+"""
+
+
+@pytest.mark.parametrize("setting", ["", "gc.freeze()", "gc.disable()"])
+def test_a_first_call_leaves_the_collector_as_the_user_set_it(setting, tmp_path):
+    (script := tmp_path / "script.py").write_text(COLLECTOR.format(setting=setting))
+    subprocess.run([sys.executable, script], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, check=True)

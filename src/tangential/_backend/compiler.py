@@ -66,9 +66,8 @@ def _write(program: Program) -> Module:
 
 
 def _effort(module: Module) -> Effort:
-    """LLVM's second level mostly repeats what our optimizer has done, and gives no faster code.
-
-    Code with no loop is over in microseconds, so it is not worth the search for vectors in straight lines.
-    """
-    has_loops = any(module.plan.effects[function.body].iterations for function in module.plan.functions)
-    return Effort(passes=1, code_generation=1, straight_line_vectors=has_loops)
+    plan = module.plan
+    if not any(plan.effects[function.body].iterations for function in plan.functions):
+        # Code with no loop is over in microseconds, and full effort takes LLVM twice as long.
+        return Effort(passes=1, code_generation=1)
+    return Effort(passes=2, code_generation=2, straight_line_vectors=True)

@@ -17,7 +17,7 @@ from tangential._backend.threads import SharingWriter
 from tangential._ir.nodes import POINTER, ZERO, Function, Op, Operation, Region, Value
 
 # By weight. A loop's body is where the time goes, so it is left whole for longer.
-LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 600, 2500, 300
+LARGEST_WHOLE, LARGEST_WHOLE_LOOP, LARGEST_PART = 1000, 2500, 300
 LARGEST_OPTIMIZED = 20_000  # of code that runs once
 _FEW_TURNS = 64
 
@@ -178,6 +178,8 @@ class _Caller(FunctionWriter):
 
 
 class _Part(SharingWriter):
+    """Its accesses to the frame are volatile, or LLVM would pack unrelated values because they are neighbours there."""
+
     def __init__(self, caller: _Caller, shared: set[Value]) -> None:
         super().__init__(caller.module, caller.function)
         self.caller, self.shared = caller, shared
@@ -191,7 +193,7 @@ class _Part(SharingWriter):
             self.operation(operation)
             for result in operation.results:
                 if result in self.shared and result not in self.plan.on_stack:
-                    self.do(f"store {self.typed(result)}, ptr {self._address(result)}{self.tags['frame']}")
+                    self.do(f"store volatile {self.typed(result)}, ptr {self._address(result)}{self.tags['frame']}")
             self._written += self.lines
             self.lines = []
         self.lines = [*self._written, "  ret void"]
@@ -212,7 +214,8 @@ class _Part(SharingWriter):
         if value in self.plan.on_stack:
             self._data[value] = self._address(value)
         else:
-            self.names[value] = self.emit(f"load {TYPES[value.type]}, ptr {self._address(value)}{self.tags['frame']}")
+            place = f"ptr {self._address(value)}{self.tags['frame']}"
+            self.names[value] = self.emit(f"load volatile {TYPES[value.type]}, {place}")
             self.note_definitions([value])
         self.lines = current
 

@@ -19,6 +19,7 @@ from tangential._declarations import registry
 from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.running.guards import MISS, PROBE
+from tangential._platform.frames import with_room
 from tangential._platform.processes import register_at_fork
 from tangential._protocols.batches import map_in_python
 from tangential._protocols.lifetimes import Lease
@@ -65,18 +66,6 @@ def exclusively() -> Iterator[None]:
                 gc.unfreeze()
             if collects:
                 gc.enable()
-
-
-def _with_room(function: Callable[[Call], Run], call: Call) -> Run:
-    """CPython maps a block for frames whenever calls pass the end of the last, and unmaps it when they return.
-
-    That took a quarter of the time of tracing. A block is doubled until its first frame fits, so this one leaves a
-    megabyte behind it.
-    """
-    return function(call)
-
-
-_with_room.__code__ = _with_room.__code__.replace(co_stacksize=2**17)
 
 
 class Call(NamedTuple):
@@ -137,7 +126,7 @@ class Versions:
             if not (run := self.fallback and self.fallback.route(call)):
                 with exclusively():
                     is_new = self.runs is runs or self.version != registry.version or not self.runs
-                    run = _with_room(self._add, call) if is_new else self.call
+                    run = with_room(self._add, call) if is_new else self.call
         except Exception as error:
             if not (run := self.fallback and self.fallback.accept(error, call)):
                 raise (error.with_traceback(None) if isinstance(error, DifferentiationError) else error) from None
