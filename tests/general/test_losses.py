@@ -30,6 +30,11 @@ LIBM = ctypes.CDLL(C_LIBRARY)
 LIBM.fabs.argtypes, LIBM.fabs.restype = [ctypes.c_double], ctypes.c_double
 
 
+class Hull(spatial.ConvexHull):
+    def __init__(self, points):
+        super().__init__(points)
+
+
 def through_a_stream(x):
     stream = io.StringIO()
     print(x, file=stream)
@@ -175,6 +180,10 @@ IDENTITIES = named(
     c_number=lambda x: ctypes.c_double(x).value,
     c_function=lambda x: LIBM.fabs(x),
     tree=lambda x: spatial.KDTree([[0.0], [9.0]]).query([x])[0],
+    split_of_a_tree=lambda x: spatial.cKDTree([[0.0], [x], [9.0]], leafsize=2).tree.split,
+    hull=lambda x: spatial.ConvexHull([[0.0, 0.0], [x, 0.0], [0.0, 2.0]]).volume,
+    hull_of_a_subclass=lambda x: Hull([[0.0, 0.0], [x, 0.0], [0.0, 2.0]]).volume,
+    centre_of_a_circle=lambda x: 2 * spatial.Voronoi([[0.0, 0.0], [x, 0.0], [0.0, 2.0]]).vertices[0, 0],
     tree_of_it=lambda x: spatial.KDTree([[x], [9.0]]).query([0.0])[0],
     subclass=lambda x: Real(x) * 1,
     copied=lambda x: copy.deepcopy(np.array([x]))[0],

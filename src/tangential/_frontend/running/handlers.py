@@ -36,6 +36,7 @@ def name_of(function: Any) -> str:
     if isinstance(function, Opaque):
         function = function.example
     name = getattr(function, "__name__", None) or type(function).__name__
+    name = getattr(function, "__qualname__", name).partition(".")[0] if name == "__init__" else name
     module = str(getattr(function, "__module__", None) or module_of(function))
     if isinstance(function, np.ufunc) and getattr(np, name, None) is not function:
         module = "scipy.special" if hasattr(sys.modules.get("scipy.special"), name) else ""

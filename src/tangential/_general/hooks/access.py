@@ -41,7 +41,7 @@ def attribute(holder: Any, name: str) -> Any:
     if name in ODD_PROPERTIES and type(member := member_of(type(holder), name)) is property:
         return callee(member.fget)(holder)
     if run.shadows.taints and id(holder) in run.shadows.taints and not isinstance(holder, np.ndarray):
-        return _of_foreign(run, holder, name)
+        return foreign.attribute(run, holder, name)
     return getattr(holder, name)
 
 
@@ -54,11 +54,6 @@ def _of_numbers(run: Run, holder: Any, name: str) -> Any:
     if name in ("real", "imag", "T"):
         return run.shadows.mark(result, getattr(np.asarray(nodes), name))
     return getattr(callee(np.asarray)(holder), name)
-
-
-def _of_foreign(run: Run, holder: Any, name: str) -> Any:
-    result = getattr(holder, name)
-    return result if callable(result) else foreign.denied(run, result, [holder], run.shadows.taints[id(holder)])
 
 
 @leaf(getattr)

@@ -168,14 +168,19 @@ def _of_method(run: Run, method: types.MethodType) -> Any:
     function, receiver = method.__func__, seen(method.__self__)
     inner = callee(function)
     if type(inner) is functools.partial and inner.func is foreign.call:
-        is_cython = "cython" in type(function).__name__
-        return _of_c_method(run, method) if is_cython else functools.partial(foreign.call, run, method)
+        return _of_c_method(run, method) if _is_cython(function) else functools.partial(foreign.call, run, method)
     return method if inner is function else types.MethodType(inner, receiver)
 
 
 @remembered
 def _definer(cls: type, name: str) -> type:
-    return next((owner for owner in cls.__mro__ if name in vars(owner) and is_written_in_c(owner)), cls)
+    """The first class that has it in C. Cython also gives its functions to ordinary classes."""
+    owners = (owner for owner in cls.__mro__ if name in vars(owner))
+    return next((owner for owner in owners if is_written_in_c(owner) or _is_cython(vars(owner)[name])), cls)
+
+
+def _is_cython(function: Any) -> bool:
+    return "cython" in type(function).__name__
 
 
 def _of_c_method(run: Run, method: Any) -> Any:

@@ -7,6 +7,7 @@ its other results are tainted. If it also has effects outside, so is whatever co
 from __future__ import annotations
 
 import functools
+import inspect
 import io
 import sys
 import types
@@ -128,7 +129,17 @@ def _poisoned(run: Run, value: Any, loss: Loss) -> Any:
 
 def denied(run: Run, result: Any, given: Any, loss: Loss) -> Any:
     """The result of a call that could not be followed, with no derivative for what it has added to `given`."""
-    old = Reach(run.shadows, given).objects
+    return _denied_if_new(run, result, Reach(run.shadows, given).objects, loss)
+
+
+def attribute(run: Run, holder: Any, name: str) -> Any:
+    """Of a tainted object, which may make it now, and keep it."""
+    old = Reach(run.shadows, [holder]).objects
+    result = getattr(holder, name)
+    return result if inspect.isroutine(result) else _denied_if_new(run, result, old, run.shadows.taints[id(holder)])
+
+
+def _denied_if_new(run: Run, result: Any, old: dict[int, Any], loss: Loss) -> Any:
     result = result if id(result) in old else _poisoned(run, result, loss)
     for value in Reach(run.shadows, [result]).objects.values():
         if id(value) not in old:
