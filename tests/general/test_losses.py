@@ -16,6 +16,7 @@ import queue
 import sqlite3
 import struct
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -28,6 +29,10 @@ from support.tiers import named
 SAME = eval("lambda y: y * 1.0")
 LIBM = ctypes.CDLL(C_LIBRARY)
 LIBM.fabs.argtypes, LIBM.fabs.restype = [ctypes.c_double], ctypes.c_double
+
+
+def by_address(array, name):
+    return np.array(types.SimpleNamespace(**{name: getattr(array, name)}))[0]
 
 
 class Hull(spatial.ConvexHull):
@@ -180,6 +185,8 @@ IDENTITIES = named(
     c_number=lambda x: ctypes.c_double(x).value,
     c_function=lambda x: LIBM.fabs(x),
     tree=lambda x: spatial.KDTree([[0.0], [9.0]]).query([x])[0],
+    address=lambda x: by_address(np.array([x]), "__array_interface__"),
+    address_in_c=lambda x: by_address(np.array([x]), "__array_struct__"),
     split_of_a_tree=lambda x: spatial.cKDTree([[0.0], [x], [9.0]], leafsize=2).tree.split,
     hull=lambda x: spatial.ConvexHull([[0.0, 0.0], [x, 0.0], [0.0, 2.0]]).volume,
     hull_of_a_subclass=lambda x: Hull([[0.0, 0.0], [x, 0.0], [0.0, 2.0]]).volume,
@@ -207,6 +214,41 @@ def test_a_number_keeps_its_derivative_or_is_refused(function):
 @pytest.mark.parametrize("function", [str, pickle.dumps, LIBM.fabs, through_a_stream, through_a_database])
 def test_a_loss_that_the_result_does_not_depend_on_is_no_error(function):
     assert tg.gradient(lambda x: (function(x), x * x)[1])(1.25) == 2.5
+
+
+def fitted_leaf(x):
+    from sklearn.tree import DecisionTreeRegressor
+
+    return DecisionTreeRegressor().fit([[0.0], [1.0]], [x, 9.0]).predict([[0.0]])[0]
+
+
+def updated_box(x):
+    from matplotlib.transforms import Bbox
+
+    (box := Bbox.null()).update_from_data_xy([[0.0, 0.0], [x, 1.0]])
+    return box.width
+
+
+def on_triangles(x):
+    from matplotlib import tri
+
+    return float(tri.LinearTriInterpolator(tri.Triangulation([0, 1, 0], [0, 0, 1]), [x, x, x])(0.2, 0.2))
+
+
+def limit_of_a_plot(x):
+    from matplotlib.figure import Figure
+
+    (figure := Figure()).add_subplot().plot([0.0, x])
+    return figure.axes[0].dataLim.y1
+
+
+@pytest.mark.parametrize("function", [fitted_leaf, updated_box, on_triangles, limit_of_a_plot])
+def test_what_a_library_keeps_in_its_objects_is_refused(function):
+    pytest.importorskip("sklearn" if function is fitted_leaf else "matplotlib")
+    assert function(0.7) == pytest.approx(0.7)
+    with pytest.raises(tg.DifferentiationError, match="opaque-call"):
+        tg.gradient(function)(0.7)
+    assert tg.gradient(lambda x: (function(x), x * x)[1])(0.7) == 1.4
 
 
 def test_through_a_file(tmp_path):

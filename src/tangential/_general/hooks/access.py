@@ -40,7 +40,7 @@ def attribute(holder: Any, name: str) -> Any:
         return _of_numbers(run, holder, name)
     if name in ODD_PROPERTIES and type(member := member_of(type(holder), name)) is property:
         return callee(member.fget)(holder)
-    if run.shadows.taints and id(holder) in run.shadows.taints and not isinstance(holder, np.ndarray):
+    if (run.shown or (run.shadows.taints and id(holder) in run.shadows.taints)) and not isinstance(holder, np.ndarray):
         return foreign.attribute(run, holder, name)
     return getattr(holder, name)
 

@@ -30,6 +30,9 @@ def _move(
     if (out := keywords.get("out")) is not None:
         run.journal.note(out)
     result, shadows = function(*arguments, **keywords), run.shadows
+    if run.exposed and any(_is_by_address(run, source) for source in sources):
+        message = "an array is reached by its address, where its derivative cannot follow"
+        run.refusal = refusal("opaque-call", message, "pass the array itself, or a view of it")
     is_out = out is not None or any(result is each for each in arguments[1:] if not any(each is x for x in sources))
     if (
         isinstance(result, np.ndarray)
@@ -55,6 +58,16 @@ def _move(
     except (Opaque, ValueError, TypeError):
         message = f"cannot follow the numbers through `{function.__name__}` of these arguments"
         return foreign.denied(run, result, sources, refusal("opaque-call", message, "give it plain arrays of floats"))
+
+
+def _is_by_address(run: Run, source: Any) -> bool:
+    """Whether it lends the memory of a float array that it does not name as its base."""
+    lends = hasattr(source, "__array_interface__") or hasattr(source, "__array_struct__")
+    if not lends or isinstance(source, np.ndarray | np.generic | type):
+        return False
+    view = np.asarray(source)
+    others = (each for each in run.exposed if is_inexact(each) and root_of(each) is not root_of(view))
+    return any(np.may_share_memory(view, each) for each in others)
 
 
 def mover(*sources: tuple[int, str], dropped: tuple[str, ...] = ("dtype", "casting", "out")) -> Callable[..., Any]:

@@ -94,14 +94,22 @@ def _key(function: Any, arguments: Any = ()) -> Hashable:
 
 
 def _show(run: Run, function: Any, make_call: Callable[[], Any], given: list[Any]) -> Any:
-    """A sink's objects are tainted, in case it is asked for what it was shown."""
+    """A sink may be asked for what it was shown, or for what it has made of that."""
     result, receiver = run.recording.call(_key(function), make_call, may_repeat=True), receiver_of(function)
-    parts = list(result) if type(result) in (list, tuple) else [result]
-    if result is None or not ((loss := run.shadows.loss_of(receiver)) or Reach(run.shadows, given).is_active):
+    package = _sink_of(module_of(getattr(function, "__func__", function))) or _sink_of(type(receiver).__module__)
+    loss = run.shadows.loss_of(receiver) or run.shown.get(package)
+    if not loss and (package or result is not None) and Reach(run.shadows, given).is_active:
+        loss = loss_for(function)
+        run.shown.update({package: loss} if package else {})
+    if result is None or not loss:
         return result
-    loss = loss or loss_for(function)
-    parts = [_poisoned(run, np.array(each) if type(each) is np.ndarray else each, loss) for each in parts]
+    parts = list(result) if type(result) in (list, tuple) else [result]
+    parts = [denied(run, np.array(each) if type(each) is np.ndarray else each, (), loss) for each in parts]
     return type(result)(parts) if type(result) in (list, tuple) else parts[0]
+
+
+def _sink_of(module: object) -> str:
+    return str(module).partition(".")[0] if trust_in(str(module)) is Trust.SINK else ""
 
 
 def loss_for(function: Any) -> Loss:
@@ -133,10 +141,12 @@ def denied(run: Run, result: Any, given: Any, loss: Loss) -> Any:
 
 
 def attribute(run: Run, holder: Any, name: str) -> Any:
-    """Of a tainted object, which may make it now, and keep it."""
+    """A tainted object may make it now, and keep it. Any object of a sink may hold what that was shown."""
+    if (loss := run.shadows.taints.get(id(holder)) or run.shown.get(_sink_of(type(holder).__module__))) is None:
+        return getattr(holder, name)
     old = Reach(run.shadows, [holder]).objects
     result = getattr(holder, name)
-    return result if inspect.isroutine(result) else _denied_if_new(run, result, old, run.shadows.taints[id(holder)])
+    return result if inspect.isroutine(result) else _denied_if_new(run, result, old, loss)
 
 
 def _denied_if_new(run: Run, result: Any, old: dict[int, Any], loss: Loss) -> Any:
@@ -233,8 +243,11 @@ class _Call:
         for array in changed:
             if array.dtype.kind in "fcSUTV":
                 _poisoned(run, array, loss)
-        if (receiver := receiver_of(self.function)) is not None and not isinstance(receiver, _VALUES):
-            _poisoned(run, receiver, loss)
+        # An object in C can keep what it is given, or be filled as an argument of a call that gives nothing.
+        filled = self.roots[1:] if result is None and self.before.is_active else []
+        for holder in (receiver_of(self.function), *(each for each in filled if is_opaque(type(each)))):
+            if holder is not None and not isinstance(holder, _VALUES):
+                _poisoned(run, holder, loss)
 
         def is_new(value: Any) -> bool:
             return id(value) not in old and not (isinstance(value, np.ndarray) and id(root_of(value)) in old_roots)

@@ -32,6 +32,7 @@ class Run:
         self.doubts = Doubts() if doubts is None else doubts
         self.leak: Loss | None = None  # how a differentiated value came to the world outside, which may give it back
         self.refusal: Loss | None = None  # raised at the end, whatever the result depends on
+        self.shown: dict[str, Loss] = {}  # the packages that it has been shown to, such as Matplotlib
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.departs = False  # whether a rule or the like may have made the derivative unlike the value's slope
         self.iterators: dict[int, Any] = {}  # those that were made in the run, and so need no undoing
