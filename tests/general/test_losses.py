@@ -2,6 +2,7 @@
 
 import array
 import concurrent.futures
+import contextlib
 import copy
 import ctypes
 import decimal
@@ -9,6 +10,7 @@ import fractions
 import functools
 import io
 import json
+import logging
 import math
 import os
 import pickle
@@ -33,6 +35,19 @@ LIBM.fabs.argtypes, LIBM.fabs.restype = [ctypes.c_double], ctypes.c_double
 
 def by_address(array, name):
     return np.array(types.SimpleNamespace(**{name: getattr(array, name)}))[0]
+
+
+def through_redirected_output(x):
+    with contextlib.redirect_stdout(io.StringIO()) as stream:
+        print(x)
+    return float(stream.getvalue())
+
+
+def through_a_log(x):
+    logger, stream = logging.Logger("results"), io.StringIO()
+    logger.addHandler(logging.StreamHandler(stream))
+    logger.error("%.17g", x)
+    return float(stream.getvalue())
 
 
 class Hull(spatial.ConvexHull):
@@ -185,6 +200,8 @@ IDENTITIES = named(
     c_number=lambda x: ctypes.c_double(x).value,
     c_function=lambda x: LIBM.fabs(x),
     tree=lambda x: spatial.KDTree([[0.0], [9.0]]).query([x])[0],
+    redirected_output=through_redirected_output,
+    log=through_a_log,
     address=lambda x: by_address(np.array([x]), "__array_interface__"),
     address_in_c=lambda x: by_address(np.array([x]), "__array_struct__"),
     split_of_a_tree=lambda x: spatial.cKDTree([[0.0], [x], [9.0]], leafsize=2).tree.split,

@@ -1,5 +1,7 @@
+import contextlib
 import ctypes
 import datetime
+import io
 import logging
 import math
 import queue
@@ -217,6 +219,28 @@ def test_a_differentiated_value_cannot_hide_in_foreign_state():
 
     for function in (through_state, through_an_array):
         assert error_of(tg.gradient(function), 1.0).code == "no-source"
+
+
+def test_what_has_been_printed_cannot_be_read_back():
+    def function(x):
+        with contextlib.redirect_stdout(io.StringIO()) as stream:
+            print(x)
+        return x + float(stream.getvalue())
+
+    with pytest.raises(tg.DifferentiationError, match="read back"):
+        tg.gradient(function)(1.5)
+
+
+def test_blas_writes_in_place():
+    def function(scale, x):
+        total = np.ones(3)
+        scipy.linalg.blas.daxpy(x, total, a=2.0)
+        return scale * scipy.linalg.blas.ddot(total, x)
+
+    x = np.arange(3.0)
+    assert tg.value_with_gradient(function)(2.0, x) == (function(2.0, x), 13.0)
+    with pytest.raises(tg.DifferentiationError, match="opaque-call"):
+        tg.gradient(function, wrt=1)(2.0, x)
 
 
 def test_inactive_uses_of_a_differentiated_value(caplog, capsys):

@@ -30,7 +30,7 @@ from tangential._frontend.running.handlers import MethodCall, name_of, reported
 from tangential._frontend.running.real_objects import Finished
 from tangential._frontend.state import later_writes
 from tangential._frontend.state.kept import is_sparse
-from tangential._frontend.state.trace import Trace
+from tangential._frontend.state.trace import PythonCall, Trace
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.holes import Hole
 from tangential._frontend.values.numbers import is_numeric
@@ -128,6 +128,8 @@ def call(
         trace.refuse("the dtype of this result depends on the numbers", "take `.real`, or keep it complex")
     if package == "pandas" and name.endswith((".query", ".eval")) and _may_name_variables(function, given):
         trace.refuse("this looks up variables by name, which compiled code does not keep", "index with a mask instead")
+    if name == ".getvalue" and trace.here.depth and any(map(_may_show_numbers, trace.observed.python_calls)):
+        trace.refuse("this may read back a differentiated value that has been printed", "keep the number itself")
     if package == "numba" and name == "prange":
         return trace.interpreter.call(range, arguments)
     if isinstance(written := getattr(trace.node, "func", None), ast.expr) and not is_scientific(module):
@@ -161,6 +163,12 @@ def call(
     options["keeps"] = _may_keep(trace, function, like)
     world = worlds.of_module(module)
     return callbacks.call_back(trace, function, arguments, keywords, like=like, writes=True, world=world, **options)
+
+
+def _may_show_numbers(call: PythonCall) -> bool:
+    return (call.gives_text or call.operation.attributes.handler.reports) and any(
+        isinstance(leaf, Scalar | Array) for leaf in leaves_of(call.given)
+    )
 
 
 def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]] | None:

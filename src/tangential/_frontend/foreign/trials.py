@@ -58,8 +58,10 @@ def _harmless() -> Iterator[Callable[[], bool]]:
 def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Trial | None:
     """Raises HasEffects if the user's code would do what cannot be undone."""
     trace.observed.is_repeatable &= is_library(module_of(function))
+    # BLAS and LAPACK take no notice of an array's being read-only.
+    is_fortran = type(getattr(function, "example", function)).__name__ == "fortran"
     for style in range(examples.Inventor.STYLES):
-        for writable in (False, True):
+        for writable in (False, True)[is_fortran:]:
             inventor = examples.Inventor(trace, style)
             try:
                 callee, given, values = inventor.example((function, arguments, tuple(keywords.values())))
@@ -78,7 +80,8 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                         )
                     else:
                         is_view = handlers.is_view(sources, result := callee(*given, **named))
-                    return Trial(result, writable, is_view, has_drawn(), Sharing(inventor, before, result))
+                    writes = writable and (not is_fortran or is_view or any("overwrite" in key for key in keywords))
+                    return Trial(result, writes, is_view, has_drawn(), Sharing(inventor, before, result))
             except HasEffects:
                 raise
             except Exception:

@@ -59,6 +59,8 @@ def call(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     trust, roots = _trust(function, arguments, keywords), [function, *arguments, *keywords.values()]
     make_call = functools.partial(function, *arguments, **keywords)
     with suspended():
+        if run.shown and type(receiver_of(function)) is io.StringIO and function.__name__.startswith(("getv", "read")):
+            return _poisoned(run, run.recording.call(_key(function), make_call), loss_for(str))
         if trust is Trust.INSPECTS:
             return make_call()
         if trust in (Trust.SINK, Trust.CLOCK):
@@ -97,6 +99,8 @@ def _show(run: Run, function: Any, make_call: Callable[[], Any], given: list[Any
     """A sink may be asked for what it was shown, or for what it has made of that."""
     result, receiver = run.recording.call(_key(function), make_call, may_repeat=True), receiver_of(function)
     package = _sink_of(module_of(getattr(function, "__func__", function))) or _sink_of(type(receiver).__module__)
+    if trust_in(module_of(function)) is not Trust.CLOCK and io.StringIO in (type(sys.stdout), type(sys.stderr)):
+        package = package or "sys"
     loss = run.shadows.loss_of(receiver) or run.shown.get(package)
     if not loss and (package or result is not None) and Reach(run.shadows, given).is_active:
         loss = loss_for(function)
