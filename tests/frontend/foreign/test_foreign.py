@@ -16,6 +16,7 @@ import scipy.integrate
 import scipy.interpolate
 import scipy.io
 import scipy.linalg
+import scipy.ndimage
 import scipy.optimize
 import scipy.signal
 import scipy.sparse
@@ -229,6 +230,40 @@ def test_what_has_been_printed_cannot_be_read_back():
 
     with pytest.raises(tg.DifferentiationError, match="read back"):
         tg.gradient(function)(1.5)
+
+
+def labelled(x):
+    labels = np.zeros(4, int)
+    scipy.ndimage.label(x > 0, output=labels)
+    return labels @ x
+
+
+def caught_warning(x):
+    with warnings.catch_warnings(action="error"):
+        try:
+            return np.sqrt(x).sum()
+        except RuntimeWarning:
+            return x @ np.array([1.0, 0.0, 2.0, 2.0])
+
+
+def changed_buffer(x):
+    weights = np.frombuffer(buffer := bytearray(32))
+    buffer[:] = np.array([1.0, 0.0, 2.0, 2.0]).tobytes()
+    return weights @ x
+
+
+def changed_masked_array(x):
+    weights = np.ma.masked_array(1.0 * (x > 0))
+    weights[2:] = 2.0
+    return weights.filled(0.0) @ x
+
+
+@pytest.mark.filterwarnings("ignore::tangential.DifferentiationWarning")
+@pytest.mark.parametrize("function", [labelled, caught_warning, changed_buffer, changed_masked_array])
+def test_effects_that_a_read_only_trial_does_not_show(function, monkeypatch):
+    monkeypatch.delenv("TANGENTIAL_TIER", raising=False)
+    value, gradient = tg.value_with_gradient(function)(x := np.array([1.0, -1.0, 2.0, 3.0]))
+    assert (value, list(gradient)) == (function(x), [1, 0, 2, 2])
 
 
 def test_blas_writes_in_place():

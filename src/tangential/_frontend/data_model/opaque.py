@@ -88,6 +88,9 @@ def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
 
 def mutate(trace: Trace, function: Any, owner: Opaque, *arguments: Any) -> None:
     foreign.note_change(trace, owner)
+    if owner.handle in trace.buffers.held and not is_sparse(owner.cls):
+        message = f"this writes to an array through the `{type_name(owner)}` that holds it"
+        trace.refuse(message, "write to the array before that is made", "write-through")
     message = f"cannot differentiate what is written to this `{type_name(owner)}`, which is kept in Python"
     fix = "write to an array instead, or pass the value through tg.without_derivative"
     world = worlds.of_module(foreign.subject_module(function, (owner,)) or "")

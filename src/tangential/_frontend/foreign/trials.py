@@ -68,7 +68,7 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                 for array in inventor.arrays:
                     array.flags.writeable = writable
                 named = dict(zip(keywords, values, strict=True))
-                sources = [*inventor.arrays, *given, *values]
+                sources, contents = [*inventor.arrays, *given, *values], list(map(np.ndarray.tobytes, inventor.arrays))
                 before = held_by([*inventor.opaques, *(example for _, example in inventor.structures)])
                 reached = captures.reachable((callee, given, values))
                 if trace.store.touched and any(_is_users(inner_function(each)) for each in reached):
@@ -81,6 +81,9 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                     else:
                         is_view = handlers.is_view(sources, result := callee(*given, **named))
                     writes = writable and (not is_fortran or is_view or any("overwrite" in key for key in keywords))
+                    # Some other C code takes no notice either.
+                    writes |= contents != list(map(np.ndarray.tobytes, inventor.arrays))
+                    writes |= any(isinstance(named.get(key), np.ndarray) for key in ("out", "output"))
                     return Trial(result, writes, is_view, has_drawn(), Sharing(inventor, before, result))
             except HasEffects:
                 raise

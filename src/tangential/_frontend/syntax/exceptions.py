@@ -18,6 +18,7 @@ from tangential._frontend.values.compounds import Compound, Native, Raised
 from tangential._frontend.values.queries import is_known
 from tangential._frontend.values.stand_ins import Opaque, Variables
 from tangential._intrinsics.registry import native
+from tangential._source.origins import is_scientific
 
 
 class Managed(Compound):
@@ -100,6 +101,12 @@ def _try_except(trace: Trace, node: ast.Try) -> None:
     catching(trace, node.handlers, body, lambda: finish(node.orelse), lambda clause: finish(clause.body))
 
 
+def _reports_float_errors(cls: type) -> bool:
+    """Whether NumPy or SciPy raises it only under a setting, such as a filter that makes warnings errors."""
+    is_theirs = is_scientific(cls.__module__) and (issubclass(cls, Warning) or cls.__name__ == "SpecialFunctionError")
+    return is_theirs or cls in (Warning, RuntimeWarning)
+
+
 def catching(
     trace: Trace,
     clauses: list[ast.ExceptHandler],
@@ -110,6 +117,11 @@ def catching(
     """Trace `body`, and then `handle` the clause that has caught an exception, or else `otherwise`."""
     frame, done = trace.here.frame, trace.store.new_target()
     handlers = [Handler(_classes(trace, each), trace.store.new_target(), keeps_exception(each)) for each in clauses]
+    for clause, handler in zip(clauses, handlers, strict=True):
+        if any(map(_reports_float_errors, handler.classes or ())):
+            frames.locate(trace, clause.type)
+            message = "compiled code gives inf or nan for a float error, and cannot raise or report it"
+            trace.refuse(message, "test the result with np.isfinite instead", "float-exception")
 
     def up_to(count: int) -> None:
         """The body with its first `count` clauses. Only an exception for the last of them gets past its `catch`."""
