@@ -246,6 +246,13 @@ def caught_warning(x):
             return x @ np.array([1.0, 0.0, 2.0, 2.0])
 
 
+def caught_among_all(x):
+    with warnings.catch_warnings(), contextlib.suppress(Exception):
+        warnings.simplefilter("error")
+        return np.sqrt(x).sum()
+    return x @ np.array([1.0, 0.0, 2.0, 2.0])
+
+
 def changed_buffer(x):
     weights = np.frombuffer(buffer := bytearray(32))
     buffer[:] = np.array([1.0, 0.0, 2.0, 2.0]).tobytes()
@@ -259,7 +266,7 @@ def changed_masked_array(x):
 
 
 @pytest.mark.filterwarnings("ignore::tangential.DifferentiationWarning")
-@pytest.mark.parametrize("function", [labelled, caught_warning, changed_buffer, changed_masked_array])
+@pytest.mark.parametrize("function", [labelled, caught_warning, caught_among_all, changed_buffer, changed_masked_array])
 def test_effects_that_a_read_only_trial_does_not_show(function, monkeypatch):
     monkeypatch.delenv("TANGENTIAL_TIER", raising=False)
     value, gradient = tg.value_with_gradient(function)(x := np.array([1.0, -1.0, 2.0, 3.0]))

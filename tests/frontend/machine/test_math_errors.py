@@ -18,6 +18,30 @@ NEAR_EDGES = [sign * math.nextafter(x, side) for x in EDGES for side in (0, x, m
 UNARY = "sqrt log log2 log10 log1p asin acos acosh atanh sin cos tan exp exp2 expm1 sinh cosh gamma lgamma"
 
 
+@pytest.mark.parametrize(
+    "grown", [lambda n: math.factorial(n), lambda n: n**n, lambda n: int(1e30 * n), lambda n: 1 << 4 * n]
+)
+def test_no_clause_catches_an_overflow_that_python_does_not_have(grown):
+    def function(x, n):
+        try:
+            return x * (grown(n) % 7)
+        except Exception:
+            return -x
+
+    with pytest.raises(OverflowError):
+        tg.gradient(function)(1.0, 25)
+
+
+def test_the_int_of_an_infinity_can_be_caught():
+    def function(x, size):
+        try:
+            return x * int(size)
+        except OverflowError:
+            return -x
+
+    assert [tg.gradient(function)(1.0, size) for size in (2.5, math.inf)] == [2.0, -1.0]
+
+
 @pytest.mark.parametrize("name", UNARY.split())
 def test_a_function_raises_where_pythons_does(name):
     function = getattr(math, name)

@@ -165,6 +165,9 @@ def _refuse_what_cannot_be_followed(trace: Trace, function: Any, name: str, pack
         trace.refuse("the dtype of this result depends on the numbers", "take `.real`, or keep it complex")
     if package == "pandas" and name.endswith((".query", ".eval")) and _may_name_variables(function, given):
         trace.refuse("this looks up variables by name, which compiled code does not keep", "index with a mask instead")
+    if package == "warnings" and not name.endswith("warn") and any(map(_makes_errors, given[0] + given[1])):
+        message = "compiled code gives inf or nan for a float error, and cannot raise or report it"
+        trace.refuse(message, "test the result with np.isfinite instead", "float-exception")
     if name == ".getvalue" and trace.here.depth and any(map(_may_show_numbers, trace.observed.python_calls)):
         trace.refuse("this may read back a differentiated value that has been printed", "keep the number itself")
     if (
@@ -173,6 +176,10 @@ def _refuse_what_cannot_be_followed(trace: Trace, function: Any, name: str, pack
         and buffer.cls is not bytes
     ):
         trace.refuse("this array would follow later changes to the buffer", "pass it `bytes(...)` of the buffer")
+
+
+def _makes_errors(action: Any) -> bool:
+    return type(action) is str and action == "error"
 
 
 def _may_show_numbers(call: PythonCall) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 from tangential._diagnostics import DifferentiationError
@@ -51,6 +52,12 @@ def require(trace: Trace, condition: Value, failure: Failure, *details: Value) -
     else:
         trace.journal.commit()
         trace.builder.check(condition, failure, *details)
+
+
+def at_our_limit(trace: Trace, cls: type) -> AbstractContextManager[None]:
+    """For a `with` around a failure that Python would not have. An `except` that took it would go the wrong way."""
+    is_caught = any(issubclass(cls, handler.classes or ()) for handler in trace.here.handlers)
+    return trace.at(handlers=()) if is_caught else trace.at()
 
 
 def refuse_unless(trace: Trace, condition: Value, error: DifferentiationError) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -20,7 +21,7 @@ from tangential._frontend.values.numbers import (
 )
 from tangential._frontend.values.stand_ins import Mixture, Scalar
 from tangential._ir.builder import Builder
-from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, ONE, ZERO, Value, constant
+from tangential._ir.nodes import BOOL, FALSE, INT, LARGEST_INT, ONE, TRUE, ZERO, Value, constant
 from tangential._ir.scalars import Term
 
 _RENAMED = {"negative": "negate", "fabs": "absolute", "arctan2": "atan2"}
@@ -39,6 +40,7 @@ _OTHERS = {"positive", "power", "square", "floor_divide", "remainder", "invert",
 BUILT_IN = frozenset({*FLOAT_PRIMITIVES, *COMPARISONS, *_LOGICAL, *_ON_INTEGERS, *_OTHERS})
 _LONGEST_PRODUCT = 16
 _LOWEST_EXPONENT = -1100  # a bound below this says only that little is known
+_NOT_AN_INT = "cannot convert float to integer"
 _OVERFLOW = "the result does not fit the 64 bits that an int has in compiled code"
 
 
@@ -46,7 +48,8 @@ def lift(trace: Trace, number: Any) -> Scalar:
     try:
         return as_scalar(number)
     except OverflowError as error:
-        failures.rethrow(trace, error)
+        with failures.at_our_limit(trace, OverflowError):
+            failures.rethrow(trace, error)
 
 
 def cast(trace: Trace, number: Any, dtype: np.dtype, weak: bool = False) -> Scalar:
@@ -278,12 +281,15 @@ def _is_negated(trace: Trace, value: Value) -> bool:
     return value.form is not None and value.form[0] <= 0 and all(factor < 0 for factor in value.form[1].values())
 
 
+def _require_within_limit(trace: Trace, condition: Value, cls: type = OverflowError, message: str = _OVERFLOW) -> None:
+    if condition is not TRUE:
+        with failures.at_our_limit(trace, cls):
+            failures.check(trace, condition, cls, message)
+
+
 def _checked_operation(trace: Trace, name: str, *values: Value) -> Value:
     builder, first, last = trace.builder, values[0], values[-1]
-
-    def require(condition: Value, cls: type = OverflowError, message: str = _OVERFLOW) -> None:
-        failures.check(trace, condition, cls, message)
-
+    require = functools.partial(_require_within_limit, trace)
     if name == "negative":
         return _checked_operation(trace, "subtract", ZERO, first)
     if name == "absolute":
@@ -300,7 +306,7 @@ def _checked_operation(trace: Trace, name: str, *values: Value) -> Value:
             base, exponent = (Term(builder, builder.convert(value, ELEMENT_TYPES[DOUBLE])) for value in values)
             require(_float_power(base, exponent).apply("absolute").apply("less", 2.0**63).value)
     if name in ("left_shift", "right_shift"):
-        require(builder.scalar("less_equal", ZERO, last), ValueError, "negative shift count")
+        failures.check(trace, builder.scalar("less_equal", ZERO, last), ValueError, "negative shift count")
     if name == "floor_divide" and last.low <= -1 <= last.high:
         by_minus_one = builder.scalar("equal", last, constant(-1, INT))
         require(builder.invert(builder.scalar("and", by_minus_one, builder.scalar("subtract_overflows", ZERO, first))))
@@ -321,8 +327,10 @@ def to_integer(trace: Trace, number: Scalar, rounding: str | None = None) -> Sca
         size = Term(builder, value).apply("absolute")
         is_number = size.apply("less_equal", math.inf).value
         failures.check(trace, is_number, ValueError, "cannot convert float NaN to integer")
-        failures.check(trace, size.apply("less", 2.0**63).value, OverflowError, "cannot convert float to integer")
-    failures.check(trace, builder.invert(_is_huge(builder, number).value), OverflowError, _OVERFLOW)
+        if failures.handler_for(trace, OverflowError):
+            failures.check(trace, size.apply("less", math.inf).value, OverflowError, _NOT_AN_INT)
+        _require_within_limit(trace, size.apply("less", 2.0**63).value, OverflowError, _NOT_AN_INT)
+    _require_within_limit(trace, builder.invert(_is_huge(builder, number).value))
     return Scalar(builder.convert(value, INT), INTEGER, True)
 
 
