@@ -1,6 +1,7 @@
 """The samples of the compiler's library, and the families of `scipy.stats`."""
 
 import copy
+import fractions
 import os
 
 import numpy as np
@@ -55,3 +56,7 @@ def test_a_log_density_in_every_real_parameter(name):
 
 def test_nine_families_in_ten_are_known():
     assert len(UNKNOWN) < len(FAMILIES) / 10
+
+
+def test_a_scalar_of_numpys_meets_an_object():
+    assert_right(lambda x: x[0] * fractions.Fraction(1, 3) + x[1] ** fractions.Fraction(1, 2), [0.3, 0.9])

@@ -267,6 +267,8 @@ def _apply_to_objects(run: Run, ufunc: Any, values: list[Any], compute: Any, out
         if not Reach(run.shadows, values).is_active:
             return compute()
         return foreign.denied(run, compute(), values, foreign.loss_for(ufunc))
+    # A scalar of NumPy's reaches the loop as Python's own number, or else it would hand the operation back.
+    values = [callee(np.asarray)(each) if isinstance(each, np.generic) else each for each in values]
     if out is None:
         return loop(*map(as_objects, values))
     callee(np.copyto)(out, loop(*map(as_objects, values)), "unsafe", where)
