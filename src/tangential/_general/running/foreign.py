@@ -31,7 +31,6 @@ _TO_TEXT = {"str", "repr", "ascii", "format", "format_map", "__mod__", "__str__"
 _WITH_EFFECTS = {"open", "input", "print", "breakpoint", "tofile", "fromfile", "_load_from_filelike", "TextReader"}
 _WITH_EFFECTS |= {"spawn"}
 _CLOCKS = {"now", "today", "utcnow"}
-_LARGEST_SHARED_INT = 256
 
 
 def receiver_of(function: Any) -> Any:
