@@ -253,6 +253,12 @@ def caught_among_all(x):
     return x @ np.array([1.0, 0.0, 2.0, 2.0])
 
 
+def counted_warnings(x):
+    with warnings.catch_warnings(record=True, action="always") as found:
+        np.sqrt(-np.ones(len(x)))
+    return len(found) * x @ np.array([1.0, 0.0, 2.0, 2.0])
+
+
 def changed_buffer(x):
     weights = np.frombuffer(buffer := bytearray(32))
     buffer[:] = np.array([1.0, 0.0, 2.0, 2.0]).tobytes()
@@ -266,7 +272,9 @@ def changed_masked_array(x):
 
 
 @pytest.mark.filterwarnings("ignore::tangential.DifferentiationWarning")
-@pytest.mark.parametrize("function", [labelled, caught_warning, caught_among_all, changed_buffer, changed_masked_array])
+@pytest.mark.parametrize(
+    "function", [labelled, caught_warning, caught_among_all, counted_warnings, changed_buffer, changed_masked_array]
+)
 def test_effects_that_a_read_only_trial_does_not_show(function, monkeypatch):
     monkeypatch.delenv("TANGENTIAL_TIER", raising=False)
     value, gradient = tg.value_with_gradient(function)(x := np.array([1.0, -1.0, 2.0, 3.0]))

@@ -122,7 +122,7 @@ def call(
     arguments = tuple(columns.handed_over(trace, x) for x in arguments)
     module, name = subject_module(function, arguments) or "", name_of(function)
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
-    _refuse_what_cannot_be_followed(trace, function, name, package, given)
+    _refuse_what_cannot_be_followed(trace, function, package, arguments, keywords)
     if package == "numba" and name == "prange":
         return trace.interpreter.call(range, arguments)
     if isinstance(written := getattr(trace.node, "func", None), ast.expr) and not is_scientific(module):
@@ -158,28 +158,33 @@ def call(
     return callbacks.call_back(trace, function, arguments, keywords, like=like, writes=True, world=world, **options)
 
 
-def _refuse_what_cannot_be_followed(trace: Trace, function: Any, name: str, package: str, given: Any) -> None:
+def _refuse_what_cannot_be_followed(
+    trace: Trace, function: Any, package: str, arguments: Any, keywords: Keywords
+) -> None:
+    name, given = name_of(function), (arguments, tuple(keywords.values()))
     if name.endswith(_FINGERPRINTS) and trace.request.tier == Tier.EITHER and trace.here.depth:
         trace.refuse("this may be a cache's key, which compiled code does not examine", "compare the arrays themselves")
     if function is np.real_if_close and any(map(_is_complex, leaves_of(given))) and not is_known(given):
         trace.refuse("the dtype of this result depends on the numbers", "take `.real`, or keep it complex")
     if package == "pandas" and name.endswith((".query", ".eval")) and _may_name_variables(function, given):
         trace.refuse("this looks up variables by name, which compiled code does not keep", "index with a mask instead")
-    if package == "warnings" and not name.endswith("warn") and any(map(_makes_errors, given[0] + given[1])):
+    if package == "warnings" and _heeds_warnings(name, arguments, keywords):
         message = "compiled code gives inf or nan for a float error, and cannot raise or report it"
         trace.refuse(message, "test the result with np.isfinite instead", "float-exception")
     if name == ".getvalue" and trace.here.depth and any(map(_may_show_numbers, trace.observed.python_calls)):
         trace.refuse("this may read back a differentiated value that has been printed", "keep the number itself")
     if (
         function is np.frombuffer
-        and isinstance(buffer := next(iter(given[0]), None), Opaque)
+        and isinstance(buffer := next(iter(arguments), None), Opaque)
         and buffer.cls is not bytes
     ):
         trace.refuse("this array would follow later changes to the buffer", "pass it `bytes(...)` of the buffer")
 
 
-def _makes_errors(action: Any) -> bool:
-    return type(action) is str and action == "error"
+def _heeds_warnings(name: str, arguments: tuple[Any, ...], keywords: Keywords) -> bool:
+    """Whether a call of `warnings` makes them errors, or records them."""
+    action = keywords.get("action", arguments[0] if arguments and "filter" in name else None)
+    return keywords.get("record") is True or (type(action) is str and action == "error")
 
 
 def _may_show_numbers(call: PythonCall) -> bool:
