@@ -25,6 +25,7 @@ from tangential._frontend.natives import copying, iterators, number_functions, p
 from tangential._frontend.numeric import array_intrinsics, kernels
 from tangential._frontend.rules import applying, helpers
 from tangential._frontend.solvers import solver_functions
+from tangential._frontend.state import last_uses
 from tangential._frontend.state.interfaces import Interpreter
 from tangential._frontend.state.plan import Decision, Plan, Restart
 from tangential._frontend.state.trace import Poisoned, Trace
@@ -163,6 +164,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         traced.program.replacements = boundary.find_replacements()
         body.outputs = boundary.exporter.outputs()
     memory_order.finish(trace)
+    last_uses.finish(trace)
     boundary.finish_journal()
     heap.finish_columns(trace)
     traced.program.linked = frozenset(inputs.linked)

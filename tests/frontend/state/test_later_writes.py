@@ -114,3 +114,16 @@ def test_a_foreign_view_of_what_is_then_written():
 
     with pytest.raises(tg.DifferentiationError, match="returns a view"):
         tg.gradient(function, wrt=0)(X, np.ones(3))
+
+
+@pytest.mark.parametrize("lock", [lambda a: a.setflags(write=False), lambda a: setattr(a.flags, "writeable", False)])
+def test_an_array_that_is_made_read_only(lock):
+    def function(x, writes):
+        lock(doubled := 2 * x)
+        if writes:
+            doubled[0] = 0.0
+        return doubled @ x
+
+    assert_gradient_agrees(lambda x: function(x, False), X)
+    with pytest.raises(tg.DifferentiationError, match="would not heed this flag"):
+        tg.gradient(lambda x: function(x, True))(X)

@@ -91,7 +91,7 @@ EXCUSES = [
     Excuse(
         [target for sample in SAMPLES for target in sample.targets],
         "overwrite_a, overwrite_b, overwrite_ab",
-        "these give leave to destroy an argument, and promise nothing",
+        "these are refused for an array that the caller can read again",
     ),
     Excuse(
         linalg.lu_solve,

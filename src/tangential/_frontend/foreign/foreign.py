@@ -171,6 +171,9 @@ def _refuse_what_cannot_be_followed(
     if package == "warnings" and _heeds_warnings(name, arguments, keywords):
         message = "compiled code gives inf or nan for a float error, and cannot raise or report it"
         trace.refuse(message, "test the result with np.isfinite instead", "float-exception")
+    if name == ".setflags" and isinstance(arguments[0], Array):
+        error = trace.error("unsupported", "compiled code would not heed this flag in a later write", "write to a copy")
+        later_writes.refuse_write(trace, arguments[:1], error)
     if name == ".getvalue" and trace.here.depth and any(map(_may_show_numbers, trace.observed.python_calls)):
         trace.refuse("this may read back a differentiated value that has been printed", "keep the number itself")
     if (
@@ -293,15 +296,12 @@ def _forbid_sharing(trace: Trace, trial: trials.Trial, given: Any, result: Any) 
     """The latest call's arrays come back as copies, and a write could show that they were views of its arguments."""
     taken, made = ([leaf for leaf in leaves_of(each) if isinstance(leaf, Array)] for each in (given, result))
     handler = trace.observed.python_calls[-1].operation.attributes.handler
-
-    def refuse() -> None:
-        message = f"{handler.description} returns a view of an array that is then written, which it would not follow"
-        raise DifferentiationError("write-through", message, handler.location, "pass it a copy")
-
     if taken and made and not trial.is_view:  # for other numbers it may be, as `cg` returns a right side of zeros
         later_writes.await_write(trace, taken + made, lambda: setattr(handler, "must_copy", True))
     elif taken and made and not trial.writes:
-        later_writes.await_write(trace, taken, refuse)
+        message = f"{handler.description} returns a view of an array that is then written, which it would not follow"
+        error = DifferentiationError("write-through", message, handler.location, "pass it a copy")
+        later_writes.refuse_write(trace, taken, error)
 
 
 def seal(like: Any) -> None:

@@ -36,6 +36,13 @@ def await_write(trace: Trace, arrays: Iterable[Array], then: Callable[[], object
         trace.observed.awaited.append(_Awaited(array.pointer, buffers.clock, in_loop, is_older, then))
 
 
+def refuse_write(trace: Trace, arrays: Iterable[Array], error: Exception) -> None:
+    def refuse() -> None:
+        raise error
+
+    await_write(trace, arrays, refuse)
+
+
 def finish(trace: Trace) -> None:
     aliases = functools.cache(lambda: Aliases(Program(trace.entry)))
     buffers = trace.buffers

@@ -62,6 +62,7 @@ class Observations:
     writes_parts: bool = False  # whether Python may write to something that it has taken out of one
     python_calls: list[PythonCall] = field(default_factory=list)
     awaited: list[Any] = field(default_factory=list)  # see `later_writes.py`
+    destroyed: list[Any] = field(default_factory=list)  # see `last_uses.py`
     assumed_kinds: set[str] = field(default_factory=set)  # of dtypes: see `realness.py`
     tested_kinds: set[str] = field(default_factory=set)
     filled_arrays: set[Any] = field(default_factory=set)  # the patterns that have been instantiated

@@ -19,6 +19,7 @@ from tangential._frontend.foreign.folding import fold
 from tangential._frontend.machine import failures, flow, mixtures, specializing
 from tangential._frontend.numeric import ufuncs
 from tangential._frontend.running.handlers import name_of
+from tangential._frontend.state import last_uses
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Poisoned, Trace
 from tangential._frontend.syntax import (
@@ -174,13 +175,20 @@ def call_library(trace: Trace, original: Any, implementation: Any, arguments: An
             try:
                 if not from_library:
                     foreign.refuse_subclasses(trace, (arguments, tuple(keywords.values())))
-                return _run(trace, implementation, definition_of(implementation), values)
+                with last_uses.destroying(trace, () if from_library else _overwritten(values)):
+                    return _run(trace, implementation, definition_of(implementation), values)
             except DifferentiationError as refusal:
                 if from_library or refusal.code == "too-large":
                     raise
                 trace.plan.retrace(Decision.REFUSED, site, detail=refusal)
                 raise
     return foreign.call(trace, original, arguments, keywords, error)
+
+
+def _overwritten(values: dict[str, Any]) -> list[tuple[str, Any]]:
+    """SciPy's `overwrite_a` lets it destroy `a`. The library leaves that as it was."""
+    names = [name for name in values if name.startswith("overwrite_") and values[name] is not False]
+    return [(name, values.get(name.removeprefix("overwrite_"))) for name in names if values[name] not in (0, None)]
 
 
 def _call_python(trace: Trace, function: FunctionType, arguments: tuple[Any, ...], keywords: Keywords) -> Any:

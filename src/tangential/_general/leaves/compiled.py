@@ -14,7 +14,7 @@ from tangential._declarations.requests import Operator, Request
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.running.handlers import name_of
 from tangential._general.leaves.charts import Chart
-from tangential._general.leaves.following import note_repeated
+from tangential._general.leaves.following import note_repeated, overwrites
 from tangential._general.leaves.marking import doubting_singular, following
 from tangential._general.leaves.numbers import as_numbers, has_objects, is_overridden
 from tangential._general.running import foreign, swapping, trials
@@ -127,6 +127,8 @@ def compiled(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> An
     given = {key: _prepared(value, Reach(run.shadows, [value]).is_active) for key, value in given.items()}
     plains = {key: plain(value) for key, value in given.items() if isinstance(value, np.ndarray)}
     result = doubting_singular(run, _through, run, function, given | plains, sum(type(key) is int for key in given))
+    if overwrites(_parameters(function), arguments, keywords):
+        return following(run, unknown(run, function, *arguments, **keywords), result)
     if out is None and any(value is not given[key] for key, value in plains.items()):
         with suspended():  # the function may return a subclass too
             wrapped = function(*arguments, **keywords)

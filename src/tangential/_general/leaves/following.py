@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -168,7 +168,15 @@ def _returning(run: Run, formula: Any, function: Any, arguments: Any, keywords: 
     with suspended():
         result = function(*arguments, **{key: value for key, value in keywords.items() if "overwrite" not in key})
         result = np.asarray(result) if type(result).__name__ == "_memoryviewslice" else result  # Cython's
-    return following(run, result, formula(copied(result), *arguments, **keywords))
+    value = formula(copied(result), *arguments, **keywords)
+    if overwrites((), arguments, keywords):
+        result = unknown(run, function, *arguments, **keywords)
+    return following(run, result, value)
+
+
+def overwrites(parameters: Iterable[str], arguments: Any, keywords: Any) -> bool:
+    """Whether a call has leave to destroy an argument. It then runs again, as foreign code, for that effect."""
+    return any("overwrite" in name and value for name, value in (*zip(parameters, arguments), *keywords.items()))
 
 
 def follows(*targets: Any) -> Callable[[F], F]:

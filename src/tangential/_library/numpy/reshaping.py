@@ -300,7 +300,13 @@ class Flags:
 
     def __init__(self, a: Array) -> None:
         self.c_contiguous = self.contiguous = is_contiguous(a)
-        self.f_contiguous = is_contiguous(a.T)
+        self.f_contiguous, self._array = is_contiguous(a.T), a
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "writeable":
+            self._array.setflags(write=value)
+        else:
+            object.__setattr__(self, name, value)
 
     def __getitem__(self, name: str) -> bool:
         if name not in ("C", "C_CONTIGUOUS", "CONTIGUOUS", "F", "F_CONTIGUOUS"):

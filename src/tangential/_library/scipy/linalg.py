@@ -1,4 +1,4 @@
-"""`scipy.linalg`. The `overwrite_*` keywords only give leave to destroy an argument, which is never needed here."""
+"""`scipy.linalg`. No argument is overwritten here: the frontend refuses a call where that could be seen."""
 
 import math
 from typing import Any
