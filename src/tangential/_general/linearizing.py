@@ -12,11 +12,12 @@ from tangential._general.formulas import (
     draws,
     equations,
     frames,
-    interpolation,
+    images,
     linear_algebra,
     rotations,
     solvers,
     sparse,
+    splines,
 )
 from tangential._general.hooks import access, builtin_functions, containers, loops, text
 from tangential._general.leaves import factorizations, kernels, looking, quadrature, reductions, roots
@@ -33,7 +34,7 @@ from tangential._source.origins import is_sparse
 # Importing these registers their hooks and leaves.
 _REGISTERED = access, builtin_functions, containers, loops, text
 _LEAVES = factorizations, kernels, looking, quadrature, reductions, roots
-_FORMULAS = draws, equations, frames, interpolation, linear_algebra, rotations, solvers, sparse
+_FORMULAS = draws, equations, frames, images, linear_algebra, rotations, solvers, sparse, splines
 # Given the function's result, it returns the value for the caller, and the part of it that is differentiated.
 Finish = Callable[[Any], tuple[Any, Chart]]
 

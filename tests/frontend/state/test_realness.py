@@ -5,6 +5,7 @@ import pytest
 import scipy.linalg
 
 import tangential as tg
+from support.cpython import assert_gradient_agrees
 
 PRODUCERS = {
     "eigvals": lambda c: np.linalg.eigvals(np.array([[3.0, 1.0], [c, 2.0]])),
@@ -85,3 +86,10 @@ def test_an_earlier_test_leaves_a_real_result_real():
         return x * np.max(scipy.linalg.sqrtm(a))
 
     assert tg.gradient(function, wrt=0)(1.0, np.diag([4.0, 9.0])) == pytest.approx(3.0)
+
+
+def test_the_largest_eigenvalue_is_a_real_result():
+    matrix = np.array([[1.0, 2.0], [0.5, 3.0]])
+    assert_gradient_agrees(lambda x: max(np.linalg.eigvals(matrix + x * np.tri(2))).real, 0.7)
+    if np.isrealobj(np.linalg.eigvals(matrix)):
+        assert_gradient_agrees(lambda x: max(np.linalg.eigvals(matrix + x * np.tri(2))), 0.7)

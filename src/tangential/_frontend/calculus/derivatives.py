@@ -16,6 +16,7 @@ from tangential._frontend.calculus.linearizing import Escaping, Linear, lineariz
 from tangential._frontend.data_model import iteration
 from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, flow, mixtures, scalars, specializing
+from tangential._frontend.state import realness
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls
@@ -38,6 +39,7 @@ def _as_scalar(trace: Trace, result: Any, is_one_of_several: bool = False) -> An
     number = arrays.scalar_if_rank_zero(trace, result)
     if is_number(number) and scalars.lift(trace, number).dtype.kind != "c":
         return number
+    realness.note_test(trace, number)
     if is_one_of_several:
         failures.fail(
             trace, TypeError, f"the function returned a {type_name(result)}, where a gradient needs a real number"

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from tangential._general.formulas.special import along, special
-from tangential._general.leaves.following import constant, follows, lost
+from tangential._general.leaves.following import constant, follows, lost, verified
 
 _MOST_TERMS = 10**6
 
@@ -192,3 +192,18 @@ def hyperbolic_log_density(_: Any, x: Any, p: Any, a: Any, b: Any, /) -> Any:
 @follows("scipy.stats._stats: genhyperbolic_pdf")
 def hyperbolic_density(density: Any, x: Any, p: Any, a: Any, b: Any, /) -> Any:
     return density * hyperbolic_log_density(None, x, p, a, b)
+
+
+@follows("scipy.stats: gaussian_kde.logpdf")
+def estimated_log_density(result: Any, estimate: Any, /, x: Any) -> Any:
+    whitening = np.linalg.inv(estimate.cho_cov)
+    places, samples = whitening @ np.reshape(x, (estimate.d, -1)), whitening @ estimate.dataset
+    squares = np.sum((places[:, :, None] - samples[:, None]) ** 2, 0)
+    scale = np.sum(np.log(np.diagonal(whitening))) - estimate.d * np.log(2 * np.pi) / 2
+    nearest = np.min(constant(squares), 1, keepdims=True)
+    return verified(result, np.log(np.exp((nearest - squares) / 2) @ estimate.weights) - nearest[:, 0] / 2 + scale)
+
+
+@follows("scipy.stats: gaussian_kde.evaluate")
+def estimated_density(result: Any, estimate: Any, /, points: Any) -> Any:
+    return result * estimated_log_density(np.where(result > 1e-300, np.log(result), np.nan), estimate, points)

@@ -1,4 +1,4 @@
-"""The kernels under `scipy.interpolate`."""
+"""The kernels under `scipy.interpolate`, but for those of B-splines."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
-from tangential._general.leaves.following import constant, follows, lost, verified, writes
+from tangential._general.leaves.following import constant, follows, lost, plainly, verified, writes
 
 
-def _interval(knots: Any, x: Any) -> Any:
+def interval(knots: Any, x: Any) -> Any:
     knots, x = constant(knots), constant(x)
     sign = 1 if knots[-1] >= knots[0] else -1
     return np.clip(np.searchsorted(sign * knots, sign * x, "right") - 1, 0, len(knots) - 2)
@@ -18,7 +19,7 @@ def _interval(knots: Any, x: Any) -> Any:
 
 @writes("scipy.interpolate._ppoly: evaluate")
 def piecewise_polynomial(after: Any, coefficients: Any, knots: Any, x: Any, order: int, _: Any, out: Any) -> Any:
-    at, total = _interval(knots, x), np.zeros(out.shape)
+    at, total = interval(knots, x), np.zeros(out.shape)
     offsets = (x - knots[at])[:, None]
     for power in range(len(coefficients) - 1, order - 1, -1):
         total = total * offsets + math.perm(power, order) * coefficients[-1 - power, at]
@@ -34,35 +35,10 @@ def _areas(coefficients: Any, widths: Any) -> Any:
 @writes("scipy.interpolate._ppoly: integrate")
 def integral(after: Any, coefficients: Any, knots: Any, low: Any, high: Any, _: Any, out: Any) -> Any:
     ends = np.array([low, high])
-    first, last = at = _interval(knots, ends)
+    first, last = at = interval(knots, ends)
     within = _areas(coefficients[:, at], ends - knots[at])
     total = np.sum(_areas(coefficients, np.diff(knots))[first:last], 0) + within[1] - within[0]
     return after[-1], verified(after[-1], total)
-
-
-@follows("scipy.interpolate._dierckx: evaluate_spline")
-def basis_spline(_: Any, knots: Any, coefficients: Any, degree: int, x: Any, order: int, extrapolates: Any, /) -> Any:
-    """By de Boor's recurrence."""
-    at = degree + _interval(knots[degree : len(knots) - degree], x)
-    terms = [coefficients[at - degree + each] for each in range(degree + 1)]
-    for level in range(1, degree + 1):
-        for each in range(degree, level - 1, -1):
-            low, high = knots[at - degree + each, None], knots[at + 1 + each - level, None]
-            slope = (terms[each] - terms[each - 1]) / (high - low)
-            terms[each] = (
-                (degree + 1 - level) * slope if level <= order else terms[each - 1] + (x[:, None] - low) * slope
-            )
-    return terms[degree] * (order <= degree)
-
-
-@follows("scipy.interpolate._fitpack_impl: splev")
-def fitted_spline(result: Any, /, x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
-    (knots, coefficients, degree), x = tck, np.ravel(x)
-    if np.ndim(coefficients) > 1:
-        return lost("`splev` for a curve", x, tck)
-    inside = np.clip(x, knots[degree], knots[-degree - 1]) if ext else x
-    values = basis_spline(None, knots, np.asarray(coefficients)[:, None], degree, inside, der, True)[:, 0]
-    return verified(np.ravel(result), values * (constant(inside) == constant(x)) if ext == 1 else values)
 
 
 @follows("scipy.interpolate._interpnd: _ndim_coords_from_arrays")
@@ -84,3 +60,26 @@ def bilinear(_: Any, values: Any, cells: Any, shares: Any, grid: Any, out: Any, 
     lines = [values[np.minimum(rows + 1, len(values) - 1) if step else rows] for step in (0, 1)]
     mixed, at = lines[0] + down[:, None] * (lines[1] - lines[0]), np.arange(len(rows))
     return mixed[at, columns] + across * (mixed[at, np.minimum(columns + 1, values.shape[1] - 1)] - mixed[at, columns])
+
+
+@plainly
+def _corners(points: Any, places: Any) -> tuple[Any, Any]:
+    """Those of the simplex that holds each place, and whether one does."""
+    mesh = scipy.spatial.Delaunay(points)
+    found = mesh.find_simplex(places)
+    return mesh.simplices[found], found >= 0
+
+
+@follows("scipy.interpolate: griddata")
+def scattered(
+    result: Any, /, points: Any, values: Any, xi: Any, method: str = "linear", fill_value: Any = np.nan
+) -> Any:
+    sites, values = coordinates(None, points).astype(float), np.asarray(values)
+    if method != "linear" or values.ndim != 1 or sites.ndim != 2 or sites.shape[1] < 2:
+        return lost("this form of `griddata`", points, values, xi, fill_value)
+    places = coordinates(None, xi).reshape(-1, sites.shape[1]).astype(float)
+    corners, is_inside = _corners(constant(sites), constant(places))
+    origins, others = corners[:, :1], corners[:, 1:]
+    slopes = np.linalg.solve(sites[others] - sites[origins], (values[others] - values[origins])[..., None])[..., 0]
+    inside = values[origins[:, 0]] + np.sum(slopes * (places - sites[origins[:, 0]]), 1)
+    return verified(np.ravel(result), np.where(is_inside, inside, fill_value))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from tangential._general.leaves.following import constant, follows, lost, mapped
+from tangential._general.leaves.following import constant, follows, lost, mapped, verified
 
 
 def _adjoint(matrix: Any) -> Any:
@@ -135,6 +135,40 @@ def solve_for_matrices(_: Any, a: Any, b: Any, /, signature: str = "") -> Any:
 @follows("numpy.linalg._umath_linalg: inv")
 def inverse(result: Any, a: Any, /, signature: str = "") -> Any:
     return -result @ a @ result
+
+
+@follows("scipy.linalg: pinvh")
+def hermitian_inverse(result: Any, /, a: Any, atol: Any = None, rtol: Any = None, lower: bool = True) -> Any:
+    half = np.tril(a, -1) if lower else np.triu(a, 1)
+    whole = half + _adjoint(half) + np.real(a) * np.eye(np.shape(a)[-1])
+    outside = np.eye(whole.shape[-1]) - result @ constant(whole)
+    turn = result @ result @ whole @ outside
+    return turn + _adjoint(turn) - result @ whole @ result
+
+
+@follows("scipy.linalg: solve_toeplitz")
+def toeplitz_solution(x: Any, /, c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
+    column, row = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conjugate(c_or_cr))
+    if np.ndim(column) != 1 or np.ndim(row) != 1 or np.ndim(b) > 2:
+        return lost("a batch of Toeplitz systems", c_or_cr, b)
+    first, top = constant(column), np.concatenate([constant(column)[:1], constant(row)[1:]])
+    sides, solve = np.conjugate([top, first]), scipy.linalg.solve_toeplitz
+    residual = b - scipy.linalg.matmul_toeplitz((np.asarray(column), np.asarray(row)), x)
+    return mapped(lambda t: solve((first, top), t), lambda t: solve(tuple(sides), t), residual, x)
+
+
+@follows("scipy.optimize: nnls")
+def nonnegative_least_squares(result: Any, /, A: Any, b: Any, maxiter: Any = None) -> Any:
+    """An element that is at its bound stays there."""
+    x, A, b = result[0], np.asarray(A), np.ravel(b)
+    moved, is_free = np.zeros(len(x)), x > 0
+    if is_free.any():
+        moved[is_free] = np.linalg.lstsq(A[:, is_free], b)[0]
+    residual = b - A @ x
+    # Nothing holds such an element at its bound, so it would move to one side only.
+    is_loose = ~is_free & (np.abs(constant(residual @ A)) <= 1e-12 * constant(np.abs(b) @ np.abs(A)))
+    unknown = lost("`nnls` with an element that is about to leave its bound", A, b) if is_loose.any() else 0.0
+    return verified(x, moved) + unknown, np.linalg.norm(residual) + unknown
 
 
 @follows("scipy.linalg: lu")

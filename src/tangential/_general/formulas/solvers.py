@@ -1,4 +1,4 @@
-"""Linear systems, least squares and eigenproblems of `scipy.sparse.linalg`, by the equations that they solve."""
+"""Sparse and banded systems, least squares and eigenproblems, by the equations that they solve."""
 
 from __future__ import annotations
 
@@ -56,6 +56,30 @@ def solve_triangular(x: Any, /, A: Any, b: Any, lower: bool = True, *, unit_diag
 def solve_banded(result: Any, below: int, above: int, bands: Any, b: Any, /, **_: Any) -> Any:
     matrix = scipy.sparse.dia_array((bands[below:], np.arange(above, -below - 1, -1)), (len(b), len(b)))
     return lost("a banded factorization", bands), 0.0, _solved(result[2], matrix, b), 0.0
+
+
+def _triangle(bands: Any, is_lower: bool) -> Any:
+    offsets = -np.arange(len(bands)) if is_lower else np.arange(len(bands))[::-1]
+    return scipy.sparse.dia_array((bands, offsets), (bands.shape[1],) * 2).tocsr()
+
+
+@follows("scipy.linalg: solveh_banded")
+def solve_hermitian_bands(x: Any, /, ab: Any, b: Any, *, lower: bool = False, **_: Any) -> Any:
+    if np.ndim(ab) != 2 or np.ndim(b) > 2:
+        return lost("a batch of banded systems", ab, b)
+    bands = np.array(ab, x.dtype)
+    bands[0 if lower else -1] = bands[0 if lower else -1] / 2
+    half = _triangle(bands, lower)
+    return _solved(x, half + half.conj().T, b)
+
+
+@follows("scipy.linalg: cho_solve_banded")
+def solve_factored_bands(x: Any, /, cb_and_lower: Any, b: Any, **_: Any) -> Any:
+    bands, is_lower = cb_and_lower
+    if np.ndim(bands) != 2 or np.ndim(b) > 2:
+        return lost("a batch of banded systems", bands, b)
+    factor = _triangle(np.asarray(bands), is_lower)
+    return _solved(x, factor @ factor.conj().T if is_lower else factor.conj().T @ factor, b)
 
 
 @iterates(f"{_SOLVERS}: bicg bicgstab cg cgs gcrotmk gmres lgmres minres qmr tfqmr")

@@ -34,9 +34,7 @@ _LARGEST_DENSE, _DENSEST_ROW = 200, 80
 leaf("scipy.optimize: minimize minimize_scalar fmin* brent golden least_squares leastsq curve_fit linprog")(
     foreign.call
 )
-leaf("scipy.optimize: brute basinhopping differential_evolution direct dual_annealing shgo nnls lsq_linear")(
-    foreign.call
-)
+leaf("scipy.optimize: brute basinhopping differential_evolution direct dual_annealing shgo lsq_linear")(foreign.call)
 
 
 @leaf("scipy.optimize: bisect brenth brentq fsolve newton ridder root toms748")

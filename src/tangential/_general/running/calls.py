@@ -157,6 +157,8 @@ def _without_rules(run: Run, function: Any) -> Any:
         return functools.partial(_past_cache, run, function)
     elif is_hooked(function, "__call__"):
         return seen(function)
+    elif type(member := member_of(kind, "__call__")) is types.FunctionType and table.handler_of(member):
+        return types.MethodType(callee(member), function)
     elif isinstance(function, type):
         return _of_class(run, function)
     elif handler := table.handler_of_method(kind, "__call__"):
