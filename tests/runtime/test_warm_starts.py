@@ -172,6 +172,15 @@ def test_a_file_that_was_missing_is_found(fetch, start, tmp_path, monkeypatch):
     sys.modules.pop("late", None)
 
 
+def test_new_data_give_a_foreign_result_another_type(start):
+    text = """
+        import pandas as pd
+        visits, doses = pd.DataFrame({"id": [1, EDIT]}), pd.DataFrame({"id": [1, 2], "dose": [10, 20]})
+        def f(x): return np.nansum(visits.merge(doses, how="left")["dose"].to_numpy() * x)
+    """
+    assert [start(text, edit)[1][1] for edit in (2, 3, 2, 3)] == [30.0, 10.0, 30.0, 10.0]
+
+
 def test_a_callback_leaves_nothing_behind(start):
     for _ in range(2):
         _, _, was_traced = start("def f(x): return print(f'{x}') or x")

@@ -309,3 +309,23 @@ def test_constant_slices_are_compared(path):
         write(path, text.replace(old, new))
         with pytest.raises(SourceError, match="has changed"):
             find(function)
+
+
+def test_a_method_that_ipython_has_reloaded(path, monkeypatch):
+    pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(path.parent))
+    module = 'class Model:\n    def rate(self, x):\n        """One,\n        two."""\n        return x * %s\n'
+    (path.parent / "reloaded.py").write_text(module % 2, "utf-8")
+    cells = [
+        SHOW + f"import os, pathlib, sys, time\nsys.path.insert(0, {str(path.parent)!r})",
+        "%load_ext autoreload\n%autoreload 2\nimport reloaded",
+        f"pathlib.Path(file := reloaded.__file__).write_text({module % 5!r})\nos.utime(file, (time.time() + 9,) * 2)",
+        "import tangential as tg\nprint(tg.gradient(reloaded.Model().rate)(1.0))",
+    ]
+    script = f"""
+        from IPython.core.interactiveshell import InteractiveShell
+        for cell in {cells!r}:
+            InteractiveShell.instance().run_cell(cell, store_history=True).raise_error()
+    """
+    write(path, textwrap.dedent(script))
+    assert run_python(path).splitlines()[-1] == "5.0"

@@ -16,6 +16,7 @@ from tangential._diagnostics import DifferentiationError, users_location
 from tangential._findings import Findings
 from tangential._frontend.boundary import wrapper
 from tangential._frontend.entry import Traced, trace_call
+from tangential._frontend.running.handlers import is_wrong_guess
 from tangential._frontend.running.recordings import Recording
 from tangential._frontend.state.plan import Plan
 from tangential._frontend.state.preamble import lasting
@@ -104,6 +105,7 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
         given = getattr(call.function, "__self__", call.function), call.arguments, dict(call.keywords)
         manifolds.validate(traced.trace.observed.manifolds, given, along_path.call)
     script = _within_budget(_script(versions, traced, report, quick), versions, traced, report.tapes)
+    script = _with_other_types(script, versions, traced)
     source = wrapper.write(traced.boundary, report.active_parameters, script)
     facts = [(lasting(site), fact) for site, fact in traced.trace.inputs.facts.items()]
     code = compile(source, "<compiled call>", "exec")
@@ -170,7 +172,20 @@ def _within_budget(script: wrapper.Script, versions: Versions, traced: Traced, t
     failure = name((tuple(places), tapes.obstacle)) if is_last else None
     overflow = f"{name(budget.is_overflow)}(error)", f"versions().call_in_less({call}, saved, {recording}, {failure})"
     makes_recording = script.recording or (f"settings or {name(Recording)}(False)" if recording else "")
-    return script._replace(before=before, recording=makes_recording, limit=limit, overflow=overflow)
+    return script._replace(before=before, recording=makes_recording, limit=limit, retries=[overflow])
+
+
+def _with_other_types(script: wrapper.Script, versions: Versions, traced: Traced) -> wrapper.Script:
+    """Likewise a call in which a foreign result lacks the type that it had for the data of an earlier call."""
+    name, calls = traced.trace.inputs.name_of, traced.trace.observed.python_calls
+    if versions.rehearsal or not any(each.operation.attributes.handler.is_guess for each in calls):
+        return script
+    recording = "exchange.recording" if traced.boundary.has_foreign_effects else None
+    test = f"{name(is_wrong_guess)}(error) and versions().may_guess_again(arguments)"
+    retry = test, f"versions().call_retyped((function, arguments, keywords), saved, {recording})"
+    before = script.before or [f"saved = {_saved(traced)}"]
+    makes_recording = script.recording or (f"settings or {name(Recording)}(False)" if recording else "")
+    return script._replace(before=before, recording=makes_recording, retries=[*script.retries, retry])
 
 
 def _saved(traced: Traced) -> str:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 # Arrays of the caller's, each beside a copy of what it held.
 Saved = list[tuple[np.ndarray, np.ndarray]]
 
-_MOST_VERSIONS = 32
+_MOST_VERSIONS, _MOST_GUESSES = 32, 16
 _MOST_PARTS, _DEEPEST = 16, 4
 _MOST_FUNCTIONS = 512
 _lock = threading.RLock()
@@ -100,6 +100,8 @@ class Versions:
     ) -> None:
         self.thrift = thrift  # how far its loops are checkpointed
         self.thriftier: Versions | None = None
+        self.guesses = 0  # how many other holders have been tried, whose foreign results had other types
+        self.retyped: Versions | None = None
         self.overflows: dict[Hashable, None] = {}  # the sizes of the latest calls that ran out of memory
         self.request, self.trace_nonfinite, self.rehearsal = request, trace_nonfinite, rehearsal
         self.rehearsals: dict[Rehearsal, Versions] = {}
@@ -145,7 +147,7 @@ class Versions:
 
         asked = *self.request[:3], self.request.writable
         options = asked, self.trace_nonfinite, self.rehearsal, self.quick, self.watches, self.thrift, self.count
-        key, holder = warm_starts.key_for(options, call), weakref.ref(self)
+        key, holder = warm_starts.key_for((options, self.guesses), call), weakref.ref(self)
         if (version := warm_starts.load(key, call)) is not None:
             run = linking.link(version, versions=holder)
             with patches.put_back():
@@ -188,7 +190,7 @@ class Versions:
         def rehearse(kind: Rehearsal, settings: Any) -> Any:
             known = self.rehearsals
             versions = known.get(kind) or known.setdefault(kind, Versions(self.request, False, kind, self.thrift))
-            versions.plans = self.plans
+            versions.plans, versions.guesses = self.plans, self.guesses
             return versions.call(*call, settings)
 
         self.experience = self.experience or corrections.Experience()
@@ -211,7 +213,20 @@ class Versions:
             raise budget.exhausted(*failure)
         self.overflows = dict.fromkeys([(budget.setting(), budget.size_of(call[1:])), *self.overflows][:_MOST_VERSIONS])
         self.thriftier = self.thriftier or Versions(self.request, self.trace_nonfinite, None, self.thrift + 1)
+        self.thriftier.guesses = self.guesses
         return self.thriftier.call(*call, recording and recording.resumed())
+
+    def may_guess_again(self, arguments: tuple[Any, ...]) -> bool:
+        """A version that was traced for this very call has the best guess that there is."""
+        return id(arguments) not in self.plans and self.guesses < _MOST_GUESSES
+
+    def call_retyped(self, call: Call, saved: Saved, recording: Any) -> Any:
+        """A foreign result has another type than in the trial, as when a frame's column is now of floats."""
+        restore(saved)
+        self.retyped = self.retyped or Versions(self.request, self.trace_nonfinite, None, self.thrift)
+        # The general tier could not replay the foreign calls so far.
+        self.retyped.guesses, self.retyped.fallback = self.guesses + 1, None if recording else self.fallback
+        return self.retyped.call(*call, recording and recording.resumed())
 
     def call_elsewhere(self, call: Call, error: DifferentiationError) -> Any:
         """Compiled code cannot take these values, as when it would write to a copy of what has another path."""

@@ -14,6 +14,7 @@ import dis
 import linecache
 import marshal
 import os
+import re
 import sys
 import warnings
 import weakref
@@ -92,13 +93,13 @@ class _File:
         return ast.parse(self.text, self.filename)
 
     def candidates(self, code: CodeType, module_globals: dict[str, Any]) -> Iterator[list[_Compiled]]:
-        """For each way that `code` may have been compiled, the code objects of the same qualified name."""
+        """For each way that `code` may have been compiled, the code objects of the same name."""
         # A notebook's `from __future__` statement may be in an earlier cell.
         flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         for host in ("pytest", "import", "notebook") if "@pytest_ar" in module_globals else ("import", "notebook"):
             if (host, flags) not in self._compilations:
                 self._compilations[host, flags] = self._compile(host, flags, module_globals)
-            yield self._compilations[host, flags][code.co_qualname]
+            yield self._compilations[host, flags][code.co_name]
 
     def _compile(self, host: str, flags: int, module_globals: dict[str, Any]) -> dict[str, list[_Compiled]]:
         units: list[str | ast.Module] = [self.text]
@@ -114,7 +115,7 @@ class _File:
             for child in parent.co_consts:
                 if isinstance(child, CodeType):
                     parents.append(child)
-                    by_name[child.co_qualname].append(_Compiled(child, parent))
+                    by_name[child.co_name].append(_Compiled(child, parent))
         return by_name
 
     def _as_pytest_rewrites(self, module_globals: dict[str, Any]) -> ast.Module:
@@ -139,12 +140,14 @@ def _search(code: CodeType, module_globals: dict[str, Any]) -> Definition:
     if lines:
         if filename not in _files or _files[filename].lines != lines:
             _files[filename] = _File(filename, lines)
-        wanted = _fingerprint(code)
+        # IPython reloads a method by compiling it in a class of its own, which also indents its docstring anew.
+        is_reloaded = code.co_qualname.startswith("__autoreload_class__.")
+        wanted = _fingerprint(code, is_reloaded)
         try:
             with warnings.catch_warnings(action="ignore"):  # the import has already shown the file's warnings
                 for candidates in _files[filename].candidates(code, module_globals):
                     for candidate in sorted(candidates, key=lambda candidate: _distance(candidate.code, code)):
-                        if _fingerprint(candidate.code) == wanted:
+                        if _fingerprint(candidate.code, is_reloaded) == wanted:
                             return _node_of(_files[filename].tree, candidate)
         except (SyntaxError, ValueError):  # ValueError is for a null byte
             pass
@@ -180,15 +183,22 @@ def _current_lines(code: CodeType, module_globals: dict[str, Any]) -> list[str]:
     return getattr(linecache, "_getlines_from_code", lambda code: [])(code)
 
 
-def _fingerprint(constant: object) -> Any:
-    """All of a constant, such as code, but its positions. Unlike `==`, this equates a NaN with itself."""
+def _fingerprint(constant: object, is_loose: bool) -> Any:
+    """All of a constant, such as code, but its positions. Unlike `==`, this equates a NaN with itself.
+
+    If it `is_loose`, the qualified name and the indentation of a docstring are left out too.
+    """
     if isinstance(constant, slice):
-        return "slice", _fingerprint((constant.start, constant.stop, constant.step))
+        return "slice", _fingerprint((constant.start, constant.stop, constant.step), is_loose)
     if isinstance(constant, tuple):
-        return "tuple", *map(_fingerprint, constant)
+        return "tuple", *(_fingerprint(part, is_loose) for part in constant)
     if isinstance(constant, CodeType):
         bare = constant.replace(co_consts=(), co_filename="", co_firstlineno=1, co_linetable=b"")
-        return marshal.dumps(bare, 2), _fingerprint(constant.co_consts)
+        parts = constant.co_consts
+        if is_loose:
+            bare = bare.replace(co_qualname="")
+            parts = (*(re.sub("\n *", "\n", x) if type(x) is str else x for x in parts[:1]), *parts[1:])
+        return marshal.dumps(bare, 2), _fingerprint(parts, is_loose)
     # Version 2 of the format does not record which objects are shared or interned. It has no slices.
     return marshal.dumps(constant, 2)  # type: ignore[arg-type]
 

@@ -43,6 +43,7 @@ def call_back(
     recurs: bool = False,
     reports: bool = False,
     only_reads: bool = False,
+    is_guess: bool = False,
 ) -> Any:
     """The result has the types and known shapes of `like`, and is None without it.
 
@@ -70,7 +71,7 @@ def call_back(
     kind: Any = functools.partial(Draw, count=len(direct) - 2) if direct else Callback
     handler = kind(trace.inputs.namespace, text, tuple(keywords), pattern, classes, description, trace.location)
     handler.writes, handler.rechecks, handler.reports = writes, world is not None, reports
-    handler.only_reads = only_reads
+    handler.only_reads, handler.is_guess = only_reads, is_guess
     if not pure and not (trace.here.is_ruled if repeats is None else repeats):
         handler.place = f"{description} {trace.location and trace.location.place()}"
     trace.observed.needs_exchange = True

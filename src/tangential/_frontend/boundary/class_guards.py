@@ -33,6 +33,13 @@ def guard_classes(preamble: Preamble) -> None:
                 preamble.require(f"{table}[{name!r}]", member)
 
 
+def guard_kind(preamble: Preamble, owner: type, name: str) -> None:
+    """The trace reads a field past this member. Those of a dataclass are its defaults, which are many and stay."""
+    if not _is_fixed(owner) and not hasattr(owner, "__dataclass_fields__"):
+        kind = preamble.name_of(type(vars(owner)[name]))
+        preamble.guard_once(f"type({preamble.name_of(owner)}.__dict__[{name!r}]) is not {kind}")
+
+
 def _is_fixed(cls: type) -> bool:
     return not isinstance(cls.__module__, str) or cls.__module__.startswith("tangential") or is_fixed(cls)
 
@@ -55,7 +62,5 @@ def is_usual(trace: Trace, receiver: Any, name: str) -> bool:
     verdict, inputs = test(receiver.example), trace.inputs
     if receiver.is_given:
         variable = inputs.handles[int(receiver.handle.constant)]
-        guard = f"{inputs.name_of(test)}({variable}) is not {verdict}"
-        if not any(guard in line for line in inputs.guards):
-            inputs.unless(guard)
+        inputs.guard_once(f"{inputs.name_of(test)}({variable}) is not {verdict}")
     return verdict

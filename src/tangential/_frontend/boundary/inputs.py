@@ -29,7 +29,17 @@ from tangential._frontend.state.preamble import Admitted, Preamble
 from tangential._frontend.values.compounds import Derived, Method, Partial
 from tangential._frontend.values.numbers import ELEMENT_TYPES, as_scalar
 from tangential._frontend.values.queries import keys_of, with_parts
-from tangential._frontend.values.stand_ins import READ_ONLY, UNBOUND, Array, Cells, Object, Opaque, Reference, Scalar
+from tangential._frontend.values.stand_ins import (
+    READ_ONLY,
+    UNBOUND,
+    Abstract,
+    Array,
+    Cells,
+    Object,
+    Opaque,
+    Reference,
+    Scalar,
+)
 from tangential._intrinsics.registry import NATIVES, REPLACEMENTS, implementation_of
 from tangential._ir.nodes import FLOAT64, INT, LARGEST_EXTENT, POINTER, ZERO, Value, constant
 from tangential._library.python import prelude, tables
@@ -58,10 +68,10 @@ class Inputs(Preamble):
         return self.at_site(f"constant@{id(value)}", self.name_of(value), lambda: value)
 
     def trusted(self, value: Any, is_ours: bool = False) -> Any:
-        """Likewise, where functions and tuples are known to stay as they are."""
+        """Likewise, where tuples are known to stay as they are."""
         if isinstance(value, tuple):
             return with_parts(value, [self.trusted(item, is_ours) for item in tuple.__iter__(value)])
-        is_fixed = isinstance(value, types.FunctionType | slice) or _is_registered(value)
+        is_fixed = isinstance(value, (slice, *[types.FunctionType] * is_ours)) or _is_registered(value)
         return value if is_fixed else self.constant(value, is_ours)
 
     def at_site(self, site: str, expression: str, fetch: Callable[[], Any], is_stable: bool = True) -> Any:
@@ -76,6 +86,33 @@ class Inputs(Preamble):
         """Data in a foreign object that the call does not change, such as a column of a table."""
         expression = self.handles[int(owner.handle.constant)] + suffix
         return self.at_site(f"{owner.source}{suffix}", expression, fetch, is_stable=False)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        """Of a function or a constant of the user's, with no descriptor. UNBOUND if there is none."""
+        if isinstance(owner, types.FunctionType):
+            record = self._function_variable(owner)
+            site, variable = f"{record.site}.{name}", record.variable
+        else:
+            site, variable = f"constant@{id(owner)}.{name}", self.name_of(owner)
+        if hasattr(owner, name):
+            return self.at_site(site, f"{variable}.{name}", lambda: getattr(owner, name))
+        self.guard_once(f"hasattr({variable}, {name!r})")
+        return UNBOUND
+
+    def key(self, value: Any) -> Any:
+        """The stand-in for a dict's key or a frozenset's item. The container's guard says only what it equals."""
+        if isinstance(value, tuple):
+            return with_parts(value, list(map(self.key, tuple.__iter__(value))))
+        if not _may_change(value):
+            return value
+        return self.at_site(*self._keys[id(value)], lambda: value) if id(value) in self._keys else self.constant(value)
+
+    def _note_keys(self, site: str, expression: str, keys: tuple[Any, ...]) -> None:
+        for at, key in enumerate(tuple.__iter__(keys)):
+            if isinstance(key, tuple):
+                self._note_keys(f"{site} {at}", f"{expression}[{at}]", key)
+            elif _may_change(key):
+                self._keys.setdefault(id(key), (f"{site} {at}", f"{expression}[{at}]"))
 
     def _function_variable(self, function: Any) -> Admitted:
         if id(function) not in self._by_identity:
@@ -154,18 +191,13 @@ class Inputs(Preamble):
         if name not in members:
             if is_users or not is_fixed:
                 return self.at_site(site, f"{self.name_of(module)}.{name}", lambda: value, is_stable=not is_users)
-            self._guard_once(site, f"{name!r} in {self.name_of(members)}")
+            self.guard_once(f"{name!r} in {self.name_of(members)}")
             return self.trusted(value)
         expression = f"{self.name_of(members)}[{name!r}]"
         if examples.is_plain_number(value) and self._is_static(site, "number", value):
-            self._guard_once(site, f"{expression} is not {self.found_at(expression, value)}")
+            self.guard_once(f"{expression} is not {self.found_at(expression, value)}")
             return value
         return self.at_site(site, expression, lambda: value)
-
-    def _guard_once(self, site: str, mismatch: str) -> None:
-        if (site, "guarded") not in self._by_site:
-            self._by_site[site, "guarded"] = Admitted(site, "None", None)
-            self.unless(mismatch)
 
     def _register(self, record: Admitted, stand_in: Any) -> Any:
         record.stand_in = stand_in
@@ -193,12 +225,15 @@ class Inputs(Preamble):
             by_value = isinstance(
                 value, str | bytes | range | frozenset | np.dtype | types.MethodType | types.BuiltinFunctionType
             )
+            by_value &= not (isinstance(value, frozenset) and any(map(_may_change, value)))
             differs = f" and (type({variable}) is not type({name}) or {variable} != {name})" if by_value else ""
             self.unless(f"{variable} is not {name}{differs}")
             if isinstance(value, types.FunctionType) and not is_foreign(module_of(value)):
                 self.require(f"{variable}.__code__", value.__code__)
             return value
         self.require(f"type({variable})", cls)
+        if isinstance(value, tuple | list | dict) and cls.__dictoffset__ and not is_foreign(cls.__module__):
+            self.unless(f"bool({variable}.__dict__) is not {bool(value.__dict__)}")
         if isinstance(value, tuple | slice) and not getattr(value, "__dict__", None):
             return self._tuple(site, variable, value, static)
         if isinstance(value, types.MethodType | types.BuiltinFunctionType | functools.partial | Operator):
@@ -421,6 +456,8 @@ class Inputs(Preamble):
             return record.stand_in
         self._require_room(fields if isinstance(fields, list) else fields.values())
         accessors = self._accessors(variable, value, fields)
+        if isinstance(value, dict):
+            self._note_keys(f"{site} key", f"tuple({variable})", tuple(value))
         if not trace.plan.has(Decision.IN_MEMORY, site):
             record.stand_in = trace.store.new_object(cls, [], site)
         spelled = ["." + key if isinstance(key, str) else f"[{key!r}]" for key in keys_of(fields)]
@@ -436,6 +473,14 @@ class Inputs(Preamble):
             return self._register(record, heap.new(trace, cls, admitted, site))
         record.stand_in.fields = admitted
         return self._register(record, record.stand_in)
+
+
+def _may_change(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_may_change, key))
+    if isinstance(key, types.FunctionType):
+        return not _is_registered(key)
+    return not isinstance(key, Abstract) and not examples.is_constant(key) and examples.is_mutable_structure(key)
 
 
 def _longest_static(items: Any) -> int:

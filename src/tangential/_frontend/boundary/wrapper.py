@@ -36,7 +36,7 @@ class Script(NamedTuple):
     controls: Sequence[str] = ()  # more arguments for the native code
     recording: str = ""  # an expression, for the foreign code that has effects
     limit: str = ""  # an expression, for the bytes that the native code may use
-    overflow: tuple[str, str] | None = None  # whether `error` says that they ran out, and what to return if so
+    retries: Sequence[tuple[str, str]] = ()  # tests of an `error` that undo the call, each with what to return then
 
 
 def write(boundary: Boundary, active: set[int], script: Script) -> str:
@@ -64,18 +64,23 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
         if records:
             code.add(f"exchange.recording = {script.recording}")
         code.add(*script.before)
-        with code.block("try") if script.overflow else nullcontext():
+        with code.block("try") if script.retries else nullcontext():
             _enter(code, boundary, script, exchanges)
-        if script.overflow:
-            with code.block("except MemoryError as error"):
-                code.add(f"if not {script.overflow[0]}: raise", "r = memory = None")
-            code.add(f"if r is None: return {script.overflow[1]}")
+        if script.retries:
+            with code.block("except Exception as error"):
+                code.add(f"if not any(retries := {_tests(script)}): raise", "r = memory = None")
+            for at, (_, otherwise) in enumerate(script.retries):
+                code.add(f"if r is None and retries[{at}]: return {otherwise}")
         code.add("memory = r[-1]", *script.after, *boundary.effects)
         if boundary.writes_linked and not trace.stage:
             code.add("exchange.write_back()")
         code.add(f"result = {boundary.result}", *script.finish)
     code.add(*inputs.definitions)
     return str(code)
+
+
+def _tests(script: Script) -> str:
+    return tuple_of(test for test, _ in script.retries)
 
 
 def _variables(records: Iterable[Admitted]) -> str:
@@ -145,6 +150,7 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
         if is_seeded or boundary.positions[record.stand_in.pointer] in active:
             refuse(_tests_of_paths(boundary, record), "a differentiated value", is_final=is_seeded)
     refuse(_tests_of_items(boundary, active), "an item of a list")
+    refuse(_tests_of_fields(boundary), "a field that is also an item of `vars()`")
     refuse(_tests_of_holders(boundary), "what a foreign object holds")
 
 
@@ -190,6 +196,17 @@ def _tests_of_items(boundary: Boundary, active: set[int]) -> list[str]:
     return tests
 
 
+def _tests_of_fields(boundary: Boundary) -> list[str]:
+    """A given dict may be the one in which a given object keeps its fields."""
+    tests = []
+    for objects, tables in (boundary.changed, boundary.inputs.objects), (boundary.inputs.objects, boundary.changed):
+        own = [f"id({each.variable}.__dict__)" for each in objects if hasattr(each.value, "__dict__")]
+        given = [each for each in tables if type(each.value) is dict]
+        if own and given:
+            tests.append(f"not {{{', '.join(own)}}}.isdisjoint(map(id, {_variables(given)}))")
+    return tests
+
+
 def _tests_of_holders(boundary: Boundary) -> list[str]:
     inputs, observed = boundary.inputs, boundary.trace.observed
     holders, any_may_change = observed.holders, observed.writes_parts
@@ -230,7 +247,7 @@ def _enter(code: Code, boundary: Boundary, script: Script, exchanges: bool) -> N
     if recovers:
         with code.block("except BaseException as error"):
             recover = f"{inputs.name_of(journal.recovery(boundary.writes_linked))}(globals(), locals())"
-            code.add(f"if not {script.overflow[0]}: {recover}" if script.overflow else recover, "raise")
+            code.add(f"if not any({_tests(script)}): {recover}" if script.retries else recover, "raise")
     if cleanup:
         with code.block("finally"):
             code.add(*cleanup)

@@ -6,6 +6,7 @@ import collections
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ def from_pairs(trace: Trace, pairs: list[tuple[Any, Any]], cls: type = dict) -> 
 
 @_method("__setitem__")
 def store(trace: Trace, owner: Any, key: Any, value: Any) -> None:
+    key = trace.inputs.as_key(key)
     if not is_known(key) and getattr(key, "source", None) is None:
         try_as_table(trace, heap.site_of(owner))
     heap.write(trace, owner, as_key(trace, key), value)
@@ -140,6 +142,9 @@ def _as_number(trace: Trace, owner: Any, key: Any) -> tuple[Value, list[int]] | 
 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
+    key = trace.inputs.as_key(key)
+    if isinstance(key, FunctionType) and key.__code__ in (getattr(each, "__code__", 0) for each in heap.names(owner)):
+        trace.inputs.pin(key)
     if texts.is_chosen(key):
         if heap.site_of(owner) not in trace.inputs.possible_tables and _takes_any_text(trace, owner):
             numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]
@@ -330,7 +335,7 @@ class _Listing:
 
         def item(key: Any) -> Any:
             value = flow.defined(trace, heap.read(trace, owner, key), removed)
-            return (key, value) if self.with_keys else value
+            return (trace.inputs.key(key), value) if self.with_keys else value
 
         def item_at(position: Value) -> Any:
             if position.constant is not None and position.constant < len(self.keys):
@@ -348,7 +353,7 @@ def viewed(trace: Trace, view: View) -> Any:
         try_as_table(trace, site)
     found = ordered_entries(trace, view.parts[0])
     if view.label == "keys":
-        return tuple(found)
+        return trace.inputs.key(tuple(found))
     is_structural = iteration.is_structural(tuple(getattr(found, view.label)()))
     return iteration.Composite(_Listing(tuple(found), view.label == "items", is_structural), view.parts[0])
 

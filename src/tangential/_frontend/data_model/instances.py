@@ -21,7 +21,7 @@ from tangential._frontend.values.queries import is_instance, is_known, type_of
 from tangential._frontend.values.stand_ins import Keywords, Opaque
 from tangential._intrinsics.registry import native
 from tangential._library.python import prelude
-from tangential._source.origins import is_fixed, is_foreign, is_generated, owner_of
+from tangential._source.origins import is_fixed, is_foreign, is_generated, is_library, owner_of
 
 
 def _is_plain_enum(cls: Any) -> bool:
@@ -44,6 +44,7 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: Ke
     if cls is contextlib.nullcontext:
         return cls(*arguments, **keywords)
     if issubclass(cls, tuple) and hasattr(cls, "_fields") and "_fields" in vars(owner_of(cls, "__new__")):
+        _guard_defaults(trace, cls, "__new__")
         return tuple.__new__(cls, _bound(trace, cls, inspect.signature(cls), arguments, keywords).values())
     bases = [base for base in cls.__mro__ if is_foreign(base.__module__) and base.__basicsize__ > object.__basicsize__]
     if is_foreign(cls.__module__):
@@ -103,6 +104,12 @@ def _bound(trace: Trace, cls: type, signature: Any, arguments: Any, keywords: Ke
     failures.fail(trace, TypeError, message)
 
 
+def _guard_defaults(trace: Trace, cls: type, method: str) -> None:
+    """A notebook that reloads a module gives them to the old class."""
+    if (defaults := getattr(cls, method).__defaults__) and not is_library(cls.__module__):
+        trace.inputs.require(f"{trace.inputs.name_of(cls)}.{method}.__defaults__", defaults)
+
+
 def call_generated(trace: Trace, method: Any, instance: Any, arguments: Any, keywords: Keywords) -> Any:
     """The `__init__` that `dataclass` wrote, when a subclass calls it."""
     owner = next(base for base in instance.cls.__mro__ if vars(base).get("__init__") is method)
@@ -111,6 +118,7 @@ def call_generated(trace: Trace, method: Any, instance: Any, arguments: Any, key
 
 def _initialize_dataclass(trace: Trace, cls: Any, owner: Any, instance: Any, arguments: Any, keywords: Any) -> Any:
     parameters = list(inspect.signature(owner.__init__).parameters.values())[1:]
+    _guard_defaults(trace, owner, "__init__")
     given = _bound(trace, cls, inspect.Signature(parameters), arguments, keywords)
     defaulted = {parameter.name for parameter in parameters if given[parameter.name] is parameter.default}
     fields = {}

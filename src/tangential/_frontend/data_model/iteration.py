@@ -102,7 +102,7 @@ def as_iterable(trace: Trace, value: Any) -> Any:
     if isinstance(value, View):
         return dicts.viewed(trace, value)
     if isinstance(value, frozenset | enum.EnumType):
-        return tuple(value)
+        return trace.inputs.key(tuple(value))
     if objects.special_method(trace, value, "__getitem__") is not None:
         return trace.interpreter.call(prelude.until_out_of_range, (value,))
     failures.fail(trace, TypeError, f"'{type_name(value)}' object is not iterable")

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations.requests import Tier
-from tangential._frontend.boundary.class_guards import is_usual
+from tangential._frontend.boundary.class_guards import guard_kind, is_usual
 from tangential._frontend.boundary.forbidding import store_global
 from tangential._frontend.data_model import array_attributes, labelled, opaque
 from tangential._frontend.foreign import columns, foreign
@@ -43,13 +43,22 @@ from tangential._frontend.values.stand_ins import FACTORY, UNBOUND, Abstract, Op
 from tangential._intrinsics.registry import library_member, native
 from tangential._library.python import mappings, prelude
 from tangential._protocols import ClassProperty, Fill, InstanceProperty
-from tangential._source.origins import inner_function, is_fixed, is_foreign, is_generated, module_of, owner_of
+from tangential._source.origins import (
+    inner_function,
+    is_fixed,
+    is_foreign,
+    is_generated,
+    is_library,
+    module_of,
+    owner_of,
+)
 
 _BUILT_IN_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _CLASS_METHODS: dict[tuple[type, str], Any] = {
     (dict, "fromkeys"): mappings.from_keys,
     (itertools.chain, "from_iterable"): prelude.chain_from,
 }
+_TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _NAMED_TUPLE_METHODS = {"_replace": prelude.replace_fields, "_asdict": prelude.named_as_dict}
 
 
@@ -180,7 +189,8 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
             return _CLASS_METHODS[value, name]
         if name == "_make" and issubclass(value, tuple):
             return Native(_make, value)
-        if not is_foreign(value.__module__) and not issubclass(value, enum.Enum) and name not in vars(type):
+        is_enums = issubclass(value, enum.Enum) and (name in value.__members__ or name.startswith("_"))
+        if not is_foreign(value.__module__) and not is_enums and name not in vars(type):
             return _bind(trace, flow.defined(trace, class_member(trace, value, name), missing), UNBOUND, value, name)
     elif (member := library_member(type_of(value), name)) is not None:
         return bound_member(trace, member, value, name)
@@ -201,14 +211,28 @@ def get_attribute(trace: Trace, value: Any, name: str, otherwise: Callable[[], A
         return value.parts if has_arguments else foreign.call(trace, getattr, (value, name), {})
     if isinstance(value, Abstract) or not is_known(value):
         return missing()
-    if isinstance(value, enum.Enum) and isinstance(
-        member := getattr(type(value), name, None), property | types.FunctionType
-    ):
-        return _bind(trace, trace.inputs.constant(member), value, type(value), name)
-    if isinstance(value, types.FunctionType) and name in vars(value) and not is_foreign(module_of(value)):
-        return heap.read(trace, trace.inputs.entry(value, name), "value")
+    if isinstance(value, enum.Enum) and not is_foreign(type(value).__module__) and not name.startswith("__"):
+        return _enum_attribute(trace, value, name, missing)
+    if isinstance(value, types.FunctionType) and not is_library(module_of(value)):
+        if not hasattr(types.FunctionType, name):
+            return flow.defined(trace, heap.read(trace, trace.inputs.entry(value, name), "value"), missing)
+        if name in ("__name__", "__qualname__", "__doc__", "__defaults__", "__kwdefaults__"):
+            return trace.inputs.attribute(value, name)
+    elif (stand_in := trace.inputs.key(value)) is not value:
+        return get_attribute(trace, stand_in, name, otherwise)
     is_there = evaluate_now(trace, hasattr, (value, name))
     return adopt(trace, evaluate_now(trace, getattr, (value, name))) if is_there else missing()
+
+
+def _enum_attribute(trace: Trace, value: enum.Enum, name: str, missing: Callable[[], Any]) -> Any:
+    cls, owner = type(value), owner_of(type(value), name)
+    if name in (*cls.__members__, "name", "value", "_name_", "_value_") and (not owner or is_foreign(owner.__module__)):
+        return adopt(trace, getattr(value, name))
+    if owner is None or is_foreign(owner.__module__) or name in vars(value) or name in cls.__members__:
+        return flow.defined(trace, trace.inputs.attribute(value, name), missing)
+    if isinstance(member := vars(owner)[name], types.DynamicClassAttribute):
+        return trace.interpreter.call(trace.inputs.constant(member.fget), (value,))
+    return _bind(trace, class_member(trace, cls, name), value, cls, name)
 
 
 def _initialized(trace: Trace, raised: Raised) -> Any:
@@ -256,7 +280,8 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
     if isinstance(value, tuple) and hasattr(cls, "n_sequence_fields") and name in cls.__match_args__:
         return getattr(value, name)
     if isinstance(value, tuple) and hasattr(cls, "_fields"):
-        if name in cls._fields:
+        if name in cls._fields and type(getattr(cls, name)) is _TUPLE_FIELD:
+            guard_kind(trace.inputs, owner_of(cls, name) or cls, name)
             return tuple.__getitem__(value, cls._fields.index(name))
         if name in _NAMED_TUPLE_METHODS:
             return Method(None, _NAMED_TUPLE_METHODS[name], value)
@@ -289,6 +314,8 @@ def _instance_attribute(trace: Trace, value: Any, name: str, missing: Callable[[
 
     if not has_fields or (owner is not None and _hides_fields(vars(owner)[name])):
         return from_class()
+    if owner is not None and not isinstance(vars(owner)[name], types.FunctionType | types.MemberDescriptorType):
+        guard_kind(trace.inputs, owner, name)
     return flow.defined(trace, heap.read(trace, value, name), from_class)
 
 

@@ -13,7 +13,7 @@ from tangential._frontend.boundary import callbacks, examples, worlds
 from tangential._frontend.data_model import objects, operators
 from tangential._frontend.foreign import columns, foreign, recipes, records, rereading, texts
 from tangential._frontend.foreign.folding import evaluate_now
-from tangential._frontend.running.handlers import MethodCall, Reported, reported
+from tangential._frontend.running.handlers import MethodCall, Reported, none_unless, reported
 from tangential._frontend.state.kept import is_sparse
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Native
@@ -60,6 +60,8 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
             trace, getattr, (owner, name), description=f"`.{name}`", like=foreign.opaque_like(), world=world
         )
     if not hasattr(owner.example, name):
+        if hasattr(owner.example, "__dict__") or hasattr(owner.cls, "__getattr__"):
+            _require_absent(trace, hasattr, owner, name)
         return missing()
     found = getattr(owner.example, name)
     if isinstance(found, types.MethodType | types.BuiltinFunctionType | types.MethodWrapperType):
@@ -73,14 +75,26 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
     foreign.seal(like)
     pure = foreign.is_unchanging(owner)
     options: Any = {"description": f"`.{name}`", "repeats": is_sparse(owner.cls) or None}
-    options["only_reads"] = rereading.is_tabular(owner)
+    options |= {"only_reads": rereading.is_tabular(owner), "is_guess": not pure and not is_sparse(owner.cls)}
     if name == "shape" and is_sparse(owner.cls):  # a choice by it is no test of the entries
         owner = recipes.constant(trace, owner)
     return callbacks.call_back(trace, getattr, (owner, name), like=like, pure=pure, **options)
 
 
+def _require_absent(trace: Trace, test: Any, owner: Opaque, name: str) -> None:
+    """The example lacks this attribute or column, which another object of its class may have."""
+    if owner.is_given:
+        variable = trace.inputs.handles[int(owner.handle.constant)]
+        trace.inputs.guard_once(f"{trace.inputs.name_of(test)}({variable}, {name!r})")
+    elif not trace.in_library and not name.startswith("__"):
+        options: Any = {"description": f"`.{name}`", "only_reads": rereading.is_tabular(owner), "is_guess": True}
+        callbacks.call_back(trace, none_unless, (test, owner, name), like=None, **options)
+
+
 def subscript(trace: Trace, owner: Opaque, index: Any) -> Any:
     if worlds.is_table(owner) and isinstance(index, str):
+        if hasattr(owner.cls, "__contains__") and index not in owner.example:
+            _require_absent(trace, operator.contains, owner, index)
         found = evaluate_now(trace, operator.getitem, (owner.example, index))
         return trace.inputs.part_of(owner, f"[{index!r}]", lambda: found)
     return foreign.call(trace, operator.getitem, (owner, index), {})

@@ -40,7 +40,7 @@ from tangential._intrinsics.registry import native
 from tangential._ir.nodes import FLOAT64
 from tangential._library.python import prelude
 from tangential._platform.files import is_standard
-from tangential._source.origins import is_scientific, module_of
+from tangential._source.origins import is_foreign, is_scientific, module_of
 
 # These compute from their arguments alone.
 _PURE = {"math", "cmath", "statistics", "_statistics", "bisect", "_bisect", "re", "string", "textwrap"}
@@ -55,6 +55,8 @@ _NEVER_TRIED = re.compile(
     r"^(save|set_|seterr|setbufsize|seed|tofile|dump|sleep|open|input|download|exit|quit|breakpoint|exec|eval$)"
     r"|^to_(?!numpy|list|dict|frame|datetime|numeric|timedelta)|write|memmap|netcdf|FortranFile"
 )
+# These read files, or NumPy's settings.
+_READS_OUTSIDE = re.compile("load|fromfile|fromtxt|read|memmap|array2string|array_str|array_repr")
 _UNCHANGING = str, datetime.date, datetime.datetime, datetime.time, datetime.timedelta
 _CLOCKS = "now", "today"
 _IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
@@ -84,6 +86,10 @@ def _is_complex(value: Any) -> bool:
 def _holds_callable(value: Any) -> bool:
     is_callable = isinstance(value, types.FunctionType) or (isinstance(value, Compound) and value.cls is not range)
     return is_callable or any(map(_holds_callable, parts_of(value) or ()))
+
+
+def _is_namespace(value: Any) -> bool:
+    return isinstance(value, type | types.ModuleType) and not is_foreign(getattr(value, "__module__", value.__name__))
 
 
 def _may_name_variables(function: Any, given: tuple[tuple[Any, ...], ...]) -> bool:
@@ -243,9 +249,10 @@ def _call_tried(
 ) -> Any:
     given, package = (function, arguments, tuple(keywords.values())), module.partition(".")[0]
     stateful = [leaf for leaf in leaves_of(given) if isinstance(leaf, Opaque) and not is_unchanging(leaf)]
-    reads_file = any(word in name_of(function) for word in ("load", "fromfile", "fromtxt", "read", "memmap"))
+    reads_file = module.startswith("scipy.io") or bool(_READS_OUTSIDE.search(name_of(function)))
     wraps_python = isinstance(function, np.ufunc) and all(each.endswith("O") for each in function.types)
     sees_more = reads_file or wraps_python or _holds_callable(given[1:])
+    sees_more |= package == "builtins" and name_of(function) != "type" and any(map(_is_namespace, arguments))
     trace.observed.is_repeatable &= not sees_more
     has_effects = trial.writes or trial.draws or "random" in module or sees_more
     pure = not (stateful or has_effects)
@@ -277,6 +284,7 @@ def _call_tried(
     keeps = bool(world) or (bool(worlds.of_objects(given)) and (trial.result is None or _is_statement(trace)))
     pure = pure and (_is_data(trial.result) or type(trial.result) in _UNCHANGING) and trial.result is not None
     effects: Any = {"pure": pure, "writes": trial.writes or keeps, "world": world, "keeps": keeps}
+    effects["is_guess"] = reads_file or any(not is_sparse(each.cls) and "random" not in module for each in stateful)
     effects["recurs"] = pure and not is_scientific(module)  # which may draw from the system's entropy
     if not (has_effects or is_in_place or keeps or name_of(function).endswith(_NOT_READS)):
         tables = stateful or [like]

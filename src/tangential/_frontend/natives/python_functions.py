@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import operator
 import typing
@@ -24,7 +25,7 @@ from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque, Refer
 from tangential._intrinsics.registry import COMPILE_TIME, native
 from tangential._library.python import prelude
 from tangential._protocols import Fill
-from tangential._source.origins import owner_of
+from tangential._source.origins import is_library, owner_of
 
 COMPILE_TIME.add(prelude.constant_order)
 
@@ -64,6 +65,7 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     if type_of(value) is None:
         return foreign.convert(trace, bool, value, classes, by=isinstance)
     _note_class_test(trace, value)
+    _guard_registrations(trace, type_of(value), classes)
     if is_mixed(value) and not trace.in_numpy:
         return boolean(mixtures.has_class(trace, value, lambda cls: _isinstance(trace, cls(0), classes)))
     if hasattr(type_of(value), "stands_for"):
@@ -77,6 +79,13 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     if type_of(value) is Fill and is_known(annotation := objects.get_attribute(trace, value, "__annotation__")):
         return isinstance(Fill(0.0, annotation), classes)
     return evaluate_now(trace, issubclass, (type_of(value), classes))
+
+
+def _guard_registrations(trace: Trace, cls: type, classes: Any) -> None:
+    """An abstract class of the user's may later have this one registered."""
+    for each in classes if isinstance(classes, tuple) else getattr(classes, "__args__", (classes,)):
+        if type(each) is abc.ABCMeta and not is_library(each.__module__) and not issubclass(cls, each):
+            trace.inputs.guard_once(f"issubclass({trace.inputs.name_of(cls)}, {trace.inputs.name_of(each)})")
 
 
 @native(callable)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import importlib.util
+import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -125,6 +127,17 @@ class Additions:
         if any(name not in self.names and not name.startswith(_HARMLESS) for name in names):
             return True
         self.last = names[-1]
+        return False
+
+
+def can_be_found(module: str) -> bool:
+    """Without importing anything."""
+    package = module.rpartition(".")[0]
+    if package and package not in sys.modules:
+        return can_be_found(package)
+    try:
+        return importlib.util.find_spec(module) is not None
+    except (ImportError, ValueError):
         return False
 
 

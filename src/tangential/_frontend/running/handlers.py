@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,7 @@ class Callback:
     place: str = ""  # in a recording, if it is not to be run again
     reports: bool = False  # whether it may name its caller
     only_reads: bool = False
+    is_guess: bool = False  # whether the type of its result is that of a trial, and may not hold for other inputs
     must_copy: bool = False  # whether it is an error if the result is a view of an argument
     _build: Any = None
     _stack: Any = None
@@ -112,7 +113,9 @@ class Callback:
             if isinstance(self.pattern, Array) and np.ndim(result) == 2 and self.pattern.ndim == 1:
                 message += "; annotate it tg.Matrix"
             are_arrays = isinstance(result, np.ndarray) and isinstance(self.pattern, Array)
-            raise (ValueError if are_arrays else TypeError)(message) from None
+            misfit: Any = (ValueError if are_arrays else TypeError)(message)
+            misfit.is_wrong_guess = self.is_guess
+            raise misfit from None
         return slots
 
     def _check_effects(self, current: exchange.Exchange, watched: Any) -> None:
@@ -128,6 +131,14 @@ class Callback:
                 f"{self.description} runs in Python, and changed a variable or an object that compiled code is using"
             )
             raise DifferentiationError("foreign-write", message, self.location, "have it return the new value instead")
+
+
+def is_wrong_guess(error: BaseException) -> bool:
+    return getattr(error, "is_wrong_guess", False)
+
+
+def none_unless(test: Callable[..., Any], *arguments: Any) -> Any:
+    return test(*arguments) or None
 
 
 def is_view(sources: Iterable[Any], result: Any) -> bool:

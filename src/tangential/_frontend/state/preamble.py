@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tangential._frontend.state.code import Code
 from tangential._frontend.state.plan import Decision
-from tangential._frontend.values.queries import keys_of, leaves_of
+from tangential._frontend.values.queries import keys_of, leaves_of, with_parts
 from tangential._frontend.values.stand_ins import Array, Object, Opaque, Reference
 from tangential._ir.nodes import BOOL, INT, Type, Value
 
@@ -73,7 +74,9 @@ class Preamble(ABC):
         self._by_identity: dict[int, Admitted] = {}
         self._by_stand_in: dict[int, Admitted] = {}
         self._by_site: dict[object, Admitted] = {}
+        self._keys: dict[int, tuple[str, str]] = {}  # by identity, the site and expression of each object that is one
         self._of_library: dict[tuple[ModuleType, str], Any] = {}  # what it has read from modules
+        self._mismatches: set[str] = set()
         self._names: dict[int, str] = {}
         self._handles: dict[str, int] = {}
         self._count = 0
@@ -91,6 +94,12 @@ class Preamble(ABC):
 
     @abstractmethod
     def part_of(self, owner: Opaque, suffix: str, fetch: Callable[[], Any]) -> Any: ...
+
+    @abstractmethod
+    def attribute(self, owner: Any, name: str) -> Any: ...
+
+    @abstractmethod
+    def key(self, value: Any) -> Any: ...
 
     @abstractmethod
     def default(self, function: Any, key: int | str, is_library: bool) -> Any: ...
@@ -133,6 +142,11 @@ class Preamble(ABC):
 
     def unless(self, mismatch: str) -> None:
         self.guards.unless(mismatch)
+
+    def guard_once(self, mismatch: str) -> None:
+        if mismatch not in self._mismatches:
+            self._mismatches.add(mismatch)
+            self.unless(mismatch)
 
     def _fetch(self, expression: str, is_stable: bool = True, variable: str = "") -> str:
         if expression.isidentifier():
@@ -220,6 +234,18 @@ class Preamble(ABC):
     def distinguish(self, *values: Any) -> None:
         """The trace relies on these not being the same as any other input."""
         self.distinct += [self._by_stand_in[id(value)] for value in values if self.is_stand_in(value)]
+
+    def pin(self, function: Any) -> None:
+        """The trace relies on which function this is, and not only on its code."""
+        if self.is_stand_in(function):
+            self.unless(f"{self.variable_of(function)} is not {self.name_of(weakref.ref(function))}()")
+
+    def as_key(self, value: Any) -> Any:
+        """The object that a given dict holds as a key, if this stands for one. The inverse of `key`."""
+        if isinstance(value, tuple):
+            return with_parts(value, list(map(self.as_key, tuple.__iter__(value))))
+        original = self.example_of(self.trace.store.origin(value)) if isinstance(value, Object) else None
+        return original if id(original) in self._keys and self.key(original) is not None else value
 
     def require_natural(self, value: Value) -> None:
         """The trace relies on this int not being negative. An argument that is gets code of its own."""

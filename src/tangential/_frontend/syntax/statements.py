@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import functools
-import importlib
+import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from tangential._frontend.data_model import containers, iteration, labelled, obj
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow
+from tangential._frontend.running.guards import can_be_found
 from tangential._frontend.state.plan import Decision, Restart
 from tangential._frontend.state.store import Mark
 from tangential._frontend.state.trace import Poisoned, Trace
@@ -22,6 +24,7 @@ from tangential._frontend.syntax import calls, exceptions, expressions, frames, 
 from tangential._frontend.values.queries import is_known
 from tangential._frontend.values.stand_ins import POISON, UNBOUND, Opaque
 from tangential._ir.nodes import FALSE, INT, LARGEST_INT, TRUE, Region, Value, constant
+from tangential._source.origins import is_library
 from tangential._source.scopes import assigned_in
 
 LARGEST_PROGRAM = 400_000
@@ -330,7 +333,14 @@ def _import(trace: Trace, node: ast.Import | ast.ImportFrom) -> None:
     package = trace.here.frame.definition.globals.get("__package__")
 
     def imported(name: str) -> Any:
-        module = evaluate_now(trace, importlib.import_module, (name, package))
+        whole, inputs = importlib.util.resolve_name(name, package) if package else name, trace.inputs
+        try:
+            module = evaluate_now(trace, importlib.import_module, (name, package))
+        finally:
+            if whole not in sys.modules:
+                inputs.unless(f"{inputs.name_of(can_be_found)}({whole!r}) is not {can_be_found(whole)}")
+        if not is_library(whole):
+            inputs.require(f"{inputs.name_of(sys)}.modules[{whole!r}]", module)
         _library.load()
         return module
 
