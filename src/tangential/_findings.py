@@ -72,4 +72,5 @@ UNREPEATABLE = (
     "this foreign code is given a zero and decides a branch, and it cannot be run again to see if that is a guard",
     "compare the numbers in Python, or pass them through tg.without_derivative if the branch is right as it is",
 )
+MOST_STEPPED_DIGITS = 5  # rounding to more decimals only tidies a number, and keeps its slope
 PATH_MODULUS = 8_388_593  # a prime, so small that a float32 holds the sum of two counts

@@ -152,6 +152,7 @@ def enlarged(x):
 
 STATISTICS = ["sum", "mean", "var", "std", "max", "min"]
 FRAMES = named(
+    number_first=lambda x: (x[0] * frame(x).x, x[1] / frame(x).x, x - frame(x).x, np.negative(frame(x).x)),
     aligned=lambda x: pd.Series(x[:4], list("abcd")) * pd.Series(x[4:], list("dbea")),
     reductions=lambda x: [getattr(frame(x)[["x", "y"]], name)() for name in (*STATISTICS, "median", "prod")],
     assigned=assigned,

@@ -170,6 +170,19 @@ class Real(float):
     pass
 
 
+class Shape:
+    def __new__(cls, size):
+        return object.__new__(Disc)
+
+    def __init__(self, size):
+        self.half = 0.0
+
+
+class Disc(Shape):
+    def __init__(self, size):
+        self.half = size / 2
+
+
 IDENTITIES = named(
     text=lambda x: float(str(x)),
     formatted=lambda x: float(f"{x:.17g}"),
@@ -190,6 +203,8 @@ IDENTITIES = named(
     decimal=lambda x: float(decimal.Decimal(x) + 0),
     fraction=lambda x: float(fractions.Fraction(x)),
     ratio=lambda x: (lambda top, bottom: top / bottom)(*x.as_integer_ratio()),
+    fraction_squared=lambda x: math.sqrt(fractions.Fraction(x) ** 2),
+    by_a_subclass=lambda x: Shape(x).half * 2,
     finely_rounded=lambda x: round(x, 12),
     scaled_integer=lambda x: int(x * 1e12) / 1e12,
     integer_array=lambda x: np.array([x * 1e12]).astype(int)[0] / 1e12,

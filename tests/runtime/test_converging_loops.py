@@ -308,3 +308,18 @@ def test_a_loop_that_is_no_fixed_point_keeps_its_turns():
         return spent
 
     assert tg.gradient(waiting)(1.0) == 30.0
+
+
+def test_a_held_loop_may_run_out_and_return_nothing():
+    def rate_of_return(coupon):
+        def excess(rate):
+            return sum(coupon / (1 + rate) ** year for year in range(1, 6)) + 1 / (1 + rate) ** 5 - 1
+
+        old, new = 0.05, 0.06
+        for _ in range(50):
+            before, now = excess(old), excess(new)
+            if abs(now) < 1e-12 or now == before:
+                return new
+            old, new = new, new - now * (new - old) / (now - before)
+
+    assert tg.differential(rate_of_return)(0.05)(1.0) == pytest.approx(1.0)

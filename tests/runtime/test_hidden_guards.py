@@ -70,7 +70,28 @@ def in_substeps(x):
     return y
 
 
+def between_rows(x):
+    low, high = math.floor(x + 1), math.ceil(x + 1)
+    return WEIGHTS[low] + (x + 1 - low) * (WEIGHTS[high] - WEIGHTS[low])
+
+
+def shifted(x):
+    places = np.array([1.0, 0.5]) + x
+    low, high = np.floor(places).astype(int), np.ceil(places).astype(int)
+    return np.sum(WEIGHTS[low] + (places - low) * (WEIGHTS[high] - WEIGHTS[low]))
+
+
+def at_the_money(x):
+    """Its finest neighbours are still inside the guard."""
+    z = x / 0.2 * math.log(100 / 90)
+    return 1.0 if abs(z) < 1e-7 else z / math.log((math.sqrt(1 + 0.4 * z + z * z) + z + 0.2) / 1.2)
+
+
 SLOPES = {
+    "a floor and a ceiling": (between_rows, 1.0),
+    "floors and ceilings": (shifted, 2.0),
+    "a wide guard": (at_the_money, 0.5 * math.log(100 / 90)),
+    "fine rounding": (lambda x: round(2 * x + 1, 12) + np.round(WEIGHTS * x, 6).sum() + round(x + 0.3, 2), 8.0),
     "substeps": (in_substeps, 1.0),
     "takewhile": (lambda x: sum(itertools.takewhile(bool, [1.0, x])), 1.0),
     "small units": (in_small_units, 0.5),

@@ -347,3 +347,18 @@ def test_compiled_code_that_has_used_a_wrong_derivative_is_refused():
     with pytest.raises(tg.DifferentiationError, match="singular-point") as caught:
         step(np.zeros(3))
     assert caught.value.lineno == turned.__code__.co_firstlineno + 2
+
+
+def test_values_that_repeat_beside_others_that_nearly_do():
+    def staying(rates):
+        table = np.zeros((4, 4))
+        table[np.triu_indices(4, 1)] = rates
+        table = (table + table.T) / 4
+        np.fill_diagonal(table, -table.sum(1))
+        values, vectors = np.linalg.eigh(table / -table.diagonal().mean())
+        chances = vectors * np.exp(0.3 * values) @ vectors.T
+        return np.log(chances).sum() + chances[0, 1]
+
+    point = np.array([1, 1, 1, 1, 1.001, 1])
+    expected = [(staying(point + step) - staying(point - step)) / 2e-5 for step in 1e-5 * np.eye(6)]
+    np.testing.assert_allclose(tg.gradient(staying)(point), expected, 1e-5)

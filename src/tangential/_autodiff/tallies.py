@@ -188,7 +188,8 @@ class _Tallier(Rewriter):
             self._tally_guard(operation, point, rounds_to_zero(product, factor, operation.name is Op.DIVIDE))
             return [result.value]
         if point.kind is Kind.CEILING:
-            self._tally_guard(operation, point, operands[0].apply("equal", 0.0))
+            whole = operands[0].apply("floor") if point.has_floor else 0.0
+            self._tally_guard(operation, point, operands[0].apply("equal", whole))
             return [result.value]
         value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
         if point.base:

@@ -40,7 +40,7 @@ class Kind(Enum):
     VERDICT = auto()  # a test that foreign code decides from moving numbers, so that its boundary is not known
     UNREPEATABLE = auto()  # such code, if a rehearsal cannot ask it again
     MAGNIFIER = auto()  # a product or quotient that is then rounded, and may be a guard if its factor is large
-    CEILING = auto()  # which is zero only at zero, for a magnitude
+    CEILING = auto()  # which is zero only at zero, for a magnitude, and equals the floor only at a whole number
 
 
 @dataclass
@@ -53,6 +53,7 @@ class Watchpoint:
     feeds_back: bool = False  # its outcome influences what it compares the next time
     is_magnitude: bool = False  # what is measured cannot be negative
     has_pole: bool = False  # it may be infinite, so a large threshold is a guard
+    has_floor: bool = False  # a ceiling may be the other end of an interval that starts at a floor
     base: float | None = None  # of the logarithm that is measured, if its operand is what has a tolerance or a guard
     loop: Operation | None = None  # that it ends
     paces: bool = False  # it decides whether a loop's clock advances, as a step's acceptance does
@@ -224,12 +225,14 @@ class _Survey:
 
     def _roundings(self) -> Iterator[tuple[Operation, Watchpoint]]:
         """A position in an array is no guard."""
-        for rounding in filter(_takes_floats, filter(_rounds, self.graph.operations)):
+        roundings = list(filter(_takes_floats, filter(_rounds, self.graph.operations)))
+        has_floor = any(each.name != "ceil" and each.operands[0] in self.moving for each in roundings)
+        for rounding in roundings:
             value = rounding.operands[0]
             if value not in self.moving or rounding.result not in self.heeded or not self._is_users(rounding):
                 continue
             if rounding.name == "ceil":
-                yield rounding, Watchpoint(Kind.CEILING)
+                yield rounding, Watchpoint(Kind.CEILING, has_floor=has_floor)
             for step in () if rounding.result in self._indices else self._last_steps(value):
                 factor = next((each for each in step.operands if each not in self.moving), None)
                 if factor and _may_magnify(step, factor):

@@ -24,7 +24,7 @@ from tangential._frontend.machine import arrays, flow, heap, scalars
 from tangential._frontend.natives import copying, iterators, number_functions, python_functions
 from tangential._frontend.numeric import array_intrinsics, kernels
 from tangential._frontend.rules import applying, helpers
-from tangential._frontend.solvers import solver_functions
+from tangential._frontend.solvers import kept_state, solver_functions
 from tangential._frontend.state import last_uses
 from tangential._frontend.state.interfaces import Interpreter
 from tangential._frontend.state.plan import Decision, Plan, Restart
@@ -165,6 +165,7 @@ def _attempt(traced: Traced, inputs: Inputs, request: Request, function: Any, ar
         body.outputs = boundary.exporter.outputs()
     memory_order.finish(trace)
     last_uses.finish(trace)
+    kept_state.finish(trace, traced.program)
     boundary.finish_journal()
     heap.finish_columns(trace)
     traced.program.linked = frozenset(inputs.linked)

@@ -76,6 +76,11 @@ def refuse_unless(condition: bool, code: str, message: str, fix: str) -> None:
         raise DifferentiationError(code, message, None, fix)
 
 
+def with_effects(function: Callable[[Any], Any], x: Any) -> tuple[Any, bool]:
+    """`function(x)`, and whether it may store something that outlasts it. That is known while compiling."""
+    return function(x), True
+
+
 def slope(function: Callable[[Any], Any], x: Any) -> Any:
     """`gradient(function)(x)`."""
     refuse("a derivative inside the library is only available to compiled code", "call this through an operator")

@@ -68,7 +68,8 @@ def _flat(outcome: Outcome) -> np.ndarray:
 
 
 def _probed(outcome: Outcome) -> np.ndarray:
-    return flatten(outcome.result.probe())[0]
+    """A loop that is held may run out, and the function then return None."""
+    return np.zeros(0) if (tangent := outcome.result.probe()) is None else flatten(tangent)[0]
 
 
 def _derivatives_taken(outcome: Outcome) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 STEP = 4e-4  # of level 0; each level doubles it
 _WINDOWS = range(3, 7)  # how many levels one estimate may use
 _FINE, _FINEST, _COARSEST = -9, -17, 10
-_ENOUGH = 1e-10
+_ENOUGH, _USABLE = 1e-10, 1e-5
 
 # The derivatives ahead of the point and behind it, as vectors. A side where there is none has the other's.
 Sides = tuple[np.ndarray, np.ndarray]
@@ -81,9 +81,11 @@ def best_limit(sides_at: Callable[[int], Sides | None], centre: np.ndarray) -> t
         limit = limit_of(found, centre)
         if best is not None:
             noise = 10 * (limit.errors + best[1].errors) + 1e-6 * np.nanmax(np.abs(limit.mean), initial=0.0)
-            if not limit.error < best[1].error or (
-                levels[0] > best[0][0] and np.any(np.abs(limit.mean - best[1].mean) > noise)
-            ):
+            # The finest steps may lie inside a guard, or be too small to part repeated values.
+            may_differ = levels[0] <= best[0][0] and (levels[0] != _FINEST or best[1].error > _USABLE)
+            if not may_differ and np.any(np.abs(limit.mean - best[1].mean) > noise):
+                return False
+            if not limit.error < best[1].error or np.any(np.isnan(limit.mean) & np.isfinite(best[1].errors)):
                 return False
             if levels[-1] < min(best[0][0], _FINE + _WINDOWS[0]) and _has_cancelled(found, best[1]):
                 return False

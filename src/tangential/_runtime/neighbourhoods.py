@@ -164,7 +164,9 @@ class _Derivatives:
         leeway += 1e-6 * near.here.size(Summary.INNERMOST)
         while change > 1e-13 and extra < near.rehearser.most_turns // 2:
             held = _Derivatives(near, self.vector_of, own + extra)
-            if held.centre is None or not abs(held.centre.value(Summary.INNERMOST) - start) <= leeway:
+            if held.centre is None or held.vector.shape != self.vector.shape:
+                break
+            if not abs(held.centre.value(Summary.INNERMOST) - start) <= leeway:
                 break
             now, before = held._witness(), latest._witness()
             sizes = np.abs(now) + 1e-3 * np.max(np.abs(now), initial=0.0) + 1e-300

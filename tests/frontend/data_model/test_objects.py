@@ -374,3 +374,20 @@ def test_two_views_of_the_same_elements_are_not_one_array(function, monkeypatch)
     monkeypatch.delenv("TANGENTIAL_TIER")
     with pytest.warns(tg.DifferentiationWarning, match="two views"):
         assert tg.gradient(lambda x: x * (1 + function(table)))(2.0) == 1 + function(table)
+
+
+class Shape:
+    def __new__(cls, size):
+        return object.__new__(Disc)
+
+    def __init__(self, size):
+        self.area = size
+
+
+class Disc(Shape):
+    def __init__(self, size):
+        self.area = size * size
+
+
+def test_the_initializer_is_that_of_the_instance_that_new_gives():
+    assert tg.value_with_gradient(lambda size: Shape(size).area)(3.0) == (9.0, 6.0)

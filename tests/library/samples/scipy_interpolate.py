@@ -1,9 +1,11 @@
 import numpy as np
 from scipy.interpolate import (
+    BivariateSpline,
     BSpline,
     CubicSpline,
     PchipInterpolator,
     PPoly,
+    RectBivariateSpline,
     UnivariateSpline,
     interp1d,
     make_interp_spline,
@@ -20,7 +22,7 @@ LINES = interp1d(KNOTS, floats(2, 5), bounds_error=False, fill_value=(0.0, 1.0))
 ENDLESS = interp1d(KNOTS, floats(5), fill_value="extrapolate")
 CUBIC = interp1d(KNOTS, floats(2, 5), "cubic", bounds_error=False, fill_value=0.3)
 BASIS, SMOOTH = make_interp_spline(KNOTS, floats(2, 5), 2, axis=1), UnivariateSpline(KNOTS, floats(5), s=0, ext="const")
-FITTED = splrep(KNOTS, floats(5))
+FITTED, SURFACE = splrep(KNOTS, floats(5)), RectBivariateSpline(KNOTS, KNOTS[1:], floats(5, 4), ky=2)
 GAPPED = np.array([0.5, np.nan, 1.0, 2.0, 0.0])
 # Each way in which `interp1d` evaluates, at a repeated knot and beside a gap.
 AWKWARD = (
@@ -74,6 +76,13 @@ SAMPLES = [
         lambda x: (BASIS(x), SMOOTH(x), splev(x, FITTED), splev(x, FITTED, ext=1)),
         floats(6),
     ),
+    Sample(
+        [(UnivariateSpline, "__call__"), splev],
+        lambda x: (SMOOTH(x, 1), SMOOTH(x, nu=2, ext="zeros"), splev(x, FITTED, 1)),
+        floats(6),
+    ),
+    Sample((BivariateSpline, "ev"), lambda x, y: (SURFACE.ev(x, y), SURFACE.ev(x, y, 2, 1)), floats(6), floats(2, 1)),
+    Sample((BivariateSpline, "__call__"), lambda x, y: SURFACE(np.sort(x), y, dy=1), floats(6), 0.3, variants=False),
     Sample(CubicSpline, lambda x: x * CubicSpline(KNOTS, KNOTS**3).integrate(0, 1), 0.7),
     fixed([(interp1d, "__call__"), (BSpline, "__call__")], awkward, np.r_[KNOTS, 0.0], differentiable=False),
     fixed(interp1d, through_gaps, GAPPED, differentiable=False),

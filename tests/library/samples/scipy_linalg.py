@@ -31,6 +31,11 @@ def by_lu(a, b):
     return factors, linalg.lu_solve(factors, b), linalg.lu_solve(factors, b, trans=1)
 
 
+def lowest_modes(a, b):
+    values = linalg.eigvalsh(a, subset_by_index=[0, 1])
+    return values, linalg.eigh(a, subset_by_index=(1, 2)), linalg.eigh(a, b, subset_by_index=(0, 0))
+
+
 def eigenproblems(a, b):
     # LAPACK may flip a vector's sign under the smallest change, so each is multiplied by its first element.
     pairs = [(values, vectors * vectors[0]) for values, vectors in (linalg.eigh(a), linalg.eigh(a, b))]
@@ -69,6 +74,7 @@ SAMPLES = [
         floats(4, 3),
     ),
     fixed([linalg.eigh, linalg.eigvalsh, linalg.eigvals], eigenproblems, floats(4, 4), definite(4)),
+    fixed([linalg.eigh, linalg.eigvalsh], lowest_modes, floats(4, 4), definite(4)),
     fixed(linalg.eigh_tridiagonal, lambda d, e: linalg.eigh_tridiagonal(d, e), floats(10), floats(9)),
     fixed(
         [linalg.block_diag, linalg.toeplitz],

@@ -74,7 +74,7 @@ def instantiate(trace: Trace, cls: Any, arguments: tuple[Any, ...], keywords: Ke
     else:
         instance = _new(trace, cls)
     if issubclass(type_of(instance) or object, cls):
-        initializer = objects.class_member(trace, cls, "__init__")
+        initializer = objects.class_member(trace, type_of(instance), "__init__")
         trace.interpreter.call(Method(None, initializer, instance), arguments, keywords)
     return instance
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tangential._declarations.requests import Request
+from tangential._diagnostics import users_location
 from tangential._frontend.calculus import derivatives, selection
 from tangential._frontend.machine import arrays, failures, scalars
 from tangential._frontend.solvers import decisions
@@ -62,7 +63,10 @@ def _nudged(trace: Trace, function: Any, nudge: Any, *arguments: Any) -> Any:
     fragment, home = Fragment(trace, function, arguments), trace.here.parameters_home
     assert isinstance(home, Region)
     nudger = Nudger(trace.builder, fragment.program, home, change)
-    if nudger.grows and trace.here.depth > len(trace.here.levels):
+    is_differentiated = trace.here.depth > len(trace.here.levels)
+    if is_differentiated and fragment.writes and (location := users_location(trace.location)):
+        trace.observed.solves.append(location)
+    if nudger.grows and is_differentiated:
         message = "this function adds to a list or a dict, but the solver calls it at other points than SciPy's does"
         fix = "compute what you record from the solution, after the solve"
         trace.observed.errors.append(trace.error("unsupported", message, fix))
@@ -95,6 +99,14 @@ def _grown(trace: Trace, buffer: Any, size: Any) -> Any:
 @native(solvers.refuse_unless)
 def _refuse_unless(trace: Trace, condition: Any, code: str, message: str, fix: str) -> None:
     failures.refuse_unless(trace, scalars.cast(trace, condition, BOOLEAN).value, trace.error(code, message, fix))
+
+
+@native(solvers.with_effects)
+def _with_effects(trace: Trace, function: Any, x: Any) -> Any:
+    """The function has been called before, so a buffer of the caller's that it writes has been written already."""
+    changes, written = trace.store.changes, trace.buffers.written.copy()
+    result = calls.call(trace, function, (x,))
+    return result, trace.store.changes > changes or any(trace.buffers.written_since(*each) for each in written.items())
 
 
 @native(solvers.slope)

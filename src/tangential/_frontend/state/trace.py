@@ -63,6 +63,7 @@ class Observations:
     python_calls: list[PythonCall] = field(default_factory=list)
     awaited: list[Any] = field(default_factory=list)  # see `later_writes.py`
     destroyed: list[Any] = field(default_factory=list)  # see `last_uses.py`
+    solves: list[Location] = field(default_factory=list)  # the calls of adaptive solvers that are differentiated
     assumed_kinds: set[str] = field(default_factory=set)  # of dtypes: see `realness.py`
     tested_kinds: set[str] = field(default_factory=set)
     filled_arrays: set[Any] = field(default_factory=set)  # the patterns that have been instantiated

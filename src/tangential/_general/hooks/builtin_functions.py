@@ -15,7 +15,7 @@ import numpy as np
 
 from tangential._general.hooks.arithmetic import by_protocol, holds_active, note_match
 from tangential._general.leaves.elementwise import record_slopes, watch
-from tangential._general.leaves.marking import following, note_steps
+from tangential._general.leaves.marking import following, rounded_to
 from tangential._general.leaves.numbers import NUMBERS
 from tangential._general.running import rewriting
 from tangential._general.running.calls import callee, is_hooked, seen, special, unknown
@@ -111,9 +111,8 @@ def whole(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return function(*arguments, **keywords)
     if not isinstance(value, (np.ndarray, *NUMBERS)) or run.shadows.loss_of(value):
         return unknown(run, function, *arguments, **keywords)
-    if not isinstance(value, int):
-        note_steps(run, value, 10.0 ** min((*arguments[1:], *keywords.values(), 0)[0] or 0, 100), function is math.ceil)
-    return function(*arguments, **keywords)
+    result, digits = function(*arguments, **keywords), (*arguments[1:], *keywords.values(), 0)[0]
+    return result if isinstance(value, int) else rounded_to(run, result, value, digits, function is math.ceil)
 
 
 @leaf(math.isnan, math.isinf, math.isfinite, cmath.isnan, cmath.isinf, cmath.isfinite)

@@ -45,6 +45,9 @@ def _operator(kind: str, wrt: Any, function: Any, place: Place, arguments: Any, 
                 function, tuple(arguments), keywords
             )
     except DifferentiationError as error:
+        if error.code == "unknown-parameter":  # one that the function takes among its `**kwargs`
+            message = f"the derivative of `{name_of(function)}` in its options is not known"
+            raise Loss("unknown-derivative", message, foreign.GIVE_A_RULE, place).error() from None
         message = error.message if error.code == "opaque-call" else f"in `{name_of(function)}`: {error.message}"
         raise Loss(error.code, message, error._fix, place).error() from None
 

@@ -96,6 +96,23 @@ def join_backed(run: Run, function: Any, cls: type, /, to_concat: Any, axis: int
     return result
 
 
+class _Receiver:
+    """Takes the place of a pandas object, to learn which of its methods is called, and with what."""
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *operands: (name, operands)
+
+
+@leaf("pandas._libs.ops_dispatch: maybe_dispatch_ufunc_to_dunder_op")
+def as_operator(_: Run, function: Any, owner: Any, ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
+    receiver = _Receiver()
+    with suspended():
+        found = function(receiver, ufunc, method, *(receiver if each is owner else each for each in inputs), **keywords)
+    if found is NotImplemented or not hasattr(owner, found[0]):
+        return NotImplemented
+    return callee(getattr(owner, found[0]))(*(owner if each is receiver else each for each in found[1]))
+
+
 @leaf("pandas._libs.lib: item_from_zerodim")
 def unwrap(run: Run, function: Any, value: Any, /) -> Any:
     return result if (result := function(value)) is value else following(run, result, value)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._findings import MOST_STEPPED_DIGITS
 from tangential._general.leaves.numbers import as_numbers, has_objects
 from tangential._general.running import foreign
 from tangential._general.state.doubts import NARROW
@@ -28,8 +29,16 @@ def note_steps(run: Run, value: Any, per_unit: float = 1.0, rounds_up: bool = Fa
             node = np.asarray(run.shadows.of(value))[are_small].real.max()
             if node and run.tape.gain(node) >= FINE_GAIN:
                 run.doubts.note_guard("rounding")
-        if rounds_up:
-            note_zeros(run, value)
+        if rounds_up:  # which gives the floor only at a whole number
+            note_zeros(run, value, np.floor(np.asarray(value)))
+
+
+def rounded_to(run: Run, result: Any, value: Any, digits: Any, rounds_up: bool = False) -> Any:
+    """The result of rounding the value to so many decimals."""
+    if digits and digits > MOST_STEPPED_DIGITS:
+        return following(run, result, value)
+    note_steps(run, value, 10.0 ** (digits or 0), rounds_up)
+    return result
 
 
 def give(run: Run, result: Any, nodes: Any) -> Any:
@@ -70,10 +79,10 @@ def doubting_singular(run: Run, function: Any, *arguments: Any) -> Any:
         raise
 
 
-def note_zeros(run: Run, value: Any) -> None:
-    """A choice is being made by whether numbers are zero."""
+def note_zeros(run: Run, value: Any, origin: Any = None) -> None:
+    """A choice is being made by whether numbers are zero, or equal to the `origin`."""
     if (nodes := run.shadows.of(value)) is not None and is_inexact(value):
-        numbers = np.asarray(value)
+        numbers = np.asarray(value) if origin is None else np.asarray(value) - origin
         zeros = int(np.count_nonzero(numbers) < numbers.size and np.count_nonzero((numbers == 0) & (nodes != 0)))
         run.doubts.follow(zeros)
         if zeros:

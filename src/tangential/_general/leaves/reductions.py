@@ -9,7 +9,7 @@ import numpy as np
 from numpy._core import _methods  # type: ignore[attr-defined]
 
 from tangential._general.leaves import compiled, elementwise
-from tangential._general.leaves.marking import ARRAYS, following, note_steps, note_zeros
+from tangential._general.leaves.marking import ARRAYS, following, note_zeros, rounded_to
 from tangential._general.leaves.numbers import as_numbers, has_objects, overrides
 from tangential._general.running.calls import callee, unknown
 from tangential._general.running.rewriting import HOOKS
@@ -229,8 +229,7 @@ def rounded(run: Run, function: Any, value: Any, /, *arguments: Any, **keywords:
     if run.shadows.loss_of(value) or has_objects(value):
         return unknown(run, function, value, *arguments, **keywords)
     out, digits = keywords.pop("out", (*arguments[1:], None)[0]), (*arguments, *keywords.values(), 0)[0]
-    note_steps(run, value, 10.0 ** min(digits or 0, 100))
-    return _into(out, function(value, *arguments[:1], **keywords))
+    return _into(out, rounded_to(run, function(value, *arguments[:1], **keywords), value, digits))
 
 
 @method((*ARRAYS, float), "is_integer")
@@ -240,6 +239,14 @@ def is_whole(run: Run, function: Any, value: Any, /) -> Any:
     if (result := function(value)) and run.shadows.is_active(value):
         run.doubts.note_guard("whole")
     return result
+
+
+@method((np.generic, float), "as_integer_ratio")
+def as_ratio(run: Run, function: Any, value: Any, /) -> Any:
+    """Two ints carry the whole number off, so the function is examined as for a fine rounding."""
+    if run.shadows.is_active(value):
+        run.doubts.note("rounding")
+    return function(value)
 
 
 @leaf(np.dot)

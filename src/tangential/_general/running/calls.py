@@ -21,7 +21,7 @@ from tangential._general.state.journal import Journal
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, current, suspended
 from tangential._general.state.shadows import is_inexact, plain
-from tangential._source.origins import inner_function, owner_of
+from tangential._source.origins import inner_function, module_of, owner_of
 
 _BOUND_IN_C = types.BuiltinMethodType, types.MethodWrapperType
 _UNBOUND_IN_C = types.MethodDescriptorType, types.WrapperDescriptorType
@@ -220,6 +220,9 @@ def _past_cache(run: Run, function: Any, /, *arguments: Any, **keywords: Any) ->
 def _of_class(run: Run, cls: type) -> Any:
     see(cls)
     is_plain = all(_is_plain(cls, name) for name in ("__new__", "__init__")) and not runs_as_it_is(str(cls.__module__))
+    # A `__new__` that is written in Python may give an instance of a class that has not been seen.
+    new = member_of(cls, "__new__")
+    is_plain &= type(new) is not staticmethod or module_of(new.__func__).startswith("namedtuple_")
     if is_plain or issubclass(cls, BaseException) or cls in _HOLDERS:
         return cls
     if is_written_in_c(cls) or runs_as_it_is(str(cls.__module__)):

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tangential._findings import MOST_STEPPED_DIGITS
 from tangential._intrinsics import Array, at, implements, implements_member, known, known_length, put, refuse
 from tangential._library.numpy.axes import delivered, for_each, one_axis, operand, removed, require_cast, since
+from tangential._library.numpy.matrices import with_derivative_of
 from tangential._library.numpy.reductions import worst
 from tangential._library.python.prelude import cut_like
 
@@ -49,7 +51,8 @@ def rounded(a: Array, decimals: int = 0, out: Array = None) -> Array:
     if a.dtype.kind in "fc":
         if out is not None:
             require_cast(a.dtype, out.dtype, "same_kind")
-        return delivered(np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale, out)
+        result = np.asarray(np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale)
+        return delivered(with_derivative_of(a, result) if decimals > MOST_STEPPED_DIGITS else result, out)
     if out is not None and decimals < 0:
         require_cast(np.dtype(np.float64), out.dtype, "same_kind")
     return delivered(a.copy() if decimals >= 0 else np.asarray(np.rint(a / scale) * scale, a.dtype), out)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._findings import MOST_STEPPED_DIGITS
 from tangential._intrinsics import call_python, primitive, replaces
 from tangential._library.python.prelude import growing, truncate
 
@@ -97,7 +98,8 @@ def rounded(number: Any, digits: int) -> Any:
     if isinstance(number, np.generic):
         return np.round(number, digits)
     if isinstance(number, float):
-        return _rounded_float(number, int(digits))
+        result = _rounded_float(number, int(digits))
+        return primitive("surrogate", result, number) if digits > MOST_STEPPED_DIGITS else result
     if not isinstance(number, int):
         raise TypeError("this type does not define the __round__ method")
     return int(number) if digits >= 0 else _rounded_int(int(number), 10 ** max(-int(digits), 0))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from tangential._intrinsics import Array, at, generate, implements, implements_member, known, refuse
+from tangential._intrinsics import Array, at, generate, implements_member, known
 from tangential._library.numpy.creation import spread
 from tangential._library.scipy.interpolate import limit, over_periods, piece_of, rolled, with_fields
 from tangential._library.scipy.real_operands import real
@@ -184,26 +184,3 @@ class BasisSpline:
     def __getattr__(self, name: str) -> Any:
         """SciPy's other methods, which work on constants."""
         return getattr(interpolate.BSpline.construct_fast(self.t, self.c, self.k, self.extrapolate, self.axis), name)
-
-
-@implements(interpolate.splev)
-def evaluate_spline(x: Array, tck: Any, *, ext: int = 0) -> Array:
-    if not isinstance(tck, (tuple, list)) or not isinstance(tck[1], np.ndarray) or tck[1].ndim != 1:
-        refuse("`splev` is differentiable for the tuple of one curve", "call it for each coordinate")
-    if np.size(x) == 0:
-        raise ValueError("Invalid input data")
-    return _from_tuple(x, tck, ext)
-
-
-def _from_tuple(x: Array, tck: Any, ext: int) -> Array:
-    knots, weights, degree = real(tck[0]), real(tck[1]), tck[2]
-    if ext not in (0, 1, 2, 3):
-        raise ValueError("ext is not in (0, 1, 2, 3)")
-    ends, ext = (knots[degree], knots[-degree - 1]), known(ext)
-    result = de_boor(knots, weights, degree, np.clip(real(x), *ends) if ext == 3 else x)
-    return beyond(result, x, ends, 0, ext == 2, (0.0, 0.0) if ext == 1 else None)
-
-
-@implements_member(interpolate.UnivariateSpline, "__call__")
-def call_univariate_spline(self: Any, x: Array) -> Array:
-    return _from_tuple(x, self._eval_args, self.ext)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from tangential._declarations import ValueWithDifferential, derivative
-from tangential._intrinsics import Array, at, generate, implements, is_known, known, put, refuse
+from tangential._intrinsics import Array, at, call_python, generate, implements, is_known, known, put, refuse
 from tangential._library.numpy.decompositions import eigenpairs, pseudoinverse
 from tangential._library.numpy.eigenvectors import complex_eigenvalues
 from tangential._library.numpy.elimination import cholesky_of, has_zero_pivot, lu, magnitude, permuted, solve_triangle
@@ -312,9 +312,17 @@ def _eigh_by_scipy(a: Array, lower: bool) -> tuple[Array, Array]:
 
 @implements(scipy.linalg.eigh)
 def eigh(
-    a: Array, b: Array = None, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True
+    a: Array,
+    b: Array = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    check_finite: bool = True,
+    subset_by_index: Any = None,
 ) -> Any:
     a = _square(a, check_finite)
+    if subset_by_index is not None:
+        return _some_eigenpairs(a, b, lower, eigvals_only, check_finite, subset_by_index)
     name: Any = "L" if known(lower) else "U"
     if b is None:
         return np.linalg.eigvalsh(a, name) if known(eigvals_only) else eigenpairs(a, bool(lower), _eigh_by_scipy)
@@ -327,9 +335,33 @@ def eigh(
     return values, solve_triangle(adjoint(factor), vectors, False)
 
 
+def _vectors_by_scipy(a: Array, b: Array, lower: bool, first: int, last: int) -> Array:
+    return scipy.linalg.eigh(a, b, lower=lower, check_finite=False, subset_by_index=(first, last))[1]
+
+
+def _some_eigenpairs(a: Array, b: Array, lower: bool, eigvals_only: bool, check_finite: bool, ends: Any) -> Any:
+    first, last = int(ends[0]), int(ends[1])
+    if not 0 <= first <= last < a.shape[-1]:
+        raise ValueError("Requested eigenvalue indices are not valid.")
+    found = eigh(a, b, lower=lower, eigvals_only=eigvals_only, check_finite=check_finite)
+    if known(eigvals_only):
+        return found[..., first : last + 1].copy()
+    values, vectors = found[0][..., first : last + 1], found[1][..., first : last + 1]
+    if vectors.dtype.kind == "c":
+        refuse("the phases of some complex eigenvectors have no known derivative", "compute them all, and slice")
+    # LAPACK chooses other signs for a subset.
+    given = detached(a), None if b is None else detached(np.asarray(b)), lower, first, last
+    theirs = call_python(_vectors_by_scipy, *given, like=vectors)
+    return values.copy(), vectors * np.where(np.sum(theirs * vectors, -2, keepdims=True) < 0, -1, 1).astype(
+        vectors.dtype
+    )
+
+
 @implements(scipy.linalg.eigvalsh)
-def eigvalsh(a: Array, b: Array = None, *, lower: bool = True, check_finite: bool = True) -> Array:
-    return eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite)
+def eigvalsh(
+    a: Array, b: Array = None, *, lower: bool = True, check_finite: bool = True, subset_by_index: Any = None
+) -> Array:
+    return eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite, subset_by_index=subset_by_index)
 
 
 def _eigh_of_bands(a: Array, lower: bool) -> tuple[Array, Array]:

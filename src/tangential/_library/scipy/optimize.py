@@ -36,7 +36,10 @@ def _with_derivatives(f: Function, root: float) -> float:
         return root
     x, slope = root, _constant(solvers.slope(f, root))
     for _ in (None,) * order_of_derivatives():
-        x = primitive("surrogate", root, x - f(x) / slope)
+        height, stores = solvers.with_effects(f, x)
+        x = primitive("surrogate", root, x - height / slope)
+    if stores:  # what it leaves behind has to move with the root
+        f(x)
     return x
 
 

@@ -135,7 +135,10 @@ def _with_derivatives(f: System, root: Array) -> Array:
     factors, pivots = lu(jacobian)
     x = root
     for _ in (None,) * order_of_derivatives():
-        x = with_derivative_of(x - solve_factored(factors, pivots, f(x)), root)
+        values, stores = solvers.with_effects(f, x)
+        x = with_derivative_of(x - solve_factored(factors, pivots, values), root)
+    if stores:  # what it leaves behind has to move with the root
+        f(x)
     return x
 
 
