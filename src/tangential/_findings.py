@@ -73,4 +73,6 @@ UNREPEATABLE = (
     "compare the numbers in Python, or pass them through tg.without_derivative if the branch is right as it is",
 )
 MOST_STEPPED_DIGITS = 5  # rounding to more decimals only tidies a number, and keeps its slope
+# A gap between eigenvalues whose inverse lies here may be all that rounding has left of a matrix of zeros.
+INVERSE_NOISE = 1e13, 1e18
 PATH_MODULUS = 8_388_593  # a prime, so small that a float32 holds the sum of two counts

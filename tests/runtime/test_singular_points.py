@@ -362,3 +362,22 @@ def test_values_that_repeat_beside_others_that_nearly_do():
     point = np.array([1, 1, 1, 1, 1.001, 1])
     expected = [(staying(point + step) - staying(point - step)) / 2e-5 for step in 1e-5 * np.eye(6)]
     np.testing.assert_allclose(tg.gradient(staying)(point), expected, 1e-5)
+
+
+@pytest.mark.parametrize("tier", ["compiled", "general"])
+def test_a_matrix_that_is_zero_but_for_rounding(tier, monkeypatch):
+    def occupation(mass):
+        hopping = 1 + np.exp(2j * np.pi / 3) + np.exp(4j * np.pi / 3)
+        energies, states = np.linalg.eigh(np.array([[mass, hopping], [hopping.conjugate(), -mass]]))
+        return np.sum(abs(states[0]) ** 2 / (1 + np.exp(2 * energies)))
+
+    monkeypatch.setenv("TANGENTIAL_TIER", tier)
+    assert tg.gradient(occupation)(0.0) == pytest.approx(-0.5)
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e-20])
+def test_a_matrix_in_small_units_is_no_noise(unit):
+    def weight(x, unit):
+        return np.linalg.eigh(unit * np.array([[x, 0.3], [0.3, 2.0]]))[1][0, 0] ** 2
+
+    assert tg.gradient(weight, 0)(1.0, unit) == pytest.approx((weight(1.0001, 1) - weight(0.9999, 1)) / 2e-4, 1e-6)

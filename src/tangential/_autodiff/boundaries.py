@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE, NARROW, ROOTS, Watchpoint
+from tangential._findings import INVERSE_NOISE
 from tangential._ir.nodes import TRUE, Op, Value
 from tangential._ir.primitive import Term
 
@@ -48,6 +49,13 @@ def rounds_to_zero(product: Term, factor: Term, divides: bool) -> Term:
 
 def is_floored(value: Term, floor: Term) -> Term:
     return size(value).apply("less", size(floor).where(size(floor).apply("less_equal", NARROW), 0.0))
+
+
+def is_degenerate(coefficient: Term) -> Term:
+    least, most = INVERSE_NOISE
+    is_beyond = coefficient.like(most).apply("less", size(coefficient))
+    is_beyond = is_beyond.apply("and", size(coefficient).apply("less", float("inf")))
+    return size(coefficient).apply("less", least).apply("or", is_beyond).apply("xor", True)
 
 
 def is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tangential._autodiff.boundaries import (
     is_clamped,
+    is_degenerate,
     is_floored,
     is_on_boundary,
     is_singular,
@@ -178,7 +179,7 @@ class _Tallier(Rewriter):
             return self._foreign(operation, point)
         operands = list(map(self._known, operation.operands))
         if point.kind is Kind.REPEATED:
-            self._add(operation, Column.REPEATED, size(operands[0]).apply("less", float("inf")).apply("xor", True))
+            self._add(operation, Column.REPEATED, is_degenerate(operands[0]))
             return self.values(operation.operands)
         if point.kind is Kind.SINGULAR:
             return [self._singular(operation, point, is_singular(operation.name, point.order, *operands))]

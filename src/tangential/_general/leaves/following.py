@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tangential._findings import INVERSE_NOISE
 from tangential._frontend.running.handlers import name_of
 from tangential._general.leaves.charts import copied
 from tangential._general.leaves.marking import doubting_singular, following
@@ -80,7 +81,8 @@ def doubt_repeated(values: Any) -> None:
 
 @leaf(doubt_repeated)
 def note_repeated(run: Run, _: Any, values: np.ndarray, /) -> None:
-    if np.any(np.abs(np.diff(np.sort(values))) <= 1e-6 * np.abs(values).max(initial=0.0)):
+    size = np.abs(values).max(initial=0.0)
+    if np.any(np.abs(np.diff(np.sort(values))) <= 1e-6 * size + (1 / INVERSE_NOISE[0]) * (size > 1 / INVERSE_NOISE[1])):
         run.doubts.note("repeated")
 
 

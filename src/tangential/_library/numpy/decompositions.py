@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
+from tangential._findings import INVERSE_NOISE
 from tangential._intrinsics import Array, at, call_python, generate, implements, jitter, known, primitive, refuse
 from tangential._library.numpy.elimination import solve_triangle
 from tangential._library.numpy.lapack import LOOPS, factored, least_squares
@@ -59,7 +60,7 @@ def _inverses(values: Array) -> Array:
 
 
 def degenerate(coefficients: Array) -> Array:
-    """The coefficients. A call in which one is not finite is examined."""
+    """The coefficients. A call in which one is not finite, or is the inverse of mere noise, is examined."""
 
     def element(*index: int) -> Any:
         entry = at(coefficients, *index)
@@ -82,7 +83,9 @@ def marked(vectors: Array, coefficients: Callable[[], Array]) -> Array:
     """The columns. To learn whether any that has no derivative is used, a rehearsal may make those NaN."""
     if (amounts := jitter((1,))) is None:
         return vectors
-    is_arbitrary = ~np.isfinite(coefficients()).all(-2, keepdims=True) & np.isnan(amounts)
+    sizes = np.abs(coefficients())
+    are_regular = np.isfinite(sizes) & ((sizes < INVERSE_NOISE[0]) | (sizes > INVERSE_NOISE[1]))
+    is_arbitrary = ~are_regular.all(-2, keepdims=True) & np.isnan(amounts)
     marks = np.zeros_like(vectors)
     marks[..., : is_arbitrary.shape[-1]] = np.where(is_arbitrary, np.nan, 0)
     return vectors + marks
