@@ -17,6 +17,7 @@ from scipy.integrate import solve_ivp
 
 import tangential as tg
 from support.cpython import assert_gradient_agrees
+from tangential._runtime import compiling
 
 
 class Species:
@@ -84,6 +85,13 @@ def test_a_field_of_a_member_of_a_frozenset():
     assert_follows(lambda x: sum(each.mass * x for each in kinds), lambda: setattr(salt, "mass", 5.0))
 
 
+def test_an_equal_frozenset_is_read_anew_and_compiles_nothing(monkeypatch):
+    gradient = tg.gradient(lambda x, bonds: sum(each.mass * x for pair in bonds for each in pair), 0)
+    assert gradient(1.0, {frozenset([Named("a", 1.0), Named("b", 2.0)]): None}) == 3.0
+    monkeypatch.delattr(compiling, "make_version")
+    assert gradient(1.0, {frozenset([Named("b", 4.0), Named("a", 3.0)]): None}) == 7.0
+
+
 @pytest.mark.parametrize("name", ["of a member", "of the class", "a method", "a property"])
 def test_an_enum(name):
     gains = [1.0]
@@ -111,7 +119,7 @@ def test_an_enum(name):
     assert_follows(lambda x: x * steel.modulus * Material.margin * steel.doubled() * steel.gain, change)
 
 
-@pytest.mark.parametrize("by", ["name", "key", "identity"])
+@pytest.mark.parametrize("by", ["name", "key", "identity", "equality", "membership"])
 def test_closures_with_one_code(by):
     def power(name, exponent):
         def law(x):
@@ -122,11 +130,14 @@ def test_closures_with_one_code(by):
 
     laws = square, cube = power("square", 2.0), power("cube", 3.0)
     weights, chosen = {"square": 2.0, "cube": 5.0, square: 2.0, cube: 5.0}, [cube]
+    special = frozenset([square])
 
     def weighted(x):
         law = chosen[0]
         if by == "identity":
             return law(x) * (2.0 if law is laws[0] else 5.0)
+        if by in ("equality", "membership"):
+            return law(x) * (2.0 if (law == laws[0] if by == "equality" else law in special) else 5.0)
         return law(x) * weights[law.__name__ if by == "name" else law]
 
     assert_follows(weighted, lambda: chosen.__setitem__(0, square))
@@ -237,6 +248,22 @@ def by_key(x, frame):
 def test_a_frame_gains_a_column(function):
     for columns in {}, {"w": [3.0, 4.0]}, {}:
         assert_gradient_agrees(function, 1.3, pd.DataFrame({"y": [1.0, 2.0], **columns}))
+
+
+def test_a_selection_loses_a_column():
+    def function(x, frame):
+        return x * (2.0 if hasattr(frame.dropna(), "w") else 3.0)
+
+    for columns in {"w": [3.0, 4.0]}, {}:
+        assert_gradient_agrees(function, 1.3, pd.DataFrame({"y": [1.0, 2.0], **columns}))
+
+
+def test_a_column_is_not_cast_to_an_earlier_dtype():
+    def chosen(x, frame):
+        return x * np.array([1.0, 10.0, 100.0])[frame.dropna().y.to_numpy()].sum()
+
+    for column in [1, 0, 1], [True, False, True]:
+        assert_gradient_agrees(chosen, 1.3, pd.DataFrame({"y": column}))
 
 
 def test_a_foreign_result_has_another_type_for_other_data(capsys):

@@ -94,5 +94,6 @@ EXCUSES = [
         "through so few knots the cubic term is only rounding, which a point far outside them magnifies",
     ),
     Excuse(interp1d, "inf or nan", "the cubic is in powers here and in B-splines there, which overflow differently"),
-    Excuse(splev, lambda x, tck, **_: np.size(tck[0]) <= tck[2], "FITPACK reads past the end of too few knots"),
+    Excuse([(UnivariateSpline, "__call__"), splev], "huge, inf last", "far outside the knots, the terms overflow"),
+    Excuse(splev, lambda x, tck, *_, **__: np.size(tck[0]) <= tck[2], "FITPACK reads past the end of too few knots"),
 ]

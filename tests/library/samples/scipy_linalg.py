@@ -104,6 +104,11 @@ EXCUSES = [
         "zero integers, negative integers, larger integers, int8, uint8, bool, count beyond, count below",
         "LAPACK does not check the pivots, and corrupts memory",
     ),
+    Excuse(
+        linalg.eigh,
+        lambda a, *_, subset_by_index=None, **__: subset_by_index and np.linalg.matrix_rank(a) < len(a) - 1,
+        "the vectors of a repeated value are arbitrary, and LAPACK picks others for a subset",
+    ),
     Excuse(linalg.lu_factor, "empty, empty rows, one long, one wide, shorter", "only a square matrix is factored"),
     Excuse(
         linalg.expm,

@@ -5,7 +5,7 @@ import types
 import numpy as np
 import pytest
 from scipy import optimize
-from scipy.integrate import odeint, solve_ivp
+from scipy.integrate import odeint, quad, solve_ivp
 
 import tangential as tg
 from support.cpython import assert_gradient_agrees
@@ -38,6 +38,37 @@ def test_what_a_residual_leaves_moves_with_the_root(name, place):
 
     solve, step = ROOT_FINDERS[name], 1e-4
     assert tg.gradient(duty)(1.3) == pytest.approx((duty(1.3 + step) - duty(1.3 - step)) / (2 * step), 1e-5)
+
+
+@pytest.mark.parametrize("name", ROOT_FINDERS)
+def test_a_residual_that_remembers_its_last_result_is_refused(name):
+    def root(flow):
+        last = types.SimpleNamespace(rise=-1.0, height=0.0)
+
+        def residual(rise):
+            if rise != last.rise:
+                last.rise, last.height = rise, flow * rise + rise**3
+            return last.height - 4
+
+        return np.sum(solve(residual))
+
+    solve = ROOT_FINDERS[name]
+    with pytest.raises(tg.DifferentiationError, match="remembers its results"):
+        tg.gradient(root)(1.3)
+
+
+def test_what_the_derivative_for_newtons_method_leaves():
+    def slope_at_root(level):
+        latest = [0.0]
+
+        def slope(x):
+            latest[0] = 3 * x * x + 1
+            return latest[0]
+
+        optimize.newton(lambda x: x**3 + x - level, 1.0, slope, tol=1e-13)
+        return latest[0]
+
+    assert tg.gradient(slope_at_root)(2.0) == pytest.approx(1.5)
 
 
 def peak_in_a_list(drive):
@@ -73,7 +104,59 @@ def latest_in_an_array(drive):
     return scratch.sum()
 
 
-@pytest.mark.parametrize("function", [peak_in_a_list, latest_in_a_field, latest_in_an_array])
+def left_by_an_event(drive):
+    latest = [0.0]
+
+    def half(time, y):
+        latest[0] = drive * time
+        return y[0] - 0.5
+
+    half.terminal = True
+    solve_ivp(lambda _, y: -drive * y, (0, 5), [1.0], events=half)
+    return latest[0]
+
+
+def recording_integral(drive, record):
+    def height(time):
+        record[0] = drive * time
+        return drive * time * time
+
+    return quad(height, 0, 1)[0]
+
+
+def beside_another_element(drive):
+    record = np.zeros(2)
+    record[1] = recording_integral(drive, record)
+    return record.sum()
+
+
+def reset_on_another_path(drive):
+    area = recording_integral(drive, record := [0.0])
+    if drive > 5:
+        record[0] = 0.0
+    return area + record[0]
+
+
+def read_on_the_next_turn(drive):
+    record, total = np.zeros(1), 0.0
+    for _ in range(20):
+        total += record[0]
+        total += recording_integral(drive, record)
+    return total
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        peak_in_a_list,
+        latest_in_a_field,
+        latest_in_an_array,
+        left_by_an_event,
+        beside_another_element,
+        reset_on_another_path,
+        read_on_the_next_turn,
+    ],
+)
 def test_what_a_right_hand_side_leaves_is_refused(function):
     with pytest.raises(tg.DifferentiationError, match="read after the solve"):
         tg.gradient(function)(3.0)

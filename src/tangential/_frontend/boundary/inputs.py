@@ -21,7 +21,7 @@ from tangential._frontend.boundary import examples, large_structures
 from tangential._frontend.machine import heap, specializing
 from tangential._frontend.running import exchange
 from tangential._frontend.running.given_tables import table_fields
-from tangential._frontend.running.guards import is_ruled
+from tangential._frontend.running.guards import equal_item, is_ruled
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision
@@ -103,16 +103,25 @@ class Inputs(Preamble):
         """The stand-in for a dict's key or a frozenset's item. The container's guard says only what it equals."""
         if isinstance(value, tuple):
             return with_parts(value, list(map(self.key, tuple.__iter__(value))))
-        if not _may_change(value):
+        if isinstance(value, frozenset) or not _may_change(value):
             return value
         return self.at_site(*self._keys[id(value)], lambda: value) if id(value) in self._keys else self.constant(value)
 
-    def _note_keys(self, site: str, expression: str, keys: tuple[Any, ...]) -> None:
-        for at, key in enumerate(tuple.__iter__(keys)):
-            if isinstance(key, tuple):
-                self._note_keys(f"{site} {at}", f"{expression}[{at}]", key)
-            elif _may_change(key):
-                self._keys.setdefault(id(key), (f"{site} {at}", f"{expression}[{at}]"))
+    def _note_key(self, site: str, expression: str, key: Any) -> None:
+        """A function is admitted at once, since a search compares it with others as it is."""
+        if isinstance(key, tuple | frozenset):
+            for at, part in enumerate(tuple.__iter__(key) if isinstance(key, tuple) else key):
+                if _may_change(part):
+                    self._note_key(f"{site} {at}", self._part(expression, key, at, part), part)
+        else:
+            self._keys.setdefault(id(key), (site, expression))
+            if isinstance(key, types.FunctionType):
+                self.key(key)
+
+    def _part(self, expression: str, key: Any, position: int, part: Any) -> str:
+        if isinstance(key, tuple):
+            return f"{expression}[{position}]"
+        return f"{self.name_of(equal_item)}({expression}, {self.name_of(part)})"
 
     def _function_variable(self, function: Any) -> Admitted:
         if id(function) not in self._by_identity:
@@ -225,11 +234,12 @@ class Inputs(Preamble):
             by_value = isinstance(
                 value, str | bytes | range | frozenset | np.dtype | types.MethodType | types.BuiltinFunctionType
             )
-            by_value &= not (isinstance(value, frozenset) and any(map(_may_change, value)))
             differs = f" and (type({variable}) is not type({name}) or {variable} != {name})" if by_value else ""
             self.unless(f"{variable} is not {name}{differs}")
             if isinstance(value, types.FunctionType) and not is_foreign(module_of(value)):
                 self.require(f"{variable}.__code__", value.__code__)
+            if isinstance(value, frozenset):
+                self._note_key(f"{site} item", variable, value)
             return value
         self.require(f"type({variable})", cls)
         if isinstance(value, tuple | list | dict) and cls.__dictoffset__ and not is_foreign(cls.__module__):
@@ -457,7 +467,7 @@ class Inputs(Preamble):
         self._require_room(fields if isinstance(fields, list) else fields.values())
         accessors = self._accessors(variable, value, fields)
         if isinstance(value, dict):
-            self._note_keys(f"{site} key", f"tuple({variable})", tuple(value))
+            self._note_key(f"{site} key", f"tuple({variable})", tuple(value))
         if not trace.plan.has(Decision.IN_MEMORY, site):
             record.stand_in = trace.store.new_object(cls, [], site)
         spelled = ["." + key if isinstance(key, str) else f"[{key!r}]" for key in keys_of(fields)]
@@ -476,7 +486,7 @@ class Inputs(Preamble):
 
 
 def _may_change(key: Any) -> bool:
-    if isinstance(key, tuple):
+    if isinstance(key, tuple | frozenset):
         return any(map(_may_change, key))
     if isinstance(key, types.FunctionType):
         return not _is_registered(key)

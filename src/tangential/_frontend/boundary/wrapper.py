@@ -9,6 +9,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, nullcontext
+from types import FunctionType
 from typing import NamedTuple
 
 from tangential._frontend.boundary.class_guards import guard_classes
@@ -56,6 +57,7 @@ def write(boundary: Boundary, active: set[int], script: Script) -> str:
             code.add(*inputs.guards)
             _guard_arrays(code, boundary)
             _guard_identities(code, boundary)
+            _guard_functions(code, boundary)
         with code.block(f"except {inputs.name_of((LookupError, AttributeError, ValueError, TypeError, Misfit))}"):
             code.add("return MISS")
         code.add("if settings is PROBE: return None")
@@ -133,6 +135,15 @@ def _guard_identities(code: Code, boundary: Boundary) -> None:
             code.unless(f"len(set(map(id, {tuple_of(apart)})).difference(map(id, {tuple_of(others)}))) < {len(apart)}")
         elif pairs := [*itertools.combinations(apart, 2), *itertools.product(apart, others)]:
             code.unless(*(f"{one} is {other}" for one, other in pairs))
+
+
+def _guard_functions(code: Code, boundary: Boundary) -> None:
+    """Any function may take the place of one with its code. Those that were different have to stay so."""
+    by_code: dict[int, list[Admitted]] = defaultdict(list)
+    for record in (each for each in boundary.inputs.records() if type(each.value) is FunctionType):
+        by_code[id(record.value.__code__)].append(record)
+    for alike in (each for each in by_code.values() if len(each) > 1):
+        code.unless(f"len(set({_variables(alike)})) < {len(alike)}")
 
 
 def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:

@@ -6,7 +6,6 @@ import collections
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -143,8 +142,6 @@ def _as_number(trace: Trace, owner: Any, key: Any) -> tuple[Value, list[int]] | 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
     key = trace.inputs.as_key(key)
-    if isinstance(key, FunctionType) and key.__code__ in (getattr(each, "__code__", 0) for each in heap.names(owner)):
-        trace.inputs.pin(key)
     if texts.is_chosen(key):
         if heap.site_of(owner) not in trace.inputs.possible_tables and _takes_any_text(trace, owner):
             numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]

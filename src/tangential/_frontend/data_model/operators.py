@@ -7,7 +7,6 @@ import math
 import operator
 from collections import OrderedDict
 from collections.abc import MutableMapping, MutableSequence, MutableSet
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -269,9 +268,6 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
         return FALSE
     if isinstance(left, Array):
         return _is_same_array(trace, left, right)
-    if isinstance(left, FunctionType) and left is not right and left.__code__ is getattr(right, "__code__", None):
-        for side in (left, right):
-            trace.inputs.pin(side)
     return TRUE if not isinstance(left, Compound) and is_same_constant(left, right) else FALSE
 
 

@@ -130,6 +130,10 @@ class Additions:
         return False
 
 
+def equal_item(items: Iterable[Any], item: Any) -> Any:
+    return {each: each for each in items}[item]
+
+
 def can_be_found(module: str) -> bool:
     """Without importing anything."""
     package = module.rpartition(".")[0]

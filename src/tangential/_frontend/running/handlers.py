@@ -93,6 +93,9 @@ class Callback:
         except tuple(self.classes) as error:
             code = next(code for code, cls in enumerate(self.classes, 1) if isinstance(error, cls))
             return [code, current.handle(error), *placeholders(self.pattern)]
+        except AttributeError as error:
+            vars(error)["is_wrong_guess"] = self.is_guess
+            raise
         if self.writes or self.rechecks or watched:
             self._check_effects(current, watched)
         if self.must_copy and is_view((*arguments, *values), result):
@@ -102,6 +105,8 @@ class Callback:
         if type(result) is self._exact and (self._exact is not int or int.bit_length(result) < 64):
             return [*slots, result]
         try:
+            if self.is_guess and not _casts_faithfully(result, self.pattern):
+                raise Misfit
             if self.pattern is not NOTHING:
                 current.pack(self.pattern, result, slots, iter(extents))
         except Misfit:
@@ -152,6 +157,16 @@ def _class_in_one_slot(pattern: Any) -> type | None:
     """The class of the results that need no packing."""
     cls = type_of(pattern) if isinstance(pattern, Scalar) and not pattern.mixture else None
     return cls if cls in (float, int, bool, np.float64) else None
+
+
+def _casts_faithfully(result: Any, pattern: Any) -> bool:
+    """A bool or a short int does not behave as the wider number that it could be made."""
+    if isinstance(result, tuple) and isinstance(pattern, tuple):
+        return all(map(_casts_faithfully, result, pattern))
+    is_typed = isinstance(result, np.ndarray | np.generic | bool) and isinstance(pattern, Array | Scalar)
+    if not is_typed or getattr(pattern, "mixture", None) or (found := np.result_type(result)) == pattern.dtype:
+        return True
+    return found.itemsize >= 4 and np.can_cast(found, pattern.dtype)
 
 
 def _holds(condition: Any) -> bool:

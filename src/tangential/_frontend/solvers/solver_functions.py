@@ -26,6 +26,8 @@ def _outlined(trace: Trace, function: Any, *examples: Any, steers: bool = False)
     steering = {"levels": (), "linear": None, "parameters_home": trace.builder.region} if steers else {}
     with trace.at(trace.node, "outline", len(trace.here.levels), **steering):
         fragment = Fragment(trace, function, examples)
+    if trace.here.depth and fragment.writes and (location := users_location(trace.location)):
+        trace.observed.solves.append(location)
 
     def call(trace: Trace, *arguments: Any, slopes: bool = True) -> Any:
         return fragment.call(trace, arguments, None if slopes else ValuesOnly(trace.builder, fragment.region))
@@ -63,10 +65,7 @@ def _nudged(trace: Trace, function: Any, nudge: Any, *arguments: Any) -> Any:
     fragment, home = Fragment(trace, function, arguments), trace.here.parameters_home
     assert isinstance(home, Region)
     nudger = Nudger(trace.builder, fragment.program, home, change)
-    is_differentiated = trace.here.depth > len(trace.here.levels)
-    if is_differentiated and fragment.writes and (location := users_location(trace.location)):
-        trace.observed.solves.append(location)
-    if nudger.grows and is_differentiated:
+    if nudger.grows and trace.here.depth > len(trace.here.levels):
         message = "this function adds to a list or a dict, but the solver calls it at other points than SciPy's does"
         fix = "compute what you record from the solution, after the solve"
         trace.observed.errors.append(trace.error("unsupported", message, fix))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -234,11 +233,6 @@ class Preamble(ABC):
     def distinguish(self, *values: Any) -> None:
         """The trace relies on these not being the same as any other input."""
         self.distinct += [self._by_stand_in[id(value)] for value in values if self.is_stand_in(value)]
-
-    def pin(self, function: Any) -> None:
-        """The trace relies on which function this is, and not only on its code."""
-        if self.is_stand_in(function):
-            self.unless(f"{self.variable_of(function)} is not {self.name_of(weakref.ref(function))}()")
 
     def as_key(self, value: Any) -> Any:
         """The object that a given dict holds as a key, if this stands for one. The inverse of `key`."""

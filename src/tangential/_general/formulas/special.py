@@ -202,5 +202,19 @@ def _by_scipys_slope(name: str, slope_name: str | None = None) -> None:
 
 _by_scipys_slope("hankel1", "h1vp")
 _by_scipys_slope("hankel2", "h2vp")
+
+
+def _of_spherical_slope(kind: str) -> None:
+    """It is a blend of the two neighbouring orders."""
+
+    @special(f"_spherical_{kind}n_d")
+    def curvature(_: Any, order: Any, z: Any, /) -> Any:
+        function = getattr(scipy.special, f"spherical_{kind}n")
+        below, above = (function(each, constant(z), True) for each in (np.abs(order - 1), order + 1))
+        blend = (-1 if kind == "k" else 1) * order * below + (1 if kind == "i" else -1) * (order + 1) * above
+        return along(z, blend / (2 * order + 1))
+
+
 for _kind in "jyik":
     _by_scipys_slope(f"spherical_{_kind}n")
+    _of_spherical_slope(_kind)

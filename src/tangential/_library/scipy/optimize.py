@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from tangential._intrinsics import implements, order_of_derivatives, primitive, refuse, solvers
+from tangential._intrinsics import hidden, implements, order_of_derivatives, primitive, refuse, solvers
 from tangential._library.scipy.real_operands import real
 
 Function = Callable[[float], float]
@@ -38,9 +38,20 @@ def _with_derivatives(f: Function, root: float) -> float:
     for _ in (None,) * order_of_derivatives():
         height, stores = solvers.with_effects(f, x)
         x = primitive("surrogate", root, x - height / slope)
-    if stores:  # what it leaves behind has to move with the root
-        f(x)
+    if stores:
+        require_no_memory(f, root)
+        f(x)  # so that what it leaves behind moves with the root
     return x
+
+
+def require_no_memory(f: Callable[[Any], Any], root: Any) -> None:
+    """A function that remembers its results has no slope when it is asked again, or only a part of it."""
+    nearby, slopes = root + 2.0**-24 * (abs(root) + 2.0**-24), np.zeros(2)
+    for turn in range(hidden(2)):
+        slopes[turn] = _constant(np.sum(np.abs(solvers.slope(f, nearby))))
+    message = "this function remembers its results, so its derivative at the root cannot be taken"
+    is_same = not abs(slopes[0] - slopes[1]) > 1e-6 * slopes[0]
+    solvers.refuse_unless(is_same, "solver-derivative", message, "let it compute its result on every call")
 
 
 def _height(f: Function, x: float) -> float:
@@ -198,8 +209,12 @@ def newton(
 
     if fprime is not None:
         second = None if fprime2 is None else _bound(fprime2, tuple(args), np.float64)
-        root = _newton(f, _bound(fprime, tuple(args), np.float64), second, start, is_close, maxiter, disp)
-    else:
-        nearby = start * 1.0001 + (1e-4 if start >= 0 else -1e-4) if x1 is None else _constant(x1)
-        root = _secant(f, start, nearby, is_close, maxiter, disp)
-    return np.float64(_with_derivatives(f, root))
+        first = _bound(fprime, tuple(args), np.float64)
+        root = _with_derivatives(f, _newton(f, first, second, start, is_close, maxiter, disp))
+        if order_of_derivatives():  # what these store has to move with the root too
+            first(root)
+            if second is not None:
+                second(root)
+        return np.float64(root)
+    nearby = start * 1.0001 + (1e-4 if start >= 0 else -1e-4) if x1 is None else _constant(x1)
+    return np.float64(_with_derivatives(f, _secant(f, start, nearby, is_close, maxiter, disp)))

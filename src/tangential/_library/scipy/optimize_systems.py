@@ -18,6 +18,7 @@ from tangential._intrinsics import Array, hidden, implements, order_of_derivativ
 from tangential._library.numpy.elimination import lu, solve_factored
 from tangential._library.numpy.matrices import detached, with_derivative_of
 from tangential._library.scipy.linalg import length
+from tangential._library.scipy.optimize import require_no_memory
 from tangential._library.scipy.real_operands import real
 
 System = Callable[[Array], Array]
@@ -137,8 +138,9 @@ def _with_derivatives(f: System, root: Array) -> Array:
     for _ in (None,) * order_of_derivatives():
         values, stores = solvers.with_effects(f, x)
         x = with_derivative_of(x - solve_factored(factors, pivots, values), root)
-    if stores:  # what it leaves behind has to move with the root
-        f(x)
+    if stores:
+        require_no_memory(lambda x: f(x) @ np.sqrt(np.arange(1.0, len(root) + 1)), root)
+        f(x)  # so that what it leaves behind moves with the root
     return x
 
 
