@@ -101,3 +101,22 @@ def test_float32_stays_float32(make, size):
 def test_a_point_off_the_manifold_is_refused(manifold, point):
     with pytest.raises(ValueError, match=manifold.__name__):
         manifold(point)
+
+
+@pytest.mark.parametrize("make", MAKERS)
+def test_a_hessian_is_that_of_one_step(make):
+    def energy(model):
+        numbers = np.ravel(model["part"].point if make is sphere else model["part"].matrix)
+        return np.sin(numbers * model["gain"]) @ np.arange(len(numbers))
+
+    model = {"part": make(), "gain": 0.7}
+    zero, unflatten = tg.flatten(tg.zero_tangent_vector(model))
+    steps = 1e-4 * np.eye(len(zero))
+
+    def at(step):
+        return energy(tg.moved(model, along=unflatten(step)))
+
+    expected = np.array([[(at(a + b) - at(a - b) - at(b - a) + at(-a - b)) / 4e-8 for a in steps] for b in steps])
+    assert_allclose(tg.hessian(energy)(model), expected, atol=1e-4)
+    product = tg.hessian_vector_product(energy)(model, unflatten(1e4 * steps[1]))
+    assert_allclose(tg.flatten(product)[0], expected[1], atol=1e-4)

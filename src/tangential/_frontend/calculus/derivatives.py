@@ -130,6 +130,10 @@ def _of_gradient(request: Request, selected: selection.Selected) -> selection.Se
     return selected
 
 
+def _for_hessian(trace: Trace) -> Any:
+    return trace.at(hessians={**trace.here.hessians, trace.here.depth + 1: {}})
+
+
 def _hessian_product(trace: Trace, request: Request, function: Any, arguments: Any, keywords: Keywords) -> Any:
     if len(arguments) < 2:
         failures.fail(trace, TypeError, "a Hessian-vector product takes the point, then the direction")
@@ -162,13 +166,17 @@ def call(
         return batches.call(trace, request.wrt, function, arguments, keywords)
     trace.observed.operators += trace.here.frame is not None
     if kind == "hessian_vector_product":
-        return _hessian_product(trace, request, function, arguments, keywords)
+        with _for_hessian(trace):
+            return _hessian_product(trace, request, function, arguments, keywords)
     selected = selection.Selected(trace, request.wrt, function, arguments, keywords)
     if kind.endswith(("jacobian", "hessian")):
         if kind.startswith("sparse") and not escapes:
             trace.refuse("a sparse Jacobian or Hessian cannot be taken in compiled code", "take it outside, or dense")
-        is_hessian, take = kind.endswith("hessian"), jacobians.sweeps if kind.startswith("sparse") else jacobians.dense
-        return take(trace, _of_gradient(request, selected) if is_hessian else selected, is_hessian)
+        take = jacobians.sweeps if kind.startswith("sparse") else jacobians.dense
+        if kind.endswith("jacobian"):
+            return take(trace, selected, False)
+        with _for_hessian(trace):
+            return take(trace, _of_gradient(request, selected), True)
     if kind.endswith("gradient"):
         pair = _gradient(trace, request, selected)
         return pair[1] if kind == "gradient" else pair

@@ -119,7 +119,11 @@ class Seeds(Walk):
             zero = Walk(trace, f"moved {trail}", self._moved, makes_tangent=False).visit(zero)
         step = ports.attach(trace, self.level, zero, others[0])
         with trace.at(trail):
-            copy = copying.copy_by_paths(trace, value)
+            # A Hessian is that of one step. Two steps in turn would not commute, and it would not be symmetric.
+            origin, earlier = trace.here.hessians.get(self.level.number - 1, {}).get(value, (value, None))
+            step = step if earlier is None else protocol_functions.add_at(trace, step, earlier, trail)
+            copy = copying.copy_by_paths(trace, origin)
+            trace.here.hessians.get(self.level.number, {})[copy] = value, step
             emitted = Region(Op.FUNCTION)
             start = len(trace.builder.region.operations)
             moving.call_move(trace, copy, step)

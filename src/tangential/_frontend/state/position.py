@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tangential._ir.nodes import Region, Value
@@ -38,6 +39,7 @@ class Position:
     levels: tuple[Level, ...] = ()  # those that rules still apply to
     linear: Level | None = None  # the level whose differential this is
     seeds: tuple[Any, ...] = ()  # of those whose copies have yet to be written back
+    hessians: Mapping[int, dict[Any, Any]] = {}  # by the outer level, each moved manifold's start and step
     is_ruled: bool = False  # inside a call that a user's rule answers for
     ruled_calls: list[tuple[object, Any]] | None = None  # collects them, in a differential that has to be transposed
     parameters_home: Region | None = None  # where the outline that is steering a solver was made
