@@ -40,19 +40,41 @@ def test_what_a_residual_leaves_moves_with_the_root(name, place):
     assert tg.gradient(duty)(1.3) == pytest.approx((duty(1.3 + step) - duty(1.3 - step)) / (2 * step), 1e-5)
 
 
+def keeping_its_last_result(flow, state):
+    def residual(rise):
+        if rise != state.rise:
+            state.rise, state.height = rise, flow * rise + rise**3
+        return state.height - 4
+
+    return residual
+
+
+def starting_from_its_last_result(flow, state):
+    def residual(rise):
+        while abs(excess := state.height**3 + state.height - rise) > 1e-12:
+            state.height -= excess / (3 * state.height**2 + 1)
+        return state.height + rise - flow
+
+    return residual
+
+
 @pytest.mark.parametrize("name", ROOT_FINDERS)
-def test_a_residual_that_remembers_its_last_result_is_refused(name):
+@pytest.mark.parametrize("make", [keeping_its_last_result, starting_from_its_last_result])
+def test_a_residual_that_uses_its_last_result(name, make):
+    def function(flow):
+        state = types.SimpleNamespace(rise=-1.0, height=0.0)
+        return np.sum(solve(make(flow, state))) + 3 * state.height
+
+    solve, step = ROOT_FINDERS[name], 1e-4
+    expected = (function(1.3 + step) - function(1.3 - step)) / (2 * step)
+    assert tg.gradient(function)(1.3) == pytest.approx(expected, 1e-5)
+
+
+def test_a_residual_that_remembers_every_result_is_refused():
     def root(flow):
-        last = types.SimpleNamespace(rise=-1.0, height=0.0)
+        heights = {}
+        return optimize.brentq(lambda rise: heights.setdefault(rise, flow * rise + rise**3) - 4, 0, 5)
 
-        def residual(rise):
-            if rise != last.rise:
-                last.rise, last.height = rise, flow * rise + rise**3
-            return last.height - 4
-
-        return np.sum(solve(residual))
-
-    solve = ROOT_FINDERS[name]
     with pytest.raises(tg.DifferentiationError, match="remembers its results"):
         tg.gradient(root)(1.3)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import has_rules
-from tangential._frontend.data_model import containers, dicts, iteration, labelled, objects, opaque
+from tangential._frontend.data_model import callables, containers, dicts, iteration, labelled, objects, opaque
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import fold
 from tangential._frontend.machine import arrays, failures, flow, heap, math_errors, mixtures, patterns, scalars
@@ -162,7 +162,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if is_known(left) and is_known(right):
         return fold(trace, getattr(operator, f"__{name}__"), (left, right), {})
     if name in ("eq", "ne"):
-        same = is_identical(trace, left, right)
+        same = is_identical(trace, left, right, is_equality=True)
         if isinstance(left, Array) or isinstance(right, Array):
             trace.refuse("an array is compared with something that is not a number", "use `is` to test for None")
         return boolean(same if name == "eq" else trace.builder.invert(same))
@@ -227,7 +227,7 @@ def truth(trace: Trace, value: Any) -> Value:
     return TRUE if isinstance(value, Abstract) or value else FALSE
 
 
-def is_identical(trace: Trace, left: Any, right: Any) -> Value:
+def is_identical(trace: Trace, left: Any, right: Any, is_equality: bool = False) -> Value:
     builder = trace.builder
     if isinstance(left, Object) and isinstance(right, Object):
         left, right = trace.store.origin(left), trace.store.origin(right)
@@ -243,6 +243,8 @@ def is_identical(trace: Trace, left: Any, right: Any) -> Value:
                 matches = is_identical(trace, alternative, other)
             result = builder.scalar("or", result, builder.scalar("and", flow.has_tag(trace, variant, tag), matches))
         return result
+    if callables.are_comparable(left, right):
+        return callables.compare(trace, left, right, is_equality, functools.partial(is_identical, trace))
     orders = (left, right), (right, left)
     if any(isinstance(side, Opaque) and side.cls in (None, type_of(other)) for side, other in orders):
         return truth(trace, foreign.convert(trace, bool, left, right, by=operator.is_))

@@ -308,6 +308,12 @@ class Flags:
         else:
             object.__setattr__(self, name, value)
 
+    def __getattr__(self, name: str) -> bool:
+        return self[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        refuse(f"the flag {name!r} cannot be assigned", "use `setflags`")
+
     def __getitem__(self, name: str) -> bool:
         if name not in ("C", "C_CONTIGUOUS", "CONTIGUOUS", "F", "F_CONTIGUOUS"):
             refuse(f"the flag {name!r} is not supported", "read it before the call, and pass it in")

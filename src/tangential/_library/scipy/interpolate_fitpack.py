@@ -38,7 +38,10 @@ def _curve(x: Array, tck: Any, order: int, ext: int) -> Array:
         raise ValueError("ext is not in (0, 1, 2, 3)")
     ends, ext = (knots[degree], knots[-degree - 1]), known(ext)
     # FITPACK extrapolates a derivative where it would hold the value.
-    result = de_boor(knots, weights, degree, np.clip(real(x), *ends) if ext == 3 and not order else x, order)
+    points = real(x)
+    if ext == 3 and not order:
+        points = np.where(points < ends[0], ends[0], np.where(points > ends[1], ends[1], points))
+    result = de_boor(knots, weights, degree, points, order)
     return beyond(result, x, ends, 0, ext == 2, (0.0, 0.0) if ext == 1 else None)
 
 

@@ -17,6 +17,7 @@ from tangential._intrinsics import hidden, implements, order_of_derivatives, pri
 from tangential._library.scipy.real_operands import real
 
 Function = Callable[[float], float]
+_ASIDE = 2.0**-12  # further than any tolerance of a loop inside the function
 _LEAST_RTOL = 4 * sys.float_info.epsilon
 
 
@@ -31,27 +32,42 @@ def _bound(function: Callable[..., Any], args: Any, number: type = float) -> Fun
 
 
 def _with_derivatives(f: Function, root: float) -> float:
+    return through_root(_chords, f, root) if order_of_derivatives() else root
+
+
+def _chords(f: Function, root: float) -> tuple[float, bool]:
     """Each step of the chord method from the root leaves its value alone, and makes one more derivative exact."""
-    if not order_of_derivatives():
-        return root
     x, slope = root, _constant(solvers.slope(f, root))
     for _ in (None,) * order_of_derivatives():
         height, stores = solvers.with_effects(f, x)
         x = primitive("surrogate", root, x - height / slope)
-    if stores:
-        require_no_memory(f, root)
-        f(x)  # so that what it leaves behind moves with the root
-    return x
+    return x, stores
 
 
-def require_no_memory(f: Callable[[Any], Any], root: Any) -> None:
-    """A function that remembers its results has no slope when it is asked again, or only a part of it."""
-    nearby, slopes = root + 2.0**-24 * (abs(root) + 2.0**-24), np.zeros(2)
+def through_root(chords: Callable[[Any, Any], tuple[Any, bool]], f: Callable[[Any], Any], root: Any) -> Any:
+    """`chords` gives the root its derivatives, and tells whether the function stores anything.
+
+    One that does may keep its last result, or start from it, and so have no slope at the same point again. It is
+    first called at another.
+    """
+    x, stores = chords(f, root)
+    if not stores:
+        return x
+    step, slopes = _ASIDE * (abs(root) + (root == 0)), np.zeros(2)
+
+    def anew(x: Any) -> Any:
+        for turn in range(hidden(2)):
+            result = f(x if turn else root + step)
+        return result
+
     for turn in range(hidden(2)):
-        slopes[turn] = _constant(np.sum(np.abs(solvers.slope(f, nearby))))
+        slopes[turn] = _constant(np.sum(np.abs(solvers.slope(lambda x: np.sum(anew(x) ** 2), root - step))))
     message = "this function remembers its results, so its derivative at the root cannot be taken"
-    is_same = not abs(slopes[0] - slopes[1]) > 1e-6 * slopes[0]
+    is_same = not abs(slopes[0] - slopes[1]) > 1e-3 * slopes[0]
     solvers.refuse_unless(is_same, "solver-derivative", message, "let it compute its result on every call")
+    x = chords(anew, root)[0]
+    anew(x)  # so that what it leaves behind moves with the root
+    return x
 
 
 def _height(f: Function, x: float) -> float:

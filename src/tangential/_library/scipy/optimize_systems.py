@@ -18,7 +18,7 @@ from tangential._intrinsics import Array, hidden, implements, order_of_derivativ
 from tangential._library.numpy.elimination import lu, solve_factored
 from tangential._library.numpy.matrices import detached, with_derivative_of
 from tangential._library.scipy.linalg import length
-from tangential._library.scipy.optimize import require_no_memory
+from tangential._library.scipy.optimize import through_root
 from tangential._library.scipy.real_operands import real
 
 System = Callable[[Array], Array]
@@ -125,10 +125,10 @@ def _root(func: Callable[..., Array], x0: Array, args: Any, xtol: float, maxfev:
     # With no root there is no derivative, so SciPy's warning is an error here.
     if not _is_root(f, root, max(_length(root), 1e-3 * _length(start)), max(1e-6, 100 * xtol)):
         raise RuntimeError("the search for a root of the system did not converge")
-    return _with_derivatives(f, root) if order_of_derivatives() else root
+    return through_root(_chords, f, root) if order_of_derivatives() else root
 
 
-def _with_derivatives(f: System, root: Array) -> Array:
+def _chords(f: System, root: Array) -> tuple[Array, bool]:
     """Each step of the chord method from the root leaves its value alone, and makes one more derivative exact."""
     jacobian = np.empty((len(root), len(root)))
     for i in range(len(root)):
@@ -138,10 +138,7 @@ def _with_derivatives(f: System, root: Array) -> Array:
     for _ in (None,) * order_of_derivatives():
         values, stores = solvers.with_effects(f, x)
         x = with_derivative_of(x - solve_factored(factors, pivots, values), root)
-    if stores:
-        require_no_memory(lambda x: f(x) @ np.sqrt(np.arange(1.0, len(root) + 1)), root)
-        f(x)  # so that what it leaves behind moves with the root
-    return x
+    return x, stores
 
 
 @implements(optimize.fsolve)
