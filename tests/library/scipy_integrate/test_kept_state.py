@@ -9,6 +9,7 @@ from scipy.integrate import odeint, quad, solve_ivp
 
 import tangential as tg
 from support.cpython import assert_gradient_agrees
+from tangential._intrinsics import solvers
 
 ROOT_FINDERS = {
     "brentq": lambda f: optimize.brentq(f, 0, 5, xtol=1e-14),
@@ -38,6 +39,19 @@ def test_what_a_residual_leaves_moves_with_the_root(name, place):
 
     solve, step = ROOT_FINDERS[name], 1e-4
     assert tg.gradient(duty)(1.3) == pytest.approx((duty(1.3 + step) - duty(1.3 - step)) / (2 * step), 1e-5)
+
+
+def test_a_function_that_fills_its_own_objects_stores_nothing():
+    def function(x):
+        def own(x):
+            parts = {}
+            parts["square"] = x * x
+            return parts["square"]
+
+        outer = []
+        return solvers.with_effects(own, x)[1], solvers.with_effects(outer.append, x)[1]
+
+    assert tg.compiled(function)(1.0) == (False, True)
 
 
 def keeping_its_last_result(flow, state):

@@ -103,9 +103,10 @@ def _refuse_unless(trace: Trace, condition: Any, code: str, message: str, fix: s
 @native(solvers.with_effects)
 def _with_effects(trace: Trace, function: Any, x: Any) -> Any:
     """The function has been called before, so a buffer of the caller's that it writes has been written already."""
-    changes, written = trace.store.changes, trace.buffers.written.copy()
-    result = calls.call(trace, function, (x,))
-    return result, trace.store.changes > changes or any(trace.buffers.written_since(*each) for each in written.items())
+    written = trace.buffers.written.copy()
+    with trace.store.watching() as changed:
+        result = calls.call(trace, function, (x,))
+    return result, bool(changed) or any(trace.buffers.written_since(*each) for each in written.items())
 
 
 @native(solvers.slope)

@@ -47,6 +47,7 @@ class Store:
         self._history: list[tuple[Object, Any, Epoch]] | None = [] if trace.plan.may_scout else None
         self._kept: set[Object] = set()  # since the latest mark
         self._births: dict[object, int] = {}
+        self._watches: list[tuple[set[Object], set[Object]]] = []  # what each has seen made, and written
         self._marks = self._forgotten = 0
         self.control = self.new_object(Variables, {"exit": 0}, None)  # where this path is going, and with what
         self.pending: list[Any] = []  # the branches of which one arm has left, and the other goes on
@@ -67,7 +68,19 @@ class Store:
     def new_object(self, cls: Any, fields: Any, site: object) -> Object:
         if self._history is not None:
             self._births.setdefault(site, self._marks)
-        return Object(cls, fields, site, self.epochs[-1])
+        made = Object(cls, fields, site, self.epochs[-1])
+        for young, _ in self._watches:
+            young.add(made)
+        return made
+
+    @contextmanager
+    def watching(self) -> Iterator[set[Object]]:
+        """Collects the objects that are older than the block, and are written in it."""
+        self._watches.append((set(), set()))
+        try:
+            yield self._watches[-1][1]
+        finally:
+            self._watches.pop()
 
     def new_target(self) -> int:
         self.targets += 1
@@ -80,6 +93,9 @@ class Store:
         if target.cls is not Variables:
             self._trace.buffers.require_unwatched(target)
             self.changes += 1
+            for young, written in self._watches:
+                if target not in young or target.born is self.outside:
+                    written.add(target)
             if target.born is self.outside or target in self.origins:
                 self.touched[target] = None
                 self.outside_changes += 1

@@ -173,9 +173,10 @@ def call_library(trace: Trace, original: Any, implementation: Any, arguments: An
             error = _unsupported_form(trace, original, str(mismatch))
         else:
             try:
-                if not from_library:
-                    foreign.refuse_subclasses(trace, (arguments, tuple(keywords.values())))
-                with last_uses.destroying(trace, () if from_library else _overwritten(values)):
+                if from_library:
+                    return _run(trace, implementation, definition_of(implementation), values)
+                foreign.refuse_subclasses(trace, (arguments, tuple(keywords.values())))
+                with last_uses.destroying(trace, _overwritten(values)):
                     return _run(trace, implementation, definition_of(implementation), values)
             except DifferentiationError as refusal:
                 if from_library or refusal.code == "too-large":
