@@ -163,16 +163,15 @@ def _within_budget(script: wrapper.Script, versions: Versions, traced: Traced, t
     # To be undone, a call has to copy the arrays that it writes, which a mere sweep over them would feel.
     if versions.rehearsal or not (versions.thrift or tapes.recur or (tapes.places and not boundary.has_effects)):
         return script
-    call, recording = "(function, arguments, keywords)", "exchange.recording" if boundary.has_foreign_effects else None
-    before = list(script.before) or [f"saved = {_saved(traced)}"]
+    call, (script, recording) = "(function, arguments, keywords)", _undoable(script, traced)
+    before = list(script.before)
     if not versions.thrift:
         is_known = f"versions().overflows and (other := versions().for_size({call}))"
         before.insert(0, f"if {is_known}: return other.call{call}")
     places = list(dict.fromkeys(str(users_location(place)) for place in tapes.places))
     failure = name((tuple(places), tapes.obstacle)) if is_last else None
     overflow = f"{name(budget.is_overflow)}(error)", f"versions().call_in_less({call}, saved, {recording}, {failure})"
-    makes_recording = script.recording or (f"settings or {name(Recording)}(False)" if recording else "")
-    return script._replace(before=before, recording=makes_recording, limit=limit, retries=[overflow])
+    return script._replace(before=before, limit=limit, retries=[overflow])
 
 
 def _with_other_types(script: wrapper.Script, versions: Versions, traced: Traced) -> wrapper.Script:
@@ -180,12 +179,19 @@ def _with_other_types(script: wrapper.Script, versions: Versions, traced: Traced
     name, calls = traced.trace.inputs.name_of, traced.trace.observed.python_calls
     if versions.rehearsal or not any(each.operation.attributes.handler.is_guess for each in calls):
         return script
-    recording = "exchange.recording" if traced.boundary.has_foreign_effects else None
+    script, recording = _undoable(script, traced)
     test = f"{name(is_wrong_guess)}(error) and versions().may_guess_again(arguments)"
     retry = test, f"versions().call_retyped((function, arguments, keywords), saved, {recording})"
-    before = script.before or [f"saved = {_saved(traced)}"]
-    makes_recording = script.recording or (f"settings or {name(Recording)}(False)" if recording else "")
-    return script._replace(before=before, recording=makes_recording, retries=[*script.retries, retry])
+    return script._replace(retries=[*script.retries, retry])
+
+
+def _undoable(script: wrapper.Script, traced: Traced) -> tuple[wrapper.Script, str | None]:
+    """One that keeps `saved` and records its foreign calls, with the expression for that recording if it has any."""
+    script = script._replace(before=script.before or [f"saved = {_saved(traced)}"])
+    if not traced.boundary.has_foreign_effects:
+        return script, None
+    makes_recording = script.recording or f"settings or {traced.trace.inputs.name_of(Recording)}(False)"
+    return script._replace(recording=makes_recording), "exchange.recording"
 
 
 def _saved(traced: Traced) -> str:

@@ -71,7 +71,7 @@ class Inputs(Preamble):
         """Likewise, where tuples are known to stay as they are."""
         if isinstance(value, tuple):
             return with_parts(value, [self.trusted(item, is_ours) for item in tuple.__iter__(value)])
-        is_fixed = isinstance(value, (slice, *[types.FunctionType] * is_ours)) or _is_registered(value)
+        is_fixed = isinstance(value, types.FunctionType | slice if is_ours else slice) or _is_registered(value)
         return value if is_fixed else self.constant(value, is_ours)
 
     def at_site(self, site: str, expression: str, fetch: Callable[[], Any], is_stable: bool = True) -> Any:
@@ -204,7 +204,7 @@ class Inputs(Preamble):
             return self.trusted(value)
         expression = f"{self.name_of(members)}[{name!r}]"
         if examples.is_plain_number(value) and self._is_static(site, "number", value):
-            self.guard_once(f"{expression} is not {self.found_at(expression, value)}")
+            self.require(expression, value)
             return value
         return self.at_site(site, expression, lambda: value)
 

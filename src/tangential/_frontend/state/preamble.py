@@ -137,7 +137,7 @@ class Preamble(ABC):
         return self._names[id(value)]
 
     def require(self, expression: str, value: Any) -> None:
-        self.unless(f"{expression} is not {self.found_at(expression, value)}")
+        self.guard_once(f"{expression} is not {self.found_at(expression, value)}")
 
     def unless(self, mismatch: str) -> None:
         self.guards.unless(mismatch)
@@ -239,7 +239,10 @@ class Preamble(ABC):
         if isinstance(value, tuple):
             return with_parts(value, list(map(self.as_key, tuple.__iter__(value))))
         original = self.example_of(self.trace.store.origin(value)) if isinstance(value, Object) else None
-        return original if id(original) in self._keys and self.key(original) is not None else value
+        if id(original) not in self._keys:
+            return value
+        self.key(original)  # for the guard that the key is still this object
+        return original
 
     def require_natural(self, value: Value) -> None:
         """The trace relies on this int not being negative. An argument that is gets code of its own."""

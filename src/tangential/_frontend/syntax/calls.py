@@ -188,8 +188,8 @@ def call_library(trace: Trace, original: Any, implementation: Any, arguments: An
 
 def _overwritten(values: dict[str, Any]) -> list[tuple[str, Any]]:
     """SciPy's `overwrite_a` lets it destroy `a`. The library leaves that as it was."""
-    names = [name for name in values if name.startswith("overwrite_") and values[name] is not False]
-    return [(name, values.get(name.removeprefix("overwrite_"))) for name in names if values[name] not in (0, None)]
+    names = [name for name in values if name.startswith("overwrite_") and values[name] not in (False, None)]
+    return [(name, values.get(name.removeprefix("overwrite_"))) for name in names]
 
 
 def _call_python(trace: Trace, function: FunctionType, arguments: tuple[Any, ...], keywords: Keywords) -> Any:

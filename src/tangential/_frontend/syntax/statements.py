@@ -338,7 +338,7 @@ def _import(trace: Trace, node: ast.Import | ast.ImportFrom) -> None:
             module = evaluate_now(trace, importlib.import_module, (name, package))
         finally:
             if whole not in sys.modules:
-                inputs.unless(f"{inputs.name_of(can_be_found)}({whole!r}) is not {can_be_found(whole)}")
+                inputs.guard_once(f"{inputs.name_of(can_be_found)}({whole!r}) is not {can_be_found(whole)}")
         if not is_library(whole):
             inputs.require(f"{inputs.name_of(sys)}.modules[{whole!r}]", module)
         _library.load()

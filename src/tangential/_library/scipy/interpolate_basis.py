@@ -151,11 +151,11 @@ def integrate_b_spline(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Ar
     # Without extrapolation the spline counts as zero outside, but for several curves SciPy needs some overlap.
     is_undefined = not extrapolate and self.c.ndim > 1 and (max(a, b) < first or min(a, b) > last)
     if not extrapolate:
-        a, b = _within(a, first, last), _within(b, first, last)
+        a, b = within(a, first, last), within(b, first, last)
     return np.asarray(integral(a, b) * (math.nan if is_undefined else 1.0))
 
 
-def _within(point: Any, first: Any, last: Any) -> Any:
+def within(point: Any, first: Any, last: Any) -> Any:
     """Unlike `clip`, this leaves all of the derivative with a point that is on an end."""
     return first if point < first else last if point > last else point
 

@@ -9,7 +9,7 @@ from scipy import interpolate
 
 from tangential._intrinsics import Array, at, generate, implements, implements_member, known, refuse
 from tangential._library.scipy.interpolate import piece_of
-from tangential._library.scipy.interpolate_basis import basis_at, beyond, de_boor
+from tangential._library.scipy.interpolate_basis import basis_at, beyond, de_boor, within
 from tangential._library.scipy.real_operands import real
 
 _EXTENSIONS = "extrapolate", "zeros", "raise", "const"
@@ -37,9 +37,8 @@ def _curve(x: Array, tck: Any, order: int, ext: int) -> Array:
     if ext not in (0, 1, 2, 3):
         raise ValueError("ext is not in (0, 1, 2, 3)")
     ends, ext = (knots[degree], knots[-degree - 1]), known(ext)
-    # FITPACK extrapolates a derivative where it would hold the value.
     points = real(x)
-    if ext == 3 and not order:
+    if ext == 3 and not order:  # FITPACK extrapolates a derivative where it would hold the value
         points = np.where(points < ends[0], ends[0], np.where(points > ends[1], ends[1], points))
     result = de_boor(knots, weights, degree, points, order)
     return beyond(result, x, ends, 0, ext == 2, (0.0, 0.0) if ext == 1 else None)
@@ -47,8 +46,7 @@ def _curve(x: Array, tck: Any, order: int, ext: int) -> Array:
 
 def _basis(knots: Array, degree: int, point: Any, order: int) -> tuple[int, tuple[Any, ...]]:
     """The first function that is not zero at the nearest point of the domain, and the values of them all."""
-    first, last = at(knots, degree), at(knots, len(knots) - degree - 1)
-    point = first if point < first else last if point > last else point
+    point = within(point, at(knots, degree), at(knots, len(knots) - degree - 1))
     piece = piece_of(knots, point, degree)
     return piece - degree, basis_at(knots, degree, piece, point, order)
 
