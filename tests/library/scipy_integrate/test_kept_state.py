@@ -41,6 +41,26 @@ def test_what_a_residual_leaves_moves_with_the_root(name, place):
     assert tg.gradient(duty)(1.3) == pytest.approx((duty(1.3 + step) - duty(1.3 - step)) / (2 * step), 1e-5)
 
 
+@pytest.mark.parametrize(
+    "solve", [*ROOT_FINDERS.values(), lambda f: optimize.newton(f, 1.0, tol=1e-6), lambda f: optimize.bisect(f, 0, 5)]
+)
+def test_the_best_point_so_far_moves_with_the_root(solve):
+    def best_rise(flow):
+        best = np.array([np.inf, 0.0])
+
+        def residual(rise):
+            excess = flow * rise + rise**3 - 4
+            if abs(excess) < best[0]:
+                best[:] = abs(excess), rise
+            return excess
+
+        solve(residual)
+        return best[1]
+
+    rise = best_rise(1.3)
+    assert tg.gradient(best_rise)(1.3) == pytest.approx(-rise / (1.3 + 3 * rise**2), 1e-6)
+
+
 def test_a_function_that_fills_its_own_objects_stores_nothing():
     def function(x):
         def own(x):

@@ -1,6 +1,7 @@
 """Roots of a function of one number, differentiated by the implicit function theorem.
 
-The search runs on constants. Each one takes the steps that SciPy's does, so that it finds the same root of several.
+Each search takes the steps that SciPy's does, so that it finds the same root of several. The root takes no derivative
+from those steps, but what the function keeps of them does, such as its best point so far.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import optimize
 
 from tangential._intrinsics import hidden, implements, order_of_derivatives, primitive, refuse, solvers
+from tangential._library.numpy.matrices import detached
 from tangential._library.scipy.real_operands import real
 
 Function = Callable[[float], float]
@@ -37,7 +39,8 @@ def _with_derivatives(f: Function, root: float) -> float:
 
 def _chords(f: Function, root: float) -> tuple[float, bool]:
     """Each step of the chord method from the root leaves its value alone, and makes one more derivative exact."""
-    x, slope = root, _constant(solvers.slope(f, root))
+    slope = _constant(solvers.slope(f, root))  # may be the first call at the root, and so the best point
+    x = root = _constant(root)
     for _ in (None,) * order_of_derivatives():
         height, stores = solvers.with_effects(f, x)
         x = primitive("surrogate", root, x - height / slope)
@@ -53,6 +56,7 @@ def through_root(chords: Callable[[Any, Any], tuple[Any, bool]], f: Callable[[An
     x, stores = chords(f, root)
     if not stores:
         return x
+    root = detached(np.asarray(root))[()]
     step, slopes = _ASIDE * (abs(root) + (root == 0)), np.zeros(2)
 
     def anew(x: Any) -> Any:
@@ -71,7 +75,7 @@ def through_root(chords: Callable[[Any, Any], tuple[Any, bool]], f: Callable[[An
 
 
 def _height(f: Function, x: float) -> float:
-    height = _constant(f(x))
+    height = f(x)
     if math.isnan(height):
         raise ValueError(f"The function value at x={x} is NaN; solver cannot continue.")
     return height
@@ -115,16 +119,20 @@ def brent(f: Function, ends: tuple[float, ...], xtol: float, rtol: float, maxite
 
 
 def _bisection(f: Function, ends: tuple[float, ...], xtol: float, rtol: float, maxiter: int, disp: bool) -> float:
-    start, stop, f_start, _ = ends
-    width = stop - start
+    """A midpoint has no derivative of its own, so it takes that of the latest secant's root."""
+    start, last, f_start, f_last = map(_constant, ends)
+    width, estimate = last - start, start
     for _ in range(maxiter):
         width /= 2
-        middle = start + width
+        middle = primitive("surrogate", start + width, estimate)
         height = _height(f, middle)
         if height == 0 or abs(width) < xtol + rtol * abs(middle):
             return middle
-        if (height < 0) == (f_start < 0):
-            start = middle
+        if 0 < abs(rise := _constant(height) - f_last) < math.inf:
+            estimate = middle - height * _constant((middle - last) / rise)
+        last, f_last = _constant(middle), _constant(height)
+        if (f_last < 0) == (f_start < 0):
+            start = last
     return _unconverged(start, maxiter, disp)
 
 
@@ -142,7 +150,7 @@ def _bracketing(search: Callable[..., float]) -> Callable[..., float]:
     ) -> float:
         if xtol <= 0 or rtol < _LEAST_RTOL:
             raise ValueError("xtol or rtol is too small")
-        function, a, b = _bound(f, args), _constant(a), _constant(b)
+        function, a, b = _bound(f, args), float(a), float(b)
         f_a, f_b = _height(function, a), _height(function, b)
         if f_a == 0 or f_b == 0:
             root = a if f_a == 0 else b
@@ -161,16 +169,16 @@ implements(optimize.bisect)(_bracketing(_bisection))
 
 def _newton(f: Function, first: Function, second: Any, x: float, is_close: Any, maxiter: int, disp: bool) -> float:
     for _ in range(maxiter):
-        height = _constant(f(x))
+        height = f(x)
         if height == 0:
             return x
-        rate = _constant(first(x))
+        rate = first(x)
         if rate == 0:
             break
         step = height / rate
         if second is not None:
             # Halley's correction, unless it would turn the step round.
-            bend = step * _constant(second(x)) / rate / 2
+            bend = step * second(x) / rate / 2
             step = step / (1 - bend) if abs(bend) < 1 else step
         if is_close(x - step, x):
             return x - step
@@ -181,7 +189,7 @@ def _newton(f: Function, first: Function, second: Any, x: float, is_close: Any, 
 def _secant(f: Function, older: float, newer: float, is_close: Any, maxiter: int, disp: bool) -> float:
     if older == newer:
         raise ValueError("x1 and x0 must be different")
-    f_older, f_newer = _constant(f(older)), _constant(f(newer))
+    f_older, f_newer = f(older), f(newer)
     if abs(f_newer) < abs(f_older):
         older, newer, f_older, f_newer = newer, older, f_newer, f_older
     for _ in range(maxiter):
@@ -194,7 +202,7 @@ def _secant(f: Function, older: float, newer: float, is_close: Any, maxiter: int
         if is_close(x, newer):
             return x
         older, f_older = newer, f_newer
-        newer, f_newer = x, _constant(f(x))
+        newer, f_newer = x, f(x)
     return _unconverged(newer, maxiter, disp)
 
 
@@ -218,7 +226,7 @@ def newton(
         refuse("`newton` searches in float64", "convert the starting point")
     if tol <= 0 or maxiter < 1:
         raise ValueError("tol and maxiter must be greater than 0")
-    f, start = _bound(func, tuple(args), np.float64), _constant(x0)
+    f, start = _bound(func, tuple(args), np.float64), float(x0)
 
     def is_close(new: float, old: float) -> bool:
         return abs(new - old) <= tol + rtol * abs(old)
@@ -232,5 +240,5 @@ def newton(
             if second is not None:
                 second(root)
         return np.float64(root)
-    nearby = start * 1.0001 + (1e-4 if start >= 0 else -1e-4) if x1 is None else _constant(x1)
+    nearby = start * 1.0001 + (1e-4 if start >= 0 else -1e-4) if x1 is None else float(x1)
     return np.float64(_with_derivatives(f, _secant(f, start, nearby, is_close, maxiter, disp)))

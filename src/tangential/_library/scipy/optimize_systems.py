@@ -1,7 +1,7 @@
 """Roots of a system of equations, differentiated by the implicit function theorem.
 
-The search runs on constants. It is Powell's hybrid method with MINPACK's settings, so that it finds SciPy's root of
-several. Like SciPy's, it steers by differences, which play no part in the derivative.
+The search is Powell's hybrid method with MINPACK's settings, so that it finds SciPy's root of several. Like SciPy's, it
+steers by differences, which play no part in the root's derivative.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ def _differences(f: System, x: Array, values: Array, least: float = 0.0) -> Arra
         size = max(abs(x[j]), least)
         step, nearby = math.sqrt(_EPSILON) * (size if size else 1.0), x.copy()
         nearby[j] += step
-        result[:, j] = (detached(f(nearby)) - values) / step
+        result[:, j] = (f(nearby) - values) / step
     return result
 
 
@@ -67,7 +67,7 @@ def _dogleg(jacobian: Array, values: Array, radius: float) -> Array:
 
 
 def _search(f: System, x: Array, xtol: float, most_calls: int, factor: float) -> Array:
-    values, scales, jacobian = detached(f(x)), np.zeros(len(x)), np.zeros((len(x), len(x)))
+    values, scales, jacobian = f(x), np.zeros(len(x)), np.zeros((len(x), len(x)))
     radius, calls, has_moved, is_fresh = 0.0, 1, False, True
     successes, failures, slow_steps, slow_jacobians = 0, 0, 0, 0
     while _length(values) > 0:
@@ -78,7 +78,7 @@ def _search(f: System, x: Array, xtol: float, most_calls: int, factor: float) ->
             if not has_moved:
                 radius = factor * (_length(scales * x) if _length(scales * x) > 0 else 1.0)
         step = _dogleg(jacobian / scales, values, radius) / scales
-        distance, trial, expected = _length(scales * step), detached(f(x + step)), values + jacobian @ step
+        distance, trial, expected = _length(scales * step), f(x + step), values + jacobian @ step
         radius, calls, size = radius if has_moved else min(radius, distance), calls + 1, _length(values)
         gained = 1 - (_length(trial) / size) ** 2 if _length(trial) < size else -1.0
         ratio = gained / (1 - (_length(expected) / size) ** 2) if _length(expected) < size else 0.0
@@ -113,7 +113,7 @@ def _is_root(f: System, x: Array, scale: float, tolerance: float) -> bool:
 def _root(func: Callable[..., Array], x0: Array, args: Any, xtol: float, maxfev: int, factor: float) -> Array:
     if np.iscomplexobj(x0) or np.asarray(x0).dtype == np.float32:
         refuse("a system is solved in float64", "convert the starting point")
-    start, extra = detached(np.ravel(np.asarray(x0, np.float64))), args if isinstance(args, tuple) else (args,)
+    start, extra = np.array(x0, np.float64).ravel(), args if isinstance(args, tuple) else (args,)
 
     def f(x: Array) -> Array:
         values = np.array(real(func(x.copy(), *extra))).ravel()
