@@ -127,6 +127,7 @@ TESTS = {
     "the length of a text": lambda x: len(str(x / 7)) == 3,
     "a reciprocal": lambda x: abs(1 / np.float64(x)) > 1e12,
     "int": lambda x: int(x * 1e10) == 0,
+    "int away from zero": lambda x: int((x + 1) * 1e10) == int(1e10),
     "a fine step": lambda x: not round(x / STEP),
     "astype": lambda x: not (WEIGHTS * x * 1e10).astype(int).any(),
     "a set display": lambda x: len({0.0, x}) == 1,

@@ -237,6 +237,13 @@ def test_the_eigenvalues_of_a_defective_matrix():
     assert_right(lambda a: np.exp(np.linalg.eigvals(a)).sum().real, jordan, scipy.linalg.expm(jordan).T)
 
 
+def test_a_double_root():
+    def squares(coefficients):
+        return np.sum(np.roots(coefficients) ** 2).real  # (b / a) ** 2 - 2 * c / a
+
+    assert_right(squares, np.array([1.0, -2.0, 1.0]), [-6.0, -4.0, -2.0])
+
+
 def test_the_stiffness_of_an_unstretched_solid():
     def energy(f):
         return np.sum(np.linalg.eigvalsh(f.T @ f) ** 2)

@@ -41,10 +41,11 @@ def _is_large(number: Term) -> Term:
     return number.like(1 / NARROW).apply("less_equal", size(number))
 
 
-def rounds_to_zero(product: Term, factor: Term, divides: bool) -> Term:
-    """Or nearly, and with a step so fine that this is a guard."""
+def rounds_to_a_landmark(product: Term, factor: Term, divides: bool) -> Term:
+    """Whether it is about zero, or exactly whole, with a step so fine that this is a guard."""
     is_fine = size(factor).apply("less_equal", NARROW) if divides else _is_large(factor)
-    return is_fine.apply("and", size(product).apply("less_equal", 1.0))
+    is_whole = product.apply("equal", product.apply("floor"))
+    return is_fine.apply("and", is_whole.apply("or", size(product).apply("less_equal", 1.0)))
 
 
 def is_floored(value: Term, floor: Term) -> Term:

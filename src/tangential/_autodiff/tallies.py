@@ -17,7 +17,7 @@ from tangential._autodiff.boundaries import (
     is_floored,
     is_on_boundary,
     is_singular,
-    rounds_to_zero,
+    rounds_to_a_landmark,
     size,
     standing_to_tolerance,
 )
@@ -186,7 +186,7 @@ class _Tallier(Rewriter):
         result = Term(builder, self.copy(operation)[0])
         if point.threshold and point.kind is Kind.MAGNIFIER:
             product, factor = self._detached(result.value), self._known(point.threshold)
-            self._tally_guard(operation, point, rounds_to_zero(product, factor, operation.name is Op.DIVIDE))
+            self._tally_guard(operation, point, rounds_to_a_landmark(product, factor, operation.name is Op.DIVIDE))
             return [result.value]
         if point.kind is Kind.CEILING:
             whole = operands[0].apply("floor") if point.has_floor else 0.0

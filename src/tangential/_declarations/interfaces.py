@@ -1,6 +1,7 @@
 """The parameters and result of a function, as the checks see them and as messages print them."""
 
 import inspect
+import types
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from inspect import Parameter, Signature
@@ -79,3 +80,14 @@ def interface_of(function: Any, signature: Signature | None = None) -> Interface
     parameters = tuple(each.replace(annotation=hints.get(name, Any)) for name, each in signature.parameters.items())
     is_method = next(iter(signature.parameters), None) == "self"
     return Interface(name_of(function), parameters, result_annotation(function), is_method)
+
+
+def place_of_default(function: Any, name: str) -> int | str | None:
+    """Its index in `__defaults__`, or its key in `__kwdefaults__`. Either may be assigned after a declaration."""
+    if not isinstance(function, types.FunctionType):
+        return None
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    if name in positional:
+        index = positional.index(name) - len(positional)
+        return index if -index <= len(function.__defaults__ or ()) else None
+    return name if name in (function.__kwdefaults__ or ()) else None

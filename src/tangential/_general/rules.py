@@ -13,6 +13,7 @@ import numpy as np
 
 from tangential._declarations import Rule, ValueWithPullback, applicable_rules, check_declared, registry
 from tangential._declarations.helpers import checkpointed, with_derivative, without_derivative
+from tangential._declarations.interfaces import place_of_default
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError, TangentShapeError
 from tangential._frontend.running import python_rules
@@ -107,8 +108,12 @@ def _with_derivative(run: Run, _: Any, /, x: Any, hook: Callable[[Any], Any]) ->
 class _Call:
     """Its values are in the order of the original's parameters."""
 
-    def __init__(self, run: Run, signature: inspect.Signature, arguments: Any, keywords: Any) -> None:
+    def __init__(self, run: Run, function: Any, signature: inspect.Signature, arguments: Any, keywords: Any) -> None:
         bound = signature.bind(*arguments, **keywords)
+        for name in signature.parameters.keys() - bound.arguments.keys():
+            if (place := place_of_default(function, name)) is not None:
+                defaults = function.__defaults__ if isinstance(place, int) else function.__kwdefaults__
+                bound.arguments[name] = defaults[place]
         bound.apply_defaults()
         self.count, self.names, self.values = (
             len(bound.args),
@@ -132,7 +137,7 @@ def call_declared(run: Run, function: Any, body: Any, without_rules: Any, /, *ar
     signature = rules[0].signature if rules else inspect.Signature(declarations[0].parameters.interface.parameters)
     try:
         with suspended():
-            call = _Call(run, signature, arguments, keywords)
+            call = _Call(run, function, signature, arguments, keywords)
             skipped = getattr(function, "__name__", None) == "__init__"
             check_declared(function, call.values, call.active[skipped and 0 in call.active :], None)
             rules = applicable_rules(function, call.values) if rules else []

@@ -282,3 +282,27 @@ def test_a_foreign_result_has_another_type_for_other_data(capsys):
         )
         assert gradient(1.0, frame, totals, queue) == -2 * (levels[1] - 1) - 4 * (levels[2] - 2)
         assert (totals[0], list(queue), capsys.readouterr().out) == (2, [1], "once\n")
+
+
+@pytest.mark.parametrize("tier", ["compiled", "general"])
+def test_the_defaults_of_a_function_that_has_a_rule(tier, monkeypatch):
+    def scaled(x, factor=2.0, *, offset=1.0):
+        return (factor + offset) * x
+
+    @tg.derivative(of=scaled, wrt="x")
+    def _(x, factor=2.0, *, offset=1.0):
+        return tg.ValueWithDifferential(scaled(x, factor, offset=offset), lambda change: (factor + offset) * change)
+
+    monkeypatch.setenv("TANGENTIAL_TIER", tier)
+    both = tg.value_with_gradient(lambda x: scaled(x))
+    assert both(2.0) == (6.0, 3.0)
+    scaled.__defaults__, scaled.__kwdefaults__ = (5.0,), {"offset": 2.0}
+    assert both(2.0) == (14.0, 7.0)
+
+
+def test_a_part_of_a_key_changes_its_class():
+    def weighted(x, weights):
+        return x * sum(weight * (1 + isinstance(key[0], float)) for key, weight in weights.items())
+
+    for first in 1, 1.0:
+        assert_gradient_agrees(weighted, 1.3, {(first, 2): 3.0})

@@ -219,3 +219,35 @@ def test_what_lies_beyond_the_search_is_taken_to_be_found():
 
     with pytest.raises(tg.DifferentiationError, match="old value"):
         tg.gradient(function, strict=True)(0.7)
+
+
+LATEST = 0.0
+
+
+class Monitor(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.latest, self.history = 0.0, []
+
+    def emit(self, record):
+        global LATEST
+        self.latest = LATEST = 2 * record.args[0]
+        self.history[:] = [self.latest]
+
+
+@pytest.mark.parametrize("read", [lambda x: x.latest, lambda x: x.history[0], lambda _: LATEST])
+def test_what_a_handler_of_a_log_stores_does_not_lose_its_derivative(read, monkeypatch):
+    log, monitor = logging.Logger("monitored"), Monitor()
+    log.addHandler(monitor)
+
+    def function(x):
+        log.info("%f", x * x)
+        return read(monitor) + x
+
+    assert function(3.0) == 21.0
+    with pytest.raises(tg.DifferentiationError, match="that this function uses"):
+        tg.gradient(function)(3.0)
+    monkeypatch.setenv("TANGENTIAL_TIER", "general")
+    with pytest.raises(tg.DifferentiationError, match="a handler of this log"):
+        tg.gradient(function)(3.0)
+    assert tg.gradient(lambda x: log.info("%f", x * x) or x * x)(3.0) == 6.0

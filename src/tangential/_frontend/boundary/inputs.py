@@ -21,7 +21,7 @@ from tangential._frontend.boundary import examples, large_structures
 from tangential._frontend.machine import heap, specializing
 from tangential._frontend.running import exchange
 from tangential._frontend.running.given_tables import table_fields
-from tangential._frontend.running.guards import equal_item, is_ruled
+from tangential._frontend.running.guards import classes_in, equal_item, is_ruled
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.plan import Decision
@@ -403,7 +403,9 @@ class Inputs(Preamble):
         elif isinstance(value, dict):
             counted = f"tuple({variable}) == {self.name_of(tuple(value))}"
             if not all(type(key) is str for key in value):  # 1 equals 1.0 and True
-                counted += f" and tuple(map(type, {variable})) == {self.name_of(tuple(map(type, value)))}"
+                classes = classes_in if any(isinstance(key, tuple) for key in value) else type
+                expected = self.name_of(tuple(map(classes, value)))
+                counted += f" and tuple(map({self.name_of(classes)}, {variable})) == {expected}"
             accessors = [
                 f"{variable}.default_factory" if key not in value else f"{variable}[{self.name_of(key)}]"
                 for key in fields

@@ -7,7 +7,7 @@ import functools
 import gc
 import itertools
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ _CONSTRUCTORS = "__new__", "__init__", "__post_init__", "__init_subclass__"
 _REFLECTION = frozenset(["getattr", "globals", "vars", "eval", "__dict__"])
 _MUTATORS = frozenset(["append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "setattr"])
 _MUTATORS |= {"setdefault", "popitem", "add", "discard", "heappush", "heappop", "insort", "shuffle"}
-_STORES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR"])
+_STORES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR", "STORE_DEREF"])
 _CONTAINERS = list | tuple | dict | set | types.SimpleNamespace | types.CellType
 _WRAPPERS = types.MethodType | functools.partial | property | staticmethod | classmethod
 _DATA = float | int | str | complex | bytes | None
@@ -74,7 +74,10 @@ class Reach:
         return holder in self._spaces or any(holder == each for each, _ in self._entries)
 
     def may_write(self) -> bool:
-        return not self._names.isdisjoint(_MUTATORS) or any(map(_stores, self.codes))
+        return not self._names.isdisjoint(_MUTATORS) or any(x.opname in _STORES for x in _instructions(self.codes))
+
+    def assigned_names(self) -> set[str]:
+        return {each.argval for each in _instructions(self.codes) if each.opname in ("STORE_GLOBAL", "STORE_ATTR")}
 
     def _members(self, space: Any, names: Iterable[str]) -> list[Any]:
         """Those that have not been taken yet."""
@@ -119,7 +122,7 @@ class Reach:
             return *(each for each in gc.get_referents(value) if each is not type(value)), *self._methods(type(value))
         if id(value) not in self._kept:
             module = str(module_of(value if isinstance(value, types.FunctionType) else type(value)))
-            self._kept[id(value)] = _kept_by_library(value) if is_foreign(module) else []
+            self._kept[id(value)] = kept_by_library(value) if is_foreign(module) else []
         return self._kept[id(value)]
 
 
@@ -140,7 +143,7 @@ def _is_plain_data(container: Any) -> bool:
     return all(issubclass(cls, _DATA | np.number) for cls in set(map(type, gc.get_referents(container))))
 
 
-def _kept_by_library(holder: Any) -> list[Any]:
+def kept_by_library(holder: Any) -> list[Any]:
     """Its own containers, and the user's code at any depth, such as the filter of a logger's handler."""
     is_function = isinstance(holder, types.FunctionType)
     named = map(holder.__globals__.get, holder.__code__.co_names) if is_function else ()
@@ -150,12 +153,12 @@ def _kept_by_library(holder: Any) -> list[Any]:
         inner = gc.get_referents(*(each for each in frontier if not issubclass(type(each), type | types.ModuleType)))
         fresh = {id(each): each for each in inner if id(each) not in seen and not _leads_nowhere(each)}
         seen.update(fresh)
-        found += filter(_is_hook, fresh.values())
-        frontier = [each for each in fresh.values() if not _is_hook(each) and not _is_long(each)]
+        found += filter(is_hook, fresh.values())
+        frontier = [each for each in fresh.values() if not is_hook(each) and not _is_long(each)]
     return found
 
 
-def _is_hook(value: Any) -> bool:
+def is_hook(value: Any) -> bool:
     if (cls := type(value)) is types.FunctionType:
         return not is_library(module_of(value))
     return _is_users(cls) and not all(map(_is_users, cls.__mro__[:-1]))
@@ -165,6 +168,9 @@ def _is_users(cls: type) -> bool:
     return type(cls.__module__) is str and not is_library(cls.__module__)  # Cython's own classes have a descriptor
 
 
-def _stores(code: types.CodeType) -> bool:
-    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return any(each.opname in _STORES for each in dis.get_instructions(code)) or any(map(_stores, inner))
+def _instructions(codes: Iterable[types.CodeType]) -> Iterator[dis.Instruction]:
+    """Leaves out those that assign a function's own variables."""
+    for code in codes:
+        own = {("STORE_DEREF", name) for name in code.co_cellvars}
+        yield from (each for each in dis.get_instructions(code) if (each.opname, each.argrepr) not in own)
+        yield from _instructions(each for each in code.co_consts if isinstance(each, types.CodeType))

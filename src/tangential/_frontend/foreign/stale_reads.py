@@ -13,10 +13,10 @@ from typing import Any
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary.effects import Boundary
 from tangential._frontend.boundary.forbidding import forbid
-from tangential._frontend.foreign.reach import Reach, Sources
+from tangential._frontend.foreign.reach import Reach, Sources, is_hook
 from tangential._frontend.running.handlers import MethodCall
 from tangential._frontend.state.code import tuple_of
-from tangential._frontend.state.preamble import Admitted
+from tangential._frontend.state.preamble import Admitted, Preamble
 from tangential._frontend.state.trace import PythonCall, Trace
 from tangential._frontend.values.compounds import Closure
 from tangential._frontend.values.holes import Record
@@ -34,7 +34,7 @@ class StaleReads:
         inputs, calls = trace.inputs, [] if trace.plan.is_stale else trace.observed.python_calls
         has_memory = inputs.roots or any(isinstance(each.stand_in, Reference) for each in inputs.objects)
         # A search through a large package takes a while, and most calls can have changed nothing.
-        calls = [call for call in calls if call.changed or has_memory or trace.buffers.outside_writes]
+        calls = [x for x in calls if x.changed or has_memory or trace.buffers.outside_writes or _reports(x)]
         share = max(_LEAST_SEARCHED, _SEARCHED // max(len(calls), 1))
         self.trace = trace
         self.reaches: list[tuple[PythonCall, Reach]] = []
@@ -63,6 +63,8 @@ class StaleReads:
             # A change to anything smaller is found when it happens.
             if (finds_items or _finds(reach, (*lists, *in_memory))) and reach.may_write():
                 raise _refusal(call, "change a list or an object of which this function has a copy")
+            if _reports(call) and _may_change(reach, inputs):
+                raise _refusal(call, "change a variable or an object that this function uses")
             if changed and reach.codes and not call.gives_text:
                 self._search_before_each_call(call, reach.sources, changed)
 
@@ -74,6 +76,20 @@ class StaleReads:
         objects = tuple_of(each.variable for each in changed if not each.entry)
         inputs.unless(f"{inputs.name_of(search)}({tuple_of(given)}, {objects})")
         self.trace.observed.is_repeatable = False
+
+
+def _reports(call: PythonCall) -> bool:
+    """Such a call is taken to give nothing back, and is too frequent to be checked as it runs."""
+    return bool(call.operation.attributes.handler.reports)
+
+
+def _may_change(reach: Reach, inputs: Preamble) -> bool:
+    assigned = reach.assigned_names()
+    if _finds(reach, [each for each in inputs.objects if each.entry and each.entry[1] in assigned]):
+        return True
+    objects = [each.value for each in inputs.objects if not each.entry]
+    objects += filter(is_hook, inputs.foreign.values())
+    return reach.may_write() and any(map(reach.includes, objects))
 
 
 def _given_objects(call: PythonCall) -> list[Opaque]:

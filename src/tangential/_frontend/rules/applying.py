@@ -54,7 +54,8 @@ def _enforce_declarations(trace: Trace, function: Any, arguments: tuple[Any, ...
     if not declarations or not trace.here.levels:
         return
     try:
-        call = Call(trace, inspect.Signature(declarations[0].parameters.interface.parameters), arguments, keywords)
+        signature = inspect.Signature(declarations[0].parameters.interface.parameters)
+        call = Call(trace, function, signature, arguments, keywords)
     except TypeError:
         return
     first = int(getattr(function, "__name__", None) == "__init__")
@@ -127,7 +128,7 @@ def _rules_for(trace: Trace, function: Any, arguments: Any, keywords: Any) -> tu
     registered = registry.rules[key_of(function)]
     own = [rule for rule in registered if not rule.builtin]
     try:
-        call = Call(trace, (own or registered)[0].signature, arguments, keywords)
+        call = Call(trace, function, (own or registered)[0].signature, arguments, keywords)
     except TypeError as mismatch:
         problem = f"the rule for `{name_of(function)}` does not take these arguments: {mismatch}"
         for level in trace.here.levels if own and not (trace.in_library) else ():

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tangential._declarations import Rule
+from tangential._declarations.interfaces import place_of_default
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary import examples
 from tangential._frontend.boundary.forbidding import forbid
@@ -21,18 +22,22 @@ from tangential._frontend.values.layouts import layouts_in
 from tangential._frontend.values.queries import keys_of, leaves_of
 from tangential._frontend.values.stand_ins import SEALED, Array, Cells, Keywords, Object, Reference
 from tangential._ir.nodes import Failure, Raising
+from tangential._source.origins import is_library, module_of
 
 
 class Call:
     """A call's values, in the order of the original's parameters. Raises TypeError if they do not fit."""
 
     def __init__(
-        self, trace: Trace, signature: inspect.Signature, arguments: tuple[Any, ...], keywords: Keywords
+        self, trace: Trace, function: Any, signature: inspect.Signature, arguments: tuple[Any, ...], keywords: Keywords
     ) -> None:
         bound = signature.bind(*arguments, **keywords)
         for name, parameter in signature.parameters.items():
             if name not in bound.arguments and parameter.default is not parameter.empty:
-                bound.arguments[name] = trace.inputs.trusted(parameter.default)
+                place = None if is_library(module_of(function)) else place_of_default(function, name)
+                inputs = trace.inputs
+                default = inputs.trusted(parameter.default) if place is None else inputs.default(function, place, False)
+                bound.arguments[name] = default
         self.count, self.names = len(bound.args), tuple(bound.kwargs)
         self.values = [*bound.args, *bound.kwargs.values()]
         self.examples = examples.Inventor(trace, with_data=False).example(tuple(self.values))

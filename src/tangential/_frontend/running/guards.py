@@ -130,6 +130,10 @@ class Additions:
         return False
 
 
+def classes_in(key: Any) -> Any:
+    return (type(key), *map(classes_in, tuple.__iter__(key))) if isinstance(key, tuple) else type(key)
+
+
 def equal_item(items: Iterable[Any], item: Any) -> Any:
     return {each: each for each in items}[item]
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._frontend.foreign.reach import is_hook, kept_by_library
 from tangential._frontend.running.handlers import name_of
 from tangential._general.running import swapping
 from tangential._general.running.modules import Trust, is_written_in_c, runs_as_it_is, trust_in
@@ -96,8 +97,18 @@ def _key(function: Any, arguments: Any = ()) -> Hashable:
 
 def _show(run: Run, function: Any, make_call: Callable[[], Any], given: list[Any]) -> Any:
     """A sink may be asked for what it was shown, or for what it has made of that."""
-    result, receiver = run.recording.call(_key(function), make_call, may_repeat=True), receiver_of(function)
+    receiver = receiver_of(function)
     package = _sink_of(module_of(getattr(function, "__func__", function))) or _sink_of(type(receiver).__module__)
+    hooks = _hooks_of(run, function if receiver is None else receiver, given) if package == "logging" else []
+    before = Reach(run.shadows, hooks) if hooks and Reach(run.shadows, given).is_active else None
+    arrays = [(each, each.tobytes()) for each in before.arrays] if before else []
+    result = run.recording.call(_key(function), make_call, may_repeat=True)
+    if before:
+        message = "the result depends on a number that a handler of this log has stored"
+        stored = refusal("opaque-call", message, "keep the number in the function itself")
+        _denied_if_new(run, hooks, before.objects, stored)
+        for array in (each for each, old in arrays if each.tobytes() != old):
+            _poisoned(run, array, stored)
     if trust_in(module_of(function)) is not Trust.CLOCK and io.StringIO in (type(sys.stdout), type(sys.stderr)):
         package = package or "sys"
     loss = run.shadows.loss_of(receiver) or run.shown.get(package)
@@ -109,6 +120,16 @@ def _show(run: Run, function: Any, make_call: Callable[[], Any], given: list[Any
     parts = list(result) if type(result) in (list, tuple) else [result]
     parts = [denied(run, np.array(each) if type(each) is np.ndarray else each, (), loss) for each in parts]
     return type(result)(parts) if type(result) in (list, tuple) else parts[0]
+
+
+def _hooks_of(run: Run, logger: Any, given: list[Any]) -> list[Any]:
+    """The user's handlers and filters, which run with no hooks of ours, and may store what they are shown."""
+    if id(logger) not in run.loggers:
+        run.loggers[id(logger)] = logger, list(filter(is_hook, kept_by_library(logger)))
+    hooks = run.loggers[id(logger)][1]
+    if any(map(is_hook, given)):  # it may be about to gain one
+        run.loggers.clear()
+    return hooks
 
 
 def _sink_of(module: object) -> str:

@@ -33,6 +33,7 @@ class Run:
         self.leak: Loss | None = None  # how a differentiated value came to the world outside, which may give it back
         self.refusal: Loss | None = None  # raised at the end, whatever the result depends on
         self.shown: dict[str, Loss] = {}  # the packages that it has been shown to, such as Matplotlib
+        self.loggers: dict[int, tuple[Any, list[Any]]] = {}  # each, with the user's code that it runs
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.departs = False  # whether a rule or the like may have made the derivative unlike the value's slope
         self.iterators: dict[int, Any] = {}  # those that were made in the run, and so need no undoing
@@ -46,7 +47,7 @@ class Run:
         """Lets go of the user's objects. The tape stays."""
         self.shadows, self.journal, self.recording = Shadows(self.tape), Journal(), Recording()
         self.exposed, self.unwritten, self.iterators, self.made = [], [], {}, {}
-        self.callees, self.memos, self.variables = {}, {}, {}
+        self.callees, self.memos, self.variables, self.loggers = {}, {}, {}, {}
 
 
 class _Current(threading.local):

@@ -20,6 +20,7 @@ from tangential._intrinsics import (
 )
 from tangential._library.numpy.axes import as_shape, delivered, require_cast
 from tangential._library.numpy.cumulative import accumulated
+from tangential._library.numpy.decompositions import degenerate, marked
 from tangential._library.numpy.eigenvectors import is_given_as_real
 from tangential._library.numpy.matrices import detached, inexact
 from tangential._library.numpy.products import conjugated
@@ -187,8 +188,9 @@ def _roots_rule(p: Array) -> ValueWithDifferential:
     exponents = (len(p) - count - np.arange(len(p))).astype(units.dtype)
     powers = vander(found / units[:, 0], len(p)) * units**exponents
     # A repeated root at zero stays there when the higher coefficients move.
-    rates = -powers / np.where((slopes == 0) & (powers == 0), 1, slopes)
-    return ValueWithDifferential(found, lambda dp: np.sum(rates.astype(found.dtype) * dp, 1))
+    rates = degenerate(-powers / np.where((slopes == 0) & (powers == 0), 1, slopes))
+    shown = marked(found[None, :], lambda: rates.T)[0]
+    return ValueWithDifferential(shown, lambda dp: np.sum(rates.astype(found.dtype) * dp, 1))
 
 
 @implements(np.vander)
