@@ -70,6 +70,47 @@ def test_a_local_cache_saves_a_recursion_from_exponential_time(up, depth):
     return price(0, 0)
 
 
+class Policy:
+    def __init__(self, mortality):
+        self.mortality = mortality
+
+    @functools.cache  # noqa: B019
+    def alive(self, year):
+        return 1.0 if year == 0 else self.alive(year - 1) - self.deaths(year - 1) - 0.02 * self.alive(year - 1)
+
+    @functools.cache  # noqa: B019
+    def deaths(self, year):
+        return self.alive(year) * self.mortality
+
+
+def test_cached_methods_that_call_each_other_take_linear_time():
+    assert tg.gradient(lambda rate, term: Policy(rate).alive(term))(0.01, 60) == pytest.approx(-60 * 0.97**59)
+
+
+@functools.cache
+def option(time, rises, up, kind="call"):
+    if time >= 15.0:
+        return max(1.05**rises - 3.0, 0.0) if kind == "call" else 0.0
+    later = time + 0.25
+    return up * option(later, rises + 1, up, kind=kind) + (1.0 - up) * option(later, rises, up, kind=kind)
+
+
+@differentiated_at(0.45)
+def test_a_global_cache_whose_keys_have_a_parameter_and_constant_floats(up):
+    return option(0.0, 0, up)
+
+
+@functools.cache
+def halved(x, depth):
+    return x[0] * x[0] + x[1] if depth == 0 else halved((x[0], x[1]), depth - 1) * halved((x[1], x[0]), depth - 1)
+
+
+def test_a_recursion_keeps_equal_floats_apart():
+    found = tg.gradient(lambda x: halved((x[0], x[1]), 1))(np.array([1.5, 1.5]))
+    assert found == pytest.approx([15.0, 15.0])
+    assert tg.gradient(lambda x: halved((x, 1.5), 2))(1.5) == pytest.approx(2 * 3.75**2 * 15.0)
+
+
 @differentiated_at(np.array([1.5, 1.5]))
 def test_equal_floats_keep_their_own_derivatives(x):
     square = functools.cache(lambda item: item * item)

@@ -51,6 +51,7 @@ class Decision(IntEnum):
     ROLLED = auto()  # too heavy to unroll, unless it has to be
     UNROLLED = auto()
     RESIZED = auto()  # it changes the length of its list, or moves its own iterator
+    REMEMBERED = auto()  # a cached function comes back to itself, and needs its results so far
     REFUSED = auto()  # the usual way to trace this fails. The detail serves the other way.
 
 

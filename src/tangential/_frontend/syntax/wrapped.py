@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.machine import flow, patterns
+from tangential._frontend.machine.new_containers import new_dict
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls
 from tangential._frontend.values.queries import parts_of, with_parts
-from tangential._frontend.values.stand_ins import SEALED, Array, Keywords
+from tangential._frontend.values.stand_ins import SEALED, Array, Keywords, Reference, Scalar
 from tangential._ir.nodes import Operation
+from tangential._library.python import standard_modules
 from tangential._source.origins import inner_function, module_of
 
 
@@ -29,11 +31,40 @@ def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keyw
         return _sealed(_call_back(trace, function, arguments, keywords, trace.plan.sites(Decision.REFUSED)[site]))
     region, writes = trace.builder.region, _outside_writes(trace)
     mark = len(region.operations)
-    ending = flow.run(trace, run)
+    ending = flow.run(trace, lambda: _call_cached(trace, function, site, arguments, keywords))
     if ending.falls and (_outside_writes(trace) != writes or any(map(_has_effects, region.operations[mark:]))):
         like = patterns.Merger(trace, site, None, by_value=False).confine(ending.result)
         trace.plan.retrace(Decision.REFUSED, site, detail=like)
     return _sealed(flow.proceed(trace, ending))
+
+
+class _Outermost(NamedTuple):
+    site: object
+    given: dict[Any, Any]  # by position or name
+    results: Any  # a dict, if the function comes back to itself
+
+
+def _call_cached(trace: Trace, function: Any, site: object, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
+    """A recursion would take exponential time without its cache, so it gets one that lasts as long as it does."""
+    inner = trace.inputs.constant(inner_function(function))
+    given: dict[Any, Any] = dict([*enumerate(arguments), *keywords.items()])
+    if (outermost := trace.here.caches.get(cache := (function, trace.here.depth))) is None:
+        results = new_dict(trace, {}) if trace.plan.has(Decision.REMEMBERED, site) else None
+        with trace.at(caches={**trace.here.caches, cache: _Outermost(site, given, results)}):
+            return calls.call(trace, inner, arguments, keywords)
+    trace.plan.retrace(Decision.REMEMBERED, outermost.site)
+    key = tuple((at, x) for at, x in given.items() if not _is_passed_on(x, outermost.given.get(at)))
+    named = trace.store.new_object(dict, dict(keywords), None)
+    return calls.call(trace, standard_modules.remembered, (outermost.results, key, inner, arguments, named))
+
+
+def _is_passed_on(value: Any, first: Any) -> bool:
+    """As an object or a parameter is, which then need not be in the key."""
+    if isinstance(value, Scalar) and isinstance(first, Scalar):
+        return value.dtype.kind in "fc" and value.parts == first.parts
+    if isinstance(value, Reference) and isinstance(first, Reference):
+        return value.pointer is first.pointer
+    return value is first and not isinstance(value, int | str | tuple | None)
 
 
 def _outside_writes(trace: Trace) -> int:

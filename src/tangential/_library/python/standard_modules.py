@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import at_compile_time, replaces
+from tangential._intrinsics import at_compile_time, primitive, replaces, solvers
 from tangential._library.python.prelude import reduce, replace_items
 
 
@@ -57,17 +57,41 @@ def cache(maxsize: Any = None, typed: bool = False) -> Any:
 
 
 def _remembering(function: Any) -> Callable[..., Any]:
-    """Floats are no keys, since two that are equal may have different derivatives."""
     results: dict[Any, Any] = {}
 
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        if keywords or not all(isinstance(argument, (int, np.integer, str)) for argument in arguments):
-            return function(*arguments, **keywords)
-        if arguments not in results:
-            results[arguments] = function(*arguments)
-        return results[arguments]
+        return remembered(results, (arguments, tuple(keywords.items())), function, arguments, keywords)
 
     return wrapper
+
+
+def remembered(results: dict[Any, Any], key: Any, function: Any, arguments: Any, keywords: Any) -> Any:
+    """A differentiated float is no key, since two that are equal may have different derivatives."""
+    if not _is_plain(key):
+        return function(*arguments, **keywords)
+    is_constant, key = not _varies(key), _detached(key)
+    if is_constant and key in results:
+        return results[key]
+    result = function(*arguments, **keywords)
+    if is_constant:
+        results[key] = result
+    return result
+
+
+def _is_plain(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return all(map(_is_plain, key))
+    return key is None or isinstance(key, (int, np.integer, str, float))
+
+
+def _varies(key: Any) -> bool:
+    return any(map(_varies, key)) if isinstance(key, tuple) else isinstance(key, float) and solvers.varies(key)
+
+
+def _detached(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple([_detached(part) for part in key])
+    return primitive("detach", key) if isinstance(key, float) else key
 
 
 # Heaps and sorted lists.
