@@ -323,3 +323,25 @@ def test_a_held_loop_may_run_out_and_return_nothing():
             old, new = new, new - now * (new - old) / (now - before)
 
     assert tg.differential(rate_of_return)(0.05)(1.0) == pytest.approx(1.0)
+
+
+BANDS = {
+    "literal": lambda square, a, _: a - 1e-12 < square < a + 1e-12,
+    "given": lambda square, a, tolerance: a - tolerance <= square <= a + tolerance,
+    "relative": lambda square, a, _: a * (1 - 1e-12) < square < a * (1 + 1e-12),
+    "scaled": lambda square, a, _: abs(square - a) * 1e12 < a,
+}
+
+
+@pytest.mark.parametrize("name", BANDS)
+@pytest.mark.parametrize("tier", ["compiled", "general"])
+def test_a_tolerance_in_other_words(name, tier, monkeypatch):
+    def root(a, tolerance):
+        x = 2.0
+        while not is_close(x * x, a, tolerance):
+            x = (x + a / x) / 2
+        return x
+
+    is_close = BANDS[name]
+    monkeypatch.setenv("TANGENTIAL_TIER", tier)
+    assert tg.gradient(root)(4.0, 1e-12) == pytest.approx(0.25, 1e-7)

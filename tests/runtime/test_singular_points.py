@@ -159,7 +159,7 @@ KINKS = {
     "abs": (abs, 0.0, 0.0),
     "a norm behind a guard": (lambda x: 0.0 if x @ x == 0 else np.linalg.norm(x), np.zeros(3), np.zeros(3)),
     "a step": (lambda x: x + (1.0 if x > 0.5 else 0.0), 0.5, 1.0),
-    "a fine staircase": (lambda x: np.floor(x * 1e12) / 1e12 + x, 0.3, 1.0),
+    "a staircase": (lambda x: np.floor(x * 1e4) / 1e4 + x, 0.3, 1.0),
     "a jump at one point": (lambda x: np.mean(x[x != 0]), np.array([1.0, 0.0, 3.0]), [0.5, 0.0, 0.5]),
     "an infinite slope": (np.sqrt, 0.0, math.inf),
     "a size in small units": (lambda x: 1e9 * x if x < 2e-9 else 2 + math.tanh(1e9 * x - 2), 1e-9, 1e9),
@@ -388,3 +388,27 @@ def test_a_matrix_in_small_units_is_no_noise(unit):
         return np.linalg.eigh(unit * np.array([[x, 0.3], [0.3, 2.0]]))[1][0, 0] ** 2
 
     assert tg.gradient(weight, 0)(1.0, unit) == pytest.approx((weight(1.0001, 1) - weight(0.9999, 1)) / 2e-4, 1e-6)
+
+
+TIMES = np.linspace(0.0, 2.0, 5)
+HIDDEN_POLES = {
+    "springs in series": lambda k: 1 / np.sum(1 / k),
+    "a time constant": lambda k: np.exp(-TIMES / (1 / k[0])).sum(),
+    "a negative power": lambda k: k[1] / (1 + 0.7 * k[0] ** -1),
+    "an angle": lambda k: np.sin(2 * np.arctan(k[1] / k[0])),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_POLES)
+@pytest.mark.parametrize("has_effects", [False, True])
+@np.errstate(divide="ignore")
+def test_an_infinity_that_is_inverted_again(name, has_effects):
+    function, calls = HIDDEN_POLES[name], np.zeros(1)
+
+    def counted(k):
+        calls[0] += 1
+        return function(k)
+
+    point = np.array([0.0, 1.5])
+    expected = [(function(point + step) - function(point - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
+    assert tg.gradient(counted if has_effects else function)(point) == pytest.approx(expected, 1e-6)

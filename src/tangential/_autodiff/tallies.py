@@ -78,14 +78,16 @@ class Controls(NamedTuple):
 
 
 def watch(
-    program: Program, rehearsal: Rehearsal | None, trusted: Container[Location | None]
+    program: Program, rehearsal: Rehearsal | None, trusted: Container[Location | None], is_quick: bool
 ) -> list[Location | None] | None:
     """Returns the place of each row of the table, or None if there is nothing to watch and the program is as it was.
 
-    The first derivative of the code at the `trusted` locations is known to be right.
+    The first derivative of the code at the `trusted` locations is known to be right. If the program `is_quick`, a
+    hidden pole gives NaN, and so need not be counted.
     """
     found = find_watchpoints(program).items()
     watchpoints = {o: point for o, point in found if point.order > 1 or o.location not in trusted}
+    watchpoints = {o: point for o, point in watchpoints.items() if not (is_quick and point.kind is Kind.INFINITE)}
     if not watchpoints and rehearsal is None:
         return None
     tallier = _Tallier(watchpoints, rehearsal)
@@ -184,6 +186,9 @@ class _Tallier(Rewriter):
         if point.kind is Kind.SINGULAR:
             return [self._singular(operation, point, is_singular(operation.name, point.order, *operands))]
         result = Term(builder, self.copy(operation)[0])
+        if point.kind is Kind.INFINITE:
+            self._tally_guard(operation, point, operands[operation.name is Op.DIVIDE].apply("equal", 0.0))
+            return [result.value]
         if point.threshold and point.kind is Kind.MAGNIFIER:
             product, factor = self._detached(result.value), self._known(point.threshold)
             self._tally_guard(operation, point, rounds_to_a_landmark(product, factor, operation.name is Op.DIVIDE))
@@ -193,6 +198,10 @@ class _Tallier(Rewriter):
             self._tally_guard(operation, point, operands[0].apply("equal", whole))
             return [result.value]
         value, other = operands[::-1] if operation.operands[0] is point.threshold else operands
+        if point.origin:
+            value, other = (x - self._known(point.origin) for x in (value, other))
+        if point.unit:
+            value, other = (x * self._known(point.unit) for x in (value, other))
         if point.base:
             value, other = (x.like(point.base).apply("power", x) for x in (value, other))
         if point.kind is Kind.EXIT:

@@ -17,7 +17,7 @@ from itertools import takewhile
 from tangential._autodiff.dependence import Node, inverted, reach
 from tangential._autodiff.influence import ROUNDINGS, Influence, is_discrete, on_cycles
 from tangential._diagnostics import LIBRARY
-from tangential._ir.nodes import BOOL, INT, Op, Operation, Program, Region, Value, is_counted
+from tangential._ir.nodes import BOOL, INT, Op, Operation, Program, Region, Value, constant, is_counted
 from tangential._ir.scalars import PRIMITIVES
 
 NARROW = 1.01e-6  # a threshold up to this is a guard, and not a region of its own
@@ -28,6 +28,7 @@ POLES = (*ROOTS, "asin", "acos", "acosh", "atan2")
 _LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _EXTREMES = (Op.MAXIMUM, Op.MINIMUM)
 _KINKS = ("absolute", "copysign", "hypot")
+_BOUNDED = ("exp", "exp2", "expm1", "atan", "atan2", "tanh", "erf", "erfc")  # at one infinity or both
 _KEEP_SIGN = (Op.ADD, Op.SUM, Op.MULTIPLY, Op.DIVIDE, Op.SELECT, Op.CONVERT, Op.SURROGATE, Op.WATCHED, *_EXTREMES)
 
 
@@ -36,6 +37,7 @@ class Kind(Enum):
     EXIT = auto()  # one that ends a loop
     FLOOR = auto()  # a small number that keeps a value away from zero
     SINGULAR = auto()  # an operation that has no slope somewhere, at the order that is asked for
+    INFINITE = auto()  # a quotient or a power whose pole a later operation may hide, as in `1 / (1 / k + 1)`
     REPEATED = auto()  # what the library marks with `degenerate`
     VERDICT = auto()  # a test that foreign code decides from moving numbers, so that its boundary is not known
     UNREPEATABLE = auto()  # such code, if a rehearsal cannot ask it again
@@ -54,6 +56,8 @@ class Watchpoint:
     is_magnitude: bool = False  # what is measured cannot be negative
     has_pole: bool = False  # it may be infinite, so a large threshold is a guard
     has_floor: bool = False  # a ceiling may be the other end of an interval that starts at a floor
+    origin: Value | None = None  # which both operands are measured from, as `b` is in `a < b + 1e-9`
+    unit: Value | None = None  # which they are measured in, as in `abs(a) / 1e-9 < b`
     base: float | None = None  # of the logarithm that is measured, if its operand is what has a tolerance or a guard
     loop: Operation | None = None  # that it ends
     paces: bool = False  # it decides whether a loop's clock advances, as a step's acceptance does
@@ -86,6 +90,22 @@ def _may_magnify(operation: Operation, factor: Value) -> bool:
     if operation.name is Op.DIVIDE:
         return factor is operation.operands[1] and abs(factor.constant or 0) <= NARROW
     return operation.name is Op.MULTIPLY and _may_be_large(factor)
+
+
+def _unit_of(value: Value) -> Value | None:
+    """The tolerance that it has been divided by, or whose inverse it has been multiplied by."""
+    if (operation := value.operation) is None or operation.name not in (Op.MULTIPLY, Op.DIVIDE):
+        return None
+    factor = next((each for each in operation.operands if each.constant), None)
+    if factor is None or not _may_magnify(operation, factor):
+        return None
+    return constant(abs(factor.constant) ** (1 if operation.name is Op.DIVIDE else -1), value.type)
+
+
+def _inverted_by(operation: Operation) -> Value | None:
+    if operation.name is Op.POWER and (operation.operands[1].constant or 0) < 0:
+        return operation.operands[0]
+    return operation.operands[1] if operation.name is Op.DIVIDE else None
 
 
 def _tests_finiteness(operation: Operation) -> bool:
@@ -137,6 +157,8 @@ class _Survey:
                     watchpoint.order, found[operation] = order, watchpoint
         choices = {o: point for o, point in found.items() if point.kind in (Kind.CHOICE, Kind.EXIT)}
         found = dict(self._roundings()) | dict(self._foreign_tests(choices)) | found
+        # These come last, so that the other rows keep their weights in a version that does without them.
+        found |= {each: Watchpoint(Kind.INFINITE) for each in self._hidden_poles() if each not in found}
         for operation, watchpoint in (each for each in found.items() if each[0].results):
             sweeps = takewhile(partial(self._sweeps, operation), self._loops_around(operation))
             watchpoint.repeats, watchpoint.sweep = self._repeats(operation), [None, *sweeps][-1]
@@ -172,6 +194,22 @@ class _Survey:
                 return None
         return Watchpoint(Kind.SINGULAR) if name in POLES or (name in _KINKS and order > 1) else None
 
+    def _hidden_poles(self) -> list[Operation]:
+        """The user's own. An infinite slope times the zero that follows it would count as zero."""
+        steps = [o for o in filter(_takes_floats, self.graph.operations) if o.result in self.heeded]
+        inverted_by = {o: x for o in steps if (x := _inverted_by(o)) in self.moving}
+        poles = [o for o, x in inverted_by.items() if x and not _is_librarys(o) and not self._is_positive(x)]
+        bounded = (x for o in steps if poles and o.name in _BOUNDED for x in o.operands)
+        hidden = reach([*inverted_by.values(), *bounded], self.graph.smooth) if poles else ()
+        return [each for each in poles if each.result in hidden]
+
+    def _is_positive(self, value: Value) -> bool:
+        if (operation := value.operation) is None or operation.name not in (Op.ADD, Op.SUM):
+            return False
+        offset, term = sorted(operation.operands, key=lambda each: each.constant is None)
+        is_exponential = term.operation is not None and term.operation.name == "exp"
+        return (offset.constant or 0) > 0 and (is_exponential or term not in self._signed)
+
     def _is_divisor(self, value: Value, depth: int = 3) -> bool:
         """Or a factor of one."""
         users = (user.operation for user in self.users.get(value, ()) if isinstance(user, Value) and user.operation)
@@ -194,7 +232,12 @@ class _Survey:
             return None
         threshold, loop = self._threshold(operation.operands), self._ended_by(operation)
         point = Watchpoint(Kind.EXIT if loop else Kind.CHOICE, threshold, loop=loop)
-        if threshold is not None:
+        for operand, other in (left, right), (right, left):
+            if threshold is None and (origin := self._origin_of(operand)):
+                point.threshold, point.origin = operand, origin
+            elif operand in self.moving and operand not in self._signed and (unit := _unit_of(operand)):
+                point.threshold, point.unit, point.is_magnitude = other, unit, True
+        if threshold is not None and point.unit is None:
             measured = right if threshold is left else left
             point.is_magnitude = measured not in self._signed
             base = _LOGARITHMS.get(measured.operation.name) if measured.operation else None
@@ -203,6 +246,20 @@ class _Survey:
             is_large = is_far or _may_be_large(threshold)
             point.has_pole = is_large and any(map(self._is_pole, self._last_steps(measured)))
         return point
+
+    def _origin_of(self, bound: Value) -> Value | None:
+        """What it lies just beside. An offset that is not known counts if it is taken in both directions."""
+        if (operation := bound.operation) is None or operation.name not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY):
+            return None
+        origin, offset = sorted(operation.operands, key=lambda each: each not in self.moving)
+        if origin not in self.moving or (operation.name is Op.SUBTRACT and origin is not operation.operands[0]):
+            return None
+        if offset.constant is not None:
+            return origin if 0 < abs(offset.constant - (operation.name is Op.MULTIPLY)) <= NARROW else None
+        users = (user.operation for user in self.users.get(offset, ()) if isinstance(user, Value) and user.operation)
+        names = {each.name for each in users if origin in each.operands}
+        is_band = offset not in self.moving and operation.name is not Op.MULTIPLY and {Op.ADD, Op.SUBTRACT} <= names
+        return origin if is_band else None
 
     def _is_users(self, test: Operation) -> bool:
         """The library answers for its own choices."""
@@ -264,7 +321,8 @@ class _Survey:
         if operation.name is Op.LOAD:
             return self.graph.place(operation.operands[0], None, False) in answers and self._is_users(operation)
         if operation.name in (*COMPARISONS, Op.CONVERT) and operation.operands[0].type is INT:
-            return operation.result not in self._indices and self._is_users(operation)
+            is_position = operation.result in self._indices and operation.name is not Op.EQUAL  # as keys are matched
+            return not is_position and self._is_users(operation)
         return operation.runs_python and self._is_users(operation)
 
     @cached_property

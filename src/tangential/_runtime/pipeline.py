@@ -10,7 +10,7 @@ import traceback
 from typing import Any, NamedTuple
 
 from tangential import _backend, _optimize
-from tangential._autodiff import Report, Tapes, differentiate, watch
+from tangential._autodiff import Report, Tapes, differentiate, keep_fine_slopes, watch
 from tangential._backend.compiler import compile_program, prepare_support
 from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
 from tangential._frontend.calculus.selection import HIGHER_ORDER
@@ -54,7 +54,9 @@ def transform(traced: Traced, options: Options, finish: bool = True) -> Report:
     try:
         (_optimize.prepare if _optimizes() else _optimize.lower)(program)
         verify_if_asked()
-        watched = watch(program, trace.plan.rehearsal, trace.observed.in_moves) if options.watches else None
+        keep_fine_slopes(program)
+        rehearsal, trusted = trace.plan.rehearsal, trace.observed.in_moves
+        watched = watch(program, rehearsal, trusted, options.quick and not rehearsal) if options.watches else None
         verify_if_asked()
         report = differentiate(program, between_levels, options.quick, options.trace_nonfinite, options.thrift)
         report.watched = watched
