@@ -291,3 +291,32 @@ def test_a_loop_writes_to_the_values_of_a_large_dict():
         return total + x[1] * visits[7][0]
 
     assert_right(function, [0.3, 0.8])
+
+
+class Account:
+    def __init__(self):
+        self.total = 0.0
+
+    def add(self, amount):
+        self.total += amount
+
+
+JOBS = named(
+    method=lambda account, amount: (account.add, amount),
+    partial=lambda account, amount: (functools.partial(Account.add, account), amount),
+    closure=lambda account, amount: (lambda more: account.add(amount * more), 2.0),
+)
+
+
+@pytest.mark.parametrize(**JOBS)
+def test_a_loop_stores_what_refers_to_an_object(function):
+    def deposits(x):
+        account, jobs = Account(), []
+        for _ in range(TURNS):
+            account.total += x[1]
+            jobs.append(function(account, x[0] * x[1]))
+        for action, amount in jobs[:3]:
+            action(amount)
+        return account.total
+
+    assert_right(deposits, [0.3, 0.8])

@@ -245,3 +245,20 @@ def test_threads_do_not_disturb_one_another():
         thread.join()
     assert set(plain) == {1.0}
     assert found == pytest.approx({x: 600 * x / 0.3048 for x in (1.0, 2.0, 3.0)})
+
+
+@dataclasses.dataclass(order=True)
+class Event:
+    time: float
+    rank: int
+    weight: float = dataclasses.field(compare=False)
+
+
+def test_dataclasses_are_ordered_by_their_fields():
+    def function(x):
+        events = [Event(x[0], 2, x[1]), Event(x[1], 0, 1.0), Event(x[0], 1, 3.0), Event(x[0], 1, x[0])]
+        first, _, third, fourth = events
+        tests = third <= fourth, third >= fourth, third < fourth, first > third
+        return [each.time * each.weight for each in sorted(events)], x[0] * np.array(tests)
+
+    assert_right(function, [0.3, 0.8])

@@ -251,3 +251,30 @@ def test_what_a_handler_of_a_log_stores_does_not_lose_its_derivative(read, monke
     with pytest.raises(tg.DifferentiationError, match="a handler of this log"):
         tg.gradient(function)(3.0)
     assert tg.gradient(lambda x: log.info("%f", x * x) or x * x)(3.0) == 6.0
+
+
+class Tally:
+    def __init__(self):
+        self.total = 0.0
+
+    def add(self, amount):
+        self.total += amount
+
+
+def after_jobs(x, jobs, tally):
+    for job in jobs:
+        job(2.0)
+    return x * tally.total
+
+
+def test_a_long_list_of_methods_that_write(monkeypatch):
+    monkeypatch.delenv("TANGENTIAL_TIER")
+    tally = Tally()
+    with pytest.warns(tg.DifferentiationWarning, match="that this function uses"):
+        assert tg.gradient(after_jobs)(1.5, [tally.add] * 40, tally) == tally.total == 80.0
+
+
+def test_a_trial_leaves_the_list_behind_a_method_alone():
+    log = []
+    assert tg.gradient(after_jobs)(1.5, [log.append] * 40, Tally()) == 0.0
+    assert log == [2.0] * 40

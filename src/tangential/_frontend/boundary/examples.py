@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.machine import heap, patterns
+from tangential._frontend.running import captures
 from tangential._frontend.running.real_objects import Finished, assemble, can_assemble, construct, fields_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
@@ -271,7 +272,10 @@ class Inventor:
         if value.cls is None:
             raise LookupError("the type of a foreign value is not known")
         is_view = isinstance(value.example, types.MappingProxyType | collections.abc.MappingView)
-        return value.example if is_view else copy.deepcopy(value.example)
+        # `deepcopy` would leave a method such as `log.append` bound to the user's own list.
+        methods = (x for x in captures.reachable(value.example) if isinstance(x, types.BuiltinMethodType))
+        copies = {id(x): getattr(copy.deepcopy(x.__self__), x.__name__) for x in methods if not is_constant(x)}
+        return value.example if is_view else copy.deepcopy(value.example, copies)
 
     def _structure(self, value: Any) -> Any:
         identity = value.layout.root() if isinstance(value, Reference) else value

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from types import MethodType
 from typing import Any
 
 from tangential._diagnostics import DifferentiationError
@@ -34,12 +35,12 @@ class StaleReads:
         inputs, calls = trace.inputs, [] if trace.plan.is_stale else trace.observed.python_calls
         has_memory = inputs.roots or any(isinstance(each.stand_in, Reference) for each in inputs.objects)
         # A search through a large package takes a while, and most calls can have changed nothing.
-        calls = [x for x in calls if x.changed or has_memory or trace.buffers.outside_writes or _reports(x)]
+        calls = [x for x in calls if x.changed or has_memory or trace.buffers.outside_writes or _is_suspect(x)]
         share = max(_LEAST_SEARCHED, _SEARCHED // max(len(calls), 1))
         self.trace = trace
         self.reaches: list[tuple[PythonCall, Reach]] = []
         for call in calls:
-            given = [each.example for each in _given_objects(call)]
+            given = [each.example for each in _given_objects(call)] + _stored_method(call)
             self.reaches.append((call, Reach(_sources(call), given, kept, share if call.gives_text else _SEARCHED)))
 
     def forbid_derivatives(self) -> None:
@@ -63,7 +64,7 @@ class StaleReads:
             # A change to anything smaller is found when it happens.
             if (finds_items or _finds(reach, (*lists, *in_memory))) and reach.may_write():
                 raise _refusal(call, "change a list or an object of which this function has a copy")
-            if _reports(call) and _may_change(reach, inputs):
+            if _is_suspect(call) and _may_change(reach, inputs):
                 raise _refusal(call, "change a variable or an object that this function uses")
             if changed and reach.codes and not call.gives_text:
                 self._search_before_each_call(call, reach.sources, changed)
@@ -78,9 +79,15 @@ class StaleReads:
         self.trace.observed.is_repeatable = False
 
 
-def _reports(call: PythonCall) -> bool:
-    """Such a call is taken to give nothing back, and is too frequent to be checked as it runs."""
-    return bool(call.operation.attributes.handler.reports)
+def _is_suspect(call: PythonCall) -> bool:
+    """A report is too frequent to be checked as it runs, and a stored method is likely to fail that check."""
+    return bool(call.operation.attributes.handler.reports or _stored_method(call))
+
+
+def _stored_method(call: PythonCall) -> list[Any]:
+    """An example of what is called, if that is a method or a partial in a container."""
+    callee = call.given[0]
+    return [callee.example] if isinstance(callee, Opaque) and callee.cls in (MethodType, functools.partial) else []
 
 
 def _may_change(reach: Reach, inputs: Preamble) -> bool:

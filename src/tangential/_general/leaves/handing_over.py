@@ -6,6 +6,7 @@ The loop gets copies of what it changes, and has no other effects. So if anythin
 from __future__ import annotations
 
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,22 @@ def _is_same(new: Any, old: Any) -> bool:
     if (slots := _slots(old)) is None:
         return bool(np.array_equal(new, old))
     return _keys(slots) == _keys(_slots(new)) and all(_is_same(_slots(new)[key], slots[key]) for key in _keys(slots))
+
+
+def _closed_parts(value: Any) -> Iterator[Any]:
+    """Those in which an original cannot be put in the place of a copy."""
+    pending, seen = [value], set()
+    for each in pending:
+        if isinstance(each, (*_UNCHANGING, np.ndarray)) or id(each) in seen:
+            continue
+        seen.add(id(each))
+        if type(each) is tuple or type(slots := _slots(each)) is list:
+            pending += each
+        elif slots is None:
+            yield each
+        else:
+            pending += slots.values()
+            yield from (key for key in slots if not isinstance(key, _UNCHANGING))
 
 
 class _Copies:
@@ -159,6 +176,7 @@ class _Handing:
         results, pull_back = self._call("value_with_pullback", self.arguments)
         outputs, copied_roots = Chart(results), set(self.copies.pairs)
         self.copies.follow(results[len(self.part.outputs) :], tuple(self.arguments[: self.count]))
+        self._require_nothing_hidden(results, outputs, copied_roots | self.copies.pairs.keys())
         # A derivative that has been mended may differ from that of an input which the loop has only passed on.
         read = {id(_holder(each)) for each in self.read.objects.values()}
         is_passed_on = any(id(_holder(leaf.value)) in read for leaf in outputs.leaves)
@@ -177,6 +195,14 @@ class _Handing:
         run.calls["compiled", f"the loop at {self.part.filename}:{self.part.loop.lineno}"] += 1
         self._write_back(outputs, run.tape.record(np.empty(outputs.size), [port], push, pull))
         return self.copies.with_originals(results, set())[: len(self.part.outputs)]  # type: ignore[no-any-return]
+
+    def _require_nothing_hidden(self, results: Any, outputs: Chart, copies: set[int]) -> None:
+        """A bound method, a closure or a key would keep its copy, or a number that has no node."""
+        holders = [each for each in _closed_parts(results) if id(each) not in self.read.objects]
+        held = Reach(self.run.shadows, holders).objects
+        known = self.read.objects.keys() | {id(leaf.value) for leaf in outputs.leaves}
+        if not copies.isdisjoint(held) or any(is_inexact(held[each]) for each in held.keys() - known):
+            raise TypeError("the loop leaves something that cannot be taken back")
 
     def _own_new_arrays(self, outputs: Chart, copied_roots: set[int]) -> None:
         """Compiled code returns a separate array for each name of one buffer. Each buffer gets one of NumPy's own."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 from collections.abc import Callable
@@ -21,11 +22,12 @@ from tangential._general.state.journal import Journal
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, current, suspended
 from tangential._general.state.shadows import is_inexact, plain
-from tangential._source.origins import inner_function, module_of, owner_of
+from tangential._source.origins import inner_function, is_generated, module_of, owner_of
 
 _BOUND_IN_C = types.BuiltinMethodType, types.MethodWrapperType
 _UNBOUND_IN_C = types.MethodDescriptorType, types.WrapperDescriptorType
 _LASTING = {type, np.ufunc, type(np.sum), types.BuiltinFunctionType, types.FunctionType}
+_ORDERINGS = "__lt__", "__le__", "__gt__", "__ge__"
 _HOLDERS = object, BaseException, types.SimpleNamespace
 hook(suspended)
 
@@ -100,6 +102,8 @@ def with_body(function: Any, body: Any = None) -> Any:
     run, body = current.run, function if body is None else body
     if swapping.is_declared(function):
         return functools.partial(HOOKS.call_declared, run, function, body, functools.partial(_without_rules, run, body))
+    if is_generated(body) and body.__name__ in _ORDERINGS:
+        return functools.partial(_order_fields, body)
     return functools.partial(foreign.call, run, body)
 
 
@@ -164,6 +168,18 @@ def _without_rules(run: Run, function: Any) -> Any:
     elif handler := table.handler_of_method(kind, "__call__"):
         return _handled(run, handler, function)
     return functools.partial(foreign.call, run, function) if callable(function) else function
+
+
+def _order_fields(method: Any, left: Any, right: Any) -> Any:
+    """As foreign code, it would search all that a dataclass leads to, for each comparison in a heap."""
+    if type(left) is not type(right):
+        return NotImplemented
+    owner: Any = owner_of(type(left), method.__name__)
+    for name in (field.name for field in dataclasses.fields(owner) if field.compare):
+        first, second = (callee(getattr)(each, name) for each in (left, right))
+        if first is not second and not HOOKS.truth(HOOKS.eq(first, second)):
+            return getattr(HOOKS, method.__name__.strip("_"))(first, second)
+    return method.__name__ in ("__le__", "__ge__")
 
 
 def _of_method(run: Run, method: types.MethodType) -> Any:
