@@ -76,3 +76,8 @@ MOST_STEPPED_DIGITS = 5  # rounding to more decimals only tidies a number, and k
 # A gap between eigenvalues whose inverse lies here may be all that rounding has left of a matrix of zeros.
 INVERSE_NOISE = 1e13, 1e18
 PATH_MODULUS = 8_388_593  # a prime, so small that a float32 holds the sum of two counts
+TOO_WIDE = "the result does not fit the 64 bits that an int has in compiled code"
+
+
+def is_too_wide(error: BaseException) -> bool:
+    return type(error) is OverflowError and error.args == (TOO_WIDE,)

@@ -25,6 +25,7 @@ _NOT_COMPILED |= {"opaque-call", "opaque-value", "no-source", "stale-source", "u
 _NOT_COMPILED |= {"integer-conversion", "string-conversion", "write-through"}
 _SECOND_ORDER = "hessian", "sparse_hessian", "hessian_vector_product"
 _MOST_REFUSALS = 32
+_ALWAYS_RAISES = "compiled code would raise on every path", None, "mend the line at which strict=True raises"
 
 
 def tier_for(kind: str, strict: bool) -> str:
@@ -110,7 +111,7 @@ class Fallback:
         else:
             result = general_tier().call(self.request, function, arguments, keywords)
         if is_unexplained:
-            self.accept(RuntimeError("no path returns"), Call(function, arguments, keywords))
+            self.accept(DifferentiationError("unsupported", *_ALWAYS_RAISES), Call(function, arguments, keywords))
         return result
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from tangential._autodiff import MOST_THRIFT, Report, Tapes
 from tangential._declarations.requests import NeverReturns, Tier, WritesMore
 from tangential._diagnostics import DifferentiationError, users_location
-from tangential._findings import Findings
+from tangential._findings import Findings, is_too_wide
 from tangential._frontend.boundary import wrapper
 from tangential._frontend.entry import Traced, trace_call
 from tangential._frontend.running.handlers import is_wrong_guess
@@ -105,7 +105,7 @@ def make_version(versions: Versions, call: Call) -> tuple[Version, Traced, Repor
         given = getattr(call.function, "__self__", call.function), call.arguments, dict(call.keywords)
         manifolds.validate(traced.trace.observed.manifolds, given, along_path.call)
     script = _within_budget(_script(versions, traced, report, quick), versions, traced, report.tapes)
-    script = _with_other_types(script, versions, traced)
+    script = _with_wider_ints(_with_other_types(script, versions, traced), versions, traced)
     source = wrapper.write(traced.boundary, report.active_parameters, script)
     facts = [(lasting(site), fact) for site, fact in traced.trace.inputs.facts.items()]
     code = compile(source, "<compiled call>", "exec")
@@ -183,6 +183,17 @@ def _with_other_types(script: wrapper.Script, versions: Versions, traced: Traced
     test = f"{name(is_wrong_guess)}(error) and versions().may_guess_again(arguments)"
     retry = test, f"versions().call_retyped((function, arguments, keywords), saved, {recording})"
     return script._replace(retries=[*script.retries, retry])
+
+
+def _with_wider_ints(script: wrapper.Script, versions: Versions, traced: Traced) -> wrapper.Script:
+    """Likewise a call whose ints outgrow 64 bits, if undoing it costs the other calls nothing."""
+    boundary, name = traced.boundary, traced.trace.inputs.name_of
+    if versions.rehearsal or boundary.has_foreign_effects or (not script.before and boundary.overwritten() != "()"):
+        return script
+    test = f"{name(is_too_wide)}(error) and versions().fallback and (wide := error)"
+    saved = "saved" if script.before else "()"
+    retry = f"versions().call_with_wider_ints((function, arguments, keywords), {saved}, wide)"
+    return script._replace(retries=[*script.retries, (test, retry)])
 
 
 def _undoable(script: wrapper.Script, traced: Traced) -> tuple[wrapper.Script, str | None]:

@@ -6,6 +6,7 @@ import functools
 import gc
 import sys
 import threading
+import traceback
 import types
 import warnings
 import weakref
@@ -17,7 +18,7 @@ import numpy as np
 
 from tangential._declarations import registry
 from tangential._declarations.requests import Operator, Request
-from tangential._diagnostics import DifferentiationError
+from tangential._diagnostics import DifferentiationError, Location
 from tangential._frontend.running.guards import MISS, PROBE
 from tangential._platform.frames import with_room
 from tangential._platform.processes import register_at_fork
@@ -232,6 +233,16 @@ class Versions:
         """Compiled code cannot take these values, as when it would write to a copy of what has another path."""
         if not (run := self.fallback and self.fallback.accept_once(error, Call(*call))):
             raise error
+        return run(*call)
+
+    def call_with_wider_ints(self, call: Call, saved: Saved, error: OverflowError) -> Any:
+        """Python's own have no limit."""
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = Location(frame.filename, frame.lineno or 0, frame.name)
+        refusal = DifferentiationError("unsupported", str(error), place, "compute this with floats")
+        if not (run := self.fallback.accept_once(refusal, Call(*call))):
+            raise error
+        restore(saved)
         return run(*call)
 
     def call_in_turn(self, call: Call, saved: Saved) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._findings import TOO_WIDE
 from tangential._frontend.machine import failures, math_errors
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.numbers import (
@@ -41,15 +42,14 @@ BUILT_IN = frozenset({*FLOAT_PRIMITIVES, *COMPARISONS, *_LOGICAL, *_ON_INTEGERS,
 _LONGEST_PRODUCT = 16
 _LOWEST_EXPONENT = -1100  # a bound below this says only that little is known
 _NOT_AN_INT = "cannot convert float to integer"
-_OVERFLOW = "the result does not fit the 64 bits that an int has in compiled code"
 
 
 def lift(trace: Trace, number: Any) -> Scalar:
     try:
         return as_scalar(number)
-    except OverflowError as error:
+    except OverflowError:
         with failures.at_our_limit(trace, OverflowError):
-            failures.rethrow(trace, error)
+            failures.fail(trace, OverflowError, TOO_WIDE)
 
 
 def cast(trace: Trace, number: Any, dtype: np.dtype, weak: bool = False) -> Scalar:
@@ -281,7 +281,7 @@ def _is_negated(trace: Trace, value: Value) -> bool:
     return value.form is not None and value.form[0] <= 0 and all(factor < 0 for factor in value.form[1].values())
 
 
-def _require_within_limit(trace: Trace, condition: Value, cls: type = OverflowError, message: str = _OVERFLOW) -> None:
+def _require_within_limit(trace: Trace, condition: Value, cls: type = OverflowError, message: str = TOO_WIDE) -> None:
     if condition is not TRUE:
         with failures.at_our_limit(trace, cls):
             failures.check(trace, condition, cls, message)
