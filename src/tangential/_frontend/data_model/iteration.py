@@ -267,7 +267,7 @@ def _outline(value: Any, depth: int = 0) -> object:
         return type(value), tuple(_outline(part, depth) for part in tuple.__iter__(value))
     if isinstance(value, Object) and depth < 3:
         return value.cls, tuple((key, _outline(value.fields[key], depth + 1)) for key in keys_of(value.fields))
-    return as_scalar(value).dtype.kind if is_number(value) else patterns.kind_of(value)
+    return as_scalar(value).dtype.kind.replace("i", "f") if is_number(value) else patterns.kind_of(value)
 
 
 def _fits(trace: Trace, site: object, remaining: int) -> bool:

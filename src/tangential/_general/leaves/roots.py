@@ -122,12 +122,27 @@ def solve_on_a_grid(run: Run, solver: Any, /, func: Any, y0: Any, t: Any, args: 
     with suspended():
         result = solver(resumed(run, callee(func)), y0, t, args, **options | {"full_output": True})
     values, report = foreign.denied(run, result, (), foreign.loss_for(solver))
-    if np.all(report["mused"] == 1):  # it is not stiff
-        rates = func if options.get("tfirst") else _time_first(callee(func))
-        run.doubts.note("steps", run.doubts.slight)
-        solve = functools.partial(HOOKS.explicit_solution, values.copy(), rates, y0, t, args)
-        values = following(run, values.copy(), aside(run, solve))
+    rates = func if options.get("tfirst") else _time_first(callee(func))
+    values = _solved_again(run, values, rates, y0, np.asarray(t)[[0, -1]], t, args, bool(np.any(report["mused"] == 2)))
     return (values, report) if options.get("full_output") else values
+
+
+def _solved_again(run: Run, states: np.ndarray, *problem: Any) -> Any:
+    run.doubts.note("steps", run.doubts.slight)
+    return following(run, states.copy(), aside(run, functools.partial(HOOKS.solution_like, states.copy(), *problem)))
+
+
+def _by_lsoda(run: Run, solver: Any, given: dict[str, Any]) -> Any:
+    """Its steps are Fortran's. Only the states at the times that it returns have derivatives."""
+    with suspended():
+        result = solver(**given | {"fun": resumed(run, callee(given["fun"]))})
+        times, is_stiff = result.t.copy(), bool(result.njev)
+    result = foreign.denied(run, result, (), foreign.loss_for(solver))
+    are_times_fixed = not Reach(run.shadows, [given["t_span"], given.get("t_eval")]).is_active
+    if result.status == 0 and len(times) and are_times_fixed and not given.get("vectorized"):
+        problem = given["fun"], given["y0"], given["t_span"], times, given.get("args"), is_stiff
+        result["t"], result["y"] = times, _solved_again(run, result.y.T, *problem).T
+    return result
 
 
 def _time_first(function: Any) -> Any:
@@ -148,6 +163,11 @@ def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, *
             paths.add(run.doubts.path)
             run.doubts.path = outer
 
+    with suspended():
+        given = inspect.signature(solver).bind(fun, *arguments, **keywords).arguments
+        given |= given.pop("options", {})
+    if given.get("method") == "LSODA" and Reach(run.shadows, given.values()).is_active:
+        return _by_lsoda(run, solver, {name: value for name, value in given.items() if value is not None})
     if not give_hooks(solver):
         return unknown(run, solver, fun, *arguments, **keywords)
     READY.add(watched)  # type: ignore[arg-type]
