@@ -28,7 +28,7 @@ LAYERS = [
         "_optimize",
         "_autodiff",
     ),
-    *("_backend", "_intrinsics"),
+    *("_watching", "_backend", "_intrinsics"),
     *(f"_library.{folder}" for folder in ("python", "numpy", "scipy", "pandas")),
     "_library",
     *(f"_frontend.{folder}" for folder in FRONTEND.split()),

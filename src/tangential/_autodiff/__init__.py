@@ -1,9 +1,7 @@
 """Differentiation of the IR, in stages: activity, linearization, the choice of residuals, and transposition."""
 
 from tangential._autodiff.driver import Report, differentiate
-from tangential._autodiff.fine_rounding import keep_fine_slopes
 from tangential._autodiff.residuals import Stored
-from tangential._autodiff.tallies import watch
 from tangential._autodiff.tapes import MOST_THRIFT, Tapes
 
-__all__ = ["MOST_THRIFT", "Report", "Stored", "Tapes", "differentiate", "keep_fine_slopes", "watch"]
+__all__ = ["MOST_THRIFT", "Report", "Stored", "Tapes", "differentiate"]

@@ -10,7 +10,7 @@ import traceback
 from typing import Any, NamedTuple
 
 from tangential import _backend, _optimize
-from tangential._autodiff import Report, Tapes, differentiate, keep_fine_slopes, watch
+from tangential._autodiff import Report, Tapes, differentiate
 from tangential._backend.compiler import compile_program, prepare_support
 from tangential._diagnostics import LIBRARY, Diagnostic, Location, users_location
 from tangential._frontend.calculus.selection import HIGHER_ORDER
@@ -20,6 +20,7 @@ from tangential._ir.printer import to_text
 from tangential._ir.verifier import verify
 from tangential._runtime import cache
 from tangential._runtime.tracebacks import Site
+from tangential._watching import keep_fine_slopes, watch
 
 
 class Options(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tangential import _intrinsics
-from tangential._autodiff.watchpoints import NARROW
 from tangential._findings import Motion, Rehearsal, Summary
 from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.state.trace import Trace
@@ -19,6 +18,7 @@ from tangential._ir.builder import Builder
 from tangential._ir.nodes import FLOAT64, INT, ONE, ZERO, Value, constant
 from tangential._ir.primitive import Term
 from tangential._protocols import FieldRole
+from tangential._watching.watchpoints import NARROW
 
 _MIXERS = constant(0x2545F4914F6CDD1D, INT), constant(0x5851F42D4C957F2D, INT)
 _SINGLE_STEPS = 32  # how much further a float32 has to move

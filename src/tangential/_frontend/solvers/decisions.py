@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from tangential._autodiff.dependence import Node, reach
 from tangential._autodiff.scope import with_callees
-from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE
 from tangential._ir.aliases import Aliases
 from tangential._ir.builder import Builder
 from tangential._ir.nodes import (
@@ -34,6 +33,7 @@ from tangential._ir.nodes import (
 from tangential._ir.primitive import Slope, Term
 from tangential._ir.rewriter import Rewriter
 from tangential._ir.scalars import PRIMITIVES
+from tangential._watching.watchpoints import LOOSEST_TOLERANCE
 
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL)
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint", "convert")

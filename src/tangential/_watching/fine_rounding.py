@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tangential._autodiff.influence import ROUNDINGS
-from tangential._autodiff.watchpoints import NARROW
 from tangential._ir.nodes import Op, Operation, Program, Value
 from tangential._ir.primitive import Term
 from tangential._ir.rewriter import Rewriter
+from tangential._watching.influence import ROUNDINGS
+from tangential._watching.watchpoints import NARROW
 
 _FEWEST_STEPS = 1e4  # with fewer, what is no literal power of ten is a real grid in small units
 

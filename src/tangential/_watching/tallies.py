@@ -11,28 +11,8 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from tangential._autodiff.boundaries import (
-    is_clamped,
-    is_degenerate,
-    is_floored,
-    is_on_boundary,
-    is_singular,
-    rounds_to_a_landmark,
-    size,
-    standing_to_tolerance,
-)
 from tangential._autodiff.buffers import capacity
 from tangential._autodiff.scope import lift_functions
-from tangential._autodiff.watchpoints import (
-    COMPARISONS,
-    LOOSEST_TOLERANCE,
-    POLES,
-    ROOTS,
-    Kind,
-    Watchpoint,
-    find_watchpoints,
-    place_of,
-)
 from tangential._diagnostics import Location
 from tangential._findings import Column, Rehearsal
 from tangential._ir.nodes import (
@@ -56,6 +36,18 @@ from tangential._ir.nodes import (
 )
 from tangential._ir.primitive import Term
 from tangential._ir.rewriter import Rewriter
+from tangential._watching.boundaries import (
+    is_clamped,
+    is_degenerate,
+    is_floored,
+    is_on_boundary,
+    is_singular,
+    rounds_to_a_landmark,
+    size,
+    standing_to_tolerance,
+)
+from tangential._watching.finding import find_watchpoints
+from tangential._watching.watchpoints import COMPARISONS, LOOSEST_TOLERANCE, POLES, ROOTS, Kind, Watchpoint, place_of
 
 _CROWDING = 20.0  # how much nearer than by chance a search comes to its boundary, from both sides
 _SENTINEL = 1e15  # as a running best starts from, and no real margin

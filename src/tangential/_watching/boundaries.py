@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tangential._autodiff.watchpoints import LOOSEST_TOLERANCE, NARROW, ROOTS, Watchpoint
 from tangential._findings import INVERSE_NOISE
 from tangential._ir.nodes import TRUE, Op, Value
 from tangential._ir.primitive import Term
+from tangential._watching.watchpoints import LOOSEST_TOLERANCE, NARROW, ROOTS, Watchpoint
 
 _NOISE = 1e-11  # what rounding may leave of a zero
 _TIE_IN_LOOP = 1e-9  # narrower than outside one, or millions of turns would always meet one by chance

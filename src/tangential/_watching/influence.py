@@ -1,7 +1,7 @@
 """What each value of a program is computed from, before any derivative is expanded: smoothly, or by a choice.
 
-Unlike `dependence.py` it covers a whole nest of derivatives, and follows conditions and indices. It ignores the order
-of writes, so it may find an influence that is not there.
+Unlike `_autodiff/dependence.py` it covers a whole nest of derivatives, and follows conditions and indices. It ignores
+the order of writes, so it may find an influence that is not there.
 """
 
 from __future__ import annotations
