@@ -12,7 +12,7 @@ import pytest
 from scipy.sparse import csgraph, lil_array
 
 SOURCE = Path(__file__).parents[1] / "src"
-FRONTEND = "values state running machine boundary foreign numeric data_model natives syntax "
+FRONTEND = "values state running machine admission boundary foreign numeric data_model natives syntax "
 FRONTEND += "tangents calculus rules solvers entry"
 LAYERS = [
     *(

@@ -11,9 +11,9 @@ from tangential import _library
 from tangential._autodiff.scope import lift_functions
 from tangential._declarations.requests import Request, Tier
 from tangential._diagnostics import DifferentiationError, Location
+from tangential._frontend.admission.inputs import Inputs
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.effects import Boundary
-from tangential._frontend.boundary.inputs import Inputs
 from tangential._frontend.calculus import derivatives
 from tangential._frontend.calculus.linearizing import Escaping
 from tangential._frontend.calculus.rehearsing import Stage

@@ -1,1 +1,1 @@
-"""Tracing values on their way in from Python and back out, and writing the function that guards a call."""
+"""Values on their way out to Python, as results, effects and the arguments of callbacks."""

@@ -12,7 +12,7 @@ from contextlib import ExitStack, nullcontext
 from types import FunctionType
 from typing import NamedTuple
 
-from tangential._frontend.boundary.class_guards import guard_classes
+from tangential._frontend.admission.class_guards import guard_classes
 from tangential._frontend.boundary.effects import Boundary, can_span
 from tangential._frontend.running import exchange, guards
 from tangential._frontend.running.guards import aliased_write, any_share, holds_any, overlap, span, table_for_fits

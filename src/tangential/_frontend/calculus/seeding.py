@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.calculus import ports
 from tangential._frontend.data_model import containers
 from tangential._frontend.machine import arrays, flow, heap, specializing

@@ -20,7 +20,7 @@ from tangential._declarations import (
 )
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.data_model import objects
 from tangential._frontend.machine import failures
 from tangential._frontend.state.trace import Trace

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations.requests import Tier
-from tangential._frontend.boundary.class_guards import guard_kind, is_usual
+from tangential._frontend.admission.class_guards import guard_kind, is_usual
 from tangential._frontend.boundary.forbidding import store_global
 from tangential._frontend.data_model import array_attributes, labelled, opaque
 from tangential._frontend.foreign import columns, foreign

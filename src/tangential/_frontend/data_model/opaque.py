@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.boundary import callbacks, examples, worlds
+from tangential._frontend.admission import examples
+from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.data_model import objects, operators
 from tangential._frontend.foreign import columns, foreign, recipes, records, rereading, texts
 from tangential._frontend.foreign.folding import evaluate_now

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.machine import arrays, failures, heap, scalars
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.running.real_objects import fields_of

@@ -22,7 +22,8 @@ from tangential._declarations import has_rules
 from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.boundary import callbacks, examples, worlds
+from tangential._frontend.admission import examples
+from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.foreign import columns, recipes, rereading, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
 from tangential._frontend.machine import arrays

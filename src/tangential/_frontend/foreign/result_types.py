@@ -15,7 +15,7 @@ from tangential._declarations import Rule, example_from_annotation, has_rules, r
 from tangential._declarations.annotations import rank_of
 from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.storage import key_of
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.foreign import trials
 from tangential._frontend.machine import patterns
 from tangential._frontend.running.handlers import name_of

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations.requests import HasEffects
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.foreign.sharing import Sharing
 from tangential._frontend.running import captures, handlers
 from tangential._frontend.running.guards import held_by

@@ -24,7 +24,8 @@ from tangential._declarations import (
 from tangential._declarations.annotations import rank_of
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.boundary import callbacks, examples
+from tangential._frontend.admission import examples
+from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.forbidding import forbid, forbid_together, may_vary
 from tangential._frontend.calculus import ports
 from tangential._frontend.foreign import foreign, result_types

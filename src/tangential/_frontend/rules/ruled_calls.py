@@ -10,7 +10,7 @@ from typing import Any
 from tangential._declarations import Rule
 from tangential._declarations.interfaces import place_of_default
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.boundary.forbidding import forbid
 from tangential._frontend.machine import arrays, scalars
 from tangential._frontend.running.handlers import name_of

@@ -8,7 +8,7 @@ from typing import Any
 
 from tangential._declarations import Rule
 from tangential._diagnostics import DifferentiationError, users_location
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.calculus import ports
 from tangential._frontend.data_model import iteration
 from tangential._frontend.machine import flow, heap

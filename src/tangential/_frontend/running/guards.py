@@ -134,8 +134,9 @@ def classes_in(key: Any) -> Any:
     return (type(key), *map(classes_in, tuple.__iter__(key))) if isinstance(key, tuple) else type(key)
 
 
-def equal_item(items: Iterable[Any], item: Any) -> Any:
-    return {each: each for each in items}[item]
+def by_themselves(items: Iterable[Any]) -> dict[Any, Any]:
+    """To find the item that equals another."""
+    return {each: each for each in items}
 
 
 def can_be_found(module: str) -> bool:

@@ -80,7 +80,7 @@ class Preamble(ABC):
         self._handles: dict[str, int] = {}
         self._count = 0
 
-    # Admitting a value gives its stand-in. See `boundary/inputs.py`.
+    # Admitting a value gives its stand-in. See `admission/inputs.py`.
 
     @abstractmethod
     def constant(self, value: Any, is_ours: bool = False) -> Any: ...

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tangential import _protocols as protocols
-from tangential._frontend.boundary import examples
+from tangential._frontend.admission import examples
 from tangential._frontend.data_model import containers, objects
 from tangential._frontend.machine import arrays, failures, heap, scalars, specializing
 from tangential._frontend.machine.new_containers import new_list
