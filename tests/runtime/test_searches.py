@@ -247,3 +247,27 @@ def test_a_controller_that_crosses_a_switch_is_refused():
 def test_a_controller_on_a_smooth_problem(tolerance):
     expected = (3 * math.exp(-2.1) - (1 - math.exp(-2.1)) / 0.7) / 0.7
     assert_close(tg.gradient(level)(0.7, 5.0, tolerance), expected, 10 * tolerance)
+
+
+def oscillator(p):
+    def rates(t, y):
+        return np.array([y[1], p[0] * (1 - y[0] ** 2) * y[1] - y[0] + p[1] * np.sin(5 * t)])
+
+    t, y, step = 0.0, np.array([p[2], 0.0]), p[3] / 10
+    while t < p[3]:
+        step = min(step, p[3] - t)
+        first = rates(t, y)
+        second = rates(t + step / 2, y + step / 2 * first)
+        third = rates(t + 0.75 * step, y + 0.75 * step * second)
+        new = y + step * (2 * first + 3 * second + 4 * third) / 9
+        error = np.abs(step * (-5 * first / 72 + second / 12 + third / 9 - rates(t + step, new) / 8)).max()
+        if error <= 1e-9:
+            t, y = t + step, new
+        step *= min(4, max(0.1, 0.9 * (1e-9 / (error + 1e-30)) ** (1 / 3)))
+    return y.sum()
+
+
+def test_a_controller_with_so_many_steps_that_a_point_nearby_takes_more():
+    point = np.array([1.0, 0.5, 2.0, 3.0])
+    expected = [(oscillator(point + step) - oscillator(point - step)) / 2e-4 for step in 1e-4 * np.eye(4)]
+    assert tg.gradient(oscillator)(point) == pytest.approx(expected, 1e-5)

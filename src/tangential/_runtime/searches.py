@@ -117,6 +117,9 @@ class _Comparison:
 
     def slope(self, summary: Summary) -> _Change:
         odd, even = self._parts(summary)
+        # A pinned run that needs a few more steps than its plan has falls short, but only on one side.
+        if abs(abs(odd.by_choices) - abs(even.by_choices)) < 1e-3 * self.share * abs(odd.whole):
+            return _Change(odd.whole / self.step, 0.0)
         # A jump is on one side alone, and noise is no more odd than it is even.
         by_oddness = 10 * abs(even.by_choices) + self.share * abs(odd.whole)
         by_straightness = 10 * abs(even.whole) + _LEAST_SHARE * abs(odd.whole)
