@@ -200,3 +200,20 @@ def test_subclasses_of_dict():
         return Defaulting(x)["other"] * (counts["a"] + counts["z"]) + sum(table[k] * x for k in range(len(table)))
 
     assert tg.gradient(function)(1.0, collections.Counter("aab"), dict.fromkeys(range(40), 0.5)) == 34.0
+
+
+FIELD = np.ones(12)
+
+
+def test_an_update_in_place_does_not_rebind_a_global():
+    def total(x):
+        global FIELD
+        FIELD[:] = 1.0
+        FIELD += x
+        FIELD *= x
+        return FIELD.sum()
+
+    before = FIELD
+    assert tg.value_with_gradient(total)(2.0) == (72.0, 60.0)
+    assert FIELD is before
+    assert FIELD[0] == 6.0

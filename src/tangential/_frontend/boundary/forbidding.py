@@ -11,7 +11,7 @@ from tangential._frontend.machine import heap
 from tangential._frontend.state.position import Level
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.queries import leaves_of
-from tangential._frontend.values.stand_ins import DETACHED, Array, Opaque, Reference, Scalar
+from tangential._frontend.values.stand_ins import DETACHED, Array, Object, Opaque, Reference, Scalar
 from tangential._ir.nodes import Attributes, Op, Value
 
 
@@ -51,6 +51,8 @@ def forbid_together(trace: Trace, values: Sequence[Any], level: Level | None, er
 
 
 def store_global(trace: Trace, holder: Any, name: str, value: Any) -> None:
+    if isinstance(holder, Object) and isinstance(value, Array | Object) and holder.fields.get("value") is value:
+        return  # as after `state += step`
     if trace.here.depth:
         fix = "return it instead, or store tg.without_derivative(...)"
         error = trace.error("active-global", f"the global `{name}` is rebound to a differentiated value", fix)
