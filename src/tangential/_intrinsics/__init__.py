@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tangential._diagnostics import DifferentiationError
-from tangential._intrinsics.registry import COMPILE_TIME, ELEMENTS, FUNCTIONS, MEMBERS, RECIPES, REPLACEMENTS
+from tangential._intrinsics.registry import COMPILE_TIME, ELEMENTS, FOLLOWERS, FUNCTIONS, MEMBERS, RECIPES, REPLACEMENTS
 from tangential._ir.scalars import PRIMITIVES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -67,6 +67,16 @@ def makes_recipe(*targets: Any) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         RECIPES.update(dict.fromkeys(targets, function))
+        return function
+
+    return register
+
+
+def follows_result(*targets: Any) -> Callable[[F], F]:
+    """For functions that run in Python. This takes the result and then the arguments, and gives it its derivatives."""
+
+    def register(function: F) -> F:
+        FOLLOWERS.update(dict.fromkeys(targets, function))
         return function
 
     return register
@@ -181,9 +191,14 @@ def recipe_of(matrix: Any) -> Any:
     return None
 
 
-def constant_matrix(matrix: Any) -> Any:
-    """The same sparse matrix, with no derivative."""
-    return matrix
+def constant_object(value: Any) -> Any:
+    """The same foreign object, such as a sparse matrix, with no derivative."""
+    return value
+
+
+def length_in_trial(result: Array) -> int:
+    """That of a foreign result when the call was tried, which is known while compiling. It may not hold."""
+    return len(result)
 
 
 def draw(source: Any, name: str) -> float:

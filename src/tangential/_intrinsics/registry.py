@@ -54,6 +54,7 @@ MEMBERS: dict[tuple[type, str], Any] = {}
 CONDITIONS: dict[type, Callable[[Any, str], Any]] = {}
 ELEMENTS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {}
 RECIPES: dict[Any, Callable[..., Any]] = {}
+FOLLOWERS: dict[Any, Callable[..., Any]] = {}
 COMPILE_TIME: set[Callable[..., Any]] = set()
 
 # By the identity of what each stands in for.

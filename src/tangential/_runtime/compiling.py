@@ -55,7 +55,7 @@ def compilation() -> Iterator[None]:
 def attempt(
     versions: Versions, call: Call, finish: Callable[[Traced], tuple[Report, Any]]
 ) -> tuple[Traced, Report, Any]:
-    """Trace, and `finish`. A function that makes sparse matrices is tried with and without recipes for them."""
+    """Trace, and `finish`. A function with sparse matrices or minima is tried with and without recipes."""
     # A rehearsal might compile without them, but would then have the matrices of the point that it has moved from.
     first = traced, report, _ = _in_each_mode(versions, call, finish, bool(versions.rehearsal))
     if not report.errors or not traced.trace.observed.could_use_recipes:

@@ -294,11 +294,9 @@ def _call_tried(
         options["repeats"] = True
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
     _forbid_sharing(trace, trial, given, result)
-    if is_followed:
-        recipes.make(trace, function, arguments, keywords, result)
     examples.remember(trace, result, trial.result)
     trial.sharing.note(trace, result, options["description"].strip("`"))
-    return result
+    return recipes.followed(trace, function, arguments, keywords, result) if is_followed else result
 
 
 def _forbid_sharing(trace: Trace, trial: trials.Trial, given: Any, result: Any) -> None:

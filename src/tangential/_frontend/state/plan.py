@@ -65,7 +65,7 @@ class Plan:
     def __init__(self, rehearsal: Rehearsal | None = None, earlier: Plan | None = None) -> None:
         self.rehearsal = rehearsal
         self.mode: str | None = None  # of Jacobians, once a rule has turned out to serve only one
-        self.uses_recipes = False  # for the entries of sparse matrices
+        self.uses_recipes = False  # for the entries of sparse matrices, and for minima
         self.is_stale = False  # whether the present attempt has relied on less than the plan now holds
         self.is_scouting = False  # whether it has gone back
         self.restarts = 0

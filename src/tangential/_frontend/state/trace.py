@@ -50,7 +50,7 @@ class Observations:
     returned: Location | None = None  # the latest `return`
     needs_exchange: bool = False
     rechecks: bool = False  # whether foreign code may change the inputs
-    could_use_recipes: bool = False  # for its sparse matrices
+    could_use_recipes: bool = False  # for its sparse matrices or minima
     detaches: bool = False
     seeds_memory: bool = False  # whether a differentiated value may be part of a graph of objects in memory
     is_repeatable: bool = True  # unless it rests on what another process cannot check, such as a file or a local's hint

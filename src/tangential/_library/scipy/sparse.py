@@ -10,7 +10,7 @@ from tangential._intrinsics import (
     Array,
     at,
     call_python,
-    constant_matrix,
+    constant_object,
     implements_member,
     is_known,
     order_of_derivatives,
@@ -105,7 +105,7 @@ def _exactly(matrix: Any, other: Array, flipped: bool) -> Array:
     if recipe_of(matrix) is None:
         return _times(matrix, other, flipped)
     x = dense_operand(other)
-    value = _times(constant_matrix(matrix), x, flipped)
+    value = _times(constant_object(matrix), x, flipped)
     # A first derivative in the vector needs only SciPy's matrix, in which large terms have already cancelled.
     is_first = order_of_derivatives() == 1
     x, formula = np.asarray(detached(x) if is_first else x, value.dtype), np.empty_like(value)

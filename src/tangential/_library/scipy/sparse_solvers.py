@@ -13,7 +13,7 @@ from tangential._intrinsics import (
     are_written_later,
     as_users,
     call_python,
-    constant_matrix,
+    constant_object,
     implements,
     is_known,
     order_of_derivatives,
@@ -35,7 +35,7 @@ def _right_side(matrix: Any, b: Array) -> Array:
     b = inexact(dense_operand(b))
     if b.ndim == 2 or not is_matrix(matrix):
         refuse("this solver compiles for a sparse matrix and one vector", "loop over the columns")
-    return np.asarray(b, np.result_type(dtype_of(constant_matrix(matrix)), b))
+    return np.asarray(b, np.result_type(dtype_of(constant_object(matrix)), b))
 
 
 def _through(maps: Inverse, b: Array, is_adjoint: bool) -> Array:
@@ -66,7 +66,7 @@ def sparse_solve(A: Any, b: Array) -> Array:
         return _apply(call_python(factorized, A, b.dtype, like=...), b, False)
     if recipe_of(A) is None:
         return _solve(A, b, False)
-    maps = call_python(factorized, constant_matrix(A), b.dtype, like=..., pure=False, repeats=True)
+    maps = call_python(factorized, constant_object(A), b.dtype, like=..., pure=False, repeats=True)
     return _with_derivatives(detached(_apply(maps, detached(b), False)), A, b, maps)
 
 
@@ -102,7 +102,7 @@ def _iterative_inverse(solver: Any, matrix: Any, helper: Any, rtol: float, statu
 def _krylov(solver: Any) -> Callable[..., Any]:
     def solve(A: Any, b: Array, x0: Array = None, *, rtol: float = 1e-5, atol: float = 0.0, M: Any = None) -> Any:
         """Iterations that are cut short, or start from a differentiated value, are left to the general tier."""
-        b, matrix, helper = _right_side(A, b), constant_matrix(A), constant_matrix(M)
+        b, matrix, helper = _right_side(A, b), constant_object(A), constant_object(M)
         if not (M is None or is_matrix(M)):
             refuse("this solver compiles only with a sparse preconditioner", "pass a sparse matrix")
         given = solver, matrix, detached(b), x0, rtol, atol, helper
