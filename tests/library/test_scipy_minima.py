@@ -1,6 +1,7 @@
 """Minima that SciPy finds, against their closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
 
@@ -8,6 +9,7 @@ import tangential as tg
 
 TIMES = np.linspace(0.0, 1.0, 12)
 LINE = np.column_stack([np.ones(12), TIMES])
+FRAME = pd.DataFrame({"time": TIMES})
 RISKS = np.array([0.04, 0.09, 0.16])
 
 
@@ -43,6 +45,15 @@ def portfolio(cap):
     return optimize.minimize(lambda weights: RISKS @ weights**2, np.ones(3) / 3, **settings).x[1]
 
 
+def projected(a):
+    constraint = optimize.LinearConstraint([[1, 1, 1], [1, 0, 0], [0, 0, 1]], [1, -5, -np.inf], [1, 5, 0.5])
+    return optimize.minimize(lambda x: np.sum((x - a * np.arange(3)) ** 2), np.zeros(3), constraints=constraint).x[1]
+
+
+def of_columns(a):
+    return optimize.curve_fit(lambda t, start, rate: start + rate * t, FRAME.time, np.sin(a * FRAME.time))[0][1]
+
+
 def fitted_slope(a):
     return np.linalg.solve(LINE.T @ LINE, LINE.T @ np.sin(a * TIMES))[1]
 
@@ -65,6 +76,8 @@ CASES = {
     "BFGS": (lambda a: in_a_valley(a, None), lambda a: a * a + a),
     "Nelder-Mead": (lambda a: in_a_valley(a, "Nelder-Mead"), lambda a: a * a + a),
     "constraints": (portfolio, lambda a: (1 - a * a) * 0.16 / 0.25),
+    "a linear constraint": (projected, lambda a: 0.25 + a / 2),
+    "columns": (of_columns, fitted_slope),
     "curve_fit": (by_curve_fit, fitted_slope),
     "least_squares": (by_least_squares, fitted_slope),
     "leastsq": (lambda a: optimize.leastsq(lambda x: LINE @ x - np.sin(a * TIMES), [1, 1])[0][1], fitted_slope),

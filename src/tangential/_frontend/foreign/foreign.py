@@ -126,7 +126,7 @@ def call(
     if isinstance(function, Opaque) and isinstance(function.example, Finished):
         return _call_linear_map(trace, function, arguments)
     arguments = tuple(trace.interpreter.call(list, (x,)) if is_iterator(x) else x for x in arguments)
-    arguments = tuple(columns.handed_over(trace, x) for x in arguments)
+    as_compiled, arguments = arguments, tuple(columns.handed_over(trace, x) for x in arguments)
     module, name = subject_module(function, arguments) or "", name_of(function)
     package, given = module.partition(".")[0], (arguments, tuple(keywords.values()))
     _refuse_what_cannot_be_followed(trace, function, package, arguments, keywords)
@@ -145,7 +145,8 @@ def call(
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
         with contextlib.suppress(HasEffects):
             if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
-                return _call_tried(trace, function, arguments, keywords, trial, module, options)
+                result = _call_tried(trace, function, arguments, keywords, trial, module, options)
+                return result if trial.writes else recipes.followed(trace, function, as_compiled, keywords, result)
             is_pure = (is_scientific(module) or package in _PURE) and not _holds_callable(given)
             if refusal is None and is_pure and is_known((function, given)):
                 evaluate_now(trace, function, arguments, keywords)
@@ -294,9 +295,11 @@ def _call_tried(
         options["repeats"] = True
     result = callbacks.call_back(trace, function, arguments, keywords, like=like, **effects, **options)
     _forbid_sharing(trace, trial, given, result)
+    if is_followed:
+        recipes.make(trace, function, arguments, keywords, result)
     examples.remember(trace, result, trial.result)
     trial.sharing.note(trace, result, options["description"].strip("`"))
-    return recipes.followed(trace, function, arguments, keywords, result) if is_followed else result
+    return result
 
 
 def _forbid_sharing(trace: Trace, trial: trials.Trial, given: Any, result: Any) -> None:

@@ -31,7 +31,7 @@ def is_followed(trace: Trace, function: Any, arguments: tuple[Any, ...], result:
 
     Nothing may then change a matrix, so a rehearsal can make the call again.
     """
-    if trace.here.depth and isinstance(function, FunctionType) and function in FOLLOWERS:
+    if _follower(trace, function):
         trace.observed.could_use_recipes = True
         return trace.plan.uses_recipes
     receiver = type_of(arguments[0]) if isinstance(function, MethodCall) else None
@@ -48,11 +48,14 @@ def is_followed(trace: Trace, function: Any, arguments: tuple[Any, ...], result:
 
 def followed(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords, result: Any) -> Any:
     """What stands for the result from now on."""
-    if not isinstance(function, FunctionType) or (follower := FOLLOWERS.get(function)) is None:
-        _make(trace, function, arguments, keywords, result)
-    elif _takes(follower, (result, *arguments), keywords):
-        return trace.interpreter.call(follower, (result, *arguments), keywords)
-    return result
+    follower = _follower(trace, function) if trace.plan.uses_recipes else None
+    if follower is None or not _takes(follower, (result, *arguments), keywords):
+        return result
+    return trace.interpreter.call(follower, (result, *arguments), keywords)
+
+
+def _follower(trace: Trace, function: Any) -> Any:
+    return FOLLOWERS.get(function) if trace.here.depth and isinstance(function, FunctionType) else None
 
 
 def _takes(function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> bool:
@@ -63,7 +66,7 @@ def _takes(function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> boo
     return True
 
 
-def _make(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords, result: Any) -> None:
+def make(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords, result: Any) -> None:
     """For a result that may depend on a differentiated value. Ints and bools do not add as a recipe does."""
     if not is_sparse(type_of(result)) or result.example.ndim != 2 or result.example.dtype.kind not in "fc":
         return

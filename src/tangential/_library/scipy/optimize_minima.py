@@ -32,32 +32,31 @@ _TURNS = 4
 
 
 class _Problem:
-    """Constraints give vectors, which are zero for the `equalities` and not negative for the others."""
+    """A constraint is a function whose results may not be negative, beside whether each has to be zero."""
 
-    def __init__(self, objective: Function, bounds: Any, equalities: Any = (), inequalities: Any = ()) -> None:
-        self.objective, self.bounds, self.equalities, self.inequalities = objective, bounds, equalities, inequalities
+    def __init__(self, objective: Function, bounds: Any, constraints: Any = ()) -> None:
+        self.objective, self.bounds, self.constraints = objective, bounds, constraints
 
     def value(self, x: Array) -> Any:
         return np.sum(self.objective(x.copy()))
-
-    def slacks(self, x: Array, constraints: Any) -> Array:
-        return np.concatenate([np.zeros(0), *[np.ravel(each(x.copy())) for each in constraints]])
 
     def solution(self, found: Array) -> Array:
         """The minimum beside what was found, with its derivatives."""
         x = detached(np.array(found, float).ravel())
         low, high = [np.zeros(len(x)) + side for side in self.bounds]
-        equal, unequal = self.slacks(x, self.equalities), self.slacks(x, self.inequalities)
-        if not solvers.varies(self.value(x) + low.sum() + high.sum() + equal.sum() + unequal.sum()):
+        parts = [(np.ravel(slack(x.copy())), is_equal) for slack, is_equal in self.constraints]
+        slacks = _joined([slack for slack, _ in parts])
+        are_equal = _joined([np.zeros(len(slack)) + is_equal for slack, is_equal in parts]) > 0
+        if not solvers.varies(self.value(x) + low.sum() + high.sum() + slacks.sum()):
             return x
         near = _NEAR * np.maximum(np.abs(x), 1)
         are_low, are_high = x - detached(low) <= near, detached(high) - x <= near
-        are_held = np.concatenate([are_low | are_high, np.zeros(len(equal), bool), detached(unequal) > _NEAR])
-        limits = np.concatenate([np.where(are_low, low, np.where(are_high, high, 0.0)), 0 * equal, 0 * unequal])
-        start = np.concatenate([x, np.zeros(len(equal) + len(unequal))])
+        are_held = np.concatenate([are_low | are_high, ~are_equal & (detached(slacks) > _NEAR)])
+        limits = _joined([np.where(are_low, low, np.where(are_high, high, 0.0)), np.zeros(len(slacks))])
+        start = _joined([x, np.zeros(len(slacks))])
         point, slopes, matrix = self._polished(start, len(x), are_held, detached(limits))
         # Whatever holds the point has to push it inwards.
-        pushes = np.concatenate([slopes[: len(x)] * (1.0 * are_low - are_high), point[len(x) + len(equal) :]])
+        pushes = np.concatenate([slopes[: len(x)] * (1.0 * are_low - are_high), point[len(x) :] * ~are_equal])
         free = np.where(are_held[:, None] | are_held, np.eye(len(point)), matrix)
         is_lowest = np.sum(np.linalg.eigvalsh(free) < 0) == np.sum(~are_held[len(x) :])
         _require(is_lowest and np.all(pushes >= -_SETTLED * np.abs(matrix).max()))
@@ -70,7 +69,7 @@ class _Problem:
 
     def _slopes(self, point: Array, count: int) -> Array:
         def lagrangian(point: Array) -> Any:
-            slacks = self.slacks(point[:count], (*self.equalities, *self.inequalities))
+            slacks = _joined([np.ravel(slack(point[:count].copy())) for slack, _ in self.constraints])
             return self.value(point[:count]) - np.sum(point[count:] * slacks)
 
         return solvers.slope(lagrangian, point)
@@ -89,6 +88,10 @@ class _Problem:
             point -= step
         _require(lengths[-1] <= 0.1 * lengths[0] + _SETTLED)
         return point, slopes, matrix
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate([np.zeros(0), *parts])
 
 
 def _require(condition: Any) -> None:
@@ -144,6 +147,15 @@ def _sides(bounds: Any) -> Any:
     return np.array(lows), np.array([np.inf if high is None else float(high) for _, high in bounds])
 
 
+def _slacks_of(constraint: Any) -> tuple[Any, ...]:
+    if isinstance(constraint, dict):
+        return ((_given(constraint["fun"], tuple(constraint.get("args", ()))), constraint["type"].lower() == "eq"),)
+    matrix, low, high = constraint.A, constraint.lb, constraint.ub
+    has_top = (low < high) & (high < np.inf)
+    above = (lambda x: np.where(low > -np.inf, matrix @ x - low, 1.0)), low == high
+    return above, ((lambda x: np.where(has_top, high - matrix @ x, 1.0)), False)
+
+
 @follows_result(optimize.minimize)
 def minimize(
     found: Any,
@@ -158,13 +170,12 @@ def minimize(
     **_: Any,
 ) -> Any:
     listed = constraints if isinstance(constraints, (list, tuple)) else (constraints,)
-    if not all([isinstance(each, dict) for each in listed]):  # noqa: C419
+    if not all([isinstance(each, (dict, optimize.LinearConstraint)) for each in listed]):  # noqa: C419
         return found
-    pairs = [(each["type"].lower(), _given(each["fun"], tuple(each.get("args", ())))) for each in listed]
-    equalities, inequalities = [[slack for kind, slack in pairs if kind == wanted] for wanted in ("eq", "ineq")]
+    slacks = [pair for each in listed for pair in _slacks_of(each)]
     function = _given(fun, args)
     objective = (lambda x: function(x)[0]) if jac is True else function
-    return _minimum(found, _Problem(objective, _sides(bounds), equalities, inequalities))
+    return _minimum(found, _Problem(objective, _sides(bounds), slacks))
 
 
 @follows_result(optimize.minimize_scalar)
@@ -254,8 +265,10 @@ def linprog(
     if integrality is not None:
         return found
 
-    def slack(matrix: Any, limits: Any) -> Any:
-        return () if matrix is None else (lambda x: np.ravel(np.asarray(limits)) - np.asarray(matrix) @ x,)
+    def slack(matrix: Any, limits: Any) -> Function:
+        return lambda x: np.ravel(np.asarray(limits)) - np.asarray(matrix) @ x
 
+    kinds = (A_eq, b_eq, True), (A_ub, b_ub, False)
+    slacks = [(slack(matrix, limits), is_equal) for matrix, limits, is_equal in kinds if matrix is not None]
     pairs = ((0, None),) if bounds is None else bounds if np.ndim(bounds[0] or 0) else (bounds,)
-    return _minimum(found, _Problem(lambda x: np.asarray(c) @ x, _sides(pairs), slack(A_eq, b_eq), slack(A_ub, b_ub)))
+    return _minimum(found, _Problem(lambda x: np.asarray(c) @ x, _sides(pairs), slacks))
