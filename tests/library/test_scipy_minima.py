@@ -129,6 +129,14 @@ def test_what_is_no_smooth_minimum_is_refused(function):
         tg.gradient(function)(0.7)
 
 
+def test_a_fit_that_would_fail_on_other_data():
+    def rate(a):
+        model, heights = lambda t, size, rate, floor: size * np.exp(-rate * t) + floor, np.exp(-a * a * FRAME.time)
+        return optimize.curve_fit(model, FRAME.time, heights, (1, 1, 0))[0][1]
+
+    assert tg.gradient(rate)(1.2) == pytest.approx(2.4)
+
+
 def test_a_constant_search_may_end_anywhere():
     def function(a):
         return by_brent(a) * optimize.minimize_scalar(lambda x: abs(x - 2.0)).x

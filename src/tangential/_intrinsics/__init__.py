@@ -12,7 +12,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tangential._diagnostics import DifferentiationError
-from tangential._intrinsics.registry import COMPILE_TIME, ELEMENTS, FOLLOWERS, FUNCTIONS, MEMBERS, RECIPES, REPLACEMENTS
+from tangential._intrinsics.registry import (
+    COMPILE_TIME,
+    ELEMENTS,
+    FOLLOWERS,
+    FUNCTIONS,
+    MEMBERS,
+    RECIPES,
+    REPLACEMENTS,
+    Follower,
+)
 from tangential._ir.scalars import PRIMITIVES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,11 +81,14 @@ def makes_recipe(*targets: Any) -> Callable[[F], F]:
     return register
 
 
-def follows_result(*targets: Any) -> Callable[[F], F]:
-    """For functions that run in Python. This takes the result and then the arguments, and gives it its derivatives."""
+def follows_result(*targets: Any, **in_trials: Any) -> Callable[[F], F]:
+    """For functions that run in Python. This takes the result and then the arguments, and gives it its derivatives.
+
+    A search on made-up data may never end, so a trial has the keywords `in_trials` too.
+    """
 
     def register(function: F) -> F:
-        FOLLOWERS.update(dict.fromkeys(targets, function))
+        FOLLOWERS.update(dict.fromkeys(targets, Follower(function, in_trials)))
         return function
 
     return register

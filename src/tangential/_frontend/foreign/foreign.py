@@ -144,7 +144,8 @@ def call(
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
         with contextlib.suppress(HasEffects):
-            if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
+            trial = trials.try_on_examples(trace, function, arguments, recipes.for_trial(trace, function, keywords))
+            if trial is not None:
                 result = _call_tried(trace, function, arguments, keywords, trial, module, options)
                 return result if trial.writes else recipes.followed(trace, function, as_compiled, keywords, result)
             is_pure = (is_scientific(module) or package in _PURE) and not _holds_callable(given)

@@ -49,9 +49,13 @@ def is_followed(trace: Trace, function: Any, arguments: tuple[Any, ...], result:
 def followed(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords, result: Any) -> Any:
     """What stands for the result from now on."""
     follower = _follower(trace, function) if trace.plan.uses_recipes else None
-    if follower is None or not _takes(follower, (result, *arguments), keywords):
+    if follower is None or not _takes(follower.function, (result, *arguments), keywords):
         return result
-    return trace.interpreter.call(follower, (result, *arguments), keywords)
+    return trace.interpreter.call(follower.function, (result, *arguments), keywords)
+
+
+def for_trial(trace: Trace, function: Any, keywords: Keywords) -> Keywords:
+    return {**keywords, **follower.in_trials} if (follower := _follower(trace, function)) else keywords
 
 
 def _follower(trace: Trace, function: Any) -> Any:

@@ -225,7 +225,7 @@ def leastsq(found: Any, func: Callable[..., Any], x0: Any, args: Any = (), **_: 
     return _like(_of_squares(_given(func, args), _UNBOUNDED).solution(found[0]), found[0]), *found[1:]
 
 
-@follows_result(optimize.curve_fit)
+@follows_result(optimize.curve_fit, xtol=1e300)
 def curve_fit(
     found: Any,
     f: Callable[..., Any],
