@@ -245,3 +245,12 @@ def test_draws_by_rejection_give_the_slope_of_their_mean(draw, expected):
 def test_what_is_not_known_is_refused(function, words):
     with pytest.raises(tg.DifferentiationError, match=words):
         tg.gradient(function)(0.4)
+
+
+def test_the_writes_of_a_right_hand_side_are_made_once():
+    def function(rate, times):
+        return integrate.odeint(lambda y, t: times.append(t) or -rate * y, [1.0], [0, 2])[-1, 0]
+
+    ours, theirs = [], []
+    assert tg.gradient(function)(0.7, ours) == pytest.approx(-2 * function(0.7, theirs), 1e-6)
+    assert ours == theirs

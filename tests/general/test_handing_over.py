@@ -1,5 +1,6 @@
 """Hot loops go to the compiler, and behave as they do in Python."""
 
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -242,10 +243,10 @@ def short(x):
 
 
 HANDED = [recurrence, until, leaving_early, writing_to_a_view, swapping, through_an_object, appending]
-HANDED += [changing_nothing_here, with_local_functions, inside_a_loop_that_stays]
+HANDED += [in_fortran_order, changing_nothing_here, with_local_functions, inside_a_loop_that_stays]
 HANDED += [under_two_names, with_a_total_that_stays_an_int, reading_what_changes_later]
 KEPT = [with_an_alias, writing_to_a_global, drawing, raising, seen_by_a_closure, short]
-KEPT += [leaving_a_view, in_fortran_order, raising_on_overflow, with_a_cached_property]
+KEPT += [leaving_a_view, raising_on_overflow, with_a_cached_property]
 
 
 @pytest.mark.parametrize(**named(**{each.__name__: each for each in HANDED + KEPT}))
@@ -320,3 +321,77 @@ def test_a_loop_stores_what_refers_to_an_object(function):
         return account.total
 
     assert_right(deposits, [0.3, 0.8])
+
+
+Record = collections.namedtuple("Record", "field time")
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    field: np.ndarray
+    time: float
+
+
+def recorded(cls, x):
+    field, records = np.ones(2), []
+    for turn in range(300):
+        field = field * (1 - 0.001 * x[0])
+        records.append(cls(field, x[1] * turn))
+    field *= x[1]
+    return sum(record.field * record.time for record in records) / 1e4
+
+
+def best_rewarded(x):
+    agents, best = [State(x[0] + 0.01 * at, DATA) for at in range(200)], None
+    for agent in agents:
+        if best is None or agent.position * x[1] > best.position * x[1]:
+            best = agent
+    best.position *= x[1]
+    return agents[-1].position
+
+
+def popped_and_scaled_by_one(x):
+    stack, total = [np.ones(2) for _ in range(100)], 0.0
+    kept, one = stack[-60], x[0] / 0.3
+    for _ in range(90):
+        top = stack.pop()
+        top *= one
+        total += top[0] * x[1]
+    return kept, total
+
+
+def damp(table, rate):
+    copied = table.reshape(-1)
+    copied *= rate
+    table[0, 0] += 0.001 * rate
+
+
+def reshaped_in_a_helper(x):
+    table, carried = np.ones((3, 2)).T, np.arange(6.0).reshape(2, 3).T
+    for _ in range(300):
+        damp(table, x[0])
+        carried = carried * (1 - 0.001 * x[1])
+    return table, carried.ravel("K")
+
+
+@pytest.mark.parametrize(
+    **named(
+        in_named_tuples=functools.partial(recorded, Record),
+        in_slots=functools.partial(recorded, Slotted),
+        best=best_rewarded,
+        popped=popped_and_scaled_by_one,
+        reshaped=reshaped_in_a_helper,
+    )
+)
+def test_what_a_loop_leaves_is_what_python_would(function):
+    assert_right(function, [0.3, 0.8], rounding=1e-12)
+
+
+def test_a_field_that_is_given_new_arrays_is_compiled():
+    def relaxed(x):
+        state = State(0.0, np.ones(3))
+        for _ in range(TURNS):
+            state.field = 0.5 * state.field + x[0] * x[1]
+        return Record(state.field, 0.0)
+
+    assert is_compiled(lambda x: relaxed(x).field)

@@ -262,3 +262,25 @@ def test_dataclasses_are_ordered_by_their_fields():
         return [each.time * each.weight for each in sorted(events)], x[0] * np.array(tests)
 
     assert_right(function, [0.3, 0.8])
+
+
+def test_a_cache_that_is_cleared():
+    def function(x):
+        state = [x[0]]
+        scaled = functools.cache(lambda factor: state[0] * factor)
+        before, state[0] = scaled(2), x[1] ** 2
+        scaled.cache_clear()
+        return before + scaled(2)
+
+    assert_right(function, [0.3, 0.8])
+
+
+def test_two_arrays_over_one_buffer():
+    def function(x):
+        memory = bytearray(24)
+        first, second = np.frombuffer(memory), np.frombuffer(memory)
+        first += x
+        return second.sum()
+
+    with pytest.raises(tg.DifferentiationError, match="over one buffer"):
+        tg.gradient(function)(0.7)

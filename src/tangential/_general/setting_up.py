@@ -21,10 +21,10 @@ from tangential._general import entry
 from tangential._general.division import divide, serves_one_call
 from tangential._general.running import swapping
 from tangential._general.running.calls import callee
-from tangential._general.running.reach import Reach
+from tangential._general.running.reach import Reach, are_apart
 from tangential._general.selection import Selected, location_of, method_and_receiver
 from tangential._general.state.run import current, suspended
-from tangential._general.state.shadows import Shadows, root_of
+from tangential._general.state.shadows import Shadows
 from tangential._general.state.tape import Tape
 from tangential._protocols.graph import Graph, Kind
 from tangential._runtime.specializations import Call, versions_of
@@ -153,15 +153,12 @@ class SetUp:
 
 
 def _are_apart(written: tuple[Any, ...], others: list[Any]) -> bool:
-    """Whether they are arrays and lists of numbers, to each of which the tail has only one path."""
+    """Whether they are contiguous arrays and lists of numbers, to each of which the tail has only one path."""
     for each in written:
-        is_array = type(each) is np.ndarray and each.flags.writeable and not each.dtype.hasobject
+        is_array = type(each) is np.ndarray and each.flags.writeable and each.flags.forc and not each.dtype.hasobject
         if not is_array and not (type(each) is list and all(isinstance(item, float | int) for item in each)):
             return False
-    reach = Reach(Shadows(Tape()), others)
-    holders = [id(root_of(each) if type(each) is np.ndarray else each) for each in written]
-    seen = reach.objects.keys() | {id(root_of(array)) for array in reach.arrays}
-    return len(set(holders)) == len(holders) and seen.isdisjoint(holders)
+    return are_apart(written, Reach(Shadows(Tape()), others))
 
 
 def _with_code(function: types.FunctionType, code: types.CodeType) -> types.FunctionType:

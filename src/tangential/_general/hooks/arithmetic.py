@@ -13,7 +13,7 @@ import numpy as np
 
 from tangential._general.leaves import elementwise
 from tangential._general.leaves.elementwise import OPERATORS, watch
-from tangential._general.leaves.marking import ARRAYS, note_zeros
+from tangential._general.leaves.marking import ARRAYS, FINE_GAIN, note_zeros
 from tangential._general.leaves.numbers import NUMBERS, as_numbers, overrides
 from tangential._general.running.calls import is_hooked, member_of, seen, special, unknown
 from tangential._general.running.rewriting import BINARY, COMPARISONS, HOOKS, UNARY, hook
@@ -117,6 +117,8 @@ def _comparison(name: str) -> Callable[..., Any]:
             if not (first or second) or left is right or max(abs(left), abs(right)) > 1e308:
                 return outcome
             value, other = (right, left) if second and (not first or abs(right) < abs(left)) else (left, right)
+            if not value and run.tape.gain(run.shadows.scalars[id(value)]) >= FINE_GAIN:  # as in `-1 < x * 1e9 < 1`
+                run.doubts.note_guard(site)
             return run.doubts.compare(site, float(value), float(other), outcome, site < 0)
         return note_comparison(run, site, left, right, operation(seen(left), seen(right)), name)
 

@@ -5,6 +5,9 @@ The loop gets copies of what it changes, and has no other effects. So if anythin
 
 from __future__ import annotations
 
+import copy
+import operator
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +18,7 @@ from tangential._declarations.requests import Request, Tier, WritesMore
 from tangential._general.leaves.charts import Chart
 from tangential._general.running import swapping, trials
 from tangential._general.running.outlining import Part
-from tangential._general.running.reach import Reach
+from tangential._general.running.reach import Reach, are_apart
 from tangential._general.state.places import Loss, Place
 from tangential._general.state.run import Run
 from tangential._general.state.shadows import is_inexact, renewed, root_of
@@ -23,6 +26,7 @@ from tangential._protocols.structs import is_struct
 from tangential._runtime.linear_maps import LinearMap, Trusted
 from tangential._runtime.specializations import outline, versions_of
 
+_SOLE_HOLDER = 4  # references: a container, its copy, and the arguments of `make` and `getrefcount`
 _UNCHANGING = int, float, complex, str, range, np.generic, types.NoneType
 
 
@@ -41,31 +45,44 @@ def _keys(slots: Any) -> Any:
     return list(slots) if type(slots) is dict else range(len(slots))
 
 
-def _is_same(new: Any, old: Any) -> bool:
-    if (slots := _slots(old)) is None:
-        return bool(np.array_equal(new, old))
-    return _keys(slots) == _keys(_slots(new)) and all(_is_same(_slots(new)[key], slots[key]) for key in _keys(slots))
+def _is_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and not hasattr(value, "__dict__") and not hasattr(value, "n_fields")
 
 
-def _closed_parts(value: Any) -> Iterator[Any]:
-    """Those in which an original cannot be put in the place of a copy."""
+def _containers(value: Any) -> Iterator[Any]:
+    """All that is in it but numbers, strings and arrays."""
     pending, seen = [value], set()
     for each in pending:
         if isinstance(each, (*_UNCHANGING, np.ndarray)) or id(each) in seen:
             continue
         seen.add(id(each))
-        if type(each) is tuple or type(slots := _slots(each)) is list:
+        yield each
+        if _is_tuple(each) or type(slots := _slots(each)) is list:
             pending += each
-        elif slots is None:
-            yield each
-        else:
+        elif slots is not None:
             pending += slots.values()
+
+
+def _closed_parts(parts: list[Any]) -> Iterator[Any]:
+    """Those in which an original cannot be put in the place of a copy."""
+    for each in parts:
+        if type(slots := _slots(each)) is dict:
             yield from (key for key in slots if not isinstance(key, _UNCHANGING))
+        elif slots is None and not _is_tuple(each):
+            yield each
+
+
+def _likeness(container: Any) -> tuple[Any, ...]:
+    """What a copy has in common with it."""
+    slots = _slots(container)
+    items = (slots[key] for key in _keys(slots))
+    return type(container), *(each if isinstance(each, float | int | str) else type(each) for each in items)
 
 
 class _Copies:
     def __init__(self) -> None:
         self.replacements: dict[int, Any] = {}  # for what compiled code has made
+        self.shared: set[int] = set()  # the originals that may have another holder than their container
         self.of_original: dict[int, Any] = {}
         self.pairs: dict[int, tuple[Any, Any]] = {}  # each copy and its original, by the first
 
@@ -75,10 +92,13 @@ class _Copies:
         if type(value) is tuple:
             return tuple(map(self.make, value))
         if id(value) not in self.of_original:
+            if sys.getrefcount(value) > _SOLE_HOLDER or getattr(value, "base", None) is not None:
+                self.shared.add(id(value))
             is_array = type(value) is np.ndarray and not value.dtype.hasobject and value.flags.writeable
+            is_array = is_array and value.flags.forc  # whether reshaping gives a view depends on the layout
             if not is_array and _slots(value) is None:
                 raise _Unsuitable
-            new = value.copy() if is_array or _slots(value) is value else object.__new__(type(value))
+            new = copy.copy(value) if is_array or _slots(value) is value else object.__new__(type(value))
             self.of_original[id(value)], self.pairs[id(new)] = new, (new, value)
             for key in () if is_array else _keys(_slots(value)):
                 _slots(new)[key] = self.make(_slots(value)[key])
@@ -95,14 +115,16 @@ class _Copies:
             if type(new) is tuple or (slots := _slots(new)) is not None:
                 these, those = (new, old) if type(new) is tuple else (slots, _slots(old))
                 pending += [(these[key], those[key]) for key in _keys(these) if not isinstance(these[key], _UNCHANGING)]
-        if not all(_is_same(new, original) for new, original in self.pairs.values()):
+        # A write may have changed only its derivative, as in `u *= 1.0`.
+        if any(id(original) in self.shared for _, original in self.pairs.values()):
             raise _Unsuitable
         self.pairs = pairs
 
     def with_originals(self, value: Any, visited: set[int]) -> Any:
         """Puts them in the place of their copies, within the value."""
-        if type(value) is tuple:
-            return tuple(self.with_originals(item, visited) for item in value)
+        if _is_tuple(value):
+            items = [self.with_originals(item, visited) for item in value]
+            return value if all(map(operator.is_, items, value)) else tuple.__new__(type(value), items)
         if id(value) not in visited and (slots := _slots(value)) is not None:
             visited.add(id(value))
             for key in _keys(slots):
@@ -147,21 +169,17 @@ class _Handing:
         self.function = types.FunctionType(part.code(names, self.count, len(rests)), space)
         self.given, self.place = [*map(values.get, names), *rests], Place.here()
         self.wrt = tuple(at for at, value in enumerate(self.given) if _is_active(run, value))
-        self.inputs, self.copies = Chart(tuple(self.given[at] for at in self.wrt)), _Copies()
+        self.copies, self.earlier = _Copies(), [values.get(name) for name in part.outputs]
         self.arguments = [*map(self.copies.make, self.given[: self.count]), *self.given[self.count :]]
+        self.inputs = Chart(tuple(self.given[at] for at in self.wrt))
         self.read = Reach(run.shadows, [self.function, *self.given[self.count :], *sources])
         hidden = Reach(run.shadows, [self.function, self.inputs.rebuilt(lambda _: None)])
         if not self.wrt or not self.inputs.is_flat or hidden.is_active or self._has_aliases():
             raise _Unsuitable
-        # Whether reshaping gives a view depends on an array's layout, which compiled code does not keep.
-        if part.reshapes and not all(each.flags.c_contiguous for each in Reach(run.shadows, self.given).arrays):
-            raise _Unsuitable
 
     def _has_aliases(self) -> bool:
         written = [original for _, original in self.copies.pairs.values()]
-        roots = [id(root_of(each)) for each in written if isinstance(each, np.ndarray)]
-        others = {id(root_of(each)) for each in self.read.arrays} | self.read.objects.keys()
-        return len(set(roots)) < len(roots) or not others.isdisjoint((*roots, *map(id, written)))
+        return not are_apart(written, self.read)
 
     def _call(self, kind: str, arguments: list[Any]) -> Any:
         request = Request(kind, self.wrt, tier=Tier.PART, writable=self.count, try_call=trials.try_call)
@@ -182,7 +200,7 @@ class _Handing:
         is_passed_on = any(id(_holder(leaf.value)) in read for leaf in outputs.leaves)
         if not outputs.is_flat or (type(pull_back) is not LinearMap and is_passed_on):
             raise _Unsuitable
-        self._own_new_arrays(outputs, copied_roots)
+        self._own_new_arrays(results, outputs, copied_roots)
 
         def push(tangent: np.ndarray) -> np.ndarray:
             if differential is None:
@@ -198,13 +216,19 @@ class _Handing:
 
     def _require_nothing_hidden(self, results: Any, outputs: Chart, copies: set[int]) -> None:
         """A bound method, a closure or a key would keep its copy, or a number that has no node."""
-        holders = [each for each in _closed_parts(results) if id(each) not in self.read.objects]
-        held = Reach(self.run.shadows, holders).objects
-        known = self.read.objects.keys() | {id(leaf.value) for leaf in outputs.leaves}
+        new = [each for each in _containers(results) if id(each) not in self.read.objects]
+        closed = [each for each in _closed_parts(new) if id(each) not in self.read.objects]
+        held = Reach(self.run.shadows, closed).objects
+        known = self.read.objects.keys() | {id(x.value) for x in outputs.leaves if not isinstance(x.value, np.ndarray)}
         if not copies.isdisjoint(held) or any(is_inexact(held[each]) for each in held.keys() - known):
             raise TypeError("the loop leaves something that cannot be taken back")
+        # Compiled code works on a copy of what it differentiates, and would give that back.
+        if made := {_likeness(each) for each in new if id(each) not in copies and _slots(each) is not None}:
+            only_read = _containers([self.given[at] for at in self.wrt if at >= self.count])
+            if any(_likeness(each) in made for each in only_read if _slots(each) is not None):
+                raise TypeError("the loop may leave a copy of what it has read")
 
-    def _own_new_arrays(self, outputs: Chart, copied_roots: set[int]) -> None:
+    def _own_new_arrays(self, results: Any, outputs: Chart, copied_roots: set[int]) -> None:
         """Compiled code returns a separate array for each name of one buffer. Each buffer gets one of NumPy's own."""
         known, found = {id(root_of(each)) for each in self.read.arrays}, list[tuple[np.ndarray, np.ndarray]]()
         for array in (leaf.value for leaf in outputs.leaves if isinstance(leaf.value, np.ndarray)):
@@ -214,7 +238,10 @@ class _Handing:
             is_view = any(other.__array_interface__ != array.__array_interface__ for other, _ in others)
             if is_view or not array.flags.forc or id(root_of(array)) in copied_roots:
                 raise _Unsuitable
-            found += [(array, array.copy("K"))] * (not others)
+            # It is laid out for speed, so it takes the order that its variable had in Python.
+            like = next((old for new, old in zip(results, self.earlier) if new is array), None)
+            is_fortran = isinstance(like, np.ndarray) and like.ndim == array.ndim and np.isfortran(like)
+            found += [(array, array.copy("F" if is_fortran else "K"))] * (not others)
             self.copies.replacements[id(array)] = (others or found)[-1][1]
 
     def _write_back(self, outputs: Chart, port: Any) -> None:

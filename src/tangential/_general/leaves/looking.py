@@ -13,6 +13,7 @@ from tangential._general.running import foreign
 from tangential._general.running.calls import callee, seen
 from tangential._general.running.swapping import give_hooks
 from tangential._general.running.table import leaf, method, passes
+from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import is_inexact, plain
 
@@ -79,3 +80,17 @@ def dispatch(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> An
     if is_overridden(given, "__array_function__") and type(inner) is FunctionType and give_hooks(inner):
         return function(*arguments, **keywords)
     return callee(inner)(*arguments, **keywords)
+
+
+@leaf(np.frombuffer)
+def over_a_buffer(run: Run, function: Any, /, buffer: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Each such array has a shadow of its own, though they share their numbers."""
+    array = foreign.call(run, function, buffer, *arguments, **keywords)
+    _, others = run.memos.setdefault(("over", id(buffer)), (buffer, []))
+    message = "two arrays lie over one buffer, and a write to one has changed the other"
+    loss = refusal("write-through", message, "take views of one array instead")
+    for other in others if array.flags.writeable else ():
+        run.shadows.link(array, other, loss)
+        run.shadows.link(other, array, loss)
+    others.append(array)
+    return array

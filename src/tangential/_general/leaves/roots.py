@@ -17,7 +17,7 @@ from tangential._general.leaves.inverses import inverse
 from tangential._general.leaves.marking import following
 from tangential._general.leaves.operators import Stretch, for_solver, tried
 from tangential._general.running import foreign
-from tangential._general.running.calls import aside, callee, resumed, unknown
+from tangential._general.running.calls import aside, callee, unknown
 from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import HOOKS
 from tangential._general.running.swapping import READY, give_hooks
@@ -120,7 +120,7 @@ def solve_on_a_grid(run: Run, solver: Any, /, func: Any, y0: Any, t: Any, args: 
     if not Reach(run.shadows, [func]).is_active:
         return compiled(run, solver, func, y0, t, args, **options)
     with suspended():
-        result = solver(resumed(run, callee(func)), y0, t, args, **options | {"full_output": True})
+        result = solver(tried(run, func, True), y0, t, args, **options | {"full_output": True})
     values, report = foreign.denied(run, result, (), foreign.loss_for(solver))
     rates = func if options.get("tfirst") else _time_first(callee(func))
     values = _solved_again(run, values, rates, y0, np.asarray(t)[[0, -1]], t, args, bool(np.any(report["mused"] == 2)))
@@ -135,7 +135,7 @@ def _solved_again(run: Run, states: np.ndarray, *problem: Any) -> Any:
 def _by_lsoda(run: Run, solver: Any, given: dict[str, Any]) -> Any:
     """Its steps are Fortran's. Only the states at the times that it returns have derivatives."""
     with suspended():
-        result = solver(**given | {"fun": resumed(run, callee(given["fun"]))})
+        result = solver(**given | {"fun": tried(run, given["fun"], True)})
         times, is_stiff = result.t.copy(), bool(result.njev)
     result = foreign.denied(run, result, (), foreign.loss_for(solver))
     are_times_fixed = not Reach(run.shadows, [given["t_span"], given.get("t_eval")]).is_active

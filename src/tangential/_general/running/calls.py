@@ -225,12 +225,20 @@ def _past_cache(run: Run, function: Any, /, *arguments: Any, **keywords: Any) ->
             return callee(inner)(*arguments, **keywords)
         # The run has a cache of its own, in which numbers are equal only if their nodes are.
         given = (*arguments, *keywords.items())
-        key = function, given, tuple(filter(run.shadows.scalars.__contains__, Reach(run.shadows, given).objects))
+        nodes = tuple(filter(run.shadows.scalars.__contains__, Reach(run.shadows, given).objects))
+        key: Any = function, given, nodes
+        key += (tuple(map(type, (*arguments, *keywords.values()))),) * function.cache_parameters()["typed"]
         if key not in run.memos:
             run.memos[key] = callee(inner)(*arguments, **keywords)
         return run.memos[key]
     with suspended():
         return function(*arguments, **keywords) if is_cache else foreign.call(run, function, *arguments, **keywords)
+
+
+@table.method(type(functools.cache(print)), "cache_clear")
+def _clear_cache(run: Run, clear: Any, function: Any, /) -> None:
+    run.memos = {key: each for key, each in run.memos.items() if type(key) is not tuple or key[0] is not function}
+    clear(function)
 
 
 def _of_class(run: Run, cls: type) -> Any:

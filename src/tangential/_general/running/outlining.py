@@ -64,7 +64,6 @@ class Part:
         self.written: set[str] = set()  # the variables whose values the loop is known to change
         variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         inside = list(_walk([loop], getattr(loop, "iter", None)))
-        self.reshapes = any(getattr(node, "attr", None) in ("reshape", "ravel") for node in inside)
         self.helpers = _helpers(function, loop, _names(inside))
         read = _names(_walk(self.helpers)) | _names(inside)
         self.inputs = sorted(read & variables - {_name_of(each) for each in self.helpers})

@@ -7,7 +7,7 @@ import dis
 import functools
 import gc
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from tangential._general.running.modules import Trust, is_written_in_c, runs_as_
 from tangential._general.state.caches import remembered
 from tangential._general.state.places import Loss
 from tangential._general.state.run import Run
-from tangential._general.state.shadows import Shadows
+from tangential._general.state.shadows import Shadows, root_of
 from tangential._source.origins import is_library, module_of
 
 # These hold no numbers that a run could have made.
@@ -114,3 +114,16 @@ def is_opaque(cls: type) -> bool:
     """Whether an instance may hold numbers that are not Python objects."""
     homes = {_home_of(base) for base in cls.__mro__ if is_written_in_c(base)}
     return not homes <= _CONTAINER_MODULES or issubclass(cls, bytearray | memoryview)
+
+
+def are_apart(written: Sequence[Any], others: Reach) -> bool:
+    """Whether each is found by no other path, and no other array lies over the memory of one."""
+    holders = [id(_owner(each)) if isinstance(each, np.ndarray) else id(each) for each in written]
+    seen = others.objects.keys() | {id(_owner(array)) for array in others.arrays}
+    return len(set(holders)) == len(holders) and seen.isdisjoint(holders)
+
+
+def _owner(array: np.ndarray) -> Any:
+    """Of its memory, which need not be an array."""
+    owner = root if (root := root_of(array)).base is None else root.base
+    return owner.obj if isinstance(owner, memoryview) else owner
