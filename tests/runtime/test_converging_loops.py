@@ -329,6 +329,7 @@ BANDS = {
     "literal": lambda square, a, _: a - 1e-12 < square < a + 1e-12,
     "given": lambda square, a, tolerance: a - tolerance <= square <= a + tolerance,
     "relative": lambda square, a, _: a * (1 - 1e-12) < square < a * (1 + 1e-12),
+    "a given share": lambda square, a, tolerance: a * (1 - tolerance) < square < a * (1 + tolerance),
     "scaled": lambda square, a, _: abs(square - a) * 1e12 < a,
 }
 

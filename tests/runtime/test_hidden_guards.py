@@ -130,6 +130,8 @@ TESTS = {
     "int away from zero": lambda x: int((x + 1) * 1e10) == int(1e10),
     "a band": lambda x: -x - STEP < x < -x + STEP,
     "a literal band": lambda x: not (x > 1e-9 - x or x < -x - 1e-9),
+    "a divisor": lambda x: abs(x) / STEP < 1,
+    "a scaled band": lambda x: -1 < x * 1e9 < 1,
     "a factor": lambda x: abs(x) * 1e9 < 1 + x,
     "a fine step": lambda x: not round(x / STEP),
     "astype": lambda x: not (WEIGHTS * x * 1e10).astype(int).any(),

@@ -395,6 +395,8 @@ HIDDEN_POLES = {
     "springs in series": lambda k: 1 / np.sum(1 / k),
     "a time constant": lambda k: np.exp(-TIMES / (1 / k[0])).sum(),
     "a negative power": lambda k: k[1] / (1 + 0.7 * k[0] ** -1),
+    "reciprocals": lambda k: np.reciprocal(np.reciprocal(k[0]) + k[1]),
+    "a given power": lambda k: (k[0] ** -TIMES[2] + k[1]) ** -TIMES[2],
     "an angle": lambda k: np.sin(2 * np.arctan(k[1] / k[0])),
 }
 

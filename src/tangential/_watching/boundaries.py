@@ -68,7 +68,8 @@ def is_singular(name: str, order: int, x: Term, y: Term | None = None) -> Term:
     if name == "copysign":
         return is_zero.apply("or", y.apply("equal", 0.0))
     if name in ROOTS:
-        return is_zero.apply("and", y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor"))))
+        is_root = y.apply("less", order).apply("and", y.apply("not_equal", y.apply("floor")))
+        return is_zero.apply("and", is_root.apply("or", y.apply("less", 0.0)))
     return is_zero.apply("and", y.apply("equal", 0.0))
 
 

@@ -21,11 +21,11 @@ def comparison(survey: Survey, operation: Operation) -> Watchpoint | None:
     threshold, loop = survey.threshold(operation.operands), survey.ended_by(operation)
     point = Watchpoint(Kind.EXIT if loop else Kind.CHOICE, threshold, loop=loop)
     for operand, other in (left, right), (right, left):
-        if threshold is None and (origin := _origin_of(survey, operand)):
+        if threshold in (None, operand) and (origin := _origin_of(survey, operand)):
             point.threshold, point.origin = operand, origin
-        elif operand in survey.moving and operand not in survey.signed and (unit := _unit_of(operand)):
-            point.threshold, point.unit, point.is_magnitude = other, unit, True
-    if threshold is not None and point.unit is None:
+        elif operand in survey.moving and (unit := _unit_of(survey, operand, other)):
+            point.threshold, point.unit, point.is_magnitude = other, unit, operand not in survey.signed
+    if threshold is not None and point.origin is None:
         measured = right if threshold is left else left
         point.is_magnitude = measured not in survey.signed
         base = _LOGARITHMS.get(measured.operation.name) if measured.operation else None
@@ -37,7 +37,7 @@ def comparison(survey: Survey, operation: Operation) -> Watchpoint | None:
 
 
 def _origin_of(survey: Survey, bound: Value) -> Value | None:
-    """What it lies just beside. An offset that is not known counts if it is taken in both directions."""
+    """What it lies just beside. An offset that is not known counts as a share, or if it is taken in both directions."""
     if (operation := bound.operation) is None or operation.name not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY):
         return None
     origin, offset = sorted(operation.operands, key=lambda each: each not in survey.moving)
@@ -45,16 +45,23 @@ def _origin_of(survey: Survey, bound: Value) -> Value | None:
         return None
     if offset.constant is not None:
         return origin if 0 < abs(offset.constant - (operation.name is Op.MULTIPLY)) <= NARROW else None
+    if operation.name is Op.MULTIPLY:
+        step = offset.operation if offset not in survey.moving else None
+        is_share = step and step.name in (Op.ADD, Op.SUBTRACT) and any(each.constant == 1 for each in step.operands)
+        return origin if is_share else None
     users = (user.operation for user in survey.users.get(offset, ()) if isinstance(user, Value) and user.operation)
     names = {each.name for each in users if origin in each.operands}
-    is_band = offset not in survey.moving and operation.name is not Op.MULTIPLY and {Op.ADD, Op.SUBTRACT} <= names
+    is_band = offset not in survey.moving and {Op.ADD, Op.SUBTRACT} <= names
     return origin if is_band else None
 
 
-def _unit_of(value: Value) -> Value | None:
+def _unit_of(survey: Survey, value: Value, other: Value) -> Value | None:
     """The tolerance that it has been divided by, or whose inverse it has been multiplied by."""
     if (operation := value.operation) is None or operation.name not in (Op.MULTIPLY, Op.DIVIDE):
         return None
+    divisor = operation.operands[1]
+    if operation.name is Op.DIVIDE and divisor.constant is None and divisor not in survey.moving:
+        return divisor if abs(other.constant or 0) == 1 else None
     factor = next((each for each in operation.operands if each.constant), None)
     if factor is None or not may_magnify(operation, factor):
         return None

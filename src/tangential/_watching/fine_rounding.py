@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,13 +11,18 @@ from tangential._ir.rewriter import Rewriter
 from tangential._watching.influence import ROUNDINGS
 from tangential._watching.watchpoints import NARROW
 
-_FEWEST_STEPS = 1e4  # with fewer, what is no literal power of ten is a real grid in small units
+_FEWEST_STEPS = 1e4  # with fewer, what is not multiplied by a literal is a real grid in small units
 
 
-class _Rounding(NamedTuple):
+class _Scaling(NamedTuple):
     number: Value
     scale: Value
     is_step: bool  # whether the number is divided by the scale, and not multiplied
+
+
+class _Rounding(NamedTuple):
+    there: _Scaling
+    back: _Scaling
 
 
 def keep_fine_slopes(program: Program) -> None:
@@ -27,7 +31,7 @@ def keep_fine_slopes(program: Program) -> None:
         # A remainder, as in a periodic box, is never a tidied number.
         differences = (each.operands for each in function.body.walk() if found and each.name is Op.SUBTRACT)
         for number, rounded in differences:
-            if rounded.operation in found and found[rounded.operation].number is number:
+            if rounded.operation in found and found[rounded.operation].there.number is number:
                 del found[rounded.operation]
         if found:
             _Keeper(found).run(function)
@@ -37,12 +41,12 @@ def _is_scaling(operation: Operation | None) -> bool:
     return operation is not None and operation.name in (Op.MULTIPLY, Op.DIVIDE) and operation.result.type.is_float
 
 
-def _splits(operation: Operation) -> list[_Rounding]:
+def _splits(operation: Operation) -> list[_Scaling]:
     """The ways to read a product or a quotient as a number and its scale."""
     left, right = operation.operands
     if operation.name is Op.DIVIDE:
-        return [_Rounding(left, right, True)]
-    return [_Rounding(left, right, False), _Rounding(right, left, False)]
+        return [_Scaling(left, right, True)]
+    return [_Scaling(left, right, False), _Scaling(right, left, False)]
 
 
 def _before_rounding(value: Value) -> Operation | None:
@@ -59,17 +63,21 @@ def _before_rounding(value: Value) -> Operation | None:
 def _rounding_ended_by(operation: Operation) -> _Rounding | None:
     for back in _splits(operation) if _is_scaling(operation) else ():
         scaling = _before_rounding(back.number)
-        for rounding in _splits(scaling) if scaling and _is_scaling(scaling) else ():
-            if _undoes(back, rounding):
-                return rounding
+        splits = _splits(scaling) if scaling and _is_scaling(scaling) else []
+        for there in splits:
+            if _may_undo(back, there):
+                return _Rounding(there, back)
     return None
 
 
-def _undoes(back: _Rounding, rounding: _Rounding) -> bool:
-    if not (rounding.scale.constant and back.scale.constant):
-        return back.scale is rounding.scale and back.is_step != rounding.is_step
-    there, again = (each.scale.constant ** (-1 if each.is_step else 1) for each in (rounding, back))
-    return bool(abs(there) * NARROW >= 1 and abs(there * again - 1) < 1e-12)
+def _may_undo(back: _Scaling, there: _Scaling) -> bool:
+    if there.scale.constant is None and back.scale.constant is None:
+        are_ints = all(each.scale.made_by(Op.CONVERT) for each in (there, back))  # as `10**digits` is, twice over
+        return back.is_step != there.is_step and (back.scale is there.scale or are_ints)
+    if not (there.scale.constant and back.scale.constant):
+        return False
+    first, second = (each.scale.constant ** (-1 if each.is_step else 1) for each in (there, back))
+    return bool(abs(first) * NARROW >= 1 and abs(first * second - 1) < 1e-12)
 
 
 class _Keeper(Rewriter):
@@ -79,13 +87,17 @@ class _Keeper(Rewriter):
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
         results, builder = self.copy(operation), self.builder
-        if (rounding := self.found.get(operation)) is None:
+        if operation not in self.found:
             return results
+        rounding, back = self.found[operation]
         number, scale = (Term(builder, self.value(each)) for each in (rounding.number, rounding.scale))
         size, step = (each.apply("detach").apply("absolute") for each in (number, scale))
         step = step if rounding.is_step else 1.0 / step
         is_fine = step.apply("less_equal", NARROW)
-        if not math.log10(abs(rounding.scale.constant or 2)).is_integer():
+        if rounding.is_step or not rounding.scale.constant:
             is_fine = is_fine.apply("and", (step * _FEWEST_STEPS).apply("less", size))
+        if back.scale.constant is None:
+            first, second = (Term(builder, self.value(each.scale)).apply("detach") for each in (rounding, back))
+            is_fine = is_fine.apply("and", first.apply("equal", second))
         slope = builder.convert(number.value, results[0].type)
         return [builder.select(is_fine.value, builder.scalar("surrogate", results[0], slope), results[0])]

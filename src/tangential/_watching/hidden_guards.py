@@ -71,10 +71,11 @@ def _is_verdict(survey: Survey, operation: Operation, answers: set[Node], verdic
 
 
 def hidden_poles(survey: Survey) -> list[Operation]:
-    """The user's own. An infinite slope times the zero that follows it would count as zero."""
+    """The user's own, and reciprocals. An infinite slope times the zero that follows it would count as zero."""
     steps = [o for o in filter(takes_floats, survey.graph.operations) if o.result in survey.heeded]
     inverted_by = {o: x for o in steps if (x := _inverted_by(o)) in survey.moving}
-    poles = [o for o, x in inverted_by.items() if x and not is_librarys(o) and not _is_positive(survey, x)]
+    poles = [o for o, x in inverted_by.items() if x and not _is_positive(survey, x)]
+    poles = [each for each in poles if not is_librarys(each) or each.operands[0].constant == 1]
     bounded = (x for o in steps if poles and o.name in _BOUNDED for x in o.operands)
     hidden = reach([*inverted_by.values(), *bounded], survey.graph.smooth) if poles else ()
     return [each for each in poles if each.result in hidden]
