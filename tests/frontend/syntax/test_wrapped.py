@@ -121,3 +121,30 @@ def test_math_does_not_raise_under_numba():
     numba = pytest.importorskip("numba")
     logarithm = numba.njit(lambda x: math.log(x))
     assert tg.compiled(lambda x: logarithm(x))(0.0) == logarithm(0.0) == -math.inf
+
+
+@functools.cache
+def discounted(steps, weight=1.0):
+    return weight if steps == 0 else discounted(steps - 1, weight) + 0.5 * discounted(steps - 1)
+
+
+@differentiated_at(0.7)
+def test_an_argument_that_is_passed_on_is_not_one_that_is_left_out(x):
+    return discounted(4, x)
+
+
+@differentiated_at(0.7)
+def test_a_typed_cache(x):
+    scaled = functools.lru_cache(typed=True)(lambda key: 2 * x if isinstance(key, int) else x * x)
+    return scaled(1) + scaled(1.0)
+
+
+def test_a_cache_of_draws_that_would_drop_one_is_refused():
+    def exposure(x, days):
+        rng = np.random.default_rng(0)
+        shock = functools.lru_cache(2)(lambda _: rng.normal())
+        return sum(x * shock(day % days) for day in range(20))
+
+    assert tg.gradient(exposure)(1.0, 2) == pytest.approx(exposure(1.0, 2))
+    with pytest.raises(tg.DifferentiationError, match="just as often"):
+        tg.gradient(exposure)(1.0, 3)

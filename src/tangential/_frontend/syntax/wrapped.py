@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from tangential._frontend.boundary import callbacks, worlds
@@ -10,11 +13,14 @@ from tangential._frontend.machine.new_containers import new_dict
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls
+from tangential._frontend.syntax.binding import Mismatch, bind, definition_of
 from tangential._frontend.values.queries import parts_of, with_parts
 from tangential._frontend.values.stand_ins import SEALED, Array, Keywords, Reference, Scalar
+from tangential._intrinsics.registry import native
 from tangential._ir.nodes import Operation
 from tangential._library.python import standard_modules
 from tangential._source.origins import inner_function, module_of
+from tangential._source.syntax_trees import SourceError
 
 
 def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
@@ -47,15 +53,25 @@ class _Outermost(NamedTuple):
 def _call_cached(trace: Trace, function: Any, site: object, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
     """A recursion would take exponential time without its cache, so it gets one that lasts as long as it does."""
     inner = trace.inputs.constant(inner_function(function))
-    given: dict[Any, Any] = dict([*enumerate(arguments), *keywords.items()])
+    given = _by_parameter(trace, inner, arguments, keywords)
     if (outermost := trace.here.caches.get(cache := (function, trace.here.depth))) is None:
         results = new_dict(trace, {}) if trace.plan.has(Decision.REMEMBERED, site) else None
         with trace.at(caches={**trace.here.caches, cache: _Outermost(site, given, results)}):
             return calls.call(trace, inner, arguments, keywords)
     trace.plan.retrace(Decision.REMEMBERED, outermost.site)
-    key = tuple((at, x) for at, x in given.items() if not _is_passed_on(x, outermost.given.get(at)))
+    are_passed_on = tuple(_is_passed_on(value, outermost.given.get(name)) for name, value in given.items())
+    form = trace.plan.path(tuple(given), are_passed_on)
+    key = form, *(value for value, is_passed_on in zip(given.values(), are_passed_on) if not is_passed_on)
     named = trace.store.new_object(dict, dict(keywords), None)
     return calls.call(trace, standard_modules.remembered, (outermost.results, key, inner, arguments, named))
+
+
+def _by_parameter(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> dict[Any, Any]:
+    """So that every call has a key of one shape."""
+    if isinstance(function, FunctionType) and not function.__code__.co_flags & inspect.CO_VARKEYWORDS:
+        with contextlib.suppress(Mismatch, SourceError):
+            return bind(trace, function, definition_of(function), arguments, keywords)
+    return dict([*enumerate(arguments), *keywords.items()])
 
 
 def _is_passed_on(value: Any, first: Any) -> bool:
@@ -65,6 +81,15 @@ def _is_passed_on(value: Any, first: Any) -> bool:
     if isinstance(value, Reference) and isinstance(first, Reference):
         return value.pointer is first.pointer
     return value is first and not isinstance(value, int | str | tuple | None)
+
+
+@native(standard_modules.noting_effects)
+def _noting_effects(trace: Trace, function: Any, arguments: Any, keywords: Any) -> Any:
+    region, writes = trace.builder.region, _outside_writes(trace)
+    mark = len(region.operations)
+    ending = flow.run(trace, lambda: calls.call(trace, function, arguments, dict(keywords.fields)))
+    has_effects = _outside_writes(trace) != writes or any(map(_has_effects, region.operations[mark:]))
+    return flow.proceed(trace, ending), has_effects
 
 
 def _outside_writes(trace: Trace) -> int:

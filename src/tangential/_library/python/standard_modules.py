@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import enum
 import functools
 import heapq
 import operator
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._intrinsics import at_compile_time, primitive, replaces, solvers
+from tangential._intrinsics import at_compile_time, primitive, refuse, replaces, solvers
 from tangential._library.python.prelude import reduce, replace_items
 
 
@@ -51,47 +52,62 @@ def wraps(wrapped: Any) -> Callable[[Any], Any]:
     return lambda wrapper: wrapper
 
 
-@replaces(functools.lru_cache, functools.cache)
-def cache(maxsize: Any = None, typed: bool = False) -> Any:
-    return _remembering(maxsize) if callable(maxsize) else _remembering
+@replaces(functools.lru_cache)
+def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+    return _remembering(maxsize, 128) if callable(maxsize) else lambda function: _remembering(function, maxsize)
 
 
-def _remembering(function: Any) -> Callable[..., Any]:
+@replaces(functools.cache)
+def _remembering(function: Any, maxsize: int | None = None) -> Callable[..., Any]:
     results: dict[Any, Any] = {}
 
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        return remembered(results, (arguments, tuple(keywords.items())), function, arguments, keywords)
+        key = arguments, tuple(keywords.items())
+        return remembered(results, key, function, arguments, keywords, maxsize)
 
     return wrapper
 
 
-def remembered(results: dict[Any, Any], key: Any, function: Any, arguments: Any, keywords: Any) -> Any:
+def remembered(results: Any, key: Any, function: Any, arguments: Any, keywords: Any, maxsize: int | None = None) -> Any:
     """A differentiated float is no key, since two that are equal may have different derivatives."""
-    if not _is_plain(key):
-        return function(*arguments, **keywords)
-    is_constant, key = not _varies(key), _detached(key)
-    if is_constant and key in results:
-        return results[key]
-    result = function(*arguments, **keywords)
-    if is_constant:
-        results[key] = result
+    is_constant = _is_plain(key) and not _varies(key)
+    entry = _with_classes(key) if _is_plain(key) else None
+    if entry is not None and is_constant and entry in results:
+        return results[entry]
+    result, has_effects = noting_effects(function, arguments, keywords)
+    problem = "this cached function has effects, and compiled code would not run it just as often as Python does"
+    fix = "give it a cache with no limit, whose keys are ints or strings"
+    if has_effects and entry is None:
+        refuse(problem, fix)
+    if has_effects:
+        solvers.refuse_unless(is_constant and (maxsize is None or len(results) < maxsize), "unsupported", problem, fix)
+    if entry is not None and is_constant:
+        results[entry] = result
     return result
+
+
+def noting_effects(function: Any, arguments: Any, keywords: Any) -> tuple[Any, bool]:
+    """The result, and whether the call draws, prints, or writes to what the caller can see."""
+    return function(*arguments, **keywords), True
 
 
 def _is_plain(key: Any) -> bool:
     if isinstance(key, tuple):
         return all(map(_is_plain, key))
-    return key is None or isinstance(key, (int, np.integer, str, float))
+    return key is None or isinstance(key, (int, np.integer, str, float, enum.Enum))
 
 
 def _varies(key: Any) -> bool:
     return any(map(_varies, key)) if isinstance(key, tuple) else isinstance(key, float) and solvers.varies(key)
 
 
-def _detached(key: Any) -> Any:
+def _with_classes(key: Any) -> Any:
+    """In which 1, 1.0 and True differ."""
     if isinstance(key, tuple):
-        return tuple([_detached(part) for part in key])
-    return primitive("detach", key) if isinstance(key, float) else key
+        return tuple([_with_classes(part) for part in key])
+    if isinstance(key, float):
+        return primitive("detach", key), None
+    return (key, None, None) if isinstance(key, bool) else key
 
 
 # Heaps and sorted lists.
