@@ -60,7 +60,8 @@ def _instances_hash_alike(entry: Any, key: Any, cls: Any) -> Any:
 def _hashes_alike(entry: Any, key: Any) -> Any:
     """For equal keys. Their own hashes may run in Python, so they are not used to find the chain."""
     if isinstance(entry, tuple) and isinstance(key, tuple):
-        return all(map(_hashes_alike, entry, key))
+        # Tuples of several lengths are told apart first, or the iterators over them would have to go to memory.
+        return with_class(lambda key, _: with_class(lambda entry, _: all(map(_hashes_alike, entry, key)), entry), key)
     return with_class(lambda key, cls: _instances_hash_alike(entry, key, cls), key)
 
 
