@@ -306,3 +306,11 @@ def test_a_part_of_a_key_changes_its_class():
 
     for first in 1, 1.0:
         assert_gradient_agrees(weighted, 1.3, {(first, 2): 3.0})
+
+
+def test_the_keys_of_groups_change_their_class():
+    def total(x, frame):
+        return sum(x * part.y.sum() * (1 + isinstance(key, bool | np.bool_)) for key, part in frame.groupby("k"))
+
+    for keys in [0, 1, 1], [False, True, True]:
+        assert_gradient_agrees(total, 1.3, pd.DataFrame({"k": keys, "y": [1.0, 2.0, 3.0]}))

@@ -15,8 +15,9 @@ from tangential._frontend.running import exchange
 from tangential._frontend.running.packing import Misfit, placeholders
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.running.recordings import Unrecorded
+from tangential._frontend.values.layouts import ITEM
 from tangential._frontend.values.queries import keys_of, type_name, type_of
-from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Scalar
+from tangential._frontend.values.stand_ins import NOTHING, Array, Opaque, Reference, Scalar
 from tangential._ir.nodes import Value
 from tangential._source.origins import is_scientific, module_of
 from tangential._source.stacks import Stack
@@ -163,6 +164,8 @@ def _casts_faithfully(result: Any, pattern: Any) -> bool:
     """A bool or a short int does not behave as the wider number that it could be made."""
     if isinstance(result, tuple) and isinstance(pattern, tuple):
         return all(map(_casts_faithfully, result, pattern))
+    if isinstance(result, list) and isinstance(pattern, Reference) and pattern.layout.is_list:
+        return all(_casts_faithfully(item, pattern.layout.pattern(ITEM)) for item in result[:1])
     is_typed = isinstance(result, np.ndarray | np.generic | bool) and isinstance(pattern, Array | Scalar)
     if not is_typed or getattr(pattern, "mixture", None) or (found := np.result_type(result)) == pattern.dtype:
         return True
