@@ -61,6 +61,7 @@ class Seeds:
                 self._copies.append((node.value, copy, copy.tobytes()))
             elif is_mutable(copy) and node.kind is not Kind.MANIFOLD:
                 self._copies.append((node.value, copy, contents_of(copy)))
+                self.run.origins |= dict.fromkeys((id(copy), id(node.value)), node.value)
 
     def original_of(self, value: Any) -> Any:
         return self._originals.get(id(value), value)
@@ -76,6 +77,9 @@ class Seeds:
         if suspects and self._is_shared(suspects, Reach(self.run.shadows, others)):
             message = "a differentiated argument is reachable by two paths, and the function writes to it"
             self.run.refusal = refusal("aliased-write", message, "pass a copy")
+        elif self.run.sought and self._is_shared(list(self.run.sought.values()), Reach(self.run.shadows, others)):
+            message = "a differentiated object is reachable by two paths, and the function looks for it in a container"
+            self.run.refusal = refusal("aliased-write", message, "look for its index or its name instead")
         for original, copy in written:
             self.run.journal.note(original)
             if isinstance(original, np.ndarray):

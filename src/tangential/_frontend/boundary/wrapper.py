@@ -150,9 +150,9 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
     """What is written must have no path that would miss the write. One that is differentiated must have only one."""
     name = boundary.inputs.name_of
 
-    def refuse(tests: list[str], what: str, is_final: bool = False) -> None:
+    def refuse(tests: list[str], what: str, use: str = "writes to it", is_final: bool = False) -> None:
         if tests:
-            error = f"{name(aliased_write)}({name(boundary.location)}, {what!r})"
+            error = f"{name(aliased_write)}({name(boundary.location)}, {what!r}, {use!r})"
             otherwise = f"return versions().call_elsewhere((function, arguments, keywords), {error})"
             code.add(f"if {' or '.join(tests)}: {f'raise {error}' if is_final else otherwise}")
 
@@ -161,6 +161,10 @@ def _refuse_aliases(code: Code, boundary: Boundary, active: set[int]) -> None:
         if is_seeded or boundary.positions[record.stand_in.pointer] in active:
             refuse(_tests_of_paths(boundary, record), "a differentiated value", is_final=is_seeded)
     refuse(_tests_of_items(boundary, active), "an item of a list")
+    if (classes := boundary.trace.observed.unshared) and boundary.inputs.linked:
+        others = _variables(each for each in boundary.inputs.objects if type(each.value) in classes)
+        test = f"exchange.has_second_path({tuple_of(map(name, classes))}, {others})"
+        refuse([test], "a differentiated object", "writes to it, or tells it from others")
     refuse(_tests_of_fields(boundary), "a field that is also an item of `vars()`")
     refuse(_tests_of_holders(boundary), "what a foreign object holds")
 

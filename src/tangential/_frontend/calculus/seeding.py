@@ -231,6 +231,7 @@ class Seeds(Walk):
                 if is_copy:
                     arrays.assign(trace, original, seeded, is_fresh=True)
                 trace.buffers.note_write(original.pointer)
+        self._require_one_path()
         originals = {id(copy): original for original, copy, _, _ in self.objects}
         originals |= {id(seeded): original for original, seeded, _ in self.arrays}
         for original, copy, before, copied in self.objects:
@@ -250,6 +251,22 @@ class Seeds(Walk):
             for key in keys_of(copied) if isinstance(copy, Object) and isinstance(original, Object) else ():
                 if isinstance(copied[key], Variant | tuple) and key in keys_of(before):
                     self._restore(before[key], copied[key])
+
+    def _require_one_path(self) -> None:
+        """A copy in memory does not know what it was made from, so it cannot follow or recognize another."""
+        trace, inputs, identified = self.trace, self.trace.inputs, self.trace.observed.identified
+        for original, copy, _, _ in self.objects:
+            if class_of(original) in identified:
+                inputs.distinguish(original)
+                if self.paths[original] > 1 or inputs.paths_to(original) > 1:
+                    message = "this function tells objects apart, and a differentiated one is reachable by two paths"
+                    trace.refuse(message, "compare their indices or their names instead")
+            layouts = layouts_in(copy) if isinstance(copy, Reference) else []
+            classes = {each.cls for each in layouts if each.cls in identified}
+            classes |= {each.cls for each in layouts[1:] if self._was_written(each)}
+            trace.observed.unshared |= dict.fromkeys(sorted(classes, key=str))
+            if classes and isinstance(original, Reference) and original.pointer.operation is not None:
+                ties.Ties(trace, original)  # as no guard sees what the call has made
 
     def _has_changed(self, value: Any, before: Any) -> bool:
         if isinstance(value, Reference):

@@ -259,6 +259,8 @@ def is_identical(trace: Trace, left: Any, right: Any, is_equality: bool = False)
         return truth(trace, binary(trace, "eq", left, right))
     if isinstance(left, Object | Reference) and trace.store.lent:
         _require_own(trace, left, right)
+    if isinstance(left, Reference) or isinstance(right, Reference):
+        trace.observed.identified.add(type_of(left))
     if isinstance(left, Reference) and isinstance(right, Reference):
         return builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
     if isinstance(left, Object | Reference):

@@ -67,6 +67,7 @@ def serial_number(trace: Trace, source: Reference) -> Value:
     layout = source.layout.root()
     trace.plan.is_stale |= not layout.is_numbered
     layout.is_numbered = True
+    trace.observed.identified.add(layout.cls)
     return trace.builder.load(source.pointer, constant(layout.width() - 1, INT), INT, layout.width() - 1)
 
 

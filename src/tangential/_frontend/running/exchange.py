@@ -111,6 +111,12 @@ class Exchange(Graph):
     def identified(self, handle: int, copy: Any) -> Any:
         return copy if handle < 0 else self.objects[handle]
 
+    def has_second_path(self, classes: tuple[type, ...], others: tuple[Any, ...]) -> bool:
+        """Whether an object of these classes has gone into memory twice, or is also one of the others."""
+        found = [id(each) for each in (*self.objects.copied, *self.imported.values()) if type(each) in classes]
+        is_repeated = len(distinct := set(found)) < len(found) or not self.shared_classes.isdisjoint(classes)
+        return is_repeated or not distinct.isdisjoint(map(id, others))
+
     def watch(self, value: Any) -> Any:
         self.watched[id(value)] = value
         return value

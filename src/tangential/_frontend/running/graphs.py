@@ -45,6 +45,7 @@ class Graph(ABC):
         self.imported: dict[int, Any] = {}  # by identity, with the arrays among them
         self.originals: dict[int, Any] = {}  # by address
         self.shared = False  # whether anything was imported by two paths
+        self.shared_classes: set[type] = set()  # of the objects among that
         self._addresses: dict[Layout, dict[int, int]] = defaultdict(dict)  # by identity
         self._unfilled: dict[Layout, list[Any]] = defaultdict(list)
         self._batches: list[_Batch] = []  # as they were imported
@@ -77,7 +78,9 @@ class Graph(ABC):
         known, new = self._addresses[layout := layout.root()], dict(zip(identities := list(map(id, values)), values))
         for identity in new.keys() & known.keys():
             del new[identity]
-        self.shared |= len(new) < len(values)
+        if len(new) < len(values):
+            self.shared = True
+            self.shared_classes.add(layout.cls)
         if new:
             require(self.imported.keys().isdisjoint(new.keys()))  # each can have only one layout
             addresses = self._allocate(layout, len(new)).tolist()

@@ -83,8 +83,10 @@ def holds_any(holders: Sequence[Any], arrays: Sequence[np.ndarray], objects: Seq
     return not wanted.isdisjoint(found) or overlap(arrays, held)
 
 
-def aliased_write(location: Location | None, what: str = "a differentiated value") -> DifferentiationError:
-    message = f"{what} is reachable by two paths, and the function writes to it"
+def aliased_write(
+    location: Location | None, what: str = "a differentiated value", use: str = "writes to it"
+) -> DifferentiationError:
+    message = f"{what} is reachable by two paths, and the function {use}"
     return DifferentiationError("aliased-write", message, location, "pass a copy for one of the paths")
 
 

@@ -53,6 +53,8 @@ class Observations:
     could_use_recipes: bool = False  # for its sparse matrices or minima
     detaches: bool = False
     seeds_memory: bool = False  # whether a differentiated value may be part of a graph of objects in memory
+    identified: set[Any] = field(default_factory=set)  # the classes of the objects in memory that are told apart
+    unshared: dict[type, None] = field(default_factory=dict)  # those, and the written ones, if they are differentiated
     is_repeatable: bool = True  # unless it rests on what another process cannot check, such as a file or a local's hint
     # The calls that were made while compiling and might go otherwise in another process, each with its result.
     evaluations: list[tuple[Any, Any, Any, Any]] = field(default_factory=list)

@@ -105,6 +105,14 @@ def _unary(name: str) -> Callable[[Any], Any]:
     return unary
 
 
+@hook
+def is_same(left: Any, right: Any) -> bool:
+    """Each path to a differentiated object has a copy of it."""
+    if left is right or (run := current.run) is None or (original := run.origins.get(id(left))) is None:
+        return left is right
+    return original is run.origins.get(id(right))
+
+
 def _comparison(name: str) -> Callable[..., Any]:
     operation = getattr(operator, name)
 
@@ -120,6 +128,8 @@ def _comparison(name: str) -> Callable[..., Any]:
             if not value and run.tape.gain(run.shadows.scalars[id(value)]) >= FINE_GAIN:  # as in `-1 < x * 1e9 < 1`
                 run.doubts.note_guard(site)
             return run.doubts.compare(site, float(value), float(other), outcome, site < 0)
+        if name in ("eq", "ne") and type(left).__eq__ is object.__eq__ and left is not right and is_same(left, right):
+            return name == "eq"
         return note_comparison(run, site, left, right, operation(seen(left), seen(right)), name)
 
     return compare

@@ -27,7 +27,9 @@ from tangential._general.state.shadows import SCALARS, renewed
 
 leaf(super, locals, vars, globals, dir, id, callable, range, slice, type, issubclass, object.__new__)(passes)
 leaf(property, staticmethod, classmethod, functools.partial, types.MethodType, types.MappingProxyType)(passes)
-leaf(operator.attrgetter, operator.itemgetter, operator.methodcaller, operator.is_, operator.is_not)(passes)
+leaf(operator.attrgetter, operator.itemgetter, operator.methodcaller)(passes)
+leaf(operator.is_)(lambda _, __, left, right: HOOKS.is_same(left, right))
+leaf(operator.is_not)(lambda _, __, left, right: not HOOKS.is_same(left, right))
 leaf(sys._getframe, sys.exc_info, "warnings: warn", "weakref: ref proxy")(passes)
 leaf("_thread: get_ident allocate_lock RLock LockType.* RLock.*", "threading: RLock current_thread")(passes)
 leaf("_contextvars: ContextVar.*", "weakref: ref.__call__ ref.__new__ ref.__init__")(passes)

@@ -36,6 +36,7 @@ _TAKE_ITEMS |= {"isdisjoint", "symmetric_difference", "intersection_update", "di
 def as_key(value: Any) -> Any:
     """A set or a dict compares its keys out of sight, and may merge a differentiated one with another."""
     if type(value) not in (str, int) and (run := current.run) is not None:
+        run.seek(value)
         note_match(run, seen(value))
     return value
 
@@ -90,6 +91,7 @@ def _has_default(container: Any) -> bool:
 
 
 def _search(run: Run, name: str, container: Any, key: Any) -> None:
+    run.seek(key)
     if issubclass(type(container), dict | set | frozenset):
         factory = container.default_factory if name == "__getitem__" and _has_default(container) else None
         if key in (dict.keys(container) if issubclass(type(container), dict) else container):

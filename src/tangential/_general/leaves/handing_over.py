@@ -6,6 +6,7 @@ The loop gets copies of what it changes, and has no other effects. So if anythin
 from __future__ import annotations
 
 import copy
+import functools
 import operator
 import sys
 import types
@@ -26,7 +27,6 @@ from tangential._protocols.structs import is_struct
 from tangential._runtime.linear_maps import LinearMap, Trusted
 from tangential._runtime.specializations import outline, versions_of
 
-_SOLE_HOLDER = 4  # references: a container, its copy, and the arguments of `make` and `getrefcount`
 _UNCHANGING = int, float, complex, str, range, np.generic, types.NoneType
 
 
@@ -43,6 +43,12 @@ def _slots(value: Any) -> Any:
 
 def _keys(slots: Any) -> Any:
     return list(slots) if type(slots) is dict else range(len(slots))
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    if (slots := _slots(old)) is None:
+        return bool(np.array_equal(new, old))
+    return _keys(slots) == _keys(_slots(new)) and all(_is_same(_slots(new)[key], slots[key]) for key in _keys(slots))
 
 
 def _is_tuple(value: Any) -> bool:
@@ -82,7 +88,7 @@ def _likeness(container: Any) -> tuple[Any, ...]:
 class _Copies:
     def __init__(self) -> None:
         self.replacements: dict[int, Any] = {}  # for what compiled code has made
-        self.shared: set[int] = set()  # the originals that may have another holder than their container
+        self.holders: dict[int, int] = {}  # how many references each original has, or more for a view
         self.of_original: dict[int, Any] = {}
         self.pairs: dict[int, tuple[Any, Any]] = {}  # each copy and its original, by the first
 
@@ -92,8 +98,7 @@ class _Copies:
         if type(value) is tuple:
             return tuple(map(self.make, value))
         if id(value) not in self.of_original:
-            if sys.getrefcount(value) > _SOLE_HOLDER or getattr(value, "base", None) is not None:
-                self.shared.add(id(value))
+            self.holders[id(value)] = sys.getrefcount(value) + (getattr(value, "base", None) is not None)
             is_array = type(value) is np.ndarray and not value.dtype.hasobject and value.flags.writeable
             is_array = is_array and value.flags.forc  # whether reshaping gives a view depends on the layout
             if not is_array and _slots(value) is None:
@@ -116,8 +121,9 @@ class _Copies:
                 these, those = (new, old) if type(new) is tuple else (slots, _slots(old))
                 pending += [(these[key], those[key]) for key in _keys(these) if not isinstance(these[key], _UNCHANGING)]
         # A write may have changed only its derivative, as in `u *= 1.0`.
-        if any(id(original) in self.shared for _, original in self.pairs.values()):
-            raise _Unsuitable
+        for dropped, original in self.pairs.values():
+            if self.holders[id(original)] > _least_holders() or not _is_same(dropped, original):
+                raise _Unsuitable
         self.pairs = pairs
 
     def with_originals(self, value: Any, visited: set[int]) -> Any:
@@ -133,6 +139,14 @@ class _Copies:
 
     def final(self, value: Any) -> Any:
         return self.pairs[id(value)][1] if id(value) in self.pairs else self.replacements.get(id(value), value)
+
+
+@functools.cache
+def _least_holders() -> int:
+    """The count for what only its container refers to."""
+    copies, alone = _Copies(), [np.zeros(0)]
+    copies.make(alone)
+    return copies.holders[id(alone[0])]
 
 
 def hand_over(run: Run, part: Part, space: Any, variables: dict[str, Any], rests: list[Any], sources: Any) -> Any:
@@ -179,7 +193,10 @@ class _Handing:
 
     def _has_aliases(self) -> bool:
         written = [original for _, original in self.copies.pairs.values()]
-        return not are_apart(written, self.read)
+        # Only hooks know that the copies of a differentiated object are one.
+        origins, found = self.run.origins, self.read.objects.keys() | map(id, written)
+        owners = [id(origins[each]) for each in found & origins.keys()]
+        return len(set(owners)) < len(owners) or not are_apart(written, self.read)
 
     def _call(self, kind: str, arguments: list[Any]) -> Any:
         request = Request(kind, self.wrt, tier=Tier.PART, writable=self.count, try_call=trials.try_call)

@@ -157,7 +157,10 @@ class _Rewriter:
     def _Compare(self, node: ast.Compare) -> Any:
         kinds, operands = [type(each) for each in node.ops], [node.left, *node.comparators]
         if ast.Is in kinds or ast.IsNot in kinds:
-            return node
+            if len(kinds) > 1 or any(isinstance(each, ast.Constant) for each in operands):
+                return node
+            test = _call("is_same", node, *operands)
+            return test if kinds[0] is ast.Is else ast.UnaryOp(ast.Not(), test)
         if len(kinds) > 1:
             links: list[ast.expr] = [_call("Link", each, each, self._site()) for each in operands]
             node.left, *node.comparators = links

@@ -34,6 +34,8 @@ class Run:
         self.refusal: Loss | None = None  # raised at the end, whatever the result depends on
         self.shown: dict[str, Loss] = {}  # the packages that it has been shown to, such as Matplotlib
         self.loggers: dict[int, tuple[Any, list[Any]]] = {}  # each, with the user's code that it runs
+        self.origins: dict[int, Any] = {}  # by identity: the user's own objects, for their copies and for themselves
+        self.sought: dict[int, Any] = {}  # those of them that a container has been asked for
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.departs = False  # whether a rule or the like may have made the derivative unlike the value's slope
         self.iterators: dict[int, Any] = {}  # those that were made in the run, and so need no undoing
@@ -43,10 +45,16 @@ class Run:
         self.generators: weakref.WeakSet[Any] = weakref.WeakSet()
         self.calls: collections.Counter[tuple[str, str]] = collections.Counter()  # by how they ran, and their names
 
+    def seek(self, key: Any) -> None:
+        """A container tells a copy from its original, unless their class compares their contents."""
+        if (original := self.origins.get(id(key))) is not None and type(key).__eq__ is object.__eq__:
+            self.sought[id(original)] = original
+
     def release(self) -> None:
         """Lets go of the user's objects. The tape stays."""
         self.shadows, self.journal, self.recording = Shadows(self.tape), Journal(), Recording()
         self.exposed, self.unwritten, self.iterators, self.made = [], [], {}, {}
+        self.origins, self.sought = {}, {}
         self.callees, self.memos, self.variables, self.loggers = {}, {}, {}, {}
 
 
