@@ -199,7 +199,7 @@ class Linearizer(Rewriter):
 
     def _scalar(self, operation: Operation) -> Sequence[Value]:
         name, old = operation.name, operation.results[0]
-        if name is Op.VARIES and operation.operands[0] in self.activity.varied:
+        if name is Op.VARIES and operation.operands[0] in self.activity.influenced:
             return [TRUE]
         result = constant(0, old.type) if old in self.activity.linear else self._plain(self.copy(operation)[0])
         if old in self.activity.active and old.type.is_float:

@@ -12,16 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tangential._diagnostics import DifferentiationError
-from tangential._intrinsics.registry import (
-    COMPILE_TIME,
-    ELEMENTS,
-    FOLLOWERS,
-    FUNCTIONS,
-    MEMBERS,
-    RECIPES,
-    REPLACEMENTS,
-    Follower,
-)
+from tangential._intrinsics.registry import COMPILE_TIME, ELEMENTS, FOLLOWERS, FUNCTIONS, MEMBERS, RECIPES, REPLACEMENTS
 from tangential._ir.scalars import PRIMITIVES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -81,14 +72,14 @@ def makes_recipe(*targets: Any) -> Callable[[F], F]:
     return register
 
 
-def follows_result(*targets: Any, **in_trials: Any) -> Callable[[F], F]:
-    """For functions that run in Python. This takes the result and then the arguments, and gives it its derivatives.
+def follows_result(*targets: Any) -> Callable[[F], F]:
+    """For solvers that run in Python. This takes a `search` and then their arguments, and may give NotImplemented.
 
-    A search on made-up data may never end, so a trial has the keywords `in_trials` too.
+    `search(like)` makes the call. Its result has the types of `like`, or is a foreign object for `...`.
     """
 
     def register(function: F) -> F:
-        FOLLOWERS.update(dict.fromkeys(targets, Follower(function, in_trials)))
+        FOLLOWERS.update(dict.fromkeys(targets, function))
         return function
 
     return register
@@ -208,9 +199,9 @@ def constant_object(value: Any) -> Any:
     return value
 
 
-def length_in_trial(result: Array) -> int:
-    """That of a foreign result when the call was tried, which is known while compiling. It may not hold."""
-    return len(result)
+def parameter_count(function: Any) -> int:
+    """Of the positional ones."""
+    return int(function.__code__.co_argcount) - hasattr(function, "__self__")
 
 
 def draw(source: Any, name: str) -> float:

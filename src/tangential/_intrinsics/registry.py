@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -48,18 +48,13 @@ class _Functions(dict[Any, Callable[..., Any]]):
         return super().get(function, default)
 
 
-class Follower(NamedTuple):
-    function: Callable[..., Any]
-    in_trials: dict[str, Any]
-
-
 FUNCTIONS = _Functions()
 MEMBERS: dict[tuple[type, str], Any] = {}
 # For a class whose settings matter, a test of an instance and a method's name: whether the library's version applies.
 CONDITIONS: dict[type, Callable[[Any, str], Any]] = {}
 ELEMENTS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {}
 RECIPES: dict[Any, Callable[..., Any]] = {}
-FOLLOWERS: dict[Any, Follower] = {}
+FOLLOWERS: dict[Any, Callable[..., Any]] = {}
 COMPILE_TIME: set[Callable[..., Any]] = set()
 
 # By the identity of what each stands in for.

@@ -61,7 +61,7 @@ def _zero_like(value: Any) -> Any:
 
 
 def varies(x: float) -> bool:
-    """Whether the number has a tangent. A branch on this costs nothing at run time."""
+    """Whether the number has a tangent, or Python has made it from one. A branch on this costs nothing at run time."""
     return False
 
 

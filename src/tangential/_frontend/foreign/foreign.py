@@ -138,16 +138,16 @@ def call(
         name = f"{getattr(type_of(arguments[0]), '__name__', 'object')}{name}"
     options: dict[str, Any] = {"description": f"`{name}`", "diagnostic": refusal or _no_derivative(trace, name, module)}
     options["repeats"] = False if package in _REPORTING or "random" in module else None
+    if (followed := recipes.follow(trace, function, as_compiled, keywords, options)) is not NotImplemented:
+        return followed
     if package in _REPORTING:
         like = _report_like(function, arguments)
         return callbacks.call_back(trace, function, arguments, keywords, like=like, reports=True, **options)
     is_tried = is_scientific(module) or (package in _PURE | _TRIED and (package == "pandas" or is_standard(module)))
     if is_tried and not _NEVER_TRIED.search(name.rpartition(".")[2]):
         with contextlib.suppress(HasEffects):
-            trial = trials.try_on_examples(trace, function, arguments, recipes.for_trial(trace, function, keywords))
-            if trial is not None:
-                result = _call_tried(trace, function, arguments, keywords, trial, module, options)
-                return result if trial.writes else recipes.followed(trace, function, as_compiled, keywords, result)
+            if (trial := trials.try_on_examples(trace, function, arguments, keywords)) is not None:
+                return _call_tried(trace, function, arguments, keywords, trial, module, options)
             is_pure = (is_scientific(module) or package in _PURE) and not _holds_callable(given)
             if refusal is None and is_pure and is_known((function, given)):
                 evaluate_now(trace, function, arguments, keywords)

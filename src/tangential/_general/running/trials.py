@@ -41,22 +41,10 @@ def try_call(function: Any, arguments: Any, keywords: Mapping[str, Any], look: C
 
 def _with_callbacks(run: Run, function: Any, given: dict[Any, Any], count: int) -> Any:
     """A library's function runs as it is, and the functions that it is given have hooks."""
-    others: list[Any] = [function]
-
-    def with_hooks(value: Any, depth: int) -> Any:
-        """A constraint lies in a dict in a list."""
-        if callable(value):
-            return value if isinstance(value, type) else resumed(run, callee(value))
-        if type(value) is dict and depth and any(map(callable, value.values())):
-            return {key: with_hooks(each, 0) for key, each in value.items()}
-        if type(value) in (list, tuple) and depth > 1 and any(type(each) is dict for each in value):
-            return type(value)(with_hooks(each, 1) for each in value)
-        others.append(value)
-        return value
-
-    given = {key: with_hooks(value, 2) for key, value in given.items()}
+    hooked = {key: resumed(run, callee(value)) for key, value in given.items() if callable(value)}
     with suspended():
-        if not Reach(run.shadows, others).is_pure:
+        if not Reach(run.shadows, [function, *(given[key] for key in given.keys() - hooked)]).is_pure:
             raise Unrecorded
+        given |= {key: value for key, value in hooked.items() if not isinstance(given[key], type)}
         arguments = [given.pop(at) for at in range(count)]
         return function(*arguments, **given)

@@ -1,8 +1,4 @@
-"""Minima that SciPy has found, differentiated by the conditions that hold at them.
-
-The unknowns are the point and then a multiplier for each constraint. One that is *held* stays at its bound, which for
-the multiplier of a slack constraint is zero. The others keep the gradient of the Lagrangian at zero.
-"""
+"""SciPy's minimizers. Each searches in Python, and what it finds is then given its derivatives."""
 
 from __future__ import annotations
 
@@ -12,125 +8,79 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from tangential._intrinsics import (
-    Array,
-    constant_object,
-    follows_result,
-    hidden,
-    length_in_trial,
-    order_of_derivatives,
-    solvers,
-)
-from tangential._library.numpy.elimination import lu, solve_factored
+from tangential._intrinsics import Array, call_python, constant_object, follows_result, known, parameter_count, solvers
 from tangential._library.numpy.matrices import detached, with_derivative_of
+from tangential._library.scipy.optimize_conditions import UNBOUNDED, Function, Problem
 
-Function = Callable[[Array], Any]
-_UNBOUNDED = -np.inf, np.inf
-_NEAR = 2e-5  # to a bound, as `minimize_scalar` comes by default
-_FURTHEST, _SETTLED = 1e-2, 1e-7  # that Newton's first step may go, and that its last one need not undercut
-_TURNS = 4
-
-
-class _Problem:
-    """A constraint is a function whose results may not be negative, beside whether each has to be zero."""
-
-    def __init__(self, objective: Function, bounds: Any, constraints: Any = ()) -> None:
-        self.objective, self.bounds, self.constraints = objective, bounds, constraints
-
-    def value(self, x: Array) -> Any:
-        return np.sum(self.objective(x.copy()))
-
-    def solution(self, found: Array) -> Array:
-        """The minimum beside what was found, with its derivatives."""
-        x = detached(np.array(found, float).ravel())
-        low, high = [np.zeros(len(x)) + side for side in self.bounds]
-        parts = [(np.ravel(slack(x.copy())), is_equal) for slack, is_equal in self.constraints]
-        slacks = _joined([slack for slack, _ in parts])
-        are_equal = _joined([np.zeros(len(slack)) + is_equal for slack, is_equal in parts]) > 0
-        if not solvers.varies(self.value(x) + low.sum() + high.sum() + slacks.sum()):
-            return x
-        near = _NEAR * np.maximum(np.abs(x), 1)
-        are_low, are_high = x - detached(low) <= near, detached(high) - x <= near
-        are_held = np.concatenate([are_low | are_high, ~are_equal & (detached(slacks) > _NEAR)])
-        limits = _joined([np.where(are_low, low, np.where(are_high, high, 0.0)), np.zeros(len(slacks))])
-        start = _joined([x, np.zeros(len(slacks))])
-        point, slopes, matrix = self._polished(start, len(x), are_held, detached(limits))
-        # Whatever holds the point has to push it inwards.
-        pushes = np.concatenate([slopes[: len(x)] * (1.0 * are_low - are_high), point[len(x) :] * ~are_equal])
-        free = np.where(are_held[:, None] | are_held, np.eye(len(point)), matrix)
-        is_lowest = np.sum(np.linalg.eigvalsh(free) < 0) == np.sum(~are_held[len(x) :])
-        _require(is_lowest and np.all(pushes >= -_SETTLED * np.abs(matrix).max()))
-        factors, pivots = lu(matrix)
-        moving = point
-        for _ in (None,) * order_of_derivatives():
-            errors = np.where(are_held, moving - limits, self._slopes(moving, len(x)))
-            moving = with_derivative_of(moving - solve_factored(factors, pivots, errors), point)
-        return moving[: len(x)]
-
-    def _slopes(self, point: Array, count: int) -> Array:
-        def lagrangian(point: Array) -> Any:
-            slacks = _joined([np.ravel(slack(point[:count].copy())) for slack, _ in self.constraints])
-            return self.value(point[:count]) - np.sum(point[count:] * slacks)
-
-        return solvers.slope(lagrangian, point)
-
-    def _polished(self, start: Array, count: int, are_held: Array, limits: Array) -> tuple[Array, Array, Array]:
-        """By Newton's method, whose steps would not shrink at a kink. With the slopes and the Jacobian there."""
-        point, slopes, matrix, lengths = start.copy(), start.copy(), np.eye(len(start)), np.zeros(_TURNS)
-        for turn in range(hidden(_TURNS)):
-            slopes[:] = detached(self._slopes(point, count))
-            for row in np.flatnonzero(~are_held):
-                matrix[row] = detached(solvers.slope(lambda z: self._slopes(z, count)[row], point))  # noqa: B023
-            factors, pivots = lu(matrix)
-            step = solve_factored(factors, pivots, np.where(are_held, point - limits, slopes))
-            lengths[turn] = np.max(np.abs(step[:count]) / (np.abs(start[:count]) + _FURTHEST))
-            _require(lengths[turn] <= _FURTHEST)
-            point -= step
-        _require(lengths[-1] <= 0.1 * lengths[0] + _SETTLED)
-        return point, slopes, matrix
+Search = Callable[[Any], Any]
+_TAKE_CONSTRAINTS = "", "cobyla", "cobyqa", "slsqp", "trust-constr"
+_TAKE_BOUNDS = *_TAKE_CONSTRAINTS, "nelder-mead", "powell", "l-bfgs-b", "tnc"
+_COUNTS = "status", "nit", "nfev"
+_NUMBER = np.float64(0.0)
 
 
-def _joined(parts: list[Array]) -> Array:
-    return np.concatenate([np.zeros(0), *parts])
-
-
-def _require(condition: Any) -> None:
+def _require(is_known: Any) -> None:
     message = "this search has not ended at a smooth minimum that stands alone, so its derivative is not known"
     fix = "tighten its tolerance, smooth the function, or leave out unknowns and constraints that are redundant"
-    solvers.refuse_unless(condition, "solver-derivative", message, fix)
+    solvers.refuse_unless(is_known, "solver-derivative", message, fix)
+
+
+def _solution(problem: Problem, found: Any, has_succeeded: Any) -> tuple[Array, Any]:
+    """With whether its derivative is known, as that of a constant is."""
+    x = np.array(found, float).ravel()
+    if not solvers.varies(np.sum(x)):
+        return detached(x), True
+    return problem.solution(detached(x), has_succeeded)
 
 
 def _like(formula: Any, found: Any) -> Any:
     shaped = with_derivative_of(np.reshape(formula, np.shape(found)), detached(np.asarray(found)))
-    return shaped if isinstance(found, np.ndarray) else float(shaped) if type(found) is float else shaped[()]
+    return shaped if isinstance(found, np.ndarray) else shaped[()]
+
+
+def _point(problem: Problem, found: Any, has_succeeded: Any = True) -> Any:
+    x, is_known = _solution(problem, found, has_succeeded)
+    _require(is_known)
+    return _like(x, found)
+
+
+def _numbers_in(found: Any, name: str, shape: tuple[int, ...]) -> Any:
+    return np.full(shape, np.nan)[()] if found[name] is None else np.asarray(found[name], float).reshape(shape)[()]
 
 
 class _Result:
-    """SciPy's, in which some fields have been given their derivatives."""
+    """SciPy's, in which some fields have derivatives. A failure matters only if one of those is read."""
 
-    stands_for: type = optimize.OptimizeResult
-    shows_its_fields = True
+    stands_for, shows_its_fields = optimize.OptimizeResult, True
 
-    def __init__(self, found: Any, **formulas: Any) -> None:
+    def __init__(self, found: Any, problem: Problem, like: Any, **formulas: Function) -> None:
         self._found = found
+        end = call_python(_numbers_in, found, "x", np.shape(like), like=like)
+        x, is_known = _solution(problem, end, self.success)
+        self._is_known, self._fields = is_known and not np.any(np.isnan(detached(x))), {"x": _like(x, end)}
         for name, formula in formulas.items():
-            setattr(self, name, _like(formula, getattr(found, name)))
+            value = np.asarray(formula(x))
+            shown = call_python(_numbers_in, found, name, value.shape, like=detached(value)[()])
+            self._fields[name] = _like(value, shown)
 
     @classmethod
     def in_python(cls, fields: dict[str, Any]) -> Any:
-        return optimize.OptimizeResult(fields["_found"], **{key: x for key, x in fields.items() if key != "_found"})
+        assigned = {name: value for name, value in fields.items() if not name.startswith("_")}
+        followed = fields["_fields"] if fields["_is_known"] else {}
+        return optimize.OptimizeResult(fields["_found"], **followed | assigned)
 
     def __getattr__(self, name: str) -> Any:
-        is_report = name in ("success", "status", "message", "nit", "nfev", "njev")
-        return getattr(constant_object(self._found) if is_report else self._found, name)
+        if name == "success" or name in _COUNTS:
+            return call_python(getattr, constant_object(self._found), name, like=0 if name in _COUNTS else False)
+        if name == "message":
+            return str(constant_object(self._found).message)
+        if name not in self._fields:
+            return getattr(self._found, name)
+        _require(self._is_known)
+        return self._fields[name]
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
-
-
-def _minimum(found: Any, problem: _Problem) -> _Result:
-    x = problem.solution(found.x)
-    return _Result(found, x=x, fun=problem.value(x))
 
 
 def _given(function: Callable[..., Any], args: Any) -> Function:
@@ -140,7 +90,7 @@ def _given(function: Callable[..., Any], args: Any) -> Function:
 def _sides(bounds: Any) -> Any:
     """The lower bounds and the upper, from a pair for each unknown."""
     if bounds is None:
-        return _UNBOUNDED
+        return UNBOUNDED
     if isinstance(bounds, optimize.Bounds):
         return bounds.lb, bounds.ub
     lows = [-np.inf if low is None else float(low) for low, _ in bounds]
@@ -158,7 +108,7 @@ def _slacks_of(constraint: Any) -> tuple[Any, ...]:
 
 @follows_result(optimize.minimize)
 def minimize(
-    found: Any,
+    search: Search,
     fun: Callable[..., Any],
     x0: Any,
     args: Any = (),
@@ -169,65 +119,68 @@ def minimize(
     constraints: Any = (),
     **_: Any,
 ) -> Any:
-    listed = constraints if isinstance(constraints, (list, tuple)) else (constraints,)
-    if not all([isinstance(each, (dict, optimize.LinearConstraint)) for each in listed]):  # noqa: C419
-        return found
-    slacks = [pair for each in listed for pair in _slacks_of(each)]
-    function = _given(fun, args)
+    listed = constraints if isinstance(constraints, (list, tuple)) else () if constraints is None else (constraints,)
+    if callable(method) or not all([isinstance(each, (dict, optimize.LinearConstraint)) for each in listed]):  # noqa: C419
+        return NotImplemented
+    name, function = known(method or "").lower(), _given(fun, args)
+    slacks = [pair for each in listed for pair in _slacks_of(each)] if name in _TAKE_CONSTRAINTS else []
     objective = (lambda x: function(x)[0]) if jac is True else function
-    return _minimum(found, _Problem(objective, _sides(bounds), slacks))
+    problem = Problem(objective, _sides(bounds if name in _TAKE_BOUNDS else None), slacks)
+    return _Result(search(...), problem, np.empty(np.size(x0)), fun=problem.value)
 
 
 @follows_result(optimize.minimize_scalar)
 def minimize_scalar(
-    found: Any, fun: Callable[..., Any], bracket: Any = None, bounds: Any = None, args: Any = (), **_: Any
+    search: Search, fun: Any, bracket: Any = None, bounds: Any = None, args: Any = (), method: Any = None, **_: Any
 ) -> Any:
-    return _minimum(found, _Problem(lambda x: _given(fun, args)(x[0]), _UNBOUNDED if bounds is None else bounds))
+    problem = Problem(lambda x: _given(fun, args)(x[0]), UNBOUNDED if bounds is None else bounds)
+    return NotImplemented if callable(method) else _Result(search(...), problem, _NUMBER, fun=problem.value)
 
 
 @follows_result(optimize.fminbound)
-def fminbound(found: Any, func: Callable[..., Any], x1: Any, x2: Any, args: Any = (), **_: Any) -> Any:
-    problem = _Problem(lambda x: _given(func, args)(x[0]), (x1, x2))
-    return found if isinstance(found, tuple) else _like(problem.solution(found), found)
+def fminbound(search: Search, func: Any, x1: Any, x2: Any, args: Any = (), *, full_output: Any = 0, **_: Any) -> Any:
+    problem = Problem(lambda x: _given(func, args)(x[0]), (x1, x2))
+    return NotImplemented if full_output else _point(problem, search(_NUMBER))
 
 
-def _of_squares(residuals: Function, bounds: Any) -> _Problem:
+def _of_squares(residuals: Function, bounds: Any) -> Problem:
     sides = (bounds.lb, bounds.ub) if isinstance(bounds, optimize.Bounds) else bounds
-    return _Problem(lambda x: np.sum(np.asarray(residuals(x)) ** 2) / 2, [np.asarray(side) for side in sides])
+    return Problem(lambda x: np.sum(np.asarray(residuals(x)) ** 2) / 2, [np.asarray(side) for side in sides])
 
 
 @follows_result(optimize.least_squares)
 def least_squares(
-    found: Any,
+    search: Search,
     fun: Callable[..., Any],
     x0: Any,
     jac: Any = None,
-    bounds: Any = _UNBOUNDED,
+    bounds: Any = UNBOUNDED,
     *,
     loss: Any = "linear",
     args: Any = (),
     kwargs: Any = None,
     **_: Any,
 ) -> Any:
-    if loss != "linear":
-        return found
-
     def residuals(x: Array) -> Array:
-        return np.asarray(fun(x.copy(), *args, **(kwargs or {})))
+        return np.atleast_1d(np.asarray(fun(x.copy(), *args, **(kwargs or {}))))
 
-    x = _of_squares(residuals, bounds).solution(found.x)
-    errors = residuals(x)
-    return _Result(found, x=x, fun=errors, cost=np.sum(errors**2) / 2)
+    if loss != "linear":
+        return NotImplemented
+    problem = _of_squares(residuals, bounds)
+    return _Result(search(...), problem, np.empty(np.size(x0)), fun=residuals, cost=problem.value)
 
 
 @follows_result(optimize.leastsq)
-def leastsq(found: Any, func: Callable[..., Any], x0: Any, args: Any = (), **_: Any) -> Any:
-    return _like(_of_squares(_given(func, args), _UNBOUNDED).solution(found[0]), found[0]), *found[1:]
+def leastsq(search: Search, func: Any, x0: Any, args: Any = (), *, full_output: Any = False, **_: Any) -> Any:
+    if full_output:
+        return NotImplemented
+    found, status = search((np.empty(np.size(x0)), 0))
+    return _point(_of_squares(_given(func, args), UNBOUNDED), found, 1 <= status <= 4), status
 
 
-@follows_result(optimize.curve_fit, xtol=1e300)
+@follows_result(optimize.curve_fit)
 def curve_fit(
-    found: Any,
+    search: Search,
     f: Callable[..., Any],
     xdata: Any,
     ydata: Any,
@@ -235,40 +188,43 @@ def curve_fit(
     sigma: Any = None,
     absolute_sigma: bool = False,
     *,
-    bounds: Any = _UNBOUNDED,
+    bounds: Any = UNBOUNDED,
     loss: Any = "linear",
     nan_policy: Any = None,
+    full_output: Any = False,
     **_: Any,
 ) -> Any:
-    if loss != "linear" or nan_policy is not None or (sigma is not None and np.ndim(sigma) > 1):
-        return found
+    if loss != "linear" or nan_policy is not None or full_output or (sigma is not None and np.ndim(sigma) > 1):
+        return NotImplemented
     places = np.asarray(xdata, float) if isinstance(xdata, (list, tuple, np.ndarray)) else xdata
     heights, spreads = np.asarray(ydata, float), 1.0 if sigma is None else np.asarray(sigma, float)
-    count = length_in_trial(found[0])
+    count = parameter_count(f) - 1 if p0 is None else known(np.size(p0))
     problem = _of_squares(lambda x: (f(places, *[x[at] for at in range(count)]) - heights) / spreads, bounds)
-    return _like(problem.solution(found[0].reshape(count)), found[0]), *found[1:]
+    found, covariance = search((np.empty(count), np.empty((count, count))))
+    return _point(problem, found), covariance
 
 
 @follows_result(optimize.linprog)
 def linprog(
-    found: Any,
+    search: Search,
     c: Any,
     A_ub: Any = None,
     b_ub: Any = None,
     A_eq: Any = None,
     b_eq: Any = None,
-    bounds: Any = (0, None),
+    bounds: Any = None,
     *,
     integrality: Any = None,
     **_: Any,
 ) -> Any:
-    if integrality is not None:
-        return found
-
     def slack(matrix: Any, limits: Any) -> Function:
         return lambda x: np.ravel(np.asarray(limits)) - np.asarray(matrix) @ x
 
+    if integrality is not None:
+        return NotImplemented
     kinds = (A_eq, b_eq, True), (A_ub, b_ub, False)
     slacks = [(slack(matrix, limits), is_equal) for matrix, limits, is_equal in kinds if matrix is not None]
-    pairs = ((0, None),) if bounds is None else bounds if np.ndim(bounds[0] or 0) else (bounds,)
-    return _minimum(found, _Problem(lambda x: np.asarray(c) @ x, _sides(pairs), slacks))
+    bounds = (0, None) if bounds is None else bounds
+    pairs = bounds if isinstance(bounds[0], (tuple, list, np.ndarray)) else (bounds,)
+    problem = Problem(lambda x: np.asarray(c) @ x, _sides(pairs), slacks)
+    return _Result(search(...), problem, np.empty(np.size(c)), fun=problem.value)
