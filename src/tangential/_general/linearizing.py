@@ -49,6 +49,7 @@ class Linearization:
         self.source = Port(slice(1, run.tape.count), (run.tape.count - 1,))
         self.point = np.concatenate([chart.numbers() for chart in self.inputs])
         offsets, seeds = itertools.repeat(None) if offset is None else self.split(offset), Seeds(run)
+        run.is_moved = offset is not None and bool(offset.any())
         with swapping.running(run):
             points = [seeds.seed(*each) for each in zip(self.inputs, ports, offsets)]
             arguments, keywords = call.call_at(points)

@@ -61,7 +61,9 @@ class Seeds:
                 self._copies.append((node.value, copy, copy.tobytes()))
             elif is_mutable(copy) and node.kind is not Kind.MANIFOLD:
                 self._copies.append((node.value, copy, contents_of(copy)))
-                self.run.origins |= dict.fromkeys((id(copy), id(node.value)), node.value)
+            else:
+                return
+            self.run.origins |= dict.fromkeys((id(copy), id(node.value)), node.value)
 
     def original_of(self, value: Any) -> Any:
         return self._originals.get(id(value), value)
@@ -74,10 +76,11 @@ class Seeds:
         suspects = [original for original, _ in written]
         if not self.run.recording.is_replay:
             suspects += [x for x, _, first in self._copies if type(first) is bytes and x.tobytes() != first]
+        sought = [] if self.run.is_moved else list(self.run.sought.values())
         if suspects and self._is_shared(suspects, Reach(self.run.shadows, others)):
             message = "a differentiated argument is reachable by two paths, and the function writes to it"
             self.run.refusal = refusal("aliased-write", message, "pass a copy")
-        elif self.run.sought and self._is_shared(list(self.run.sought.values()), Reach(self.run.shadows, others)):
+        elif sought and self._is_shared(sought, Reach(self.run.shadows, others)):
             message = "a differentiated object is reachable by two paths, and the function looks for it in a container"
             self.run.refusal = refusal("aliased-write", message, "look for its index or its name instead")
         for original, copy in written:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.data_model import containers, iteration, objects, opaque, operators
+from tangential._frontend.data_model import containers, identities, iteration, objects, opaque, operators
 from tangential._frontend.foreign import texts
 from tangential._frontend.machine import failures, flow, heap, patterns, searches, specializing
 from tangential._frontend.machine.new_containers import TABLES, new_dict, require_order, try_as_table
@@ -59,7 +59,7 @@ def from_pairs(trace: Trace, pairs: list[tuple[Any, Any]], cls: type = dict) -> 
 
 @_method("__setitem__")
 def store(trace: Trace, owner: Any, key: Any, value: Any) -> None:
-    key = trace.inputs.as_key(key)
+    key = identities.as_given_key(trace, key)
     if not is_known(key) and getattr(key, "source", None) is None:
         try_as_table(trace, heap.site_of(owner))
     heap.write(trace, owner, as_key(trace, key), value)
@@ -141,7 +141,7 @@ def _as_number(trace: Trace, owner: Any, key: Any) -> tuple[Value, list[int]] | 
 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
-    key = trace.inputs.as_key(key)
+    key = identities.as_given_key(trace, key)
     if texts.is_chosen(key):
         if heap.site_of(owner) not in trace.inputs.possible_tables and _takes_any_text(trace, owner):
             numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]
@@ -202,7 +202,7 @@ def _get(trace: Trace, owner: Any, key: Any, default: Any = None) -> Any:
 def has_key(trace: Trace, owner: Any, key: Any) -> Any:
     if not is_known(key):
         return operators.contains(trace, View("keys", owner), key)
-    return boolean(trace.builder.invert(operators.is_identical(trace, heap.read(trace, owner, key), UNBOUND)))
+    return boolean(trace.builder.invert(identities.is_identical(trace, heap.read(trace, owner, key), UNBOUND)))
 
 
 def _fill(trace: Trace, assign: Callable[..., None], owner: Any, other: Any, more: dict[str, Any]) -> None:

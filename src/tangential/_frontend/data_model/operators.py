@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections import OrderedDict
 from collections.abc import MutableMapping, MutableSequence, MutableSet
@@ -12,20 +11,18 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import has_rules
-from tangential._frontend.data_model import callables, containers, dicts, iteration, labelled, objects, opaque
+from tangential._frontend.data_model import containers, dicts, identities, iteration, labelled, objects, opaque
 from tangential._frontend.foreign import columns, foreign
 from tangential._frontend.foreign.folding import fold
-from tangential._frontend.machine import arrays, failures, flow, heap, math_errors, mixtures, patterns, scalars
+from tangential._frontend.machine import failures, flow, math_errors, mixtures, scalars
 from tangential._frontend.numeric import conversion, ufuncs
-from tangential._frontend.state.buffers import is_new
 from tangential._frontend.state.kept import is_sparse
-from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
-from tangential._frontend.values.compounds import Compound, Range, View
+from tangential._frontend.values.compounds import Range, View
 from tangential._frontend.values.numbers import COMPLEX, DOUBLE, boolean, is_mixed, is_number, is_numeric, settled
-from tangential._frontend.values.queries import is_dict, is_known, is_list, is_same_constant, type_name, type_of
-from tangential._frontend.values.stand_ins import Abstract, Array, Object, Opaque, Reference, Scalar, Variant
-from tangential._ir.nodes import BOOL, FALSE, TRUE, ZERO, Op, Value
+from tangential._frontend.values.queries import is_dict, is_known, is_list, type_name, type_of
+from tangential._frontend.values.stand_ins import Abstract, Array, Opaque, Scalar, Variant
+from tangential._ir.nodes import FALSE, TRUE, ZERO, Value
 from tangential._library.python import prelude
 from tangential._source.origins import is_scientific
 
@@ -162,7 +159,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if is_known(left) and is_known(right):
         return fold(trace, getattr(operator, f"__{name}__"), (left, right), {})
     if name in ("eq", "ne"):
-        same = is_identical(trace, left, right, is_equality=True)
+        same = identities.is_identical(trace, left, right, is_equality=True)
         if isinstance(left, Array) or isinstance(right, Array):
             trace.refuse("an array is compared with something that is not a number", "use `is` to test for None")
         return boolean(same if name == "eq" else trace.builder.invert(same))
@@ -225,92 +222,6 @@ def truth(trace: Trace, value: Any) -> Value:
     if is_list(value) or is_dict(value) or isinstance(value, Range | View):
         return builder.scalar("less", ZERO, containers.length(trace, value))
     return TRUE if isinstance(value, Abstract) or value else FALSE
-
-
-def is_identical(trace: Trace, left: Any, right: Any, is_equality: bool = False) -> Value:
-    builder = trace.builder
-    if isinstance(left, Object) and isinstance(right, Object):
-        left, right = trace.store.origin(left), trace.store.origin(right)
-    if left is right:
-        return TRUE
-    if isinstance(left, Variant) or isinstance(right, Variant):
-        variant, other = (left, right) if isinstance(left, Variant) else (right, left)
-        result: Value = FALSE
-        for tag, alternative in variant.alternatives.items():
-            if not isinstance(alternative, Abstract) and not isinstance(other, Abstract):
-                matches: Value = TRUE if is_same_constant(alternative, other) else FALSE
-            else:
-                matches = is_identical(trace, alternative, other)
-            result = builder.scalar("or", result, builder.scalar("and", flow.has_tag(trace, variant, tag), matches))
-        return result
-    if callables.are_comparable(left, right):
-        return callables.compare(trace, left, right, is_equality, functools.partial(is_identical, trace))
-    orders = (left, right), (right, left)
-    if any(isinstance(side, Opaque) and side.cls in (None, type_of(other)) for side, other in orders):
-        return truth(trace, foreign.convert(trace, bool, left, right, by=operator.is_))
-    if is_number(left) and is_number(right) and (is_mixed(left) or is_mixed(right)):
-        same = mixtures.split_all(trace, (left, right), lambda *both: boolean(is_identical(trace, *both)))
-        return truth(trace, same)
-    if type_of(left) is not type_of(right):
-        return FALSE
-    if any(type(side) is float and math.isnan(side) for side in (left, right)):  # as in `value is np.nan`
-        return builder.scalar("and", *(truth(trace, binary(trace, "ne", side, side)) for side in (left, right)))
-    if is_number(left):
-        return truth(trace, binary(trace, "eq", left, right))
-    if isinstance(left, Object | Reference) and trace.store.lent:
-        _require_own(trace, left, right)
-    if isinstance(left, Reference) or isinstance(right, Reference):
-        trace.observed.identified.add(type_of(left))
-    if isinstance(left, Reference) and isinstance(right, Reference):
-        return builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
-    if isinstance(left, Object | Reference):
-        for side in (left, right):
-            if isinstance(side, Object):
-                trace.inputs.distinguish(side)
-                if side.frozen is not None and not trace.plan.has(Decision.IN_MEMORY, side.site):
-                    trace.store.move_to_heap(side.frozen)
-        return FALSE
-    if isinstance(left, Array):
-        return _is_same_array(trace, left, right)
-    return TRUE if not isinstance(left, Compound) and is_same_constant(left, right) else FALSE
-
-
-def _require_own(trace: Trace, *sides: Any) -> None:
-    """A copy of what Python holds cannot tell which object it is. For a container, a class's own `==` decides."""
-    if sides[0].cls.__eq__ is not object.__eq__ and trace.here.frame.definition.is_library:
-        return
-    for side in (each for each in sides if isinstance(each, Object | Reference)):
-        for site in trace.store.lent.keys() & {heap.site_of(side), *(getattr(side, "frozen", None) or ())}:
-            message = f"this asks which object `{trace.store.lent[site]}` gave, and compiled code has only a copy of it"
-            trace.refuse(message, "keep the objects in a list or a dict")
-
-
-def _is_same_array(trace: Trace, left: Array, right: Array) -> Value:
-    builder = trace.builder
-    if (left.ndim, left.dtype) != (right.ndim, right.dtype):
-        return FALSE
-    trace.buffers.note_escape(left.pointer)
-    trace.buffers.note_escape(right.pointer)
-    trace.inputs.distinguish(left, right)
-    same = builder.emit(Op.SAME, (left.pointer, right.pointer), (BOOL,)).result
-    for a, b in zip(*((x.offset, *x.shape, *arrays.steps_of(trace, x)) for x in (left, right)), strict=True):
-        same = builder.scalar("and", same, builder.scalar("equal", a, b))
-    # Elements do not tell an array from a view of them. To a container that looks for one, either will do.
-    if same is not FALSE and not trace.in_library and not _are_in_own_buffers(trace, left, right):
-        patterns.rely_on_identity(trace, left)
-        if left.identity or right.identity:
-            message = "these may be two views of the same elements, which `is` tells apart"
-            trace.refuse(message, "keep a flag or an index")
-    return same
-
-
-def _are_in_own_buffers(trace: Trace, left: Array, right: Array) -> bool:
-    def starts_one(pointer: Value) -> bool:
-        if pointer.operation is None:
-            return pointer.region is trace.entry.body
-        return is_new(pointer) or pointer.operation.name in (Op.WITH_SHADOW, Op.CALLBACK)
-
-    return left.pointer is not right.pointer and starts_one(left.pointer) and starts_one(right.pointer)
 
 
 def contains(trace: Trace, container: Any, item: Any) -> Any:

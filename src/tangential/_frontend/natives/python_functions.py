@@ -12,7 +12,7 @@ from typing import Any
 
 from tangential import _intrinsics
 from tangential._frontend.boundary import callbacks
-from tangential._frontend.data_model import containers, objects, operators
+from tangential._frontend.data_model import containers, identities, objects, operators
 from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow, heap, mixtures, specializing
@@ -182,7 +182,7 @@ def _register_operators() -> None:
         _operator_function(name, lambda *all: operators.unary(*all), name)
     native(abs)(lambda trace, value: operators.unary(trace, "abs", value))
     native(operator.not_)(lambda trace, value: boolean(trace.builder.invert(operators.truth(trace, value))))
-    native(operator.is_)(lambda trace, left, right: boolean(operators.is_identical(trace, left, right)))
+    native(operator.is_)(lambda trace, left, right: boolean(identities.is_identical(trace, left, right)))
     native(operator.contains)(lambda trace, container, item: operators.contains(trace, container, item))
     native(operator.getitem)(lambda trace, owner, index: containers.get_item(trace, owner, index))
     native(operator.setitem)(lambda trace, owner, index, value: containers.set_item(trace, owner, index, value))

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from tangential._frontend.data_model import containers, dicts, iteration, objects, operators
+from tangential._frontend.data_model import containers, dicts, identities, iteration, objects, operators
 from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import failures, flow
@@ -87,7 +87,7 @@ def _compare_once(trace: Trace, operator: ast.cmpop, left: Any, right: Any) -> A
     if type(operator) in OPERATORS:
         return _operate(trace, operator, left, right)
     if isinstance(operator, (ast.Is, ast.IsNot)):
-        holds = operators.is_identical(trace, left, right)
+        holds = identities.is_identical(trace, left, right)
     else:
         holds = operators.truth(trace, operators.contains(trace, right, left))
     return boolean(holds if isinstance(operator, (ast.Is, ast.In)) else trace.builder.invert(holds))

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tangential._frontend.data_model import containers, iteration, objects, operators
+from tangential._frontend.data_model import containers, identities, iteration, objects, operators
 from tangential._frontend.machine import flow
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.syntax import calls, expressions, frames, statements
@@ -59,7 +59,7 @@ def _match(trace: Trace, pattern: Any, subject: Any, otherwise: int) -> None:
         wanted = expressions.evaluate(trace, pattern.value)
         require(operators.truth(trace, operators.binary(trace, "eq", subject, wanted)))
     elif isinstance(pattern, ast.MatchSingleton):
-        require(operators.is_identical(trace, subject, pattern.value))
+        require(identities.is_identical(trace, subject, pattern.value))
     elif isinstance(pattern, ast.MatchAs | ast.MatchStar):
         if (inner := getattr(pattern, "pattern", None)) is not None:
             _match(trace, inner, subject, otherwise)

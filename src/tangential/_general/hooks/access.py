@@ -206,6 +206,8 @@ def is_in(value: Any, container: Any) -> bool:
         return value in container
     if isinstance(container, np.ndarray) and not is_hooked(container, "__contains__") and is_inexact(container):
         return bool(note_comparison(run, 0, container, value, container == seen(value), "eq").any())
+    if run.key_in(container, value) is not value:
+        return True
     run.seek(value)
     if member_of(type(seen(container)), "__contains__") is None:
         container = iterate(container)

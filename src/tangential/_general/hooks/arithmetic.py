@@ -106,11 +106,17 @@ def _unary(name: str) -> Callable[[Any], Any]:
 
 
 @hook
-def is_same(left: Any, right: Any) -> bool:
-    """Each path to a differentiated object has a copy of it."""
+def is_same(left: Any, right: Any, site: int = 0) -> bool:
+    """Each path to a differentiated value has a copy. A cache may know the original, but not a point nearby."""
     if left is right or (run := current.run) is None or (original := run.origins.get(id(left))) is None:
         return left is right
-    return original is run.origins.get(id(right))
+    if original is not run.origins.get(id(right)):
+        return False
+    if original is left or original is right:
+        if run.is_moved:
+            return False
+        run.doubts.note_guard(site)
+    return True
 
 
 def _comparison(name: str) -> Callable[..., Any]:
@@ -128,7 +134,8 @@ def _comparison(name: str) -> Callable[..., Any]:
             if not value and run.tape.gain(run.shadows.scalars[id(value)]) >= FINE_GAIN:  # as in `-1 < x * 1e9 < 1`
                 run.doubts.note_guard(site)
             return run.doubts.compare(site, float(value), float(other), outcome, site < 0)
-        if name in ("eq", "ne") and type(left).__eq__ is object.__eq__ and left is not right and is_same(left, right):
+        by_identity = name in ("eq", "ne") and type(left).__eq__ is object.__eq__
+        if by_identity and left is not right and is_same(left, right, site):
             return name == "eq"
         return note_comparison(run, site, left, right, operation(seen(left), seen(right)), name)
 

@@ -25,7 +25,7 @@ from tangential._general.running.table import leaf, method, passes
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import SCALARS, renewed
 
-leaf(super, locals, vars, globals, dir, id, callable, range, slice, type, issubclass, object.__new__)(passes)
+leaf(super, locals, vars, globals, dir, callable, range, slice, type, issubclass, object.__new__)(passes)
 leaf(property, staticmethod, classmethod, functools.partial, types.MethodType, types.MappingProxyType)(passes)
 leaf(operator.attrgetter, operator.itemgetter, operator.methodcaller)(passes)
 leaf(operator.is_)(lambda _, __, left, right: HOOKS.is_same(left, right))
@@ -45,6 +45,16 @@ def digest(run: Run, function: Any, value: Any, /) -> int:
     if holds_active(run, seen(value)):
         run.doubts.note("hash", run.doubts.slight)  # it may be a cache's key
     return function(value)
+
+
+@leaf(id)
+def identity(run: Run, function: Any, value: Any, /) -> int:
+    """The copies of a differentiated value share one. At a point nearby it is odd, and so no cache knows it."""
+    if (original := run.origins.get(id(value), value)) is value:
+        return id(value)
+    run.doubts.note("identity", run.doubts.slight)
+    run.doubts.follow(run.is_moved)
+    return id(original) + run.is_moved
 
 
 @leaf("functools: cmp_to_key")

@@ -28,6 +28,7 @@ _VIEWS: Any = type({}.keys()), type({}.items()), type({}.values()), types.Mappin
 _CONTAINERS: tuple[type, ...] = *_MUTABLE, *_VIEWS, tuple, frozenset, range, slice, collections.OrderedDict
 _READS = {"__len__", "__iter__", "__reversed__", "copy", "__copy__", "keys", "values", "items", "__add__", "__or__"}
 _SEARCHES = {"index", "count", "remove", "discard", "__contains__", "__getitem__", "get", "pop", "setdefault"}
+_TAKE_KEYS = _SEARCHES | {"add", "__setitem__", "__delitem__"}
 _TAKE_ITEMS = {"extend", "extendleft", "__iadd__", "union", "intersection", "difference", "issubset", "issuperset"}
 _TAKE_ITEMS |= {"isdisjoint", "symmetric_difference", "intersection_update", "difference_update"}
 
@@ -71,6 +72,8 @@ def container_method(run: Run, function: Any, container: Any, /, *arguments: Any
         result = function(container, *arguments)
         return own(run, result) if name in ("__iter__", "__reversed__") else result
     given: Any = list(arguments)
+    if name in _TAKE_KEYS and given and (key := run.key_in(container, given[0])) is not given[0]:
+        return function(container, key, *given[1:], **keywords)
     if name in _TAKE_ITEMS or (name in ("__init__", "update", "__ior__") and given):
         is_factory = isinstance(container, collections.defaultdict) and name == "__init__"
         prepare = _pairs if isinstance(container, dict) else as_keys if isinstance(container, _SETS) else iterate

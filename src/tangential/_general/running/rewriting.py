@@ -159,7 +159,7 @@ class _Rewriter:
         if ast.Is in kinds or ast.IsNot in kinds:
             if len(kinds) > 1 or any(isinstance(each, ast.Constant) for each in operands):
                 return node
-            test = _call("is_same", node, *operands)
+            test = _call("is_same", node, *operands, self._site())
             return test if kinds[0] is ast.Is else ast.UnaryOp(ast.Not(), test)
         if len(kinds) > 1:
             links: list[ast.expr] = [_call("Link", each, each, self._site()) for each in operands]

@@ -35,6 +35,7 @@ class Run:
         self.shown: dict[str, Loss] = {}  # the packages that it has been shown to, such as Matplotlib
         self.loggers: dict[int, tuple[Any, list[Any]]] = {}  # each, with the user's code that it runs
         self.origins: dict[int, Any] = {}  # by identity: the user's own objects, for their copies and for themselves
+        self.is_moved = False  # whether the copies are at a point nearby
         self.sought: dict[int, Any] = {}  # those of them that a container has been asked for
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.departs = False  # whether a rule or the like may have made the derivative unlike the value's slope
@@ -49,6 +50,16 @@ class Run:
         """A container tells a copy from its original, unless their class compares their contents."""
         if (original := self.origins.get(id(key))) is not None and type(key).__eq__ is object.__eq__:
             self.sought[id(original)] = original
+
+    def key_in(self, container: Any, key: Any) -> Any:
+        """The original of a copy, if this dict or set holds it. It may be a cache, which a point nearby misses."""
+        original = self.origins.get(id(key), key)
+        if original is not key and type(key).__eq__ is object.__eq__ and not self.is_moved:
+            keys = dict.keys(container) if isinstance(container, dict) else container
+            if isinstance(container, dict | set | frozenset) and original in keys:
+                self.doubts.note_guard("match")
+                return original
+        return key
 
     def release(self) -> None:
         """Lets go of the user's objects. The tape stays."""
