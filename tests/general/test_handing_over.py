@@ -387,9 +387,10 @@ def test_what_a_loop_leaves_is_what_python_would(function):
     assert_right(function, [0.3, 0.8], rounding=1e-12)
 
 
-def test_a_field_that_is_given_new_arrays_is_compiled():
+@pytest.mark.parametrize("start", [lambda x: np.ones(3), lambda x: np.ones(3) * x[0]], ids=["constant", "varying"])
+def test_a_field_that_is_given_new_arrays_is_compiled(start):
     def relaxed(x):
-        state = State(0.0, np.ones(3))
+        state = State(0.0, start(x))
         for _ in range(TURNS):
             state.field = 0.5 * state.field + x[0] * x[1]
         return Record(state.field, 0.0)

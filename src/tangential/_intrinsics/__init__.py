@@ -130,7 +130,7 @@ def is_dense(array: Array) -> bool:
 
 def prefers_fortran(array: Array) -> bool:
     """Whether a copy that keeps the array's layout is known, while compiling, to be in Fortran's order."""
-    return bool(np.isfortran(np.empty_like(array)))
+    return bool(np.empty_like(array).flags.fnc)
 
 
 def order_of_derivatives() -> int:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import gc
 import operator
 import sys
 import types
@@ -39,6 +40,13 @@ def _slots(value: Any) -> Any:
     if type(value) in (list, dict):
         return value
     return getattr(value, "__dict__", None) if is_struct(type(value)) and not hasattr(value, "__slots__") else None
+
+
+def _empty_like(container: Any) -> Any:
+    """It refers to none of the items, whose references are counted."""
+    if type(container) is list:
+        return [None] * len(container)
+    return {} if type(container) is dict else object.__new__(type(container))
 
 
 def _keys(slots: Any) -> Any:
@@ -103,7 +111,7 @@ class _Copies:
             is_array = is_array and value.flags.forc  # whether reshaping gives a view depends on the layout
             if not is_array and _slots(value) is None:
                 raise _Unsuitable
-            new = copy.copy(value) if is_array or _slots(value) is value else object.__new__(type(value))
+            new = copy.copy(value) if is_array else _empty_like(value)
             self.of_original[id(value)], self.pairs[id(new)] = new, (new, value)
             for key in () if is_array else _keys(_slots(value)):
                 _slots(new)[key] = self.make(_slots(value)[key])
@@ -165,6 +173,7 @@ def hand_over(run: Run, part: Part, space: Any, variables: dict[str, Any], rests
                     if not (more := {name for at, name in enumerate(names) if at in error.positions} - part.written):
                         raise
                     part.written |= more
+                gc.collect()  # what is left of that trace refers to the values, and would be counted as a holder
         except _Unsuitable:
             return None
         except Exception as error:
@@ -257,7 +266,7 @@ class _Handing:
                 raise _Unsuitable
             # It is laid out for speed, so it takes the order that its variable had in Python.
             like = next((old for new, old in zip(results, self.earlier) if new is array), None)
-            is_fortran = isinstance(like, np.ndarray) and like.ndim == array.ndim and np.isfortran(like)
+            is_fortran = isinstance(like, np.ndarray) and like.ndim == array.ndim and like.flags.fnc
             found += [(array, array.copy("F" if is_fortran else "K"))] * (not others)
             self.copies.replacements[id(array)] = (others or found)[-1][1]
 
