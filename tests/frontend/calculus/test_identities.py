@@ -145,7 +145,22 @@ def by_default(body, cache):
     return cache.setdefault(body, body.mass**2)
 
 
-@pytest.mark.parametrize("function", [by_asking, by_trying, by_default])
+def by_helpers(body, cache):
+    def find():
+        return cache.get(body)
+
+    def keep(energy):
+        cache[body] = energy
+        return energy
+
+    return find() or keep(body.mass**2)
+
+
+def by_keys(body, cache):
+    return cache[body] if body in cache.keys() else by_default(body, cache)
+
+
+@pytest.mark.parametrize("function", [by_asking, by_trying, by_default, by_helpers, by_keys])
 @pytest.mark.parametrize("cls", [Body, Settings])
 @pytest.mark.parametrize("others", [0, 50])
 def test_a_dict_of_earlier_results(function, cls, others, monkeypatch):
@@ -163,3 +178,14 @@ def test_a_table_whose_keys_are_differentiated(tier, monkeypatch):
     body = Body(2.0)
     value, slope = tg.value_with_gradient(lambda body, table: table[body] * body.mass, 0)(body, {body: 3.0})
     assert (value, slope.mass) == (6.0, 3.0)
+
+
+def test_a_table_that_lacks_some_of_the_tied_objects(monkeypatch):
+    def loaded(bodies, loads):
+        return sum(loads.get(body, 1.0) * body.mass for body in bodies)
+
+    monkeypatch.delenv("TANGENTIAL_TIER")
+    one, other = Body(2.0), Body(5.0)
+    with warnings.catch_warnings(action="ignore"):
+        value, slopes = tg.value_with_gradient(loaded, 0)([one, other, one, other], {one: 3.0})
+    assert (value, [each.mass for each in slopes]) == (22.0, [3.0, 1.0, 3.0, 1.0])

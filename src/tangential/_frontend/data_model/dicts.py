@@ -59,7 +59,7 @@ def from_pairs(trace: Trace, pairs: list[tuple[Any, Any]], cls: type = dict) -> 
 
 @_method("__setitem__")
 def store(trace: Trace, owner: Any, key: Any, value: Any) -> None:
-    key = identities.as_given_key(trace, key)
+    key = trace.inputs.as_key(key)
     if not is_known(key) and getattr(key, "source", None) is None:
         try_as_table(trace, heap.site_of(owner))
     heap.write(trace, owner, as_key(trace, key), value)
@@ -141,7 +141,7 @@ def _as_number(trace: Trace, owner: Any, key: Any) -> tuple[Value, list[int]] | 
 
 
 def _lookup(trace: Trace, owner: Any, key: Any, otherwise: Any) -> Any:
-    key = identities.as_given_key(trace, key)
+    key = trace.inputs.as_key(key)
     if texts.is_chosen(key):
         if heap.site_of(owner) not in trace.inputs.possible_tables and _takes_any_text(trace, owner):
             numbers = [texts.number_of(trace, name).constant for name in heap.names(owner)]
@@ -190,11 +190,14 @@ def entry(trace: Trace, owner: Any, key: Any) -> Any:
         store(trace, owner, key, value)
         return value
 
+    if owner.cls is not dict or failures.handler_for(trace, KeyError):
+        identities.refuse_cache_key(trace, owner, key)
     return _lookup(trace, owner, key, missing)
 
 
 @_method("get")
 def _get(trace: Trace, owner: Any, key: Any, default: Any = None) -> Any:
+    identities.refuse_cache_key(trace, owner, key)
     return _lookup(trace, owner, key, lambda: default)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import math
 import operator
@@ -16,7 +15,7 @@ from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Compound
 from tangential._frontend.values.numbers import boolean, is_mixed, is_number
-from tangential._frontend.values.queries import is_same_constant, type_of, with_parts
+from tangential._frontend.values.queries import is_same_constant, type_of
 from tangential._frontend.values.stand_ins import Abstract, Array, Object, Opaque, Reference, Variant
 from tangential._ir.nodes import BOOL, FALSE, TRUE, Op, Value
 
@@ -24,8 +23,12 @@ from tangential._ir.nodes import BOOL, FALSE, TRUE, Op, Value
 def is_identical(trace: Trace, left: Any, right: Any, is_equality: bool = False) -> Value:
     builder = trace.builder
     may_be_copy = isinstance(left, Object | Array) and isinstance(right, Object | Array) and left is not right
-    if may_be_copy and (trace.store.origin(left) is right or trace.store.origin(right) is left):
-        _refuse_caches(trace, is_lookup=trace.in_library)
+    if (
+        may_be_copy
+        and not trace.in_library
+        and (trace.store.origin(left) is right or trace.store.origin(right) is left)
+    ):
+        _refuse_original(trace)
     if isinstance(left, Object) and isinstance(right, Object):
         left, right = trace.store.origin(left), trace.store.origin(right)
     if left is right:
@@ -74,38 +77,20 @@ def is_identical(trace: Trace, left: Any, right: Any, is_equality: bool = False)
     return TRUE if not isinstance(left, Compound) and is_same_constant(left, right) else FALSE
 
 
-def as_given_key(trace: Trace, key: Any) -> Any:
-    """With the objects that a given dict holds as keys, in place of what stands for them."""
-    if isinstance(key, tuple):
-        return with_parts(key, [as_given_key(trace, part) for part in tuple.__iter__(key)])
-    if (given := trace.inputs.as_key(key)) is not key and key in trace.store.origins:
-        _refuse_caches(trace, is_lookup=True)
-    return given
+def refuse_cache_key(trace: Trace, mapping: Any, key: Any) -> None:
+    """For a lookup that may miss, and would then store a result."""
+    if isinstance(mapping, Object) and not trace.inputs.is_stand_in(trace.store.origin(mapping)):
+        return
+    for part in tuple.__iter__(key) if isinstance(key, tuple) else ():
+        refuse_cache_key(trace, mapping, part)
+    if isinstance(key, Object) and key in trace.store.origins and trace.inputs.as_key(key) is not key:
+        _refuse_original(trace)
 
 
-def _refuse_caches(trace: Trace, is_lookup: bool) -> None:
-    """A copy is taken for its original, whose stored results have no derivative. A rehearsal tries a miss."""
-    if not is_lookup or any(_fills_a_cache(each.definition.scope.node) for each in trace.here.activations[-1:]):
-        message = "this recognizes a differentiated value by another path, which may lead to results that were cached"
-        trace.refuse(message, "pass a copy, or compare an index or a name")
-
-
-def _fills_a_cache(function: ast.AST) -> bool:
-    """Whether it stores items in a container that it searches. The branch for a miss is not traced after a hit."""
-    filled, searched, catches = set(), set(), False
-    for node in ast.walk(function):
-        match node:
-            case ast.Subscript(value=container, ctx=ast.Store()):
-                filled.add(ast.dump(container))
-            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[container]):
-                searched.add(ast.dump(container))
-            case ast.Attribute(value=container, attr="get"):
-                searched.add(ast.dump(container))
-            case ast.Attribute(attr="setdefault"):
-                return True
-            case ast.Name(id="KeyError"):
-                catches = True
-    return bool(filled if catches else filled & searched)
+def _refuse_original(trace: Trace) -> None:
+    """The results that are stored for it have no derivative. The general tier also tries the branch for a miss."""
+    message = "this recognizes a differentiated value by another path, which may lead to results that were cached"
+    trace.refuse(message, "pass a copy, or use an index or a name")
 
 
 def _require_own(trace: Trace, *sides: Any) -> None:

@@ -229,6 +229,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
         return flow.split_all(trace, (container, item), lambda *both: contains(trace, *both))
     if (method := objects.special_method(trace, container, "__contains__")) is not None:
         return boolean(truth(trace, method(item)))
+    if is_dict(mapping := container.parts[0] if isinstance(container, View) else container):
+        identities.refuse_cache_key(trace, mapping, item)
     if is_dict(container) and is_known(item):
         return dicts.has_key(trace, container, item)
     if is_known(container) and is_known(item):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tangential._frontend.state.code import Code
 from tangential._frontend.state.plan import Decision
-from tangential._frontend.values.queries import keys_of, leaves_of
+from tangential._frontend.values.queries import keys_of, leaves_of, with_parts
 from tangential._frontend.values.stand_ins import Array, Object, Opaque, Reference
 from tangential._ir.nodes import BOOL, INT, Type, Value
 
@@ -236,6 +236,8 @@ class Preamble(ABC):
 
     def as_key(self, value: Any) -> Any:
         """The object that a given dict holds as a key, if this stands for one. The inverse of `key`."""
+        if isinstance(value, tuple):
+            return with_parts(value, list(map(self.as_key, tuple.__iter__(value))))
         original = self.example_of(self.trace.store.origin(value)) if isinstance(value, Object) else None
         if id(original) not in self._keys:
             return value

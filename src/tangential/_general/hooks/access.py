@@ -20,7 +20,7 @@ from tangential._general.running.reach import Reach, is_opaque
 from tangential._general.running.rewriting import BINARY, HOOKS, hook
 from tangential._general.running.swapping import ODD_PROPERTIES, SEEN, forget, see_again
 from tangential._general.running.table import leaf, method
-from tangential._general.state.run import Run, current
+from tangential._general.state.run import KEYED, Run, current
 from tangential._general.state.shadows import SCALARS, is_inexact, plain
 
 _ADDRESSES = {"ctypes", "data", "__array_interface__", "__array_struct__"}
@@ -208,7 +208,8 @@ def is_in(value: Any, container: Any) -> bool:
         return bool(note_comparison(run, 0, container, value, container == seen(value), "eq").any())
     if run.key_in(container, value) is not value:
         return True
-    run.seek(value)
+    if not isinstance(container, KEYED):  # a copy is noted as it is put into one of those
+        run.seek(value)
     if member_of(type(seen(container)), "__contains__") is None:
         container = iterate(container)
     if (is_found := seen(value) in container) and not is_hooked(container, "__contains__"):

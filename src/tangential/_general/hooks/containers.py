@@ -94,14 +94,14 @@ def _has_default(container: Any) -> bool:
 
 
 def _search(run: Run, name: str, container: Any, key: Any) -> None:
-    run.seek(key)
     if issubclass(type(container), dict | set | frozenset):
         factory = container.default_factory if name == "__getitem__" and _has_default(container) else None
         if key in (dict.keys(container) if issubclass(type(container), dict) else container):
             note_match(run, key)
         elif factory and not is_hooked(container, "__missing__"):
-            container[key] = callee(factory)()
-    elif name in ("index", "count", "remove") and type(key) is not str:
+            container[as_key(key)] = callee(factory)()
+    elif name in ("index", "count", "remove", "__contains__") and type(key) is not str:
+        run.seek(key)
         candidates = container if isinstance(key, int | float) else ()
         note_match(run, key, *(each for each in candidates if type(each) is float and each == key))
 

@@ -14,6 +14,8 @@ from tangential._general.state.places import Loss
 from tangential._general.state.shadows import Shadows
 from tangential._general.state.tape import Tape
 
+KEYED: Any = dict, set, frozenset, type({}.keys())
+
 
 class Run:
     def __init__(
@@ -56,7 +58,7 @@ class Run:
         original = self.origins.get(id(key), key)
         if original is not key and type(key).__eq__ is object.__eq__ and not self.is_moved:
             keys = dict.keys(container) if isinstance(container, dict) else container
-            if isinstance(container, dict | set | frozenset) and original in keys:
+            if isinstance(container, KEYED) and original in keys:
                 self.doubts.note_guard("match")
                 return original
         return key
