@@ -49,8 +49,7 @@ def _origin_of(survey: Survey, bound: Value) -> Value | None:
         step = offset.operation if offset not in survey.moving else None
         is_share = step and step.name in (Op.ADD, Op.SUBTRACT) and any(each.constant == 1 for each in step.operands)
         return origin if is_share else None
-    users = (user.operation for user in survey.users.get(offset, ()) if isinstance(user, Value) and user.operation)
-    names = {each.name for each in users if origin in each.operands}
+    names = {each.name for each in survey.operations_using(offset) if origin in each.operands}
     is_band = offset not in survey.moving and {Op.ADD, Op.SUBTRACT} <= names
     return origin if is_band else None
 

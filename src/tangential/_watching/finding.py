@@ -76,10 +76,9 @@ def _classify(survey: Survey, operation: Operation, order: int) -> Watchpoint | 
 
 def _is_divisor(survey: Survey, value: Value, depth: int = 3) -> bool:
     """Or a factor of one."""
-    users = (user.operation for user in survey.users.get(value, ()) if isinstance(user, Value) and user.operation)
     return depth > 0 and any(
         user.operands[1] is value if user.name is Op.DIVIDE else _is_divisor(survey, user.result, depth - 1)
-        for user in users
+        for user in survey.operations_using(value)
         if user.name in (Op.DIVIDE, Op.MULTIPLY)
     )
 

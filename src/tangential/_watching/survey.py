@@ -64,6 +64,9 @@ class Survey:
         """The library answers for its own choices."""
         return not is_librarys(test) or test.result in self._handed_out
 
+    def operations_using(self, value: Value) -> Iterator[Operation]:
+        return (user.operation for user in self.users.get(value, ()) if isinstance(user, Value) and user.operation)
+
     def last_steps(self, value: Value, depth: int = 4) -> list[Operation]:
         """The scalar operations by which a moving float has just been made."""
         nodes: list[Node] = [value]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -35,10 +36,8 @@ def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keyw
     site = trace.site("cached")
     if trace.plan.has(Decision.REFUSED, site):
         return _sealed(_call_back(trace, function, arguments, keywords, trace.plan.sites(Decision.REFUSED)[site]))
-    region, writes = trace.builder.region, _outside_writes(trace)
-    mark = len(region.operations)
-    ending = flow.run(trace, lambda: _call_cached(trace, function, site, arguments, keywords))
-    if ending.falls and (_outside_writes(trace) != writes or any(map(_has_effects, region.operations[mark:]))):
+    ending, has_effects = _run_watched(trace, lambda: _call_cached(trace, function, site, arguments, keywords))
+    if ending.falls and has_effects:
         like = patterns.Merger(trace, site, None, by_value=False).confine(ending.result)
         trace.plan.retrace(Decision.REFUSED, site, detail=like)
     return _sealed(flow.proceed(trace, ending))
@@ -85,11 +84,16 @@ def _is_passed_on(value: Any, first: Any) -> bool:
 
 @native(standard_modules.noting_effects)
 def _noting_effects(trace: Trace, function: Any, arguments: Any, keywords: Any) -> Any:
+    ending, has_effects = _run_watched(trace, lambda: calls.call(trace, function, arguments, dict(keywords.fields)))
+    return flow.proceed(trace, ending), has_effects
+
+
+def _run_watched(trace: Trace, body: Callable[[], Any]) -> tuple[Any, bool]:
+    """How it ends, and whether it has effects."""
     region, writes = trace.builder.region, _outside_writes(trace)
     mark = len(region.operations)
-    ending = flow.run(trace, lambda: calls.call(trace, function, arguments, dict(keywords.fields)))
-    has_effects = _outside_writes(trace) != writes or any(map(_has_effects, region.operations[mark:]))
-    return flow.proceed(trace, ending), has_effects
+    ending = flow.run(trace, body)
+    return ending, _outside_writes(trace) != writes or any(map(_has_effects, region.operations[mark:]))
 
 
 def _outside_writes(trace: Trace) -> int:

@@ -37,8 +37,8 @@ class Run:
         self.shown: dict[str, Loss] = {}  # the packages that it has been shown to, such as Matplotlib
         self.loggers: dict[int, tuple[Any, list[Any]]] = {}  # each, with the user's code that it runs
         self.origins: dict[int, Any] = {}  # by identity: the user's own objects, for their copies and for themselves
-        self.is_moved = False  # whether the copies are at a point nearby
         self.sought: dict[int, Any] = {}  # those of them that a container has been asked for
+        self.is_moved = False  # whether the copies are at a point nearby
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.departs = False  # whether a rule or the like may have made the derivative unlike the value's slope
         self.iterators: dict[int, Any] = {}  # those that were made in the run, and so need no undoing
