@@ -17,11 +17,11 @@ from tangential._declarations import has_rules
 from tangential._declarations.annotations import scope_of
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.running.captures import reachable
 from tangential._general.selection import Selected
 from tangential._runtime.descriptions import name_of
 from tangential._source.dividing import Division, Indivisible
 from tangential._source.origins import is_generated, is_library, module_of
+from tangential._source.reach import reachable
 from tangential._source.syntax_trees import SourceError, find_definition
 
 _CONVERSIONS = float, len, list, tuple, np.array, np.asarray

@@ -1,1 +1,1 @@
-"""Whose code a function is, its syntax tree, and its scopes."""
+"""Whose code a function is, its syntax tree, its scopes, and what it can reach."""

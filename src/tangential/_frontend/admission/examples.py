@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from tangential._frontend.machine import heap, patterns
-from tangential._frontend.running import captures
 from tangential._frontend.running.real_objects import Finished, assemble, can_assemble, construct, fields_of
 from tangential._frontend.state.plan import Decision
 from tangential._frontend.state.trace import Trace
@@ -29,6 +28,7 @@ from tangential._frontend.values.stand_ins import NOTHING, UNBOUND, Array, Objec
 from tangential._ir.nodes import FLOAT64, INT, POINTER, ZERO, Op, constant
 from tangential._ir.scalars import PRIMITIVES
 from tangential._protocols import ClassProperty, Fill, InstanceProperty, is_struct
+from tangential._source.reach import reachable
 
 _MOST_STRINGS, _DEEPEST = 16, 64
 LONGEST_STATIC_EXTENT = 8
@@ -273,7 +273,7 @@ class Inventor:
             raise LookupError("the type of a foreign value is not known")
         is_view = isinstance(value.example, types.MappingProxyType | collections.abc.MappingView)
         # `deepcopy` would leave a method such as `log.append` bound to the user's own list.
-        methods = (x for x in captures.reachable(value.example) if isinstance(x, types.BuiltinMethodType))
+        methods = (x for x in reachable(value.example) if isinstance(x, types.BuiltinMethodType))
         copies = {id(x): getattr(copy.deepcopy(x.__self__), x.__name__) for x in methods if not is_constant(x)}
         return value.example if is_view else copy.deepcopy(value.example, copies)
 

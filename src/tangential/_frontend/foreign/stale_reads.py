@@ -14,7 +14,6 @@ from typing import Any
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.boundary.effects import Boundary
 from tangential._frontend.boundary.forbidding import forbid
-from tangential._frontend.foreign.reach import Reach, Sources, is_hook
 from tangential._frontend.running.handlers import MethodCall
 from tangential._frontend.state.code import tuple_of
 from tangential._frontend.state.preamble import Admitted, Preamble
@@ -23,6 +22,7 @@ from tangential._frontend.values.compounds import Closure
 from tangential._frontend.values.holes import Record
 from tangential._frontend.values.layouts import parts_in
 from tangential._frontend.values.stand_ins import Abstract, Object, Opaque, Reference
+from tangential._source.reach import Reach, Sources, is_hook
 
 _SEARCHED, _LEAST_SEARCHED = 20_000, 100  # objects, for all the messages of a trace and for each
 

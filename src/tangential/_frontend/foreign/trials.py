@@ -19,11 +19,12 @@ import numpy as np
 from tangential._declarations.requests import HasEffects
 from tangential._frontend.admission import examples
 from tangential._frontend.foreign.sharing import Sharing
-from tangential._frontend.running import captures, handlers
+from tangential._frontend.running import handlers, snapshots
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.stand_ins import Keywords
 from tangential._source.origins import inner_function, is_library, module_of
+from tangential._source.reach import reachable
 
 
 @dataclass
@@ -70,7 +71,7 @@ def try_on_examples(trace: Trace, function: Any, arguments: tuple[Any, ...], key
                 named = dict(zip(keywords, values, strict=True))
                 sources, contents = [*inventor.arrays, *given, *values], list(map(np.ndarray.tobytes, inventor.arrays))
                 before = held_by([*inventor.opaques, *(example for _, example in inventor.structures)])
-                reached = captures.reachable((callee, given, values))
+                reached = reachable((callee, given, values))
                 if trace.store.touched and any(_is_users(inner_function(each)) for each in reached):
                     raise HasEffects  # a cache would keep what it computed from the old values
                 with _harmless() as has_drawn:
@@ -99,4 +100,4 @@ def _is_users(value: Any) -> bool:
 def is_equal(left: Any, right: Any) -> bool:
     if isinstance(left, tuple | list):
         return len(left) == len(right) and all(map(is_equal, left, right))
-    return captures.is_same(left, right) if isinstance(left, np.ndarray) else repr(left) == repr(right)
+    return snapshots.is_same(left, right) if isinstance(left, np.ndarray) else repr(left) == repr(right)

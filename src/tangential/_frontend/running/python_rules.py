@@ -10,8 +10,8 @@ import numpy as np
 
 from tangential._declarations import Rule, ValueWithDifferential, ValueWithPullback
 from tangential._diagnostics import DifferentiationError, Location, TangentShapeError
-from tangential._frontend.running import captures
 from tangential._frontend.running.handlers import name_of
+from tangential._frontend.running.snapshots import Snapshot
 from tangential._protocols import StructTangent, StructureError, moved, stored_fields, zero_tangent_vector_initializer
 
 _LARGEST_COPY = 2**16  # bytes; a larger constant is passed read-only
@@ -96,10 +96,10 @@ def is_base_tangent(found: Any, wanted: Any) -> bool:
 
 
 class KeptMap:
-    """A rule's linear map, with the values that its arrays had when the rule returned."""
+    """A rule's linear map, with all that it captures as it was when the rule returned."""
 
     def __init__(self, rule: Rule, linear_map: Callable[..., Any], results: list[Any]) -> None:
-        self.rule, self.linear_map, self.snapshot = rule, linear_map, captures.Snapshot(linear_map)
+        self.rule, self.linear_map, self.snapshot = rule, linear_map, Snapshot(linear_map)
         self.zeros = [zero_tangent_vector_initializer(result) for result in results]
 
     def __call__(self, *tangents: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.running.captures import shared_copy
+from tangential._frontend.running.snapshots import shared_copy
 from tangential._general.leaves.compiled import compiled
 from tangential._general.leaves.marking import doubting_singular
 from tangential._general.running.table import leaf

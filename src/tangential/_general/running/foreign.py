@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.foreign.reach import is_hook, kept_by_library
 from tangential._frontend.running.handlers import name_of
 from tangential._general.running import swapping
 from tangential._general.running.modules import Trust, is_written_in_c, runs_as_it_is, trust_in
@@ -25,6 +24,7 @@ from tangential._general.state.places import Loss, refusal
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import SCALARS, is_inexact, plain, renewed, root_of
 from tangential._source.origins import is_generated, is_library, module_of
+from tangential._source.reach import is_hook, kept_by_library
 
 GIVE_A_RULE = "give it a rule with @tg.derivative, or pass its arguments through tg.without_derivative"
 _TO_TEXT = {"str", "repr", "ascii", "format", "format_map", "__mod__", "__str__", "__repr__", "__format__"}

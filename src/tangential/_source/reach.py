@@ -1,4 +1,4 @@
-"""What the user's code can find by itself, when a call into Python runs it."""
+"""What the user's code can find by itself, when Python runs it."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ import functools
 import gc
 import itertools
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tangential._frontend.running.captures import names_in
-from tangential._source.origins import is_foreign, is_library, module_of
+from tangential._source.origins import is_foreign, is_library, is_sparse, module_of
 
 _TEXT_METHODS = "__repr__", "__str__", "__format__"
 _CONSTRUCTORS = "__new__", "__init__", "__post_init__", "__init_subclass__"
@@ -25,17 +24,19 @@ _CONTAINERS = list | tuple | dict | set | types.SimpleNamespace | types.CellType
 _WRAPPERS = types.MethodType | functools.partial | property | staticmethod | classmethod
 _DATA = float | int | str | complex | bytes | None
 _LONGEST = 1024  # a longer container holds no hook of a library, and nothing that a message needs
+_OF_MODELS = "tangential.layers", "tangential.optimizers"
+_MOST_CAPTURED = 4096
 _DEEPEST = 10  # within a library's object
 
 
 class Sources(NamedTuple):
     """Where a search starts, beside the foreign objects that the call is given."""
 
-    constants: list[Any]
-    codes: list[tuple[types.CodeType, dict[str, Any]]]  # each with its globals
-    classes: list[type]  # of instances
-    names: list[str]  # of the methods that are called
-    gives_text: bool
+    constants: Sequence[Any]
+    codes: Sequence[tuple[types.CodeType, dict[str, Any]]] = ()  # each with its globals
+    classes: Sequence[type] = ()  # of instances
+    names: Sequence[str] = ()  # of the methods that are called
+    gives_text: bool = False
 
 
 class Reach:
@@ -116,14 +117,53 @@ class Reach:
             return ()
         if isinstance(value, type):
             return self._methods(value, is_made=True)
-        if _is_long(value) and (self.sources.gives_text or _is_plain_data(value)):
+        if is_long(value) and (self.sources.gives_text or _is_plain_data(value)):
             return ()
         if isinstance(value, _CONTAINERS | _WRAPPERS) or _is_users(type(value)):
             return *(each for each in gc.get_referents(value) if each is not type(value)), *self._methods(type(value))
+        return self._within_library(value)
+
+    def _within_library(self, value: Any) -> Iterable[Any]:
         if id(value) not in self._kept:
             module = str(module_of(value if isinstance(value, types.FunctionType) else type(value)))
             self._kept[id(value)] = kept_by_library(value) if is_foreign(module) else []
         return self._kept[id(value)]
+
+
+class Captures(Reach):
+    """A search that is quick enough for every call. It enters no long container, and few of a library's objects."""
+
+    def __init__(self, root: Any) -> None:
+        self._globals: dict[int, dict[str, Any]] = {}
+        super().__init__(Sources([root]), (), {}, _MOST_CAPTURED)
+
+    def variables(self) -> list[tuple[Any, str]]:
+        """The names that its code reads in classes, functions and modules, each with its class or its table."""
+        spaces = self._spaces | self._globals
+        entries = ((spaces[holder], name) for holder, name in self._entries)
+        return [(space, name) for space, name in entries if name in _table_of(space)]
+
+    def _named(self, code: types.CodeType, space: dict[str, Any]) -> list[Any]:
+        self._globals[id(space)] = space
+        return super()._named(code, space)
+
+    def _children(self, value: Any) -> Iterable[Any]:
+        return () if type(value) is np.ndarray or is_long(value) else super()._children(value)
+
+    def _within_library(self, value: Any) -> Iterable[Any]:
+        is_open = is_sparse(value) or module_of(type(value)).startswith(_OF_MODELS)
+        return getattr(value, "__dict__", {}).values() if is_open else ()
+
+
+def reachable(root: Any) -> list[Any]:
+    return list(Captures(root).found.values())
+
+
+def names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from names_in(inner)
 
 
 def _table_of(space: Any) -> Any:
@@ -135,7 +175,7 @@ def _leads_nowhere(value: Any) -> bool:
     return issubclass(type(value), _DATA | types.FrameType) or (type(value) is dict and "__builtins__" in value)
 
 
-def _is_long(value: Any) -> bool:
+def is_long(value: Any) -> bool:
     return type(value) in (list, tuple, dict, set) and len(value) > _LONGEST
 
 
@@ -154,7 +194,7 @@ def kept_by_library(holder: Any) -> list[Any]:
         fresh = {id(each): each for each in inner if id(each) not in seen and not _leads_nowhere(each)}
         seen.update(fresh)
         found += filter(is_hook, fresh.values())
-        frontier = [each for each in fresh.values() if not is_hook(each) and not _is_long(each)]
+        frontier = [each for each in fresh.values() if not is_hook(each) and not is_long(each)]
     return found
 
 
