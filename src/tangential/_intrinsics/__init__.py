@@ -20,6 +20,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 Array = Any
 
 
+def _registering(table: dict[Any, Any], keys: Sequence[Any]) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        table.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
 def implements(*targets: Any, method: str | None = None) -> Callable[[F], F]:
     """Compile this in place of each target, and of the array method of that name. Its signature is what is accepted.
 
@@ -54,22 +62,12 @@ def implements_ufunc(*ufuncs: np.ufunc, kinds: str = "f") -> Callable[[F], F]:
     The compiler resolves dtypes, casts, broadcasts, and honours `out`, `where` and `dtype`. As in `generate`, the
     function may branch and loop, and may not write or raise.
     """
-
-    def register(function: F) -> F:
-        ELEMENTS.update({(ufunc, kind): function for ufunc in ufuncs for kind in kinds})
-        return function
-
-    return register
+    return _registering(ELEMENTS, [(ufunc, kind) for ufunc in ufuncs for kind in kinds])
 
 
 def makes_recipe(*targets: Any) -> Callable[[F], F]:
     """For sparse matrices that come from these functions, or from the methods and operators of these names."""
-
-    def register(function: F) -> F:
-        RECIPES.update(dict.fromkeys(targets, function))
-        return function
-
-    return register
+    return _registering(RECIPES, targets)
 
 
 def follows_result(*targets: Any) -> Callable[[F], F]:
@@ -77,12 +75,7 @@ def follows_result(*targets: Any) -> Callable[[F], F]:
 
     `search(like)` makes the call. Its result has the types of `like`, or is a foreign object for `...`.
     """
-
-    def register(function: F) -> F:
-        FOLLOWERS.update(dict.fromkeys(targets, function))
-        return function
-
-    return register
+    return _registering(FOLLOWERS, targets)
 
 
 def at_compile_time(function: F) -> F:

@@ -15,7 +15,15 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations.requests import Operator
-from tangential._frontend.admission import examples, large_structures
+from tangential._frontend.admission import large_structures
+from tangential._frontend.admission.describing import Describer
+from tangential._frontend.admission.kinds import (
+    LONGEST_STATIC_EXTENT,
+    is_constant,
+    is_mutable_structure,
+    is_plain_array,
+    is_plain_number,
+)
 from tangential._frontend.admission.names import Names, is_registered
 from tangential._frontend.machine import heap, specializing
 from tangential._frontend.running import exchange
@@ -49,11 +57,11 @@ class Inputs(Names):
     def _admit(self, site: str, expression: str, value: Any, static: bool) -> Any:
         cls = type(value)
         variable = self._fetch(expression, not isinstance(value, types.MethodType | types.BuiltinFunctionType))
-        if examples.is_plain_number(value):
+        if is_plain_number(value):
             return self._number(site, variable, value, static)
         if cls is str and not self._is_static(site, "text", value):
             return self._opaque(site, variable, value)
-        if examples.is_constant(value) or is_registered(value):
+        if is_constant(value) or is_registered(value):
             name = self.found_at(variable, value)
             by_value = isinstance(
                 value, str | bytes | range | frozenset | np.dtype | types.MethodType | types.BuiltinFunctionType
@@ -78,7 +86,7 @@ class Inputs(Names):
                     "this structure holds itself, and changes in a way that depends on the data", "break the cycle"
                 )
             return earlier.stand_in
-        if not (examples.is_plain_array(value) or examples.is_mutable_structure(value) or cls is types.FunctionType):
+        if not (is_plain_array(value) or is_mutable_structure(value) or cls is types.FunctionType):
             return self._opaque(site, variable, value)
         record = self._by_identity[id(value)] = Admitted(site, variable, value)
         if isinstance(value, types.FunctionType):
@@ -101,9 +109,7 @@ class Inputs(Names):
     def _number(self, site: str, variable: str, value: Any, static: bool) -> Any:
         cls = self.found_at(f"type({variable})", type(value))
         whole = isinstance(value, int | np.integer | np.bool_)
-        by_default = static and (
-            isinstance(value, bool | np.bool_) or (whole and 2 <= value <= examples.LONGEST_STATIC_EXTENT)
-        )
+        by_default = static and (isinstance(value, bool | np.bool_) or (whole and 2 <= value <= LONGEST_STATIC_EXTENT))
         if (whole and not -(2**63) <= int(value) < 2**63) or self._is_static(site, "number", value, by_default):
             self.unless(f"type({variable}) is not {cls} or {variable} != {self.name_of(value)}")
             return value
@@ -111,10 +117,10 @@ class Inputs(Names):
         like = as_scalar(value)
         if ELEMENT_TYPES[like.dtype] is INT:
             number = self._integer(variable, site, int(value))
-            if examples.LONGEST_STATIC_EXTENT < value <= LARGEST_EXTENT:
+            if LONGEST_STATIC_EXTENT < value <= LARGEST_EXTENT:
                 # As for an extent. A smaller one gets code that serves any int.
-                self.unless(f"not {examples.LONGEST_STATIC_EXTENT} < {variable} <= {LARGEST_EXTENT}")
-                number.bounded(examples.LONGEST_STATIC_EXTENT + 1, LARGEST_EXTENT)
+                self.unless(f"not {LONGEST_STATIC_EXTENT} < {variable} <= {LARGEST_EXTENT}")
+                number.bounded(LONGEST_STATIC_EXTENT + 1, LARGEST_EXTENT)
             return Scalar(number, like.dtype, like.weak)
         expressions = (f"{variable}.real", f"{variable}.imag") if like.dtype.kind == "c" else (variable,)
         first, *rest = [self.parameter(expression, ELEMENT_TYPES[like.dtype]) for expression in expressions]
@@ -174,12 +180,12 @@ class Inputs(Names):
         extents = f"{variable}.shape"
         tests.append(f"len({extents}) != {value.ndim}")
         for axis, extent in enumerate(value.shape):
-            if extent < 2 or self._is_static((site, axis), "extent", extent, extent <= examples.LONGEST_STATIC_EXTENT):
+            if extent < 2 or self._is_static((site, axis), "extent", extent, extent <= LONGEST_STATIC_EXTENT):
                 tests.append(f"{extents}[{axis}] != {extent}")
                 shape.append(constant(extent, INT))
             else:
                 # Past the static extents, a slice such as `u[2:-2]` is known not to broadcast.
-                least = 2 if extent <= examples.LONGEST_STATIC_EXTENT else examples.LONGEST_STATIC_EXTENT + 1
+                least = 2 if extent <= LONGEST_STATIC_EXTENT else LONGEST_STATIC_EXTENT + 1
                 tests.append(f"{extents}[{axis}] < {least}")
                 record.extents[f"{variable}_{axis}"] = f"{extents}[{axis}]"
                 shape.append(self._integer(f"{variable}_{axis}", (site, axis), extent).bounded(least, LARGEST_EXTENT))
@@ -208,7 +214,7 @@ class Inputs(Names):
     def _is_dynamic_list(self, site: str, items: list[Any]) -> bool:
         if self.trace.plan.has(Decision.IN_MEMORY, site):
             return True
-        kinds = {float if examples.is_plain_number(item) else type(item) for item in items}
+        kinds = {float if is_plain_number(item) else type(item) for item in items}
         is_uniform = len(kinds) <= 1 and not kinds & {types.FunctionType, str}
         short = len(items) <= (_LONGEST_STATIC_LIST if is_uniform else _longest_static(items))
         return not self._is_static(site, "length", len(items), short)
@@ -256,7 +262,7 @@ class Inputs(Names):
 
     def _linked(self, site: str, expression: str, value: Any) -> Reference:
         """It is copied into memory for each call, with all that it leads to."""
-        layout, address = examples.Describer(self.trace, is_result=False).in_memory(value, site), self.new_name()
+        layout, address = Describer(self.trace, is_result=False).in_memory(value, site), self.new_name()
         self.linked.append(len(self.parameters))
         self.guards.add(f"{address} = exchange.place({self.name_of(layout)}, {expression})")
         self.roots[site] = Reference(self.parameter(address, POINTER), layout)

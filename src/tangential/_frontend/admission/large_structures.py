@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from tangential._frontend.admission.examples import is_mutable_structure, is_plain_number
+from tangential._frontend.admission.kinds import is_mutable_structure, is_plain_number
 from tangential._frontend.running.given_tables import can_hash
 from tangential._frontend.running.real_objects import fields_of
 from tangential._frontend.state.plan import Decision

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tangential import _library
-from tangential._frontend.admission import examples
+from tangential._frontend.admission.kinds import is_constant, is_mutable_structure, is_plain_number
 from tangential._frontend.machine import heap
 from tangential._frontend.running.guards import by_themselves, is_ruled
 from tangential._frontend.running.real_objects import fields_of
@@ -30,7 +30,7 @@ class Names(Preamble):
 
     def constant(self, value: Any, is_ours: bool = False) -> Any:
         """An object that is reached through something already guarded. One that `is_ours` never changes."""
-        if examples.is_constant(value) or examples.is_plain_number(value) or value is UNBOUND:
+        if is_constant(value) or is_plain_number(value) or value is UNBOUND:
             return value
         if not is_ours:
             self.borrowed.append(value)
@@ -162,7 +162,7 @@ class Names(Preamble):
         if isinstance(value, types.ModuleType):
             _library.load()
         site = f"{module.__name__}@{id(module)}.{name}"
-        is_fixed = value is UNBOUND or callable(value) or examples.is_constant(value) or examples.is_plain_number(value)
+        is_fixed = value is UNBOUND or callable(value) or is_constant(value) or is_plain_number(value)
         if is_fixed and not is_users and is_library:
             return self._of_library.setdefault((module, name), self.trusted(getattr(module, name, UNBOUND)))
         if name not in members:
@@ -171,7 +171,7 @@ class Names(Preamble):
             self.guard_once(f"{name!r} in {self.name_of(members)}")
             return self.trusted(value)
         expression = f"{self.name_of(members)}[{name!r}]"
-        if examples.is_plain_number(value) and self._is_static(site, "number", value):
+        if is_plain_number(value) and self._is_static(site, "number", value):
             self.require(expression, value)
             return value
         return self.at_site(site, expression, lambda: value)
@@ -196,7 +196,7 @@ def _may_change(key: Any) -> bool:
         return any(map(_may_change, key))
     if isinstance(key, types.FunctionType):
         return not is_registered(key)
-    return not isinstance(key, Abstract) and not examples.is_constant(key) and examples.is_mutable_structure(key)
+    return not isinstance(key, Abstract) and not is_constant(key) and is_mutable_structure(key)
 
 
 def is_registered(value: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations.requests import Tier
+from tangential._frontend.admission.describing import opaque_like
 from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.data_model import objects, opaque
 from tangential._frontend.foreign import columns, foreign
@@ -152,7 +153,7 @@ def _call_method(trace: Trace, column: Any, name: str, /, *arguments: Any, **key
 def _labels_of(trace: Trace, series: Opaque) -> Any:
     if worlds.is_table(series):
         return series
-    like = foreign.opaque_like(series.example)
+    like = opaque_like(series.example)
     return callbacks.call_back(trace, labels_of, (series,), description="the `Series`", like=like, only_reads=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.admission import examples
+from tangential._frontend.admission.describing import Describer, opaque_like
 from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.data_model import objects, operators
 from tangential._frontend.foreign import columns, foreign, recipes, records, rereading, texts
@@ -58,7 +58,7 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
             return Native(_call_method, owner, name)
         world = worlds.of_module(getattr(owner.cls, "__module__", ""))
         return callbacks.call_back(
-            trace, getattr, (owner, name), description=f"`.{name}`", like=foreign.opaque_like(), world=world
+            trace, getattr, (owner, name), description=f"`.{name}`", like=opaque_like(), world=world
         )
     if not hasattr(owner.example, name):
         if hasattr(owner.example, "__dict__") or hasattr(owner.cls, "__getattr__"):
@@ -71,8 +71,8 @@ def attribute(trace: Trace, owner: Opaque, name: str, missing: Callable[[], Any]
         return trace.inputs.part_of(owner, f".{name}", lambda: found)
     if name == "T" and is_sparse(owner.cls):
         return _call_method(trace, owner, "transpose")
-    like = examples.Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
-    like = foreign.opaque_like() if like is None else like
+    like = Describer(trace, is_result=True).pattern(found, trace.site("attribute"))
+    like = opaque_like() if like is None else like
     foreign.seal(like)
     pure = foreign.is_unchanging(owner)
     options: Any = {"description": f"`.{name}`", "repeats": is_sparse(owner.cls) or None}
@@ -147,16 +147,14 @@ def iterable(trace: Trace, value: Opaque) -> Any:
     items = foreign.call(trace, list, (value,), {})
     if not isinstance(items, Opaque):
         return items
-    return foreign.typed(trace, items, examples.Describer(trace, is_result=True).pattern([], trace.site("items")))
+    return foreign.typed(trace, items, Describer(trace, is_result=True).pattern([], trace.site("items")))
 
 
 def unpacked(trace: Trace, value: Opaque, count: int | None) -> Any:
     if value.cls is not None or count is None:
         may_be_endless = hasattr(value.cls, "__next__") or value.cls is None
         return iterable(trace, value) if may_be_endless else foreign.call(trace, tuple, (value,), {})
-    return callbacks.call_back(
-        trace, tuple, (value,), description="the foreign code", like=(foreign.opaque_like(),) * count
-    )
+    return callbacks.call_back(trace, tuple, (value,), description="the foreign code", like=(opaque_like(),) * count)
 
 
 def enter_context(trace: Trace, manager: Opaque) -> Any:

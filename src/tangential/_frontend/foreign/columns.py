@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tangential._frontend.admission.describing import opaque_like
 from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import flow, heap
@@ -95,7 +96,7 @@ def changes_in_place(name: str, keywords: Keywords) -> bool:
 def in_python(trace: Trace, column: Any) -> Any:
     def copy(labels: Opaque, numbers: Array) -> Any:
         model = labels.example if labels.example is not None else column.cls.stands_for([1.0, 2.0])
-        like = foreign.opaque_like(model.notna().cumsum().astype(numbers.dtype))
+        like = opaque_like(model.notna().cumsum().astype(numbers.dtype))
         message = "cannot differentiate this use of a `Series`, which runs in Python"
         error = trace.error("opaque-call", message, "take its numbers with `.to_numpy()`, and use NumPy")
         options: Any = {"description": "the `Series`", "diagnostic": error, "only_reads": True}

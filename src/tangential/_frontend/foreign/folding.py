@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.admission import examples
+from tangential._frontend.admission.kinds import is_constant, is_plain_array, is_plain_number
 from tangential._frontend.machine import arrays, failures, heap, scalars
 from tangential._frontend.machine.new_containers import new_dict, new_list
 from tangential._frontend.running.real_objects import fields_of
@@ -50,7 +50,7 @@ def _is_plain(value: Any) -> bool:
         return all(map(_is_plain, getattr(value, "__args__", value)))
     if callable(value):
         return module_of(value).partition(".")[0] in _PURE and value is not hash
-    return examples.is_plain_number(value) or (examples.is_constant(value) and is_fixed(type(value)))
+    return is_plain_number(value) or (is_constant(value) and is_fixed(type(value)))
 
 
 def fold(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
@@ -65,7 +65,7 @@ def adopt(trace: Trace, value: Any, is_new: bool = False) -> Any:
         return new_list(trace, [adopt(trace, item, True) for item in value])
     if is_new and type(value) is dict:
         return new_dict(trace, {key: adopt(trace, item, True) for key, item in value.items()})
-    if is_new and examples.is_plain_array(value):
+    if is_new and is_plain_array(value):
         shape = tuple(constant(extent, INT) for extent in value.shape)
         if not is_small(shape):
             return arrays.copy_of(trace, trace.inputs.constant(value, is_ours=True))

@@ -23,6 +23,8 @@ from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.sites import look_up
 from tangential._diagnostics import DifferentiationError
 from tangential._frontend.admission import examples
+from tangential._frontend.admission.describing import Describer, opaque_like
+from tangential._frontend.admission.kinds import is_constant, is_plain_array, is_plain_number
 from tangential._frontend.boundary import callbacks, worlds
 from tangential._frontend.foreign import columns, recipes, rereading, result_types, trials
 from tangential._frontend.foreign.folding import adopt, evaluate_now
@@ -66,10 +68,6 @@ _FINGERPRINTS = ".tobytes", ".equals"
 _TEXT_FIX = "keep the number itself, or pass tg.without_derivative(x) if a zero derivative is meant"
 
 
-def opaque_like(example: Any = NOTHING) -> Opaque:
-    return Opaque(Hole(FLOAT64)) if example is NOTHING else examples.opaque_like(example)
-
-
 def is_unchanging(value: Opaque) -> bool:
     return value.cls in _UNCHANGING
 
@@ -77,7 +75,7 @@ def is_unchanging(value: Opaque) -> bool:
 def _is_data(value: Any) -> bool:
     if isinstance(value, tuple) or type(value) is list:
         return all(map(_is_data, value))
-    return examples.is_constant(value) or examples.is_plain_number(value) or examples.is_plain_array(value)
+    return is_constant(value) or is_plain_number(value) or is_plain_array(value)
 
 
 def _is_complex(value: Any) -> bool:
@@ -222,7 +220,7 @@ def _ruled_method(trace: Trace, function: Any, arguments: tuple[Any, ...]) -> tu
 
 
 def _call_linear_map(trace: Trace, function: Opaque, tangents: tuple[Any, ...]) -> Any:
-    like = examples.Describer(trace, is_result=True).pattern(function.example.latest_result(), trace.site("result"))
+    like = Describer(trace, is_result=True).pattern(function.example.latest_result(), trace.site("result"))
     message = "cannot differentiate a pullback or differential that was made outside this call"
     diagnostic = trace.error("opaque-call", message, "make it inside the function")
     options: Any = {"description": "a linear map", "diagnostic": diagnostic}
@@ -267,7 +265,7 @@ def _call_tried(
         if pure := again is not None and trials.is_equal(again.result, trial.result):
             trace.observed.evaluations.append((function, arguments, keywords, trial.result))
             return adopt(trace, trial.result, is_new=True)
-    like = examples.Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
+    like = Describer(trace, is_result=True, any_keys=True).pattern(trial.result, trace.site("result"))
     if trial.result is None and not stateful and not is_scientific(module):
         like = opaque_like()
     for leaf in leaves_of(given) if trial.writes else ():

@@ -16,6 +16,7 @@ from tangential._declarations.annotations import rank_of
 from tangential._declarations.requests import HasEffects, Tier
 from tangential._declarations.storage import key_of
 from tangential._frontend.admission import examples
+from tangential._frontend.admission.describing import Describer
 from tangential._frontend.foreign import trials
 from tangential._frontend.machine import patterns
 from tangential._frontend.running.handlers import name_of
@@ -43,7 +44,7 @@ def like_annotation(trace: Trace, hint: Any) -> Any:
     ):
         hint = np.ndarray[tuple[int], get_args(hint)[1] if get_args(hint) else np.dtype[np.float64]]  # type: ignore[misc,index]
     try:
-        return examples.Describer(trace, is_result=True).pattern(example_from_annotation(hint), trace.site("annotated"))
+        return Describer(trace, is_result=True).pattern(example_from_annotation(hint), trace.site("annotated"))
     except LookupError:
         return NOTHING
 
@@ -82,12 +83,12 @@ def ruled_result(trace: Trace, function: Any, arguments: Any, keywords: Any, rul
             return like_annotation(trace, hint)
     if trial := try_ruled(trace, rule.function if rule else function, arguments, keywords):
         result = trial.result[0] if rule and isinstance(trial.result, tuple) else trial.result
-        return examples.Describer(trace, is_result=True).pattern(result, trace.site("value"))
+        return Describer(trace, is_result=True).pattern(result, trace.site("value"))
     annotated = [like for hint in hints if (like := like_annotation(trace, hint)) is not NOTHING]
     wrt = (rule or registry.rules[key_of(function)][0]).wrt or range(len(arguments))
     first = next((value for at, value in enumerate(arguments) if at in wrt and isinstance(value, Array)), 0.0)
     example = examples.Inventor(trace).example(first)
-    return annotated[0] if annotated else examples.Describer(trace, is_result=True).pattern(example, None)
+    return annotated[0] if annotated else Describer(trace, is_result=True).pattern(example, None)
 
 
 def of_either_kind(trace: Trace, like: Any, name: str) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tangential._frontend.admission.examples import Inventor, is_mutable_structure
+from tangential._frontend.admission.examples import Inventor
+from tangential._frontend.admission.kinds import is_mutable_structure
 from tangential._frontend.machine import heap
 from tangential._frontend.running.guards import held_by
 from tangential._frontend.state.trace import Trace

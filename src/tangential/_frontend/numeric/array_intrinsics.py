@@ -9,8 +9,8 @@ import numpy as np
 
 from tangential import _intrinsics
 from tangential._diagnostics import users_location
+from tangential._frontend.admission.describing import opaque_like
 from tangential._frontend.boundary import callbacks
-from tangential._frontend.foreign import foreign
 from tangential._frontend.machine import arrays, failures, flow, scalars, specializing
 from tangential._frontend.numeric import conversion, indexing, reductions, ufuncs
 from tangential._frontend.numeric.numpy_functions import as_dtype
@@ -108,7 +108,7 @@ def _call_python(
 ) -> Any:
     if trace.here.depth and any(isinstance(each, Opaque) and is_sparse(each.cls) for each in arguments):
         trace.kept.keep(None)
-    like = foreign.opaque_like() if like is ... else like
+    like = opaque_like() if like is ... else like
     return callbacks.call_back(
         trace, function, arguments, description=f"`{name_of(function)}`", pure=pure, repeats=repeats, like=like
     )

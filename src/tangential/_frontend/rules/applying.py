@@ -24,11 +24,11 @@ from tangential._declarations import (
 from tangential._declarations.annotations import rank_of
 from tangential._declarations.storage import key_of
 from tangential._diagnostics import DifferentiationError
-from tangential._frontend.admission import examples
+from tangential._frontend.admission.describing import Describer, opaque_like
 from tangential._frontend.boundary import callbacks
 from tangential._frontend.boundary.forbidding import forbid, forbid_together, may_vary
 from tangential._frontend.calculus import ports
-from tangential._frontend.foreign import foreign, result_types
+from tangential._frontend.foreign import result_types
 from tangential._frontend.machine import flow
 from tangential._frontend.rules import ruled_calls, tangent_maps, transposes
 from tangential._frontend.rules.ruled_calls import Call
@@ -225,14 +225,14 @@ def _call_rule_back(trace: Trace, rule: Rule, call: Call, values: list[Any]) -> 
     elif trial := result_types.try_ruled(trace, rule.function, arguments, keywords):
         if (kind := type(trial.result)) not in python_rules.PAIRS:
             raise python_rules.not_a_pair(rule, kind.__name__)
-        like = examples.Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))
+        like = Describer(trace, is_result=True).pattern(trial.result[0], trace.site("value"))
     else:
         problem = "this rule runs in Python, and does not show which pair it returns"
         raise python_rules.rule_error(rule, "rule-result", problem, "annotate its result")
     name = name_of(rule.function)
     message = f"cannot take a higher derivative through the rule `{name}`, which runs in Python"
     fix = "move what cannot be compiled out of the rule, into a function with a rule of its own"
-    given, likes = (rule, kind, tuple(call.positions(rule)), trace.location, *arguments), (like, foreign.opaque_like())
+    given, likes = (rule, kind, tuple(call.positions(rule)), trace.location, *arguments), (like, opaque_like())
     options: Any = {"description": f"the rule `{name}`", "diagnostic": trace.error("opaque-call", message, fix)}
     pair = callbacks.call_back(trace, python_rules.run_rule, given, keywords, like=likes, **options)
     return kind(*pair)

@@ -27,10 +27,16 @@ def _constant(x: Any) -> float:
     return primitive("detach", float(x))
 
 
+def with_arguments(function: Callable[..., Any], args: Any) -> Callable[[Any], Any]:
+    """SciPy takes anything but a tuple for one argument."""
+    arguments = args if isinstance(args, tuple) else (args,)
+    return lambda x: function(x, *arguments)
+
+
 def _bound(function: Callable[..., Any], args: Any, number: type = float) -> Function:
     """`number` is the class of what SciPy passes, which decides the precision of a product with a float32."""
-    arguments = args if isinstance(args, tuple) else (args,)
-    return lambda x: float(real(function(number(x), *arguments)))
+    given = with_arguments(function, args)
+    return lambda x: float(real(given(number(x))))
 
 
 def _with_derivatives(f: Function, root: float) -> float:

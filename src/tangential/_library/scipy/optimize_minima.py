@@ -10,6 +10,7 @@ from scipy import optimize
 
 from tangential._intrinsics import Array, call_python, constant_object, follows_result, known, parameter_count, solvers
 from tangential._library.numpy.matrices import detached, with_derivative_of
+from tangential._library.scipy.optimize import with_arguments
 from tangential._library.scipy.optimize_conditions import UNBOUNDED, Function, Problem
 
 Search = Callable[[Any], Any]
@@ -83,10 +84,6 @@ class _Result:
         return getattr(self, name)
 
 
-def _given(function: Callable[..., Any], args: Any) -> Function:
-    return lambda x: function(x, *(args if isinstance(args, tuple) else (args,)))
-
-
 def _sides(bounds: Any) -> Any:
     """The lower bounds and the upper, from a pair for each unknown."""
     if bounds is None:
@@ -99,7 +96,8 @@ def _sides(bounds: Any) -> Any:
 
 def _slacks_of(constraint: Any) -> tuple[Any, ...]:
     if isinstance(constraint, dict):
-        return ((_given(constraint["fun"], tuple(constraint.get("args", ()))), constraint["type"].lower() == "eq"),)
+        slack = with_arguments(constraint["fun"], tuple(constraint.get("args", ())))
+        return ((slack, constraint["type"].lower() == "eq"),)
     matrix, low, high = constraint.A, constraint.lb, constraint.ub
     has_top = (low < high) & (high < np.inf)
     above = (lambda x: np.where(low > -np.inf, matrix @ x - low, 1.0)), low == high
@@ -122,7 +120,7 @@ def minimize(
     listed = constraints if isinstance(constraints, (list, tuple)) else () if constraints is None else (constraints,)
     if callable(method) or not all([isinstance(each, (dict, optimize.LinearConstraint)) for each in listed]):  # noqa: C419
         return NotImplemented
-    name, function = known(method or "").lower(), _given(fun, args)
+    name, function = known(method or "").lower(), with_arguments(fun, args)
     slacks = [pair for each in listed for pair in _slacks_of(each)] if name in _TAKE_CONSTRAINTS else []
     objective = (lambda x: function(x)[0]) if jac is True else function
     problem = Problem(objective, _sides(bounds if name in _TAKE_BOUNDS else None), slacks)
@@ -133,13 +131,13 @@ def minimize(
 def minimize_scalar(
     search: Search, fun: Any, bracket: Any = None, bounds: Any = None, args: Any = (), method: Any = None, **_: Any
 ) -> Any:
-    problem = Problem(lambda x: _given(fun, args)(x[0]), UNBOUNDED if bounds is None else bounds)
+    problem = Problem(lambda x: with_arguments(fun, args)(x[0]), UNBOUNDED if bounds is None else bounds)
     return NotImplemented if callable(method) else _Result(search(...), problem, _NUMBER, fun=problem.value)
 
 
 @follows_result(optimize.fminbound)
 def fminbound(search: Search, func: Any, x1: Any, x2: Any, args: Any = (), *, full_output: Any = 0, **_: Any) -> Any:
-    problem = Problem(lambda x: _given(func, args)(x[0]), (x1, x2))
+    problem = Problem(lambda x: with_arguments(func, args)(x[0]), (x1, x2))
     return NotImplemented if full_output else _point(problem, search(_NUMBER))
 
 
@@ -175,7 +173,7 @@ def leastsq(search: Search, func: Any, x0: Any, args: Any = (), *, full_output: 
     if full_output:
         return NotImplemented
     found, status = search((np.empty(np.size(x0)), 0))
-    return _point(_of_squares(_given(func, args), UNBOUNDED), found, 1 <= status <= 4), status
+    return _point(_of_squares(with_arguments(func, args), UNBOUNDED), found, 1 <= status <= 4), status
 
 
 @follows_result(optimize.curve_fit)

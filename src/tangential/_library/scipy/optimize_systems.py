@@ -18,7 +18,7 @@ from tangential._intrinsics import Array, hidden, implements, order_of_derivativ
 from tangential._library.numpy.elimination import lu, solve_factored
 from tangential._library.numpy.matrices import detached, with_derivative_of
 from tangential._library.scipy.linalg import length
-from tangential._library.scipy.optimize import through_root
+from tangential._library.scipy.optimize import through_root, with_arguments
 from tangential._library.scipy.real_operands import real
 
 System = Callable[[Array], Array]
@@ -113,10 +113,10 @@ def _is_root(f: System, x: Array, scale: float, tolerance: float) -> bool:
 def _root(func: Callable[..., Array], x0: Array, args: Any, xtol: float, maxfev: int, factor: float) -> Array:
     if np.iscomplexobj(x0) or np.asarray(x0).dtype == np.float32:
         refuse("a system is solved in float64", "convert the starting point")
-    start, extra = np.array(x0, np.float64).ravel(), args if isinstance(args, tuple) else (args,)
+    start, given = np.array(x0, np.float64).ravel(), with_arguments(func, args)
 
     def f(x: Array) -> Array:
-        values = np.array(real(func(x.copy(), *extra))).ravel()
+        values = np.array(real(given(x.copy()))).ravel()
         if len(values) != len(start):
             raise TypeError("fsolve: there is a mismatch between the input and output shape of the 'func' argument")
         return values
