@@ -324,3 +324,53 @@ def test_leaving_a_stored_generator_that_has_to_be_closed_is_refused():
 
     with pytest.raises(tg.DifferentiationError, match="stored generator"):
         tg.compiled(function)(np.arange(20.0))
+
+
+class Table(abc.Mapping):
+    def __init__(self, entries):
+        self.entries = entries
+
+    def __getitem__(self, key):
+        return self.entries[key]
+
+    def __iter__(self):
+        yield from self.entries
+
+    def __len__(self):
+        return len(self.entries)
+
+
+def scaled(items, factor):
+    for item in items:
+        yield item * factor
+
+
+@differentiated_at(X)
+def test_a_resumed_generator_yields_from_a_class_whose_iterator_is_one(x):
+    table = Table({1: x[0], 2: x[1]})
+    return sum(weight * table[key] for weight, key in zip(scaled(x, 2), table.keys()))
+
+
+@differentiated_at(X)
+def test_a_zip_of_generators_is_resumed(x):
+    pairs = zip(scaled(x, 2), scaled(x, x[0]))
+    return math.prod(next(pairs)) * math.prod(next(pairs))
+
+
+@differentiated_at(X)
+def test_a_map_of_a_map_is_resumed(x):
+    items = iter([x[0], x[1], x[2]])
+    for _ in range(2):
+        items = map(lambda item: item * x[3], items)
+    return next(items) * next(items)
+
+
+def test_a_chain_of_generators_whose_length_the_data_decide_is_refused():
+    def function(x, count):
+        items = scaled(x, 2)
+        for _ in range(int(count)):
+            items = scaled(items, x[0])
+        return next(items) * next(items)
+
+    with pytest.raises(tg.DifferentiationError, match="resumed here inside another like it"):
+        tg.gradient(function, wrt=0)(X, 3.0)

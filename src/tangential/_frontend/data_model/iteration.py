@@ -80,6 +80,10 @@ def is_structural(value: Any) -> bool:
     return len(items) <= 32 or not (containers.is_spelled(items) or all(map(is_number, items)))
 
 
+def is_generator(value: Any) -> bool:
+    return is_instance(value) and value.cls in (GeneratorType, prelude.Resumable)
+
+
 def as_iterable(trace: Trace, value: Any) -> Any:
     """A sequence, a cursor or a generator."""
     if isinstance(value, Array | range | Range | Composite | Checkpointed | str | bytes):
@@ -88,11 +92,11 @@ def as_iterable(trace: Trace, value: Any) -> Any:
         return columns.numbers_of(trace, value)
     if isinstance(value, Opaque):
         return opaque.iterable(trace, value)
-    if is_instance(value) and value.cls in (Cursor, GeneratorType):
+    if is_cursor(value) or is_generator(value):
         return value
     if (method := objects.special_method(trace, value, "__iter__")) is not None:
         result = method()
-        if objects.special_method(trace, result, "__next__") is not None:
+        if not is_generator(result) and objects.special_method(trace, result, "__next__") is not None:
             return trace.interpreter.call(prelude.until_stopped, (result,))
         return result if isinstance(result, Variant) else as_iterable(trace, result)
     if isinstance(value, tuple) or is_list(value):
@@ -121,7 +125,7 @@ def take_sequence(trace: Trace, value: Any) -> Any:
     """The sequence behind an iterable, or None if there is none. A cursor is handed over, and cannot be used again."""
     value = as_iterable(trace, value)
     if not is_cursor(value):
-        return None if isinstance(value, Variant) or type_of(value) is GeneratorType else value
+        return None if isinstance(value, Variant) or is_generator(value) else value
     sequence, position = cursor_fields(trace, value)
     if isinstance(sequence, Variant):
         return None
@@ -150,6 +154,10 @@ def iterate(trace: Trace, iterable: Any, body: Body, assigned: flow.Assigned = (
         iterate(trace, iterable, body, assigned)
     elif type_of(iterable) is GeneratorType:
         trace.interpreter.consume(iterable, body, assigned)
+    elif is_generator(iterable):
+        with trace.at("turns"):  # a site that nothing else can have made resumable
+            turns = trace.interpreter.call(prelude.until_stopped, (iterable,))
+        trace.interpreter.consume(turns, body, assigned)
     elif is_cursor(iterable):
         sequence, start = cursor_fields(trace, iterable)
         flow.split(trace, sequence, lambda one: _run(trace, one, body, assigned, iterable, start))

@@ -14,7 +14,7 @@ from tangential._frontend.state.trace import Trace
 from tangential._frontend.values.compounds import Raised, Range
 from tangential._frontend.values.numbers import integer
 from tangential._frontend.values.queries import is_cursor, is_iterator, is_list, type_name, type_of
-from tangential._frontend.values.stand_ins import UNBOUND, Cursor, Opaque, Variant
+from tangential._frontend.values.stand_ins import UNBOUND, Opaque, Variant
 from tangential._intrinsics.registry import native
 from tangential._ir.nodes import INT, ONE, ZERO, Value, constant
 from tangential._library.python import itertools_module, prelude
@@ -46,7 +46,7 @@ def _zip(trace: Trace, *iterables: Any, strict: Any = False) -> Any:
     if len(set(map(id, filter(is_iterator, iterables)))) < len(list(filter(is_iterator, iterables))):
         return trace.interpreter.call(prelude.zip_in_step, (iterables, strict))
     given, iterables = iterables, tuple(iteration.as_iterable(trace, iterable) for iterable in iterables)
-    is_lazy = [isinstance(each, Variant) or type_of(each) is GeneratorType for each in iterables]
+    is_lazy = [isinstance(each, Variant) or iteration.is_generator(each) for each in iterables]
     if sum(is_lazy) > 1 or (any(is_lazy) and len(is_lazy) > 2 and strict is not False):
         return trace.interpreter.call(prelude.zip_in_step, (given, strict))
     sequences = [iteration.take_sequence(trace, iterable) for iterable in iterables]
@@ -107,7 +107,7 @@ def _reversed(trace: Trace, value: Any) -> Any:
         return flow.split(trace, value, lambda one: _reversed(trace, one))
     if (method := objects.special_method(trace, value, "__reversed__")) is not None:
         return method()
-    if is_cursor(value) or type_of(value) is GeneratorType:
+    if is_cursor(value) or iteration.is_generator(value):
         failures.fail(trace, TypeError, "an iterator is not reversible")
     sequence = iteration.take_sequence(trace, value)
     sequence = containers.list_of(trace, value) if sequence is None else sequence
@@ -122,7 +122,7 @@ def _iter(trace: Trace, value: Any) -> Any:
         if objects.special_method(trace, one, "__next__") is not None:
             return trace.interpreter.call(objects.get_attribute(trace, one, "__iter__"), ())
         one = iteration.as_iterable(trace, one)
-        return one if type_of(one) in (Cursor, GeneratorType, prelude.Resumable) else iteration.new_cursor(trace, one)
+        return one if is_cursor(one) or iteration.is_generator(one) else iteration.new_cursor(trace, one)
 
     return flow.split(trace, value, start)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from tangential import _intrinsics
 from tangential._frontend.boundary import callbacks
-from tangential._frontend.data_model import containers, identities, objects, operators
+from tangential._frontend.data_model import containers, identities, iteration, objects, operators
 from tangential._frontend.foreign import foreign
 from tangential._frontend.foreign.folding import evaluate_now
 from tangential._frontend.machine import flow, heap, mixtures, specializing
@@ -71,7 +71,7 @@ def _isinstance(trace: Trace, value: Any, classes: Any) -> Any:
     if hasattr(type_of(value), "stands_for"):
         ours = classes if isinstance(classes, type) and hasattr(classes, "stands_for") else ()
         return issubclass(type_of(value).stands_for, classes) or issubclass(type_of(value), ours)
-    if is_instance(value) and value.cls in (GeneratorType, prelude.Resumable):
+    if iteration.is_generator(value):
         is_users = heap.read(trace, value, "is_users")  # the library's generators stand for `map` and its like
         return issubclass(Cursor, classes) or (issubclass(GeneratorType, classes) and is_users)
     if is_known(value):

@@ -29,6 +29,7 @@ class Position:
     frame: Any = None
     path: int = 0  # numbers the calls that lead here
     activations: tuple[Any, ...] = ()  # of the user's functions, to find recursion
+    machines: tuple[Any, ...] = ()  # of the generators that are being resumed
     caches: Mapping[Any, Any] = {}  # for each cached function among those, its outermost call
     handlers: tuple[Handler, ...] = ()
     rolled: tuple[tuple[object, Value, Region], ...] = ()  # the site, limit and body of each real loop

@@ -9,6 +9,7 @@ import functools
 from collections import defaultdict
 from typing import Any
 
+from tangential._frontend.data_model import iteration
 from tangential._frontend.machine import flow, heap
 from tangential._frontend.numeric import indexing
 from tangential._frontend.state.trace import Trace
@@ -20,7 +21,7 @@ from tangential._library.python import prelude
 from tangential._source.scopes import Definition
 
 Step = tuple[Any, ...]
-_FINISHED = 0
+_FINISHED, _DEEPEST = 0, 12
 
 
 def _transfers_control(node: ast.AST, in_loop: bool = False) -> bool:
@@ -129,18 +130,23 @@ def start(trace: Trace, function: Any, definition: Definition, values: dict[str,
     if machine.unsupported is not None:
         message = f"a generator that is resumed cannot yield in the statement at line {machine.unsupported.lineno}"  # type: ignore[attr-defined]
         trace.refuse(message, "run it in one `for` loop, or make a list of it")
-    cells = tuple(
-        heap.new(trace, Cells, {"value": values[name]} if name in values else {}, trace.site(name))
-        for name in sorted(definition.scope.local)
-    )
-    state = heap.new(trace, Cells, {"block": machine.start}, trace.site("state"))
-    advance = Native(_advance, Compound(machine), function, cells, state, first)
-    return calls.call(trace, prelude.Resumable, (advance, not definition.is_library))
+    # One expression may make a generator and another that wraps it. With one layout, each would seem to hold itself.
+    with trace.at(definition.scope):
+        cells = tuple(
+            heap.new(trace, Cells, {"value": values[name]} if name in values else {}, trace.site(name))
+            for name in sorted(definition.scope.local)
+        )
+        state = heap.new(trace, Cells, {"block": machine.start}, trace.site("state"))
+        advance = Native(_advance, Compound(machine), function, cells, state, first)
+        return calls.call(trace, prelude.Resumable, (advance, not definition.is_library))
 
 
 def _advance(trace: Trace, holder: Compound, function: Any, cells: tuple[Any, ...], state: Any, first: Any) -> Any:
     """A tuple of the next item, or None if there is none."""
     machine: Machine = holder.label
+    if trace.here.machines.count(machine) >= _DEEPEST:
+        message = "a generator is resumed here inside another like it, to a depth that cannot be compiled"
+        trace.refuse(message, "make a list of its items", "too-large")
     frame, done = frames.Frame(trace, machine.definition, function), trace.store.new_target()
     frame.cells = dict(zip(sorted(frame.scope.local), cells, strict=True))
 
@@ -199,5 +205,11 @@ def _advance(trace: Trace, holder: Compound, function: Any, cells: tuple[Any, ..
         choose(indexing.as_index(trace, heap.read(trace, state, "block")), 0, len(machine.blocks))
         return TRUE
 
-    forever = constant(LARGEST_INT, INT)
-    return frames.run_in(trace, frame, lambda: flow.catch(trace, done, lambda: flow.loop(trace, forever, step)))
+    def steps() -> None:
+        try:
+            flow.loop(trace, constant(LARGEST_INT, INT), step)
+        except flow.Unsettled:
+            iteration.refuse_unsettled(trace)
+
+    with trace.at(machines=(*trace.here.machines, machine)):
+        return frames.run_in(trace, frame, lambda: flow.catch(trace, done, steps))

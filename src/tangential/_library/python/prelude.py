@@ -404,15 +404,20 @@ def zip_generator(before: Any, driver: Iterable[Any], after: Any, strict: bool) 
 def zip_in_step(iterables: tuple[Any, ...], strict: bool) -> Iterator[tuple[Any, ...]]:
     """For when no one of them can drive the loop alone."""
     iterators = tuple([iter(iterable) for iterable in iterables])
-    while True:
-        row: tuple[Any, ...] = ()
-        for iterator in iterators:
-            if (item := next(iterator, MISSING)) is MISSING:
-                if strict and (row or any(next(other, MISSING) is not MISSING for other in iterators[1:])):
-                    require_one_length(strict, 0, 1)
-                return
-            row += (item,)
+    while (row := _next_row(iterators, strict)) is not None:
         yield row
+
+
+def _next_row(iterators: tuple[Any, ...], strict: bool) -> tuple[Any, ...] | None:
+    """In a generator that is resumed, this loop would be a real one, and the row would have no one length."""
+    row: tuple[Any, ...] = ()
+    for iterator in iterators:
+        if (item := next(iterator, MISSING)) is MISSING:
+            if strict and (row or any(next(other, MISSING) is not MISSING for other in iterators[1:])):
+                require_one_length(strict, 0, 1)
+            return None
+        row += (item,)
+    return row
 
 
 def enumerate_generator(iterable: Iterable[Any], position: int) -> Iterator[tuple[int, Any]]:
