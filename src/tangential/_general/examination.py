@@ -16,12 +16,13 @@ import numpy as np
 
 from tangential._diagnostics import DifferentiationError
 from tangential._findings import UNREPEATABLE
-from tangential._general.linearizing import Finish, Linearization, weights
+from tangential._general.linearizing import Finish, Linearization
 from tangential._general.selection import Selected
 from tangential._general.state.doubts import NARROW, Doubts, Endless
 from tangential._general.state.journal import Recording, Unrecorded
 from tangential._general.state.places import Loss, Place
 from tangential._general.state.run import Run
+from tangential._general.state.tape import weights
 from tangential._runtime import extrapolation
 from tangential._runtime.extrapolation import STEP
 from tangential._runtime.neighbourhoods import Correction

@@ -20,7 +20,7 @@ from tangential._general.formulas import (
     splines,
 )
 from tangential._general.hooks import access, builtin_functions, containers, loops, text
-from tangential._general.leaves import factorizations, kernels, looking, quadrature, reductions, roots
+from tangential._general.leaves import factorizations, initial_values, kernels, looking, quadrature, reductions, roots
 from tangential._general.leaves.charts import Chart, SparseChart
 from tangential._general.running import swapping
 from tangential._general.running.calls import callee
@@ -28,12 +28,12 @@ from tangential._general.seeding import Seeds
 from tangential._general.selection import Selected
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
-from tangential._general.state.tape import Port
+from tangential._general.state.tape import Port, weights
 from tangential._source.origins import is_sparse
 
 # Importing these registers their hooks and leaves.
 _REGISTERED = access, builtin_functions, containers, loops, text
-_LEAVES = factorizations, kernels, looking, quadrature, reductions, roots
+_LEAVES = factorizations, initial_values, kernels, looking, quadrature, reductions, roots
 _FORMULAS = draws, equations, frames, images, linear_algebra, rotations, solvers, sparse, splines
 # Given the function's result, it returns the value for the caller, and the part of it that is differentiated.
 Finish = Callable[[Any], tuple[Any, Chart]]
@@ -100,8 +100,3 @@ class Linearization:
 
 def _sizes(point: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(point) & (point != 0), np.abs(point), 1.0)
-
-
-def weights(count: int) -> np.ndarray:
-    """From 0.5 to 1.5, and the first is 1. They are positive, since zero is so often the edge of a domain."""
-    return (np.arange(count) ** 2 * 0.7548776662466927 + np.arange(count) * 0.6180339887498949 + 0.5) % 1 + 0.5

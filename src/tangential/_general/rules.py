@@ -19,7 +19,7 @@ from tangential._diagnostics import DifferentiationError, TangentShapeError
 from tangential._frontend.running import python_rules
 from tangential._frontend.running.handlers import name_of
 from tangential._general.leaves.charts import Chart, copied
-from tangential._general.linearizing import Linearization, weights
+from tangential._general.linearizing import Linearization
 from tangential._general.running import foreign, swapping
 from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import hook
@@ -28,6 +28,7 @@ from tangential._general.seeding import contents_of
 from tangential._general.selection import Selected
 from tangential._general.state.places import Loss, Place, refusal
 from tangential._general.state.run import Run, suspended
+from tangential._general.state.tape import weights
 from tangential._protocols import FieldRole, is_mutable
 from tangential._protocols.graph import Node
 

@@ -18,3 +18,10 @@ def solution_like(result: Any, rates: Any, start: Any, span: Any, times: Any, ex
     states = scipy.integrate.solve_ivp(rates, constant(span), np.ravel(start), method, **options).y.T
     is_same = states.shape == result.shape and np.all(np.abs(constant(states) - result) <= 1e-3 * scale + 1e-6)
     return states + lost("LSODA's solution in its times", span, times) if is_same else lost("this solution", states)
+
+
+@with_hooks
+def states_like(result: Any, finer: Any, has_own_times: bool) -> Any:
+    """Those of a finer solution, at the times of a result. If an event has ended both, the last is the finer one's."""
+    ends_at_event = has_own_times and result.status == finer.status == 1
+    return finer.sol(np.append(result.t[:-1], finer.t[-1]) if ends_at_event else result.t)

@@ -179,6 +179,7 @@ def _note_choices(run: Run, ufunc: Any, operands: Sequence[Any]) -> None:
     elif ufunc in (np.floor_divide, np.remainder, np.fmod):
         if np.any(np.abs(np.asarray(operands[0])) > FINE_STEPS * np.abs(np.asarray(operands[1]))):
             run.doubts.note("rounding")
+        run.doubts.follow_step(lambda: np.floor(np.asarray(operands[0]) / np.asarray(operands[1])))
     elif ufunc in _KINKS or ufunc in _LOGICAL:
         for each in operands:
             note_zeros(run, each)

@@ -52,11 +52,10 @@ def integral(run: Run, function: Any, integrand: Any, low: Any, high: Any, extra
     call = resumed(run, lambda x: callee(float)(callee(integrand)(x, *extra)))
 
     def recorded(x: float) -> float:
-        outer, run.doubts.path = run.doubts.path, 0
+        value, path = run.doubts.path_of(lambda: call(x))
         points.append(x)
-        values.append(call(x))
-        paths.append(run.doubts.path)
-        run.doubts.path = outer
+        values.append(value)
+        paths.append(path)
         return values[-1]
 
     with suspended():

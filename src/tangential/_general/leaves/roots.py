@@ -1,8 +1,7 @@
-"""SciPy's solvers. A root has the derivative of the implicit function, whatever the search did to find it."""
+"""SciPy's root finders. A root has the derivative of the implicit function, whatever the search did to find it."""
 
 from __future__ import annotations
 
-import functools
 import inspect
 from typing import Any
 
@@ -11,16 +10,13 @@ import scipy
 
 from tangential._diagnostics import DifferentiationError
 from tangential._general.leaves.charts import copied
-from tangential._general.leaves.compiled import compiled
 from tangential._general.leaves.following import mapped
 from tangential._general.leaves.inverses import inverse
 from tangential._general.leaves.marking import following
 from tangential._general.leaves.operators import Stretch, for_solver, tried
 from tangential._general.running import foreign
-from tangential._general.running.calls import aside, callee, unknown
+from tangential._general.running.calls import aside, callee
 from tangential._general.running.reach import Reach
-from tangential._general.running.rewriting import HOOKS
-from tangential._general.running.swapping import READY, give_hooks
 from tangential._general.running.table import leaf
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
@@ -112,67 +108,3 @@ def _inverse(stretch: Stretch, size: int) -> Any:
         return inverse(by_numbers(stretch.pull, stretch.push, (size, size), np.dtype(float), _DENSEST_ROW).T.tocsr())
     except TooDense:
         return inverse(scipy.sparse.linalg.LinearOperator((size, size), stretch.push, stretch.pull, dtype=float))
-
-
-@leaf("scipy.integrate: odeint")
-def solve_on_a_grid(run: Run, solver: Any, /, func: Any, y0: Any, t: Any, args: Any = (), **options: Any) -> Any:
-    """The value is `odeint`'s. The derivative is the compiled solver's if it can be, and else `solve_ivp`'s."""
-    if not Reach(run.shadows, [func]).is_active:
-        return compiled(run, solver, func, y0, t, args, **options)
-    with suspended():
-        result = solver(tried(run, func, True), y0, t, args, **options | {"full_output": True})
-    values, report = foreign.denied(run, result, (), foreign.loss_for(solver))
-    rates = func if options.get("tfirst") else _time_first(callee(func))
-    values = _solved_again(run, values, rates, y0, np.asarray(t)[[0, -1]], t, args, bool(np.any(report["mused"] == 2)))
-    return (values, report) if options.get("full_output") else values
-
-
-def _solved_again(run: Run, states: np.ndarray, *problem: Any) -> Any:
-    run.doubts.note("steps", run.doubts.slight)
-    return following(run, states.copy(), aside(run, functools.partial(HOOKS.solution_like, states.copy(), *problem)))
-
-
-def _by_lsoda(run: Run, solver: Any, given: dict[str, Any]) -> Any:
-    """Its steps are Fortran's. Only the states at the times that it returns have derivatives."""
-    with suspended():
-        result = solver(**given | {"fun": tried(run, given["fun"], True)})
-        times, is_stiff = result.t.copy(), bool(result.njev)
-    result = foreign.denied(run, result, (), foreign.loss_for(solver))
-    are_times_fixed = not Reach(run.shadows, [given["t_span"], given.get("t_eval")]).is_active
-    if result.status == 0 and len(times) and are_times_fixed and not given.get("vectorized"):
-        problem = given["fun"], given["y0"], given["t_span"], times, given.get("args"), is_stiff
-        result["t"], result["y"] = times, _solved_again(run, result.y.T, *problem).T
-    return result
-
-
-def _time_first(function: Any) -> Any:
-    READY.add(swapped := lambda time, state, *extra: function(state, time, *extra))  # type: ignore[arg-type]
-    return swapped
-
-
-@leaf("scipy.integrate: solve_ivp")
-def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, **keywords: Any) -> Any:
-    """SciPy's own steps are differentiated. They cannot show how a jump of the right-hand side moves."""
-    paths = set()
-
-    def watched(*given: Any) -> Any:
-        outer, run.doubts.path = run.doubts.path, 0
-        try:
-            return callee(fun)(*given)
-        finally:
-            paths.add(run.doubts.path)
-            run.doubts.path = outer
-
-    with suspended():
-        given = inspect.signature(solver).bind(fun, *arguments, **keywords).arguments
-        given |= given.pop("options", {})
-    if given.get("method") == "LSODA" and Reach(run.shadows, given.values()).is_active:
-        return _by_lsoda(run, solver, {name: value for name, value in given.items() if value is not None})
-    if not give_hooks(solver):
-        return unknown(run, solver, fun, *arguments, **keywords)
-    READY.add(watched)  # type: ignore[arg-type]
-    result = solver(watched, *arguments, **keywords)
-    if len(paths) > 1:
-        message = "the right-hand side switches, which only the compiled solver can differentiate"
-        run.refusal = refusal("solver-derivative", message, "smooth the switch, or end the solution there by an event")
-    return result

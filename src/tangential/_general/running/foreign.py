@@ -281,6 +281,8 @@ class _Call:
                 return tuple(map(deny, value))
             if self.before.is_active and self._may_tell(value):
                 run.doubts.note(name_of(self.function), run.doubts.slight)
+                if isinstance(value, int | np.integer | np.bool_):
+                    run.doubts.follow_step(lambda: np.asarray(value, float))
             is_kept = is_pure and not is_new(value) and (run.shadows.is_active(value) or not is_inexact(value))
             return value if is_kept else _poisoned(run, value, loss)
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
-from typing import Any
+import zlib
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tangential._general.state.places import Place
 
+T = TypeVar("T")
 LOOSEST_TOLERANCE, NARROW = 1e-4, 1e-6
 _TIE_IN_ARRAY = 1e-9  # narrower than for one number, or a large array would always meet one by chance
 _NOISE = 1e-11  # what rounding may leave of a zero
@@ -36,6 +38,7 @@ class Doubts:
         self.has_tolerances = False  # whether one may end a loop
         self.loosest = 0.0  # of all the tolerances that have been met
         self.path = self.choices = 0
+        self.follows_steps = False
         self._most_choices, self._extra_turns = most_choices, extra_turns
         # The widest margin, the last outcome, how many in a row have been near, and how many of those were reversals.
         self._history: dict[Hashable, tuple[float, int, int, int]] = {}
@@ -57,6 +60,22 @@ class Doubts:
         self.path, self.choices = (self.path * 1_000_003 + outcome + 1) % _PRIME, self.choices + 1
         if self.choices > self._most_choices:
             raise Endless
+
+    def path_of(self, compute: Callable[[], T]) -> tuple[T, int]:
+        """For one call of a solver's function, where the outcomes of `floor`, `sign` and their kin count too.
+
+        The solver closes in on a kink from call to call, which is no search.
+        """
+        outer = self.path, self.follows_steps, self._history
+        self.path, self.follows_steps, self._history = 0, True, {}
+        try:
+            return compute(), self.path
+        finally:
+            self.path, self.follows_steps, self._history = outer
+
+    def follow_step(self, outcome: Callable[[], Any]) -> None:
+        if self.follows_steps:
+            self.follow(zlib.crc32(np.ascontiguousarray(outcome() + 0).tobytes()))
 
     def compare(self, site: Hashable, value: float, other: float, outcome: Any, ends_loop: bool = False) -> Any:
         """`value` is differentiated. Returns the outcome to go on with."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
 import weakref
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Iterator
 from typing import Any
 
 from tangential._general.state.doubts import Doubts
@@ -62,6 +63,15 @@ class Run:
                 self.doubts.note_guard("match")
                 return original
         return key
+
+    @contextlib.contextmanager
+    def doubting(self, doubts: Doubts) -> Iterator[None]:
+        """Meanwhile choices are noted there."""
+        outer, self.doubts = self.doubts, doubts
+        try:
+            yield
+        finally:
+            self.doubts = outer
 
     def release(self) -> None:
         """Lets go of the user's objects. The tape stays."""

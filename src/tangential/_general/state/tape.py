@@ -66,6 +66,11 @@ class Step:
     gain: float = 1.0  # the factor, if it multiplies a whole array by a large one
 
 
+def weights(count: int) -> np.ndarray:
+    """From 0.5 to 1.5, and the first is 1. They are positive, since zero is so often the edge of a domain."""
+    return (np.arange(count) ** 2 * 0.7548776662466927 + np.arange(count) * 0.6180339887498949 + 0.5) % 1 + 0.5
+
+
 def scaled(slope: Any, tangent: np.ndarray) -> Any:
     """A product in which zero times infinity or NaN is zero."""
     if type(slope) is float and math.isfinite(slope) and slope:
