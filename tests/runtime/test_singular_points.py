@@ -414,3 +414,22 @@ def test_an_infinity_that_is_inverted_again(name, has_effects):
     point = np.array([0.0, 1.5])
     expected = [(function(point + step) - function(point - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
     assert tg.gradient(counted if has_effects else function)(point) == pytest.approx(expected, 1e-6)
+
+
+def test_the_modes_of_a_chain_that_a_penalty_holds():
+    def tip(stiffness, is_held=False):
+        matrix = np.zeros((6, 6))
+        for spring in range(5):
+            matrix[spring : spring + 2, spring : spring + 2] += stiffness[spring] * np.array([[1.0, -1], [-1, 1]])
+        matrix[0, 0] += 1e20
+        return np.linalg.eigh(matrix[1:, 1:] if is_held else matrix)[1][-1, 0] ** 2
+
+    assert_close(tg.gradient(tip, wrt=0)(np.ones(5)), differences(lambda x: tip(x, True), np.ones(5)))
+
+
+def test_values_that_repeat_beside_a_far_larger_one():
+    def response(coupling):
+        values, vectors = np.linalg.eigh(np.array([[1, coupling, 0], [coupling, 1, 0], [0, 0, 1e7]]))
+        return np.sum(vectors[0] * vectors[1] / (values + 0.3))
+
+    assert tg.gradient(response)(0.0) == pytest.approx(-1 / 1.3**2)

@@ -65,6 +65,11 @@ def varies(x: float) -> bool:
     return False
 
 
+def departures() -> int:
+    """How often the code so far has met a rule of the user's or `without_derivative`. It is known while compiling."""
+    return 0
+
+
 def grown(buffer: Array, size: int) -> Array:
     """A vector with room for that many elements, the new ones zero. Its length means nothing: use `view`."""
     return buffer if size <= len(buffer) else np.concatenate((buffer, np.zeros(size, buffer.dtype)))

@@ -261,7 +261,7 @@ def test_a_right_hand_side_that_keeps_a_record_or_draws_is_refused():
         return max(seen)
 
     def noisy(rate):
-        return solve_ivp(lambda t, y: 1e-3 * np.random.normal() - rate * y, (0, 1), [1.0], rtol=1e-6).y[0, -1]
+        return solve_ivp(lambda t, y: 2e-5 * np.random.normal() - rate * y, (0, 1), [1.0], rtol=1e-8, atol=0).y[0, -1]
 
     with pytest.raises(tg.DifferentiationError, match="adds to a list"):
         tg.gradient(recorded)(1.0)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad, solve_ivp
 from scipy.interpolate import PchipInterpolator
 
 import tangential as tg
@@ -166,3 +166,47 @@ def test_sliding_is_refused():
     with pytest.raises(tg.DifferentiationError, match="slides") as caught:
         gradient(1.0)
     assert caught.value.lineno == final.__code__.co_firstlineno + 1
+
+
+def block_position(stiffness, direction, rtol=1e-3):
+    def rate(t, y):
+        return [y[1], -stiffness * y[0] - 0.5 * direction(y[1])]
+
+    return solve_ivp(rate, (0, 3), [1.0, 0.5], rtol=rtol, atol=1e-3 * rtol).y[0, -1]
+
+
+def test_a_steep_front_that_no_comparison_shows():
+    def direction(speed):
+        return np.tanh(1e4 * speed)
+
+    gradient = tg.gradient(block_position, wrt=0)
+    for stiffness in (7.0, 8.0, 9.0):
+        ahead, behind = (block_position(stiffness + step, direction, 1e-11) for step in (1e-4, -1e-4))
+        assert_allclose(gradient(stiffness, direction), (ahead - behind) / 2e-4, rtol=0.02)
+
+
+def test_a_jump_that_no_comparison_shows_is_refused():
+    with pytest.raises(tg.DifferentiationError, match="jumps where no comparison shows it"):
+        tg.gradient(block_position, wrt=0)(9.0, lambda speed: speed / np.hypot(speed, 0.0))
+
+
+def saturated(x):
+    return np.sign(x) * min(abs(x), 2.0)
+
+
+def test_a_guard_that_the_solution_rests_on():
+    def final(drive):
+        return final_state(lambda t, y: [drive - saturated(y[0])], [0.0], 3.0)[0]
+
+    assert_allclose(tg.gradient(final)(0.0), 1 - math.exp(-3), rtol=1e-6)
+
+
+def test_a_guard_that_a_whole_integrand_rests_on():
+    assert_allclose(tg.gradient(lambda gain: quad(lambda x: saturated(gain * x), 0, 1)[0])(0.0), 0.5)
+
+
+def test_a_switch_that_is_held_without_derivative_stays_where_it_is():
+    def final(speed):
+        return final_state(lambda t, y: [speed if tg.without_derivative(y[0]) < 1 else 0.5], [0.0], 3.0)[0]
+
+    assert_allclose(tg.gradient(final)(2.0), 0.5, rtol=1e-6)

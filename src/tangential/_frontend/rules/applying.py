@@ -77,7 +77,8 @@ def call(trace: Trace, function: Any, arguments: tuple[Any, ...], keywords: Keyw
     """Of a function that has rules or declarations."""
     _enforce_declarations(trace, function, arguments, keywords)
     rules = registry.rules.get(key_of(function), ())
-    with trace.at(is_ruled=trace.here.is_ruled or not all(rule.builtin for rule in rules)):
+    trace.observed.departures += (is_users := not all(rule.builtin for rule in rules))
+    with trace.at(is_ruled=trace.here.is_ruled or is_users):
         result = _apply(trace, function, arguments, keywords) if rules else NotImplemented
         return calls.call_without_rules(trace, function, arguments, keywords) if result is NotImplemented else result
 

@@ -45,6 +45,7 @@ def _without_derivative(trace: Trace, x: Any) -> Any:
     if not trace.here.depth:
         return x
     trace.observed.detaches = True
+    trace.observed.departures += 1
     return _Copy(trace, "constant", leaf, makes_tangent=False).visit(x)
 
 

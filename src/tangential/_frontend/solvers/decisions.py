@@ -138,7 +138,7 @@ class Watch(NamedTuple):
     room: Value  # how many decisions to write to `log`
     plan: tuple[Value, Value]
     forced: Value  # how many decisions take their outcomes from the log `plan`
-    chosen: Value  # the position of the decision whose guard is wanted
+    chosen: Value  # the position of the decision whose guard is wanted, or -1 to count ties, with their guards' slopes
     strict: Value  # whether errors of arithmetic raise, rather than give NaN
 
 
@@ -246,7 +246,16 @@ class Watcher(Rewriter):
             builder.store(self.guard, ZERO, builder.convert(guard.value, FLOAT64))
             return []
 
+        def add_tie() -> list[Value]:
+            weight = Term(builder, builder.convert(position, FLOAT64)) + math.pi  # or `v > 0` would cancel `v < 0`
+            term = weight * Term(builder, builder.convert(guard.value, FLOAT64)) + 1.0
+            builder.accumulate(self.guard, ZERO, term.value)
+            return []
+
         builder.branch(builder.scalar("equal", position, watch.chosen), keep_guard)
+        if operation.name in _COMPARISONS:
+            is_tied = guard.apply("detach").apply("equal", 0.0).value
+            builder.branch(builder.scalar("and", is_tied, builder.scalar("less", watch.chosen, ZERO)), add_tie)
         is_natural = TRUE if outcome is natural else builder.scalar("equal", outcome, natural)
         return builder.select(is_natural, result, given(outcome))
 

@@ -86,6 +86,11 @@ def _varies(trace: Trace, x: Any) -> Any:
     return boolean(builder.scalar("or", builder.scalar("varies", parts[0]), builder.scalar("varies", parts[-1])))
 
 
+@native(solvers.departures)
+def _departures(trace: Trace) -> int:
+    return trace.observed.departures
+
+
 @native(solvers.grown)
 def _grown(trace: Trace, buffer: Any, size: Any) -> Any:
     count = trace.builder.scalar("maximum", scalars.cast(trace, size, INTEGER).value, ZERO)

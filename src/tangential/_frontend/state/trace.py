@@ -52,6 +52,7 @@ class Observations:
     rechecks: bool = False  # whether foreign code may change the inputs
     could_use_recipes: bool = False  # for its sparse matrices or minima
     detaches: bool = False
+    departures: int = 0  # where the user has said what a derivative is, by a rule or by `without_derivative`
     seeds_memory: bool = False  # whether a differentiated value may be part of a graph of objects in memory
     identified: set[Any] = field(default_factory=set)  # the classes of the objects in memory that are told apart
     unshared: dict[type, None] = field(default_factory=dict)  # those, and the written ones, if they are differentiated

@@ -101,7 +101,9 @@ class RightHandSide:
                     low, high = (low, middle) if is_below else (middle, high)
                 if not change(low, high) > earlier / 4 + 1e-12:
                     return False
-            return low.path != high.path or change(low, self._at(low.time, high.state, False)) > change(low, high) / 2
+            if low.path != high.path or self.run.departs:  # the user may have said that it does not move
+                return low.path != high.path
+            return change(low, self._at(low.time, high.state, False)) > change(low, high) / 2
         except ArithmeticError:  # it has come to the very point, as `0 / 0`
             return True
         except ValueError:  # the line between two trial points need not be in the function's domain

@@ -34,6 +34,7 @@ from tangential._library.numpy.products import conjugated, product
 EighResult = type(np.linalg.eigh(np.eye(1)))
 QRResult = type(np.linalg.qr(np.eye(1)))
 SVDResult = type(np.linalg.svd(np.eye(1)))
+_CLEARLY = 1e6  # times its error, for a value not to be noise
 _CLOSEST = 1e-10  # of two values, as a share of them, whose vectors' derivatives still cancel to six digits
 
 
@@ -46,11 +47,26 @@ def _pairwise(values: Array, element: Callable[[Any, Any, bool], Any]) -> Array:
     return generate((*values.shape, values.shape[-1]), values.dtype, entry)
 
 
-def inverse_gaps(values: Array) -> Array:
-    """1 / (values[j] - values[i]) off the diagonal, and NaN where rounding could account for the gap."""
-    gaps = values[..., None, :] - values[..., None]
-    noise = 16 * np.finfo(values.dtype).eps * np.max(np.abs(values), -1, keepdims=True, initial=0)[..., None]
-    noise = noise + _CLOSEST * np.abs(values[..., None])
+def _rounding(values: Array) -> Array:
+    """The error that LAPACK allows itself in each."""
+    return np.finfo(values.dtype).eps * np.max(np.abs(values), -1, keepdims=True, initial=0) * np.ones(values.shape)
+
+
+def _errors(a: Array, values: Array, vectors: Array) -> Array:
+    """Of a Hermitian matrix's values. Beside one huge entry, such as a penalty, the rest may be far more exact."""
+    errors = _rounding(values)
+    if not np.any(np.diff(values) <= 16 * errors[..., 1:]):
+        return errors
+    sizes = np.sum(np.abs(vectors) * product(np.abs(a), np.abs(vectors)), -2)
+    misses = np.abs(np.sum(conjugated(vectors) * product(a, vectors), -2) - values)
+    found = misses + np.finfo(values.dtype).eps * sizes
+    return np.where(np.abs(values) > _CLEARLY * found, np.minimum(found, errors), errors)
+
+
+def inverse_gaps(values: Array, errors: Array = None) -> Array:
+    """1 / (values[j] - values[i]) off the diagonal, and NaN where the errors could account for the gap."""
+    gaps, errors = values[..., None, :] - values[..., None], _rounding(values) if errors is None else errors
+    noise = 8 * (errors[..., None, :] + errors[..., None]) + _CLOSEST * np.abs(values[..., None])
     inverses = 1 / np.where(np.abs(gaps) > noise, gaps, np.nan)
     return degenerate(np.where(identity(values.shape[-1], np.dtype(bool)), 0, inverses))
 
@@ -75,7 +91,9 @@ def parted(a: Array) -> Array:
     m, n = a.shape[-2:]
     if (amounts := jitter((m, 1))) is None:
         return a
-    size = np.max(np.abs(detached(a)), (-2, -1), keepdims=True, initial=0)
+    rows = np.max(np.abs(detached(a)), -1, keepdims=True, initial=0)
+    size = np.max(rows, -2, keepdims=True, initial=0)
+    size = np.where(rows > np.finfo(a.dtype).eps ** 0.5 * size, rows, size)  # a stiff row must not swamp the others
     return a + (np.where(size > 0, size, 1) * np.nan_to_num(amounts) * np.eye(m, n)).astype(a.dtype)
 
 
@@ -128,17 +146,20 @@ def eigenpairs(a: Array, lower: bool, driver: Callable[..., Any]) -> tuple[Array
 
 @derivative(of=eigenpairs, wrt="a")
 def _eigenpairs_rule(a: Array, lower: bool, driver: Callable[..., Any]) -> ValueWithDifferential:
-    values, vectors = eigenpairs(parted(a), lower, driver)
+    values, vectors = eigenpairs(moved := parted(a), lower, driver)
+
+    def gaps() -> Array:
+        return inverse_gaps(values, _errors(hermitian(detached(moved), lower), detached(values), detached(vectors)))
 
     def differential(da: Array) -> tuple[Array, Array]:
         turned = product(adjoint(vectors), product(hermitian(da, lower), vectors))
-        change = product(vectors, inverse_gaps(values) * turned)
+        change = product(vectors, gaps() * turned)
         if a.dtype.kind == "c":
             row = slice(0, 1) if lower else slice(-1, None)
             change = change + vectors * _phase_change(vectors[..., row, :], change[..., row, :])
         return diagonal(turned.real), change
 
-    return ValueWithDifferential((values, marked(vectors, lambda: inverse_gaps(values))), differential)
+    return ValueWithDifferential((values, marked(vectors, gaps)), differential)
 
 
 @implements(np.linalg.eigvalsh)

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tangential._intrinsics import Array, at, generate, hidden, is_known, order_of_derivatives, primitive, put, view
-from tangential._intrinsics.solvers import Watch, along, nudged, outlined, watched
+from tangential._intrinsics.solvers import Watch, along, departures, nudged, outlined, watched
 from tangential._library.scipy.integrate_adaptive.tables import ZERO, block, copy_to, finite, zeros
 
 Function = Callable[[float, Array], Array]
 _FEWEST_PROBES, _MOST_PROBES, _PERIOD = 2, 16, 64
+_LASTING_TIE = 14  # calls: more than one step makes, and fewer than one panel
 
 
 class Probes(NamedTuple):
@@ -96,7 +97,7 @@ class Model:
         self.size, self.order = len(state), order_of_derivatives()
         depth = max(self.order, int(needs_slopes))
         self.no_log, self.still = no_log, still = zeros(0, 2, dtype=int), np.zeros((depth, len(state)))
-        self._at_rest = zeros(_PERIOD)
+        self._at_rest, self._ties = zeros(_PERIOD), zeros(1, dtype=int)
 
         def exactly(t: float, y: Array, plan: Array, forced: int, chosen: int, strict: bool) -> Any:
             return watched(function, Watch(no_log, 0, plan, forced, chosen, strict), t, y)
@@ -121,9 +122,11 @@ class Model:
         if self.exactly is not None:
             # Whatever the function computes once and keeps is now made with its derivative.
             self.exactly(t, state, no_log, 0, -1, False)
+        earlier = departures()
         self._to_steer = outlined(
             to_steer, t, state, still, 0.0, self._at_rest, no_log, 0, no_log, 0, 0, True, steers=True
         )
+        self.departs = departures() > earlier
 
     def survey(self, t: float, state: Array) -> tuple[int, bool]:
         """How many parameters the function has, and whether it makes any decisions."""
@@ -156,15 +159,28 @@ class Model:
         state, table = view(rows, (size,), (1,)), view(target, (probes.rows, size), (size, 1))
         reading = self.read(t, state, self.watch(strict))
         copy_to(target, reading.values[0])
+        stirring = ZERO
         for probe in range(probes.total):
-            values = self.read_along(
+            values, guards, *_ = self.read_along(
                 t, state, self.directions(rows, probes, probe), 0.0, block(probes.speeds, probe)
-            ).values
+            )
+            stirring += abs(guards[min(1, len(guards) - 1)])
             for degree in range(1, self.order + 1):
                 row = block(table, probes.row(probe, degree))
                 for i in range(size):
                     put(row, finite(at(values[degree], i)), i)
+        self.note_ties(stirring if probes.total else reading.guards[0])
         return reading.signature
+
+    def note_ties(self, stirring: float) -> None:
+        """It is not zero if a probe moves a comparison off a tie. A rehearsal of the value has none, and counts any."""
+        if at(self._ties, 0) < _LASTING_TIE:
+            put(self._ties, at(self._ties, 0) + 1 if stirring > 0 else 0, 0)
+
+    def doubted(self, result: Array) -> Array:
+        """After a lasting tie, as of `sign(v)` at rest, the path misleads. A sign of zero has the call examined."""
+        level = primitive("surrogate", float(at(self._ties, 0) < _LASTING_TIE), np.sum(result))
+        return result * primitive("copysign", 1.0, level)
 
     def rate(self, t: float, state: Array) -> Array:
         """With its derivatives."""

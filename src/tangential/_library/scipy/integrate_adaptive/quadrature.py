@@ -181,7 +181,8 @@ class Quadrature:
                 factor = stretch * (weight * (stop - start) * at(rules, panel.rule, 1, node))
                 for i in range(self.outputs):
                     put(total, at(total, i) + factor * at(values, i), i)
-        return with_derivative_of(total, part(value, 0, self.outputs))
+        total = with_derivative_of(total, part(value, 0, self.outputs))
+        return total if self.flips is None else self.model.doubted(total)
 
 
 def inner_point(given: Array) -> float:

@@ -100,4 +100,5 @@ class Problem:
         else:
             states = anchored(course, replay(model, course, crossings, self.start, self.y0), tolerance)
             times = retimed(model, course, states, targets)
+            states = model.doubted(states) if self.has_switches else states
         return Run(course, times, states, status, int(rates.calls[0]))

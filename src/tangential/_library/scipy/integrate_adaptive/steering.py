@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tangential._intrinsics import Array, at, put
+from tangential._intrinsics import Array, at, order_of_derivatives, put
 from tangential._library.scipy.integrate_adaptive.course import FAILED, FINISHED, STOPPED, Course
 from tangential._library.scipy.integrate_adaptive.crossings import Crossings
+from tangential._library.scipy.integrate_adaptive.fronts import Fronts
 from tangential._library.scipy.integrate_adaptive.model import Model, Probes, Tolerance
-from tangential._library.scipy.integrate_adaptive.tables import ZERO, copy_to, finite, part, zeros
+from tangential._library.scipy.integrate_adaptive.tables import ZERO, block, copy_to, finite, part, zeros
 
 _EPSILON = sys.float_info.epsilon
 _RUNNING = 2
+_OVER_A_FRONT = 100.0  # as an error
 
 
 class Limits(NamedTuple):
@@ -84,6 +86,7 @@ def steer(
     model, stop, direction, following = rates.model, course.stop, course.direction, np.zeros(len(rows))
     state, following_state = part(rows, 0, model.size), part(following, 0, model.size)
     status, length, is_stale, rejected, next_stop = _RUNNING, ZERO + limits.first_step, True, False, 0
+    start, fronts = t, None if exact or not order_of_derivatives() else Fronts(model, stop - t)
     t, aim = ZERO + t, ZERO + np.inf  # how far the next step goes, if it is on its way to a switch
     while status == _RUNNING and direction * (stop - t) > 0 and model.size:
         least = 10 * _EPSILON * abs(t)
@@ -115,6 +118,10 @@ def steer(
             elif gap < np.inf:
                 aim = gap
                 continue
+        # A start may lie on a jump, as at rest under friction.
+        if fronts is not None and crossing < 0 and error < 1 and t != start and rates.probes.total:
+            is_over = fronts.lies_in(t, step, state, following_state, stepper.rate, block(tolerance.weights, 0))
+            error = ZERO + _OVER_A_FRONT if is_over and abs(step) > 100 * least else error
         growth = 0.9 * error**stepper.exponent
         if crossing < 0 and not error < 1:
             length, rejected = abs(step) * (growth if growth > 0.2 else 0.2), True

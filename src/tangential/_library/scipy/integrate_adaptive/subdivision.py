@@ -63,14 +63,17 @@ class Subdivision:
                 self.note(x, reading.signature)
             if abs(total) < np.inf:
                 break
+        stirring = ZERO
         for probe in range(probes.total):
             near, far = at(self.ends, side, 1 + probe), at(self.ends, 1 - side, 1 + probe)
             pace, widening = (near + far, 0.0) if panel.rule else (near + (far - near) * share, far - near)
-            found = model.read_along(x, self.nothing, model.still, pace, block(probes.speeds, probe)).values
+            found, guards, *_ = model.read_along(x, self.nothing, model.still, pace, block(probes.speeds, probe))
+            stirring += abs(guards[min(1, len(guards) - 1)])
             for degree in range(1, model.order + 1):
                 for i in range(self.outputs):
                     slope = stretch * at(found[degree], i) + degree * widening * at(found[degree - 1], i)
                     put(values, finite(slope * width), probes.row(probe, degree), node, i)
+        model.note_ties(stirring if probes.total else reading.guards[0])
 
     def _integrate(self, position: int) -> None:
         row, rows = self.panels[position], self.rows_of(position)
