@@ -17,7 +17,7 @@ from enum import IntEnum, auto
 from typing import Any, NoReturn
 
 from tangential._findings import Rehearsal
-from tangential._frontend.values.layouts import Layout, copied_in
+from tangential._frontend.values.layouts import Layout, copied_in, copy_of
 from tangential._frontend.values.stand_ins import Reference
 
 _RESTARTS_BEFORE_SCOUTING = 3
@@ -60,7 +60,7 @@ _NOT_FOR_SCOUTS = Decision.REFUSED, Decision.BY_POINTER
 
 
 class Plan:
-    """It starts from the decisions of an `earlier` one for the same call, which it would come to one by one."""
+    """It starts from the decisions and layouts of an `earlier` one for the same call, to save finding them again."""
 
     def __init__(self, rehearsal: Rehearsal | None = None, earlier: Plan | None = None) -> None:
         self.rehearsal = rehearsal
@@ -75,6 +75,7 @@ class Plan:
         self._paths: dict[object, int] = {}
         if earlier:
             self.costs, self._paths = dict(earlier.costs), dict(earlier._paths)
+            self.layouts = dict(zip(earlier.layouts, copy_of(tuple(earlier.layouts.values()), {}), strict=True))
             self._decided.update({decision: dict(sites) for decision, sites in earlier._decided.items()})
 
     @property

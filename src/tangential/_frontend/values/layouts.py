@@ -6,11 +6,13 @@ length.
 
 from __future__ import annotations
 
+import copy
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from tangential._frontend.values.holes import Record, holes_of
-from tangential._frontend.values.queries import keys_of, parts_of
+from tangential._frontend.values.queries import keys_of, parts_of, with_parts
 from tangential._frontend.values.stand_ins import NOTHING, Marker, Object, Reference, Variant
 from tangential._ir.nodes import FLOAT64, INT, POINTER, Type
 
@@ -90,6 +92,28 @@ class Layout:
                     following[type_] += 1
             root._slots = places, counts
         return root._slots
+
+
+def copy_of(value: Any, copies: dict[Layout, Layout]) -> Any:
+    """A layout or a pattern that can be widened, and leave as it is the one that a compiled version reads."""
+    if isinstance(value, Layout):
+        if (root := value.root()) not in copies:
+            made = copies[root] = copy.copy(root)
+            made.stamped, made._slots = dict(root.stamped), None
+            made._patterns = {key: copy_of(pattern, copies) for key, pattern in root._patterns.items()}
+        return copies[root]
+    if isinstance(value, Reference):
+        return Reference(value.pointer, copy_of(value.layout, copies))
+    if isinstance(value, Variant):
+        return Variant(value.tag, {tag: copy_of(each, copies) for tag, each in value.alternatives.items()})
+    if isinstance(value, Record):
+        fields = value.fields.copy()
+        for key in keys_of(fields):
+            fields[key] = copy_of(fields[key], copies)
+        return Record(value.cls, fields, set(value.sites), value.identity is not None)
+    old = parts_of(value) or ()
+    new = [copy_of(part, copies) for part in old]
+    return value if all(map(operator.is_, old, new)) else with_parts(value, new)
 
 
 def reachable(value: Any, found: dict[Layout, None] | None = None) -> Iterator[Any]:

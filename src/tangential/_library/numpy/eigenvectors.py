@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from tangential._declarations import ValueWithDifferential, derivative
-from tangential._intrinsics import Array, implements, tells_real_from_complex
-from tangential._library.numpy.decompositions import degenerate, inverse_gaps, marked, parted
+from tangential._intrinsics import Array, implements
 from tangential._library.numpy.lapack import LOOPS, factored
-from tangential._library.numpy.matrices import as_square, detached, diagonal
+from tangential._library.numpy.matrices import as_square, diagonal
 from tangential._library.numpy.products import product
+from tangential._library.numpy.spectra import degenerate, inverse_gaps, is_given_as_real, marked, parted
 
 EigResult = type(np.linalg.eig(np.eye(1)))
 _MAY_BE_REAL = np.isrealobj(np.linalg.eigvals(np.eye(1)))
@@ -31,11 +31,6 @@ def eigvals(a: Array) -> Array:
 
 def complex_eigenvalues(a: Array) -> Array:
     return _eigenpairs(as_square(a))[0]
-
-
-def is_given_as_real(values: Array, source: Array) -> Any:
-    """NumPy drops imaginary parts that are all zero. They are kept if the function cannot tell."""
-    return not np.iscomplexobj(source) and tells_real_from_complex() and not np.any(detached(values).imag)
 
 
 def _eigenpairs(a: Array) -> tuple[Array, Array]:

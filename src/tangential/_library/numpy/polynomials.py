@@ -20,11 +20,10 @@ from tangential._intrinsics import (
 )
 from tangential._library.numpy.axes import as_shape, delivered, require_cast
 from tangential._library.numpy.cumulative import accumulated
-from tangential._library.numpy.decompositions import degenerate, marked
-from tangential._library.numpy.eigenvectors import is_given_as_real
 from tangential._library.numpy.matrices import detached, inexact
 from tangential._library.numpy.products import conjugated
 from tangential._library.numpy.sorting import require_line
+from tangential._library.numpy.spectra import degenerate, is_given_as_real, marked
 
 
 def _correlated(a: Array, v: Array, start: int, count: int) -> Array:
