@@ -66,7 +66,11 @@ MOVING_JUMPS = {
 @pytest.mark.parametrize("case", MOVING_JUMPS)
 def test_a_jump_that_moves_is_refused(case):
     with pytest.raises(tg.DifferentiationError, match="jumps at a place that moves"):
-        tg.gradient(lambda k: last_state(k, MOVING_JUMPS[case], rtol=1e-3))(0.2)
+        tg.gradient(lambda k: last_state(0.0, lambda t, y, _: MOVING_JUMPS[case](t, y, k), rtol=1e-3))(0.2)
+
+
+def test_a_jump_that_args_move_goes_to_the_compiled_solver():
+    assert_right(0.2, MOVING_JUMPS["an index"], tolerance=1e-4, dense_output=True)
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])

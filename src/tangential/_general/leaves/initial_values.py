@@ -7,6 +7,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+import scipy
 
 from tangential._diagnostics import DifferentiationError
 from tangential._general.leaves.charts import copied
@@ -24,6 +25,7 @@ from tangential._general.state.doubts import Doubts
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.tape import Tape, weights
+from tangential._intrinsics import order_of_derivatives
 
 _MOST_HALVINGS, _TIGHTEST = 10, 1e-13
 
@@ -84,11 +86,33 @@ def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, *
         result = solver(rates.watched, *arguments, **keywords)
         is_active = Reach(run.shadows, [result.y, result.y_events]).is_active
         if (is_active or rates.makes_choices) and rates.has_moving_jump():
-            message = "the right-hand side jumps at a place that moves, which only the compiled solver can follow"
-            run.refusal = refusal("solver-derivative", message, "smooth it, or end the solution there by an event")
+            return _by_the_compiled_solver(run, solver, given, result)
         elif is_active and result.status >= 0 and len(result.t) and (step := rates.longest_step()):
             _refine(run, solver, given | {"fun": rates.watched}, result, step, *start)
     return result
+
+
+def _by_the_compiled_solver(run: Run, solver: Any, given: dict[str, Any], result: Any) -> Any:
+    """Only that follows a jump that moves. It takes derivatives in the start and in `args`, and of the states alone."""
+    if result.status or Reach(run.shadows, [given["fun"], given["t_span"], given.get("t_eval")]).is_active:
+        message = "the right-hand side jumps at a place that moves, which only the compiled solver can follow"
+        fix = "pass its parameters in `args`, smooth it, or end the solution there by an event"
+        run.refusal = refusal("solver-derivative", message, fix)
+        return result
+    times, states = copied(result.t), copied(result.y)
+    options = {name: given[name] for name in ("method", "rtol", "atol", "max_step", "vectorized") if name in given}
+    problem = given["fun"], tuple(given["t_span"]), given["y0"], times, tuple(given.get("args") or ())
+    states = compiled(run, solve_ivp, states, *problem, **options)
+    rest = {name: result[name] for name in ("sol", "t_events", "y_events")}
+    result.update(foreign.denied(run, rest, (), foreign.loss_for(solver)), y=states)
+    return result
+
+
+def solve_ivp(states: Any, rates: Any, span: Any, start: Any, times: Any, extra: Any, **options: Any) -> Any:
+    """For the compiler. In Python it gives the states that are known already."""
+    if not order_of_derivatives():
+        return states
+    return scipy.integrate.solve_ivp(rates, span, start, t_eval=times, args=extra, **options).y
 
 
 def _refine(run: Run, solver: Any, given: dict[str, Any], result: Any, step: float, since: int, older: int) -> None:
