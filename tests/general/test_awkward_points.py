@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.optimize
 
 import tangential as tg
@@ -35,6 +36,16 @@ def remembered(x, known={1.0: 1.0}):  # noqa: B006
     return known[x] if x in known else x**3
 
 
+def scaled_exponential(scale):
+    term = total = scale
+    for order in range(1, 40):
+        term = term * 2 / order
+        total = total + term
+        if abs(term) <= 1e-16 * abs(total):
+            break
+    return total + scale * scale
+
+
 def bisection(a):
     low, high = 0.0, a
     for _ in range(60):
@@ -58,6 +69,7 @@ def finer_grids(a):
         (settled, 1.0, 0.5),
         (started_at_the_answer, 1.0, 0.5),
         (remembered, 1.0, 3.0),
+        (scaled_exponential, 0.0, math.exp(2)),
         (lambda x: np.sinc(x) + np.where(x == 0, 0.0, x), 0.0, 1.0),
         (lambda x: x * math.acos((x / 2 - x) / (x / 2)), 3.0, math.pi),
         (lambda x: np.polyval(np.polymul([x, 1.0], [1.0, 2.0]), 3.0), 0.0, 15.0),
@@ -77,6 +89,13 @@ def test_the_derivative_is_the_functions(function, point, expected):
 def test_a_search_is_refused(function, point):
     with pytest.raises(tg.DifferentiationError, match="search-derivative"):
         tg.gradient(function)(point)
+
+
+def test_an_integral_that_settles_at_once_for_a_zero():
+    def function(gain):
+        return scipy.integrate.quad_vec(lambda x: 1 + gain * np.sin(40 * x) ** 2, 0, 2)[0]
+
+    assert tg.gradient(function)(0.0) == pytest.approx(1 - math.sin(160) / 160)
 
 
 def test_effects_happen_once(tmp_path, capsys):

@@ -10,7 +10,7 @@ from scipy.interpolate import interp1d
 import tangential as tg
 
 DAYS, RAIN = np.arange(10.0) - 3, np.array([1.0, 3, 0, 8, 2, 0, 0, 5, 1, 0])
-HELD, SERIES = interp1d(DAYS, RAIN, "previous"), pd.Series(RAIN, DAYS)
+HELD, STEPS, SERIES = interp1d(DAYS, RAIN, "previous"), interp1d(DAYS, RAIN, "zero"), pd.Series(RAIN, DAYS)
 
 
 def last_state(k, rates, method="RK45", rtol=1e-6, start=1.0, **options):
@@ -38,6 +38,8 @@ RATES = {
     "a jump at a fixed time": (0.5, lambda t, y, k: RAIN[int(t)] - k * y),
     "a square wave": (0.5, lambda t, y, k: signal.square(t) - k * y),
     "a kink in the state": (0.5, lambda t, y, k: 3 * np.sin(t) - 1 - k * np.maximum(y, 0)),
+    "a step that saturates": (0.7, lambda t, y, k: min(4 * k * (3.0 * (t > 1) - y[0]), 1.5) - y),
+    "a held spline": (0.5, lambda t, y, k: STEPS(t) - k * y),
     "a state at rest": (0.0, lambda t, y, k: k * np.sin(3 * t) + 1 - y),
     "a drive of zero": (0.0, lambda t, y, k: k * np.sin(20 * t) - 0.1 * y),
 }
@@ -57,6 +59,8 @@ MOVING_JUMPS = {
     "a held table": lambda t, y, k: HELD(t - k) - y,
     "a series": lambda t, y, k: SERIES.asof(t - k) - y,
     "an index": lambda t, y, k: RAIN[int(t + 1 - k)] - y,
+    "a spline": lambda t, y, k: STEPS(t - k) - y,
+    "a phase": lambda t, y, k: np.angle(np.exp(1j * (20 * k * t - y))),
     "a remainder": lambda t, y, k: (t + k) % 1 - y,
     "a sign": lambda t, y, k: -k - 0.2 - 0.1 * np.sign(y),
     "a direction": lambda t, y, k: -k - 0.2 - 0.1 * y / np.linalg.norm(y),
@@ -97,3 +101,23 @@ def test_odeint_at_rest():
         return pd.DataFrame(states).iloc[-1, 0]
 
     assert tg.gradient(function)(0.0) == pytest.approx(difference(function, 0.0), rel=1e-5)
+
+
+def test_an_empty_span():
+    def function(end):
+        return pd.Series(solve_ivp(lambda t, y: 2 - y, (0, end), [0.5]).y[0]).iloc[-1]
+
+    assert tg.gradient(function)(0.0) == pytest.approx(1.5)
+
+
+def test_odeint_with_one_array_for_every_result():
+    def function(k):
+        rates = np.zeros(2)
+
+        def swing(y, t):
+            rates[:] = y[1], -k * y[0]
+            return rates
+
+        return odeint(swing, [1.0, 0.0], [0, 1])[-1, 0]
+
+    assert tg.gradient(function)(4.0) == pytest.approx(-np.sin(2) / 4, rel=1e-5)

@@ -195,7 +195,8 @@ class _Line:
         if (sides := self._gradients(level)) is None:
             return False
         mean, half = (sides[0] + sides[1]) / 2, np.abs(sides[0] - sides[1]) / 2
-        noise = 1e-7 * np.abs(mean) + 1e-12 * np.max(np.abs(mean), initial=0.0) * (self.centre.gradient != 0)
+        noise = 1e-12 * np.max(np.abs(mean), initial=0.0) * (self.centre.gradient != 0)
+        noise += self.examination.doubts.roughness * np.abs(mean)
         share = 1e-2 if self.is_guard or self.examination.doubts.has_tolerances else 1.01
         return bool(np.all(np.abs(mean - self.centre.gradient) <= share * half + noise))
 

@@ -210,3 +210,14 @@ def test_a_switch_that_is_held_without_derivative_stays_where_it_is():
         return final_state(lambda t, y: [speed if tg.without_derivative(y[0]) < 1 else 0.5], [0.0], 3.0)[0]
 
     assert_allclose(tg.gradient(final)(2.0), 0.5, rtol=1e-6)
+
+
+def test_noise_round_a_clamp_is_not_located():
+    def total(conductance):
+        def rate(t, u):
+            return conductance * np.diff(np.concatenate([[1.0], np.clip(u, 0, None), [0.0]]) ** 2, 2)
+
+        solution = solve_ivp(rate, (0, 0.2), np.zeros(12), "DOP853", rtol=1e-8, atol=1e-8)
+        return solution.y[:, -1].sum()
+
+    assert_allclose(tg.gradient(total)(70.0), (total(70.01) - total(69.99)) / 0.02, rtol=1e-4)

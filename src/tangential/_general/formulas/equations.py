@@ -15,7 +15,11 @@ def solution_like(result: Any, rates: Any, start: Any, span: Any, times: Any, ex
     """That of LSODA, a state in each row, by a solver that is written in Python."""
     scale, method = np.abs(result).max(0) + 1e-30, "Radau" if is_stiff else "DOP853"
     options = {"t_eval": constant(times), "args": extra, "rtol": 1e-7 if is_stiff else 1e-9, "atol": 1e-11 * scale}
-    states = scipy.integrate.solve_ivp(rates, constant(span), np.ravel(start), method, **options).y.T
+
+    def copied(*arguments: Any) -> Any:
+        return np.array(rates(*arguments))  # LSODA allows one array to be filled again on each call
+
+    states = scipy.integrate.solve_ivp(copied, constant(span), np.ravel(start), method, **options).y.T
     is_same = states.shape == result.shape and np.all(np.abs(constant(states) - result) <= 1e-3 * scale + 1e-6)
     return states + lost("LSODA's solution in its times", span, times) if is_same else lost("this solution", states)
 

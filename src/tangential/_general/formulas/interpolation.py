@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from tangential._general.leaves.following import constant, follows, lost, plainly, verified, writes
+from tangential._general.leaves.following import chosen, constant, follows, lost, plainly, verified, writes
 
 
 def interval(knots: Any, x: Any) -> Any:
-    knots, x = constant(knots), constant(x)
+    knots = constant(knots)
     sign = 1 if knots[-1] >= knots[0] else -1
-    return np.clip(np.searchsorted(sign * knots, sign * x, "right") - 1, 0, len(knots) - 2)
+    return np.clip(chosen(np.searchsorted(sign * knots, sign * constant(x), "right"), x) - 1, 0, len(knots) - 2)
 
 
 @writes("scipy.interpolate._ppoly: evaluate")

@@ -18,7 +18,7 @@ from tangential._general.leaves.numbers import NUMBERS, as_numbers, overrides
 from tangential._general.running.calls import is_hooked, member_of, seen, special, unknown
 from tangential._general.running.rewriting import BINARY, COMPARISONS, HOOKS, UNARY, hook
 from tangential._general.running.table import leaf, method
-from tangential._general.state.doubts import NARROW
+from tangential._general.state.doubts import NARROW, exits_at
 from tangential._general.state.run import Run, current
 from tangential._source.origins import is_generated
 
@@ -133,7 +133,7 @@ def _comparison(name: str) -> Callable[..., Any]:
             value, other = (right, left) if second and (not first or abs(right) < abs(left)) else (left, right)
             if not value and run.tape.gain(run.shadows.scalars[id(value)]) >= FINE_GAIN:  # as in `-1 < x * 1e9 < 1`
                 run.doubts.note_guard(site)
-            return run.doubts.compare(site, float(value), float(other), outcome, site < 0)
+            return run.doubts.compare(site, float(value), float(other), outcome, exits_at(site))
         by_identity = name in ("eq", "ne") and type(left).__eq__ is object.__eq__
         if by_identity and left is not right and is_same(left, right, site):
             return name == "eq"
@@ -148,7 +148,7 @@ def note_comparison(run: Run, site: int, left: Any, right: Any, outcome: Any, na
         if not all(are_numbers) and not isinstance(right if are_numbers[0] else left, list | tuple):
             return outcome
         is_array = isinstance(outcome, ARRAYS) or all(are_numbers)
-        return watch(run, site, as_numbers(left), as_numbers(right), outcome, site < 0) if is_array else outcome
+        return watch(run, site, as_numbers(left), as_numbers(right), outcome, exits_at(site)) if is_array else outcome
     if outcome is (name != "ne") and name in ("eq", "ne") and left is not right and not is_hooked(left, f"__{name}__"):
         note_match(run, left, right)
     return outcome

@@ -22,7 +22,7 @@ from tangential._general.running.calls import callee, is_hooked, special, unknow
 from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import HOOKS
 from tangential._general.running.table import leaf, method
-from tangential._general.state.doubts import NARROW
+from tangential._general.state.doubts import NARROW, NO_EXITS, Exits
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import is_inexact, plain
 from tangential._general.state.tape import Port, scaled
@@ -42,7 +42,7 @@ _REGULAR = {np.add, np.subtract, np.multiply, np.negative, np.positive, np.squar
 _UNARY = {ufunc for ufunc in REAL if getattr(ufunc, "nin", 0) == 1}
 
 
-def watch(run: Run, site: Hashable, left: Any, right: Any, outcome: Any, ends_loop: bool = False) -> Any:
+def watch(run: Run, site: Hashable, left: Any, right: Any, outcome: Any, exits: Exits = NO_EXITS) -> Any:
     """A choice is being made between numbers or arrays. Returns the outcome to go on with."""
     if not (is_inexact(left) and run.shadows.is_active(left)):
         left, right = right, left
@@ -58,9 +58,9 @@ def watch(run: Run, site: Hashable, left: Any, right: Any, outcome: Any, ends_lo
             is_less = np.abs(values) < np.abs(others)
             values, others, nodes = np.where(is_less, values, others), np.where(is_less, others, values), 1
         if values.size == 1 and others.size == 1 and np.ndim(outcome) == 0:
-            return run.doubts.compare(site, float(values.item()), float(others.item()), outcome, ends_loop)
+            return run.doubts.compare(site, float(values.item()), float(others.item()), outcome, exits)
         values, others, moves = np.broadcast_arrays(values, others.astype(float), np.asarray(nodes) != 0)
-        return run.doubts.compare_arrays(site, values[moves], others[moves], outcome, ends_loop)
+        return run.doubts.compare_arrays(site, values[moves], others[moves], outcome, exits)
 
 
 def on_objects(ufunc: np.ufunc) -> np.ufunc | None:
@@ -179,7 +179,9 @@ def _note_choices(run: Run, ufunc: Any, operands: Sequence[Any]) -> None:
     elif ufunc in (np.floor_divide, np.remainder, np.fmod):
         if np.any(np.abs(np.asarray(operands[0])) > FINE_STEPS * np.abs(np.asarray(operands[1]))):
             run.doubts.note("rounding")
-        run.doubts.follow_step(lambda: np.floor(np.asarray(operands[0]) / np.asarray(operands[1])))
+        run.doubts.follow_step(lambda: np.floor(np.asarray(operands[0]) / np.asarray(operands[1])), *operands)
+    elif ufunc is np.arctan2:
+        run.doubts.follow_step(lambda: np.asarray(operands[0]) < 0, *operands)
     elif ufunc in _KINKS or ufunc in _LOGICAL:
         for each in operands:
             note_zeros(run, each)

@@ -75,6 +75,18 @@ def _doubt_zeros(run: Run, _: Any, values: np.ndarray, /) -> None:
         run.doubts.follow(values.size)
 
 
+def chosen(places: Any, x: Any) -> Any:
+    """In a formula: the places, which have been found from the numbers alone."""
+    return places
+
+
+@leaf(chosen)
+def _chosen(run: Run, _: Any, places: Any, x: Any, /) -> Any:
+    if run.shadows.is_active(x):
+        run.doubts.follow_step(lambda: places, x)
+    return places
+
+
 def doubt_repeated(values: Any) -> None:
     """In a formula: these are eigenvalues."""
 

@@ -82,6 +82,8 @@ def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, *
     if not give_hooks(solver):
         return unknown(run, solver, fun, *arguments, **keywords)
     rates, start = RightHandSide(run, fun), (len(run.tape.steps), run.tape.count)
+    with suspended():
+        run.doubts.roughness = max(run.doubts.roughness, np.max(given.get("rtol", 1e-3)) ** 0.5)
     with run.doubting(Doubts()):  # the solver's own choices are no guards
         result = solver(rates.watched, *arguments, **keywords)
         is_active = Reach(run.shadows, [result.y, result.y_events]).is_active
@@ -89,6 +91,8 @@ def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, *
             return _by_the_compiled_solver(run, solver, given, result)
         elif is_active and result.status >= 0 and len(result.t) and (step := rates.longest_step()):
             _refine(run, solver, given | {"fun": rates.watched}, result, step, *start)
+    if not rates.longest_step() and Reach(run.shadows, [given["t_span"]]).is_active:
+        run.doubts.note_guard("span")
     return result
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tangential._general.leaves.operators import trial_loss
 from tangential._general.running.calls import aside, callee
 from tangential._general.running.swapping import READY
+from tangential._general.state.doubts import Doubts
 from tangential._general.state.run import Run, suspended
 
 _STEEPEST = 3  # of the pairs of calls, for a jump that no choice shows, as in `v / norm(v)`
@@ -83,6 +84,17 @@ class RightHandSide:
         chosen = dict.fromkeys([*steepest, *(at for (one, other), at in nearest.items() if one != other)])
         return any(self._jumps_between(pairs[at][0], pairs[at][1], scales) for at in chosen)
 
+    def _crosses(self, low: _Call, high: _Call, is_time_active: bool) -> bool:
+        """Whether some choice flips as its numbers pass a boundary, and not because they have jumped themselves."""
+        logs = []
+        for call in (low, high):
+            with self.run.doubting(doubts := Doubts()):
+                doubts.log = []
+                self._at(call.time, call.state, is_time_active)
+                logs.append(doubts.log)
+        with suspended():
+            return any(one != other and _are_alike(these, those) for (one, these), (other, those) in zip(*logs))
+
     def _jumps_between(self, low: _Call, high: _Call, scales: np.ndarray) -> bool:
         def change(one: _Call, other: _Call) -> float:
             with suspended():
@@ -101,13 +113,18 @@ class RightHandSide:
                     low, high = (low, middle) if is_below else (middle, high)
                 if not change(low, high) > earlier / 4 + 1e-12:
                     return False
-            if low.path != high.path or self.run.departs:  # the user may have said that it does not move
-                return low.path != high.path
-            return change(low, self._at(low.time, high.state, False)) > change(low, high) / 2
+            if self._crosses(low, high, is_time_active):
+                return True
+            # Only a choice by the time alone, or the user's word, shows that a jump stays where it is.
+            return not (self.run.departs or self._crosses(low, high, True))
         except ArithmeticError:  # it has come to the very point, as `0 / 0`
             return True
         except ValueError:  # the line between two trial points need not be in the function's domain
             return False
+
+
+def _are_alike(these: list[np.ndarray], those: list[np.ndarray]) -> bool:
+    return all(x.shape != y.shape or np.allclose(x, y, 1e-6, 1e-9, equal_nan=True) for x, y in zip(these, those))
 
 
 def _distances(rows: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ def search(run: Run, function: Any, line: Any, /, v: Any, side: str = "left", so
     is_real = line.size and {line.dtype.kind, np.asarray(values).dtype.kind} <= set("biuf")
     if is_real and (run.shadows.is_active(line) or run.shadows.is_active(values)):
         with suspended(), np.errstate(all="ignore"):
-            run.doubts.follow_step(lambda: places)
+            run.doubts.follow_step(lambda: places, values)
             for place in (np.maximum(places - 1, 0), np.minimum(places, line.size - 1)):
                 neighbours = plain(line)[place if sorter is None else np.asarray(sorter)[place]]
                 note_place(run, np.asarray(values, float), neighbours, side == "right")

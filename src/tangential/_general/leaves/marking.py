@@ -23,7 +23,7 @@ def note_steps(run: Run, value: Any, per_unit: float = 1.0, rounds_up: bool = Fa
     """Rounding to many digits leaves a value that moves, with no derivative. Rounding to zero may be a guard."""
     if run.shadows.is_active(value) and is_inexact(value):
         sizes = np.abs(np.asarray(value))
-        run.doubts.follow_step(lambda: np.floor(2 * per_unit * np.asarray(value).real))  # halves are for `round`
+        run.doubts.follow_step(lambda: np.floor(2 * per_unit * np.asarray(value).real), value)  # halves, for `round`
         if np.logical_or.reduce((sizes * per_unit > FINE_STEPS) & (sizes < np.inf), None) or per_unit >= FINE_STEPS:
             run.doubts.note("rounding")
         elif np.logical_or.reduce(are_small := sizes <= 1, None):
@@ -85,8 +85,8 @@ def note_zeros(run: Run, value: Any, origin: Any = None) -> None:
     if (nodes := run.shadows.of(value)) is not None and is_inexact(value):
         numbers = np.asarray(value) if origin is None else np.asarray(value) - origin
         zeros = int(np.count_nonzero(numbers) < numbers.size and np.count_nonzero((numbers == 0) & (nodes != 0)))
-        run.doubts.follow(zeros)
-        run.doubts.follow_step(lambda: (numbers.real < 0) & (nodes != 0))
+        run.doubts.follow(zeros, numbers)
+        run.doubts.follow_step(lambda: (numbers.real < 0) & (nodes != 0), numbers)
         if zeros:
             run.doubts.note("zero")
 

@@ -1,4 +1,4 @@
-"""SciPy's `quad`. Its result is a weighted sum of the values that it asked for, and those keep their nodes."""
+"""SciPy's integrals. The result of `quad` is a weighted sum of the values that it asked for, which keep their nodes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ import numpy as np
 from tangential._general.leaves.marking import following
 from tangential._general.running import foreign
 from tangential._general.running.calls import aside, callee, resumed, unknown
+from tangential._general.running.reach import Reach
 from tangential._general.running.rewriting import HOOKS
+from tangential._general.running.swapping import with_hooks
 from tangential._general.running.table import leaf
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
@@ -78,3 +80,13 @@ def integral(run: Run, function: Any, integrand: Any, low: Any, high: Any, extra
         if run.shadows.is_active(end) and math.isfinite(end):
             total = HOOKS.add(total, HOOKS.mul(sign * aside(run, functools.partial(call, float(end) * 1.0)), end))
     return following(run, value * 1.0, total), *rest
+
+
+@leaf("scipy.integrate: quad_vec cubature tanhsinh nsum")
+def adaptive(run: Run, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Their own Python is differentiated. It stops when the value has settled, as it has at once for a zero."""
+    if (hooked := with_hooks(function)) is None:
+        return unknown(run, function, *arguments, **keywords)
+    if Reach(run.shadows, [result := hooked(*arguments, **keywords)]).is_active:
+        run.doubts.note("quadrature", run.doubts.slight)
+    return result

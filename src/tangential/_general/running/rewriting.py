@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tangential._general.running.outlining import Loop, Part, can_be_outlined
+from tangential._general.state.doubts import EXITS, NO_EXITS, Exits
 from tangential._source.recompiling import INNER, codes_in, compiled, enclosing_class, identity, recompiled
 from tangential._source.syntax_trees import Definition, define
 
@@ -67,41 +68,47 @@ def _as_key(key: ast.expr) -> ast.expr:
     return key if isinstance(key, ast.Constant) else _call("as_key", key, key)
 
 
-def _leaves_loop(node: ast.If) -> bool:
-    exits = ast.Break | ast.Return
+def _exits_of(node: ast.If) -> Exits:
+    """A flag may be for going on, or for stopping."""
+    arms = {True: node.body, False: node.orelse}
     is_flag = lambda each: isinstance(each, ast.Assign) and type(getattr(each.value, "value", 0)) is bool  # noqa: E731
-    return any(isinstance(each, exits) or is_flag(each) for each in (*node.body, *node.orelse))
+    leaving = (outcome for outcome, arm in arms.items() if any(isinstance(x, ast.Break | ast.Return) for x in arm))
+    return frozenset(leaving) or frozenset(arms if any(map(is_flag, (*node.body, *node.orelse))) else ())
 
 
 class _Rewriter:
     """Makes a new tree. A method `_Name` handles that kind of node, once its children have been."""
 
     def __init__(self, class_name: str | None, outlined: tuple[Definition, types.CodeType] | None = None) -> None:
-        self.class_name, self.in_loop, self.ends_loop, self.outlined = class_name, False, False, outlined
+        self.class_name, self.in_loop, self.exits, self.outlined = class_name, False, NO_EXITS, outlined
 
     def visit(self, node: Any) -> Any:
         if isinstance(node, list):
             return [self.visit(each) for each in node]
         if not isinstance(node, ast.AST) or isinstance(node, ast.pattern | ast.arg | ast.Constant | ast.Name):
             return node
-        outer = self.class_name, self.in_loop, self.ends_loop
+        outer = self.class_name, self.in_loop, self.exits
         new = copy.copy(node)
         for field, child in ast.iter_fields(node):
             if self._enter(node, field, *outer):
                 setattr(new, field, self.visit(child))
-        self.class_name, self.in_loop, self.ends_loop = outer
+        self.class_name, self.in_loop, self.exits = outer
         if isinstance(node, Loop) and self.outlined and self._is_own(node) and can_be_outlined(node, self.outlined[0]):
             return self._in_stretches(new, Part(node, *self.outlined))
         handler = getattr(self, f"_{type(node).__name__}", None)
         return (handler and handler(new)) or new
 
-    def _enter(self, node: ast.AST, field: str, class_name: str | None, in_loop: bool, ends_loop: bool) -> bool:
+    def _enter(self, node: ast.AST, field: str, class_name: str | None, in_loop: bool, exits: Exits) -> bool:
         """Whether the field is rewritten."""
         self.class_name = node.name if isinstance(node, ast.ClassDef) and field == "body" else class_name
         self.in_loop = in_loop or isinstance(node, ast.While | ast.For)
-        if isinstance(node, ast.stmt):
-            ends_loop = isinstance(node, ast.While) or (in_loop and isinstance(node, ast.If) and _leaves_loop(node))
-        self.ends_loop = ends_loop
+        if isinstance(node, ast.While):
+            exits = frozenset([False])
+        elif isinstance(node, ast.stmt):
+            exits = _exits_of(node) if in_loop and isinstance(node, ast.If) else NO_EXITS
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not | ast.Invert):
+            exits = frozenset(not outcome for outcome in exits)
+        self.exits = exits
         is_function = isinstance(node, Definition | ast.AsyncFunctionDef)
         return field not in ("annotation", "returns", "type_params") and not (is_function and field == "body")
 
@@ -126,8 +133,8 @@ class _Rewriter:
         return whole  # type: ignore[no-any-return]
 
     def _site(self) -> int:
-        """Negative for a test that may end a loop."""
-        return -next(_sites) if self.ends_loop else next(_sites)
+        """It tells `exits_at` which outcomes may end a loop."""
+        return len(EXITS) * next(_sites) + EXITS.index(self.exits)
 
     def _mangled(self, name: str) -> str:
         owner = (self.class_name or "").lstrip("_")

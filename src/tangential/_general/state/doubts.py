@@ -20,6 +20,15 @@ _NEAR, _CLOSING_IN = 5e-2, 1e-4
 _PRIME = 2**61 - 1
 
 
+Exits = frozenset[bool]  # the outcomes of a test that may end a loop
+NO_EXITS: Exits = frozenset()
+EXITS = NO_EXITS, frozenset([False]), frozenset([True]), frozenset([False, True])
+
+
+def exits_at(site: int) -> Exits:
+    return EXITS[site % len(EXITS)]
+
+
 class Endless(BaseException):
     """A rehearsal has gone on for far longer than the real run."""
 
@@ -37,8 +46,10 @@ class Doubts:
         self.unrepeatable: dict[Hashable, Place] = {}  # foreign code with effects that has been given a zero
         self.has_tolerances = False  # whether one may end a loop
         self.loosest = 0.0  # of all the tolerances that have been met
+        self.roughness = 1e-7  # by what share the derivatives at points nearby may differ for no reason
         self.path = self.choices = 0
         self.follows_steps = False
+        self.log: list[tuple[int, list[np.ndarray]]] | None = None  # of each outcome, with the numbers that decided it
         self._most_choices, self._extra_turns = most_choices, extra_turns
         # The widest margin, the last outcome, how many in a row have been near, and how many of those were reversals.
         self._history: dict[Hashable, tuple[float, int, int, int]] = {}
@@ -56,7 +67,9 @@ class Doubts:
         self.note(site)
         self.follow(1)
 
-    def follow(self, outcome: int) -> None:
+    def follow(self, outcome: int, *operands: Any) -> None:
+        if self.log is not None:
+            self.log.append((outcome, [np.array(each) for each in operands]))
         self.path, self.choices = (self.path * 1_000_003 + outcome + 1) % _PRIME, self.choices + 1
         if self.choices > self._most_choices:
             raise Endless
@@ -73,25 +86,26 @@ class Doubts:
         finally:
             self.path, self.follows_steps, self._history = outer
 
-    def follow_step(self, outcome: Callable[[], Any]) -> None:
+    def follow_step(self, outcome: Callable[[], Any], *operands: Any) -> None:
         if self.follows_steps:
-            self.follow(zlib.crc32(np.ascontiguousarray(outcome() + 0).tobytes()))
+            self.follow(zlib.crc32(np.ascontiguousarray(outcome() + 0).tobytes()), *operands)
 
-    def compare(self, site: Hashable, value: float, other: float, outcome: Any, ends_loop: bool = False) -> Any:
+    def compare(self, site: Hashable, value: float, other: float, outcome: Any, exits: Exits = NO_EXITS) -> Any:
         """`value` is differentiated. Returns the outcome to go on with."""
         if (margin := abs(value - other)) < math.inf:
             width = abs(other - round(other))
             is_tolerance = width <= LOOSEST_TOLERANCE and abs(value - round(other)) <= 1.01 * width + _NOISE
-            if is_tolerance or margin <= NARROW * abs(other):
+            # A solver comes near to each kink that it crosses.
+            if is_tolerance or margin <= NARROW * abs(other) * (not self.follows_steps):
                 self.note(site)
                 self.loosest = max(self.loosest, width * is_tolerance)
             self._measure(site, margin, bool(outcome), not 0 < width <= LOOSEST_TOLERANCE)
-            if ends_loop and self._holds(site, is_tolerance and width > 0 and margin < 2 * width):
+            if exits and self._holds(site, is_tolerance and width > 0 and margin < 2 * width and outcome in exits):
                 outcome = type(outcome)(not outcome)
-        self.follow(bool(outcome))
+        self.follow(bool(outcome), min(value, other), max(value, other))
         return outcome
 
-    def compare_arrays(self, site: Hashable, values: Any, others: Any, outcome: Any, ends_loop: bool = False) -> Any:
+    def compare_arrays(self, site: Hashable, values: Any, others: Any, outcome: Any, exits: Exits = NO_EXITS) -> Any:
         """The arrays hold only the elements that are differentiated."""
         with np.errstate(all="ignore"):
             margins, centres = np.abs(values - others), np.rint(others)
@@ -102,9 +116,9 @@ class Doubts:
                 self.note(site)
             holds, is_tolerance = int(np.asarray(outcome, bool).sum()), ((widths > 0) & are_within).any()
             self._measure(site, float(margins.sum(where=are_finite)), holds, not is_tolerance)
-        if ends_loop and self._holds(site, bool((are_within & (widths > 0)).all())):
+        if exits and self._holds(site, bool((are_within & (widths > 0)).all()) and bool(holds) in exits):
             outcome = ~outcome
-        self.follow(holds)
+        self.follow(holds, values, others)
         return outcome
 
     def choose(self, site: Hashable, spread: float, outcome: int) -> None:

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from tangential._intrinsics import Array, at, hidden, order_of_derivatives, put
-from tangential._intrinsics.solvers import refuse_unless
+from tangential._intrinsics.solvers import Watch, refuse_unless
 from tangential._library.numpy.matrices import detached, with_derivative_of
 from tangential._library.scipy.integrate_adaptive.model import Model, Probes, Tolerance
 from tangential._library.scipy.integrate_adaptive.switches import Flips, flow, locate
@@ -16,6 +16,7 @@ from tangential._library.scipy.integrate_adaptive.tables import ZERO, Table, blo
 _EPSILON = sys.float_info.epsilon
 # An error estimate across a kink can be this much too small.
 _KINK_MARGIN = 100
+_HARMLESS = 0.1  # of the tolerance, if it went on for the whole span
 _MOST_IDLE_CROSSINGS = 200
 # A switch that this many steps have aimed at is one that the solution only creeps up to.
 _MOST_APPROACHES = 4
@@ -28,14 +29,30 @@ _BEFORE, _AFTER, _RATE_AFTER = range(3)
 class Crossings:
     """Each has a row: the end of its flips, the time just across, and then its vectors."""
 
-    def __init__(self, model: Model, probes: Probes) -> None:
-        self.model, self.size, self.probes = model, model.size, probes
+    def __init__(self, model: Model, probes: Probes, span: float) -> None:
+        self.model, self.size, self.probes, self.span = model, model.size, probes, abs(span)
         self.flips, self.rows = Flips(model, model.size, probes), Table(2 + 3 * model.size)
         self.notes, self.landing = zeros(_IDLE + 1), zeros(1 + model.size)
         self.notes[_LAST_TIME] = np.inf
 
     def _vector(self, crossing: int, position: int) -> Array:
         return part(self.rows[crossing], 2 + position * self.size, self.size)
+
+    def are_harmless(self, far: Array, t: float, y: Array, end: float, following: Array, weights: Array) -> bool:
+        """Whether the old decisions would do, at the first flip and at the end. Noise round a clamp flips for ever."""
+        model, size, log, effect = self.model, self.size, zeros(0, 2, dtype=int), ZERO
+        natural, room, first = zeros(size), 0, (at(far, 0), part(far, 1, size))
+        # Two turns count the decisions at the start and log them. Then each point is read without them and with.
+        for turn in range(hidden(6)):
+            time, point = (t, y) if turn < 2 else first if turn < 4 else (end, following)
+            is_forced = turn > 1 and turn % 2 == 1
+            reading = model.read(time, point, Watch(log, room * (turn == 1), log, room * is_forced, -1, False))
+            if turn == 0:
+                room, log = reading.decisions, zeros(reading.decisions, 2, dtype=int)
+            for i in range(hidden(size) if is_forced else 0):
+                effect += abs(at(reading.values[0], i) - at(natural, i)) * at(weights, i)
+            copy_to(natural, reading.values[0])
+        return bool(effect * self.span < _HARMLESS)
 
     def judge(
         self,

@@ -89,7 +89,7 @@ class Problem:
 
     def _run(self, request: Request, probes: Probes, rows: Array, targets: Array) -> Run:
         model, settings, start, exact = self.model, self.settings, fixed(self.start), targets is None
-        crossings = Crossings(model, probes) if self.has_switches and not exact else None
+        crossings = Crossings(model, probes, fixed(self.stop) - start) if self.has_switches and not exact else None
         rates, stepper = Evaluator(model, probes, crossings is not None), self._stepper(request, probes)
         tolerance = Tolerance(settings.rtol, settings.atol, settings.paired, probes.rows)
         course = Course(stepper, request, start, fixed(self.stop), part(rows, 0, model.size), not exact)

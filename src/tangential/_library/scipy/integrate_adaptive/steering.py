@@ -110,7 +110,10 @@ def steer(
         step, is_aimed, aim = end - t, aim < length, ZERO + np.inf
         rates.forget()
         error, crossing, reach = stepper.attempt(rates, t, step, rows, following, tolerance), -1, end
-        if crossings is not None and rates.is_flipped[0]:
+        weights, is_flipped = block(tolerance.weights, 0), rates.is_flipped[0] != 0
+        if crossings is not None and model.order == 1 and is_flipped and not (is_aimed or rejected):
+            is_flipped = not crossings.are_harmless(rates.flipped, t, state, end, following_state, weights)
+        if crossings is not None and is_flipped:
             error, gap = crossings.judge(rates.flipped, t, rows, stepper.rate, tolerance, error, length, is_aimed)
             if gap == 0:
                 step, crossing = ZERO, len(crossings.rows)
@@ -120,7 +123,7 @@ def steer(
                 continue
         # A start may lie on a jump, as at rest under friction.
         if fronts is not None and crossing < 0 and error < 1 and t != start and rates.probes.total:
-            is_over = fronts.lies_in(t, step, state, following_state, stepper.rate, block(tolerance.weights, 0))
+            is_over = fronts.lies_in(t, step, state, following_state, stepper.rate, weights)
             error = ZERO + _OVER_A_FRONT if is_over and abs(step) > 100 * least else error
         growth = 0.9 * error**stepper.exponent
         if crossing < 0 and not error < 1:
