@@ -93,9 +93,9 @@ def test_a_search_is_refused(function, point):
 
 def test_an_integral_that_settles_at_once_for_a_zero():
     def function(gain):
-        return scipy.integrate.quad_vec(lambda x: 1 + gain * np.sin(40 * x) ** 2, 0, 2)[0]
+        return scipy.integrate.quad_vec(lambda x: 1 + gain * np.exp(-(((x - 0.31) / 0.03) ** 2)), 0, 2)[0]
 
-    assert tg.gradient(function)(0.0) == pytest.approx(1 - math.sin(160) / 160)
+    assert tg.gradient(function)(0.0) == pytest.approx(0.03 * math.sqrt(math.pi), rel=1e-5)
 
 
 def test_effects_happen_once(tmp_path, capsys):

@@ -133,7 +133,8 @@ class Reach:
 class Captures(Reach):
     """A search that is quick enough for every call. It enters no long container, and few of a library's objects."""
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, with_classes: bool = True) -> None:
+        self._with_classes = with_classes
         self._globals: dict[int, dict[str, Any]] = {}
         super().__init__(Sources([root]), (), {}, _MOST_CAPTURED)
 
@@ -147,6 +148,9 @@ class Captures(Reach):
         self._globals[id(space)] = space
         return super()._named(code, space)
 
+    def _methods(self, cls: type, is_made: bool = False) -> list[Any]:
+        return super()._methods(cls, is_made) if self._with_classes else []
+
     def _children(self, value: Any) -> Iterable[Any]:
         return () if type(value) is np.ndarray or is_long(value) else super()._children(value)
 
@@ -156,7 +160,8 @@ class Captures(Reach):
 
 
 def reachable(root: Any) -> list[Any]:
-    return list(Captures(root).found.values())
+    """Without what classes hold."""
+    return list(Captures(root, with_classes=False).found.values())
 
 
 def names_in(code: types.CodeType) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tangential._general.leaves.following import constant, follows, lost, stands_for, with_hooks
+from tangential._general.leaves.following import chosen, constant, follows, lost, stands_for, with_hooks
 
 
 @follows(math.hypot)
@@ -160,7 +160,7 @@ def interpolate(_: Any, x: Any, knots: Any, samples: Any, left: Any = None, righ
     after = np.minimum(at + 1, len(knots) - 1)
     width = np.where(constant(knots[after]) > constant(knots[at]), knots[after] - knots[at], np.inf)
     inside = samples[at] + (samples[after] - samples[at]) * ((x - knots[at]) / width)
-    below, above = constant(x) < constant(knots[0]), constant(x) > constant(knots[-1])
+    below, above = chosen(np.array([constant(x) < constant(knots[0]), constant(x) > constant(knots[-1])]), x)
     ends = samples[0] if left is None else left, samples[-1] if right is None else right
     return np.where(below, ends[0], np.where(above, ends[1], inside))
 

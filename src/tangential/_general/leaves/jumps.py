@@ -95,6 +95,13 @@ class RightHandSide:
         with suspended():
             return any(one != other and _are_alike(these, those) for (one, these), (other, those) in zip(*logs))
 
+    def _mixes_time(self, call: _Call) -> bool:
+        """Whether the time meets anything else that moves, as in `t - lag`."""
+        tape = self.run.tape
+        since, node = len(tape.steps), tape.count  # the time gets the next one
+        self._at(call.time, call.state, True)
+        return tape.mixes(node, since)
+
     def _jumps_between(self, low: _Call, high: _Call, scales: np.ndarray) -> bool:
         def change(one: _Call, other: _Call) -> float:
             with suspended():
@@ -115,8 +122,10 @@ class RightHandSide:
                     return False
             if self._crosses(low, high, is_time_active):
                 return True
-            # Only a choice by the time alone, or the user's word, shows that a jump stays where it is.
-            return not (self.run.departs or self._crosses(low, high, True))
+            if self.run.departs or self._crosses(low, high, True):  # the user's word, or a choice by the time alone
+                return False
+            moved = self._at(low.time, high.state, False)
+            return is_time_active or change(low, moved) > change(low, high) / 2 or self._mixes_time(low)
         except ArithmeticError:  # it has come to the very point, as `0 / 0`
             return True
         except ValueError:  # the line between two trial points need not be in the function's domain

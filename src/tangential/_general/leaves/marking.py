@@ -19,11 +19,15 @@ FINE_STEPS = 1e5  # a number this large changes its whole part with the least ch
 FINE_GAIN = 0.99 / NARROW
 
 
+def _steps(numbers: np.ndarray) -> np.ndarray:
+    return np.array([np.floor(numbers), np.ceil(numbers), np.rint(numbers)])
+
+
 def note_steps(run: Run, value: Any, per_unit: float = 1.0, rounds_up: bool = False) -> None:
     """Rounding to many digits leaves a value that moves, with no derivative. Rounding to zero may be a guard."""
     if run.shadows.is_active(value) and is_inexact(value):
         sizes = np.abs(np.asarray(value))
-        run.doubts.follow_step(lambda: np.floor(2 * per_unit * np.asarray(value).real), value)  # halves, for `round`
+        run.doubts.follow_step(lambda: _steps(per_unit * np.asarray(value).real), value)
         if np.logical_or.reduce((sizes * per_unit > FINE_STEPS) & (sizes < np.inf), None) or per_unit >= FINE_STEPS:
             run.doubts.note("rounding")
         elif np.logical_or.reduce(are_small := sizes <= 1, None):

@@ -148,6 +148,20 @@ class Tape:
             edges = [((_range_of(port) or _bounds(port.nodes))[0], step.gain) for port in step.inputs[:2]]
         return max((abs(slope) * self.gain(source, depth - 1) for source, slope in edges if source), default=1.0)
 
+    def mixes(self, node: int, since: int) -> bool:
+        """Whether one of the later steps takes something that follows from the node, beside something that does not."""
+        follows = np.zeros(self.count, bool)
+        follows[node], every = True, np.arange(self.count)
+        for step in self.steps[since:]:
+            is_scalar = type(step) is tuple
+            inputs = (
+                [step[1], step[3]] if is_scalar else [x for port in step.inputs for x in every[port.nodes].tolist()]
+            )
+            if len(kinds := {bool(follows[each]) for each in inputs if each}) > 1:
+                return True
+            follows[step[0] if is_scalar else step.output.nodes] |= True in kinds
+        return False
+
     def pull_back(self, source: Port, tangent: Any) -> np.ndarray:
         """The tangent of each node that no step makes. That of a large result stays apart, as it was computed."""
         vector, apart = np.zeros(self.count), dict[Any, np.ndarray]()

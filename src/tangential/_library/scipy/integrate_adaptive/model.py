@@ -180,7 +180,7 @@ class Model:
     def doubted(self, result: Array) -> Array:
         """After a lasting tie, as of `sign(v)` at rest, the path misleads. A sign of zero has the call examined."""
         level = primitive("surrogate", float(at(self._ties, 0) < _LASTING_TIE), np.sum(result))
-        return result * primitive("copysign", 1.0, level)
+        return result * primitive("copysign", 1.0, primitive("watched", level))  # no decision for a solver outside
 
     def rate(self, t: float, state: Array) -> Array:
         """With its derivatives."""
