@@ -1,5 +1,8 @@
 """`solve_ivp` and `odeint` in the general tier, beside differences of tight solves."""
 
+import bisect
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +42,9 @@ RATES = {
     "a square wave": (0.5, lambda t, y, k: signal.square(t) - k * y),
     "a kink in the state": (0.5, lambda t, y, k: 3 * np.sin(t) - 1 - k * np.maximum(y, 0)),
     "a step that saturates": (0.7, lambda t, y, k: min(4 * k * (3.0 * (t > 1) - y[0]), 1.5) - y),
+    "a search of a list": (0.5, lambda t, y, k: RAIN[bisect.bisect(DAYS.tolist(), t)] - k * y),
+    "the nearest day": (0.5, lambda t, y, k: RAIN[round(t)] + np.sin(k * t) - y),
+    "the end of a table": (0.5, lambda t, y, k: np.interp(t, [1, 2], [1, 2], 0, 0) - k * y),
     "a held spline": (0.5, lambda t, y, k: STEPS(t) - k * y),
     "a state at rest": (0.0, lambda t, y, k: k * np.sin(3 * t) + 1 - y),
     "a drive of zero": (0.0, lambda t, y, k: k * np.sin(20 * t) - 0.1 * y),
@@ -61,6 +67,7 @@ MOVING_JUMPS = {
     "an index": lambda t, y, k: RAIN[int(t + 1 - k)] - y,
     "a spline": lambda t, y, k: STEPS(t - k) - y,
     "a phase": lambda t, y, k: np.angle(np.exp(1j * (20 * k * t - y))),
+    "a fraction": lambda t, y, k: math.modf(t + k)[0] - y,
     "a remainder": lambda t, y, k: (t + k) % 1 - y,
     "a sign": lambda t, y, k: -k - 0.2 - 0.1 * np.sign(y),
     "a direction": lambda t, y, k: -k - 0.2 - 0.1 * y / np.linalg.norm(y),

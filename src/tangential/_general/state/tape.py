@@ -154,9 +154,7 @@ class Tape:
         follows[node], every = True, np.arange(self.count)
         for step in self.steps[since:]:
             is_scalar = type(step) is tuple
-            inputs = (
-                [step[1], step[3]] if is_scalar else [x for port in step.inputs for x in every[port.nodes].tolist()]
-            )
+            inputs = (step[1], step[3]) if is_scalar else (x for port in step.inputs for x in every[port.nodes])
             if len(kinds := {bool(follows[each]) for each in inputs if each}) > 1:
                 return True
             follows[step[0] if is_scalar else step.output.nodes] |= True in kinds
