@@ -41,17 +41,23 @@ class Crossings:
     def are_harmless(self, far: Array, t: float, y: Array, end: float, following: Array, weights: Array) -> bool:
         """Whether the old decisions would do, at the first flip and at the end. Noise round a clamp flips for ever."""
         model, size, log, effect = self.model, self.size, zeros(0, 2, dtype=int), ZERO
-        natural, room, first = zeros(size), 0, (at(far, 0), part(far, 1, size))
+        natural, room, first = zeros(2, size), 0, (at(far, 0), part(far, 1, size))
+        # A dose of zero changes no value, so the slope along all the probes at once counts too.
+        direction, speeds = np.zeros(model.still.shape), np.sum(self.probes.speeds, 0)
+        for probe in range(self.probes.total):
+            direction += model.directions(following, self.probes, probe)
         # Two turns count the decisions at the start and log them. Then each point is read without them and with.
         for turn in range(hidden(6)):
-            time, point = (t, y) if turn < 2 else first if turn < 4 else (end, following)
+            time, point = (t, y) if turn < 2 else first if turn < 4 else (end, part(following, 0, size))
             is_forced = turn > 1 and turn % 2 == 1
-            reading = model.read(time, point, Watch(log, room * (turn == 1), log, room * is_forced, -1, False))
+            watch = Watch(log, room * (turn == 1), log, room * is_forced, -1, False)
+            reading = model.read_along(time, point, direction, 0.0, speeds, watch)
             if turn == 0:
                 room, log = reading.decisions, zeros(reading.decisions, 2, dtype=int)
-            for i in range(hidden(size) if is_forced else 0):
-                effect += abs(at(reading.values[0], i) - at(natural, i)) * at(weights, i)
-            copy_to(natural, reading.values[0])
+            for degree in (0, 1):
+                for i in range(hidden(size) if is_forced else 0):
+                    effect += abs(at(reading.values[degree], i) - at(natural, degree, i)) * at(weights, i)
+                copy_to(block(natural, degree), reading.values[degree])
         return bool(effect * self.span < _HARMLESS)
 
     def judge(

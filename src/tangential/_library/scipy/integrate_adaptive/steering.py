@@ -112,7 +112,7 @@ def steer(
         error, crossing, reach = stepper.attempt(rates, t, step, rows, following, tolerance), -1, end
         weights, is_flipped = block(tolerance.weights, 0), rates.is_flipped[0] != 0
         if crossings is not None and model.order == 1 and is_flipped and not (is_aimed or rejected):
-            is_flipped = not crossings.are_harmless(rates.flipped, t, state, end, following_state, weights)
+            is_flipped = not crossings.are_harmless(rates.flipped, t, state, end, following, weights)
         if crossings is not None and is_flipped:
             error, gap = crossings.judge(rates.flipped, t, rows, stepper.rate, tolerance, error, length, is_aimed)
             if gap == 0:
