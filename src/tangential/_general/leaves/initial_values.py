@@ -24,7 +24,7 @@ from tangential._general.running.table import leaf
 from tangential._general.state.doubts import Doubts
 from tangential._general.state.places import refusal
 from tangential._general.state.run import Run, suspended
-from tangential._general.state.tape import Tape, weights
+from tangential._general.state.tape import weights
 from tangential._intrinsics import order_of_derivatives
 
 _MOST_HALVINGS, _TIGHTEST = 10, 1e-13
@@ -86,12 +86,12 @@ def initial_value_problem(run: Run, solver: Any, /, fun: Any, *arguments: Any, *
         run.doubts.roughness = max(run.doubts.roughness, np.max(given.get("rtol", 1e-3)) ** 0.5)
     with run.doubting(Doubts()):  # the solver's own choices are no guards
         result = solver(rates.watched, *arguments, **keywords)
-        is_active = Reach(run.shadows, [result.y, result.y_events]).is_active
+        is_active, step = Reach(run.shadows, [result.y, result.y_events]).is_active, rates.longest_step()
         if (is_active or rates.makes_choices) and rates.has_moving_jump():
             return _by_the_compiled_solver(run, solver, given, result)
-        elif is_active and result.status >= 0 and len(result.t) and (step := rates.longest_step()):
+        if is_active and result.status >= 0 and len(result.t) and step:
             _refine(run, solver, given | {"fun": rates.watched}, result, step, *start)
-    if not rates.longest_step() and Reach(run.shadows, [given["t_span"]]).is_active:
+    if not step and Reach(run.shadows, [given["t_span"]]).is_active:
         run.doubts.note_guard("span")
     return result
 
@@ -128,14 +128,13 @@ def _refine(run: Run, solver: Any, given: dict[str, Any], result: Any, step: flo
 
     def slopes(states: np.ndarray) -> np.ndarray:
         """In each node from before the solve."""
-        tape, port = Tape(), run.shadows.port(states)
-        tape.steps, tape.count = run.tape.steps[since:], run.tape.count
-        return tape.pull_back(port, tangent)[:older] if port else np.zeros(older)
+        port = run.shadows.port(states)
+        return run.tape.since(since).pull_back(port, tangent)[:older] if port else np.zeros(older)
 
     events = [given["events"]] if callable(given.get("events")) else given.get("events")
     callbacks = {"fun": _quiet(run, given["fun"]), "events": events and [_quiet(run, event) for event in events]}
     callbacks |= {"jac": _quiet(run, given["jac"], _constant_copy)} if callable(given.get("jac")) else {}
-    states, solution = result.y, result
+    states, solution, old = result.y, result, None
     for halvings in range(1, _MOST_HALVINGS + 1):
         share = max(8.0**-halvings, _TIGHTEST / rtol)
         options = {"max_step": step / 2**halvings, "rtol": share * rtol, "atol": share * atol}
@@ -143,7 +142,7 @@ def _refine(run: Run, solver: Any, given: dict[str, Any], result: Any, step: flo
         finer_states = HOOKS.states_like(result, finer, given.get("t_eval") is None)
         try:
             with suspended():
-                old, new = slopes(states), slopes(finer_states)
+                old, new = slopes(states) if old is None else old, slopes(finer_states)
                 # No derivative can be better than its value, as that of a chaotic system shows.
                 allowed = 10 * max(rtol, 1e-9) + 2 * np.max(np.abs(finer_states - states) / sizes)
                 allowed += np.sqrt(rtol) * (halvings > 2)  # across a kink, it converges at half the order
@@ -152,7 +151,7 @@ def _refine(run: Run, solver: Any, given: dict[str, Any], result: Any, step: flo
             return
         if not is_off.any():
             break
-        states, solution = finer_states, finer
+        states, solution, old = finer_states, finer, new
     else:
         message = "the derivative of this solution does not settle as its steps get shorter"
         run.refusal = refusal("solver-derivative", message, "smooth the right-hand side, or solve a shorter span")

@@ -20,7 +20,7 @@ from tangential._general.running.table import leaf
 from tangential._general.state.places import Loss, refusal
 from tangential._general.state.run import Run, suspended
 from tangential._general.state.shadows import is_inexact
-from tangential._general.state.tape import Port, Step, Tape
+from tangential._general.state.tape import Port, Step
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,10 +53,10 @@ class Stretch:
     """The linear map of one evaluation of a function, from the tape. It is swept with no call of that function."""
 
     def __init__(self, run: Run, function: Callable[[Any], Any], point: Any) -> None:
-        probe, self.tape = run.shadows.poison(copied(point), trial_loss()), Tape()
+        probe = run.shadows.poison(copied(point), trial_loss())
         self.source, since = run.shadows.port(probe), len(run.tape.steps)
         self.target = aside(run, lambda: run.shadows.port(function(probe)))
-        self.tape.steps, self.tape.count = run.tape.steps[since:], run.tape.count
+        self.tape = run.tape.since(since)
 
     def push(self, tangent: np.ndarray) -> np.ndarray:
         assert self.source and self.target

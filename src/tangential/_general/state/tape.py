@@ -97,6 +97,12 @@ class Tape:
         self.is_reverse_only = False
         self.moves: np.ndarray | None = None  # which nodes do, if that has been needed
 
+    def since(self, step: int) -> Tape:
+        """The steps from that one on, to be swept by themselves."""
+        later = Tape()
+        later.steps, later.count = self.steps[step:], self.count
+        return later
+
     def new_port(self, shape: tuple[int, ...], is_complex: bool = False) -> Port:
         start = self.count
         self.count += math.prod(shape) << is_complex
